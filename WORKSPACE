@@ -1,0 +1,50 @@
+workspace(name = "mvx")
+
+load("//tools:capstone.bzl", "capstone_repository")
+load("//tools:pkg_config.bzl", "pkg_config_repository")
+load("//tools:stand_ins.bzl", "stand_in_rule_sets")
+
+stand_in_rule_sets()
+
+# The targets in //third_party are the only users of the repositories below.
+
+capstone_repository(name = "capstone")
+
+pkg_config_repository(
+    name = "system",
+    libraries = {
+        "absl": [
+            "absl_cleanup",
+            "absl_flat_hash_map",
+            "absl_flat_hash_set",
+            "absl_random_random",
+            "absl_status",
+            "absl_statusor",
+            "absl_str_format",
+            "absl_strings",
+            "absl_synchronization",
+            "absl_time",
+        ],
+        "crypto": ["libcrypto"],
+        "grpc": [
+            "grpc++",
+            "protobuf",
+        ],
+        "gtest_main": ["gmock_main"],
+        "json": ["nlohmann_json"],
+        "libdw": [
+            "libdw",
+            "libelf",
+        ],
+        "prometheus": [
+            "prometheus-cpp-core",
+            "prometheus-cpp-pull",
+        ],
+        "protobuf": ["protobuf"],
+        "rdma": [
+            "libibverbs",
+            "librdmacm",
+        ],
+        "ssl": ["openssl"],
+    },
+)

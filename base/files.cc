@@ -1,0 +1,77 @@
+#include "base/files.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "absl/strings/str_cat.h"
+
+namespace mvx {
+
+absl::Status ErrnoError(std::string_view what) {
+  // A caller that is reporting a failure must never be handed "OK".
+  const int error = errno != 0 ? errno : EIO;
+  return absl::ErrnoToStatus(error, absl::string_view(what.data(), what.size()));
+}
+
+absl::StatusOr<std::string> ReadFile(const std::string& path, size_t limit) {
+  const UniqueFd fd(TEMP_FAILURE_RETRY(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY)));
+  if (!fd.valid()) return ErrnoError("cannot open " + path);
+
+  // Files of /proc and pipes do not know their size, so read until the end.
+  std::string bytes;
+  char chunk[16384];
+  while (true) {
+    const ssize_t count = TEMP_FAILURE_RETRY(read(fd.get(), chunk, sizeof chunk));
+    if (count < 0) return ErrnoError("cannot read " + path);
+    if (count == 0) return bytes;
+    if (static_cast<size_t>(count) > limit - bytes.size()) {
+      return absl::ResourceExhaustedError(absl::StrCat(path, " is larger than ", limit, " bytes"));
+    }
+    bytes.append(chunk, count);
+  }
+}
+
+absl::StatusOr<std::string> ReadAt(int fd, off_t offset, size_t size) {
+  std::string bytes(size, '\0');
+  size_t done = 0;
+  while (done < size) {
+    const ssize_t count = TEMP_FAILURE_RETRY(pread(fd, &bytes[done], size - done, offset + done));
+    if (count < 0) return ErrnoError("cannot read");
+    if (count == 0) break;
+    done += count;
+  }
+  bytes.resize(done);
+  return bytes;
+}
+
+absl::Status WriteAll(int fd, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(write(fd, bytes.data(), bytes.size()));
+    if (count >= 0) {
+      bytes.remove_prefix(count);
+      continue;
+    }
+    if (errno != EAGAIN) return ErrnoError("cannot write");
+    // The program shares our standard streams, and may have made them non-blocking.
+    pollfd writable = {.fd = fd, .events = POLLOUT, .revents = 0};
+    if (TEMP_FAILURE_RETRY(poll(&writable, 1, -1)) < 0) return ErrnoError("cannot write");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<UniqueFd> SealedMemoryFile(const std::string& name, std::string_view bytes) {
+  UniqueFd fd(memfd_create(name.c_str(), MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!fd.valid()) return ErrnoError("cannot create the memory file " + name);
+  if (absl::Status written = WriteAll(fd.get(), bytes); !written.ok()) return written;
+  constexpr int kAllSeals = F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL;
+  if (lseek(fd.get(), 0, SEEK_SET) != 0 || fcntl(fd.get(), F_ADD_SEALS, kAllSeals) != 0) {
+    return ErrnoError("cannot seal the memory file " + name);
+  }
+  return fd;
+}
+
+}  // namespace mvx

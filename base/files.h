@@ -1,0 +1,32 @@
+#ifndef MVX_BASE_FILES_H_
+#define MVX_BASE_FILES_H_
+
+#include <sys/types.h>
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "base/unique_fd.h"
+
+namespace mvx {
+
+// The current errno as a status whose message is "WHAT: strerror".
+absl::Status ErrnoError(std::string_view what);
+
+// Reads a whole file, also one of /proc. Fails if it holds more than `limit` bytes.
+absl::StatusOr<std::string> ReadFile(const std::string& path, size_t limit = size_t{64} << 20);
+
+// Reads `size` bytes at `offset`, or fewer where the file ends.
+absl::StatusOr<std::string> ReadAt(int fd, off_t offset, size_t size);
+
+absl::Status WriteAll(int fd, std::string_view bytes);
+
+// A close-on-exec memfd that holds `bytes`, sealed against every change.
+absl::StatusOr<UniqueFd> SealedMemoryFile(const std::string& name, std::string_view bytes);
+
+}  // namespace mvx
+
+#endif  // MVX_BASE_FILES_H_
