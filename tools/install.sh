@@ -1,0 +1,46 @@
+#!/bin/bash
+# The body of //:install. Bazel names what to install, with one --program=PATH for each.
+set -euo pipefail
+
+usage="usage: ./bazelw run //:install -- [--prefix DIR]
+Installs mvx's programs in DIR/bin. DIR defaults to /usr/local."
+
+refuse() {
+  printf 'install: %s\n%s\n' "$1" "$usage" >&2
+  exit 2
+}
+
+prefix=/usr/local
+programs=()
+while (($#)); do
+  case $1 in
+    --program=*) programs+=("${1#*=}") ;;
+    --prefix=*) prefix=${1#*=} ;;
+    --prefix)
+      prefix=${2:-}
+      (($# < 2)) || shift
+      ;;
+    -h | --help)
+      echo "$usage"
+      exit 0
+      ;;
+    *) refuse "unknown argument $1" ;;
+  esac
+  shift
+done
+
+case $prefix in
+  "") refuse "--prefix needs a folder" ;;
+  /*) ;;
+  # Shells do not expand the tilde in --prefix=~/dir.
+  \~ | \~/*) prefix=$HOME${prefix#\~} ;;
+  # `bazel run` starts us in its own tree.
+  *) prefix=${BUILD_WORKING_DIRECTORY:-$PWD}/$prefix ;;
+esac
+
+umask 022
+if ! mkdir -p "$prefix/bin" || ! install -m 755 -t "$prefix/bin" "${programs[@]}"; then
+  echo "install: cannot write to $prefix/bin. Choose another --prefix, such as ~/.local." >&2
+  exit 1
+fi
+echo "Installed ${programs[*]##*/} in $prefix/bin"
