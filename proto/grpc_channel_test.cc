@@ -1,0 +1,135 @@
+#include "proto/grpc_channel.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+#include <thread>
+
+#include "base/process/blocked_signals.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "proto/authority.h"
+#include "proto/channel_contract.h"
+#include "proto/tcp.h"
+
+namespace mvx {
+namespace {
+
+using testing::HasSubstr;
+
+// Reached only when a test fails.
+constexpr absl::Duration kTimeout = absl::Seconds(50);
+
+// A leader and a follower that trust each other, until a test changes something.
+struct Meeting {
+  void Hold() {
+    const UniqueFd listener = std::move(Listen({"127.0.0.1", 0}).value().front());
+    const BlockedSignals blocked;
+    const std::jthread acceptor([&] {
+      pollfd waiting = {listener.get(), POLLIN, 0};
+      poll(&waiting, 1, -1);
+      follower_end = AcceptLeader(UniqueFd(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)),
+                                  follower, kTimeout, [this] { return admission; });
+    });
+    leader_end = ConnectToFollower({host, LocalEndpoint(listener.get()).port}, leader, kTimeout);
+  }
+
+  // What the leader's operator reads.
+  std::string Refusal() {
+    Hold();
+    EXPECT_FALSE(follower_end.ok());
+    return std::string(leader_end.status().message());
+  }
+
+  Authority ours = CreateAuthority().value();
+  Credentials leader = Issue(ours, Role::kLeader, "leader").value();
+  Credentials follower = Issue(ours, Role::kFollower, "127.0.0.1").value();
+  std::string host = "127.0.0.1";
+  absl::Status admission;
+  absl::StatusOr<std::unique_ptr<Channel>> leader_end;
+  absl::StatusOr<std::unique_ptr<Channel>> follower_end;
+};
+
+ChannelPair Connect() {
+  Meeting meeting;
+  meeting.Hold();
+  return {std::move(meeting.leader_end).value(), std::move(meeting.follower_end).value()};
+}
+
+INSTANTIATE_TEST_SUITE_P(Grpc, ChannelContract, testing::Values(Connect));
+
+TEST(GrpcChannelTest, MatchesANameInAnyCase) {
+  Meeting meeting;
+  meeting.follower = Issue(meeting.ours, Role::kFollower, "localhost").value();
+  meeting.host = "LocalHost";
+  meeting.Hold();
+  ASSERT_EQ(meeting.leader_end.status(), absl::OkStatus());
+  EXPECT_EQ((*meeting.leader_end)->transport(), "grpc");
+}
+
+TEST(GrpcChannelTest, FollowerRefusesAForeignLeader) {
+  Meeting meeting;
+  meeting.leader = Issue(CreateAuthority().value(), Role::kLeader, "leader").value();
+  meeting.leader.authority = meeting.ours.certificate;
+  EXPECT_THAT(meeting.Refusal(), HasSubstr("mvxctl certs"));
+}
+
+TEST(GrpcChannelTest, FollowerCannotActAsALeader) {
+  Meeting meeting;
+  meeting.leader = meeting.follower;
+  EXPECT_THAT(meeting.Refusal(), HasSubstr("mvxctl certs"));
+}
+
+TEST(GrpcChannelTest, LeaderRefusesAForeignFollower) {
+  Meeting meeting;
+  meeting.follower = Issue(CreateAuthority().value(), Role::kFollower, "127.0.0.1").value();
+  meeting.follower.authority = meeting.ours.certificate;
+  EXPECT_THAT(meeting.Refusal(), HasSubstr("another CA"));
+}
+
+TEST(GrpcChannelTest, LeaderRefusesAFollowerWithAnotherName) {
+  Meeting meeting;
+  meeting.follower = Issue(meeting.ours, Role::kFollower, "hostB").value();
+  EXPECT_THAT(meeting.Refusal(), HasSubstr("another name"));
+}
+
+TEST(GrpcChannelTest, LeaderHearsWhyItWasNotAdmitted) {
+  Meeting meeting;
+  meeting.admission = absl::UnavailableError("it is full");
+  EXPECT_THAT(meeting.Refusal(), HasSubstr("it is full"));
+}
+
+TEST(GrpcChannelTest, NamesAFollowerThatIsNotListening) {
+  // Bound but not listening, so that nothing else can take the port.
+  const UniqueFd closed(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const SocketAddress any_port = Resolve({"127.0.0.1", 0}).value().front();
+  ASSERT_EQ(bind(closed.get(), any_port.get(), any_port.size), 0);
+  const Endpoint address = LocalEndpoint(closed.get());
+  EXPECT_THAT(
+      std::string(ConnectToFollower(address, Meeting().leader, kTimeout).status().message()),
+      HasSubstr(address.ToString() + ": connection refused"));
+}
+
+TEST(GrpcChannelTest, GivesUpOnASilentFollower) {
+  const UniqueFd listener = std::move(Listen({"127.0.0.1", 0}).value().front());
+  EXPECT_TRUE(absl::IsDeadlineExceeded(
+      ConnectToFollower(LocalEndpoint(listener.get()), Meeting().leader, absl::Milliseconds(1))
+          .status()));
+}
+
+}  // namespace
+}  // namespace mvx
+
+int main(int argc, char** argv) {
+  testing::InitGoogleTest(&argc, argv);
+  // Nothing would connect if a proxy were used.
+  setenv("grpc_proxy", "http://127.0.0.1:0", 1);
+  mvx::InitGrpc();
+  const int status = RUN_ALL_TESTS();
+  std::fflush(nullptr);
+  _exit(status);
+}
