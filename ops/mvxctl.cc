@@ -1,0 +1,62 @@
+#include <cstdlib>
+#include <iostream>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/str_format.h"
+#include "base/exit_status.h"
+#include "base/flags/flag_set.h"
+#include "base/log.h"
+#include "base/process/startup.h"
+#include "ops/certs.h"
+
+namespace mvx {
+namespace {
+
+struct Command {
+  const char* name;
+  const char* summary;
+  // Returns the exit status, or why it could not do its job.
+  absl::StatusOr<int> (*run)(const std::vector<std::string>& arguments);
+};
+
+constexpr Command kCommands[] = {
+    {"certs", "Issues the credentials by which leaders and followers know each other", RunCerts},
+};
+
+std::string Usage() {
+  std::string usage = "COMMAND [ARGUMENTS]\n\nCommands, each with its own --help:";
+  for (const Command& command : kCommands) {
+    absl::StrAppendFormat(&usage, "\n  %-8s %s", command.name, command.summary);
+  }
+  return usage;
+}
+
+absl::StatusOr<int> Dispatch(const std::vector<std::string>& arguments) {
+  const FlagSet flags("mvxctl", Usage());
+  const absl::StatusOr<CommandLine> line = flags.Parse(arguments);
+  if (!line.ok()) return line.status();
+  if (line->answer.has_value()) {
+    std::cout << *line->answer;
+    return EXIT_SUCCESS;
+  }
+  const std::vector<std::string>& words = line->operands;
+  if (words.empty()) return flags.Mistake("no command was named");
+  if (absl::Status status = ReturnToCallersFolder(); !status.ok()) return status;
+  for (const Command& command : kCommands) {
+    if (words.front() == command.name) return command.run({words.begin() + 1, words.end()});
+  }
+  return flags.Mistake("unknown command " + Escape(words.front()));
+}
+
+}  // namespace
+}  // namespace mvx
+
+int main(int argc, char** argv) {
+  mvx::ClaimInheritedDescriptors();
+  mvx::InitLog("mvxctl", /*verbose=*/false);
+  const absl::StatusOr<int> status = mvx::Dispatch({argv + 1, argv + argc});
+  if (!status.ok()) mvx::LogError(std::string(status.status().message()));
+  return status.value_or(mvx::kExitFailed);
+}
