@@ -1,0 +1,66 @@
+// Ids, credentials, process groups and the limits that a process puts on itself.
+
+#ifndef MVX_KERNEL_SYSCALLS_IDENTITY_ROWS_H_
+#define MVX_KERNEL_SYSCALLS_IDENTITY_ROWS_H_
+
+#include <sys/syscall.h>
+
+#include "kernel/syscalls/row.h"
+#include "kernel/syscalls/shapes.h"
+
+namespace mvx {
+
+constexpr Syscall IdQuery(int number, const char* name) {
+  return Syscall(number, name).RelaxedFrom(Level::kBase);
+}
+
+// Given a version that it does not know, the kernel fails and leaves its own in the header.
+inline constexpr Arg kCapabilityHeader = InOut(Bytes(8)).When(Arg::kAlways);
+inline constexpr Shape kCapabilities = Bytes(24);
+inline constexpr char kCapabilityNote[] = "Versions 2 and 3 of the interface only.";
+
+inline constexpr Syscall kIdentityRows[] = {
+    IdQuery(SYS_getpid, "getpid"),
+    IdQuery(SYS_gettid, "gettid"),
+    IdQuery(SYS_getppid, "getppid"),
+    IdQuery(SYS_getpgrp, "getpgrp"),
+    IdQuery(SYS_getpgid, "getpgid").Args(Int()),
+    IdQuery(SYS_getsid, "getsid").Args(Int()),
+    Syscall(SYS_setpgid, "setpgid").Args(Int(), Int()),
+    Syscall(SYS_setsid, "setsid"),
+
+    IdQuery(SYS_getuid, "getuid"),
+    IdQuery(SYS_geteuid, "geteuid"),
+    IdQuery(SYS_getgid, "getgid"),
+    IdQuery(SYS_getegid, "getegid"),
+    IdQuery(SYS_getresuid, "getresuid").Args(Out(shape::kInt), Out(shape::kInt), Out(shape::kInt)),
+    IdQuery(SYS_getresgid, "getresgid").Args(Out(shape::kInt), Out(shape::kInt), Out(shape::kInt)),
+    IdQuery(SYS_getgroups, "getgroups")
+        .Args(Int(), Out(shape::kInt).Count(0).AtMost(65536).UpToResult()),
+    IdQuery(SYS_capget, "capget").Args(kCapabilityHeader, Out(kCapabilities)).Note(kCapabilityNote),
+
+    Syscall(SYS_setuid, "setuid").Args(Int()),
+    Syscall(SYS_setgid, "setgid").Args(Int()),
+    Syscall(SYS_setreuid, "setreuid").Args(Int(), Int()),
+    Syscall(SYS_setregid, "setregid").Args(Int(), Int()),
+    Syscall(SYS_setresuid, "setresuid").Args(Int(), Int(), Int()),
+    Syscall(SYS_setresgid, "setresgid").Args(Int(), Int(), Int()),
+    Syscall(SYS_setfsuid, "setfsuid").Args(Int()),
+    Syscall(SYS_setfsgid, "setfsgid").Args(Int()),
+    Syscall(SYS_setgroups, "setgroups").Args(Int(), In(shape::kInt).Count(0).AtMost(65536)),
+    Syscall(SYS_capset, "capset").Args(kCapabilityHeader, In(kCapabilities)).Note(kCapabilityNote),
+
+    Syscall(SYS_landlock_create_ruleset, "landlock_create_ruleset")
+        .Args(In().Count(1).AtMost(4096), Long(), Flags()),
+    Syscall(SYS_landlock_add_rule, "landlock_add_rule")
+        .When(1, 1, "LANDLOCK_RULE_PATH_BENEATH")
+        .Args(Fd(), Int(), In(Bytes(12)), Flags()),
+    Syscall(SYS_landlock_add_rule, "landlock_add_rule")
+        .When(1, 2, "LANDLOCK_RULE_NET_PORT")
+        .Args(Fd(), Int(), In(Bytes(16)), Flags()),
+    Syscall(SYS_landlock_restrict_self, "landlock_restrict_self").Args(Fd(), Flags()),
+};
+
+}  // namespace mvx
+
+#endif  // MVX_KERNEL_SYSCALLS_IDENTITY_ROWS_H_

@@ -1,0 +1,83 @@
+// Moving data through descriptors of any kind.
+
+#ifndef MVX_KERNEL_SYSCALLS_IO_ROWS_H_
+#define MVX_KERNEL_SYSCALLS_IO_ROWS_H_
+
+#include <sys/syscall.h>
+
+#include <cerrno>
+
+#include "kernel/syscalls/row.h"
+#include "kernel/syscalls/shapes.h"
+
+namespace mvx {
+
+constexpr Syscall Reading(int number, const char* name) {
+  return Syscall(number, name)
+      .RelaxedFrom(Level::kNonsocketRo, Level::kSocketRo)
+      .Receives()
+      .BlocksOnFd();
+}
+
+constexpr Syscall Writing(int number, const char* name) {
+  return Syscall(number, name)
+      .RelaxedFrom(Level::kNonsocketRw, Level::kSocketRw)
+      .Sends()
+      .BlocksOnFd();
+}
+
+inline constexpr Syscall kIoRows[] = {
+    Reading(SYS_read, "read").Args(Fd(), Out().Count(2).UpToResult(), Long()),
+    Reading(SYS_pread64, "pread64").Args(Fd(), Out().Count(2).UpToResult(), Long(), Long()),
+    Reading(SYS_readv, "readv").Args(Fd(), Iovec(kOut, 2), Int()),
+    // The whole offset fits in its "low" half, so the kernel ignores the high one.
+    Reading(SYS_preadv, "preadv").Args(Fd(), Iovec(kOut, 2), Int(), Long(), Unused()),
+    Reading(SYS_preadv2, "preadv2").Args(Fd(), Iovec(kOut, 2), Int(), Long(), Unused(), Flags()),
+
+    Writing(SYS_write, "write").Args(Fd(), In().Count(2), Long()),
+    Writing(SYS_pwrite64, "pwrite64").Args(Fd(), In().Count(2), Long(), Long()),
+    Writing(SYS_writev, "writev").Args(Fd(), Iovec(kIn, 2), Int()),
+    Writing(SYS_pwritev, "pwritev").Args(Fd(), Iovec(kIn, 2), Int(), Long(), Unused()),
+    Writing(SYS_pwritev2, "pwritev2").Args(Fd(), Iovec(kIn, 2), Int(), Long(), Unused(), Flags()),
+
+    Writing(SYS_sendfile, "sendfile")
+        .Args(Fd(), Fd(), InOut(shape::kLong).When(Arg::kAlways), Long()),
+    Writing(SYS_copy_file_range, "copy_file_range")
+        .Args(Fd(), InOut(shape::kLong), Fd(), InOut(shape::kLong), Long(), Flags())
+        .On(2),
+    // These two can wait for their source too, whatever the destination's mode.
+    Writing(SYS_splice, "splice")
+        .Args(Fd(), InOut(shape::kLong), Fd(), InOut(shape::kLong), Long(), Flags())
+        .On(2)
+        .MayBlock(),
+    Writing(SYS_tee, "tee").Args(Fd(), Fd(), Long(), Flags()).On(1).MayBlock(),
+    Syscall(SYS_vmsplice, "vmsplice")
+        .Refused(ENOSYS, "The pipe would share pages that can change after they were compared."),
+
+    Syscall(SYS_lseek, "lseek")
+        .Args(Fd(), Long(), Int())
+        .RelaxedFrom(Level::kNonsocketRo, Level::kSocketRo),
+    Syscall(SYS_getdents, "getdents")
+        .Args(Fd(), Out().Count(2).UpToResult(), Int())
+        .RelaxedFrom(Level::kNonsocketRo),
+    Syscall(SYS_getdents64, "getdents64")
+        .Args(Fd(), Out().Count(2).UpToResult(), Int())
+        .RelaxedFrom(Level::kNonsocketRo),
+    Syscall(SYS_readahead, "readahead").Args(Fd(), Long(), Long()).RelaxedFrom(Level::kNonsocketRo),
+    Syscall(SYS_fadvise64, "fadvise64")
+        .Args(Fd(), Long(), Long(), Int())
+        .RelaxedFrom(Level::kNonsocketRo),
+
+    Syscall(SYS_fsync, "fsync").Args(Fd()).RelaxedFrom(Level::kNonsocketRw).MayBlock(),
+    Syscall(SYS_fdatasync, "fdatasync").Args(Fd()).RelaxedFrom(Level::kNonsocketRw).MayBlock(),
+    Syscall(SYS_sync_file_range, "sync_file_range")
+        .Args(Fd(), Long(), Long(), Flags())
+        .RelaxedFrom(Level::kNonsocketRw)
+        .MayBlock(),
+    Syscall(SYS_syncfs, "syncfs").Args(Fd()).RelaxedFrom(Level::kNonsocketRw).MayBlock(),
+    Syscall(SYS_sync, "sync").MayBlock(),
+};
+
+}  // namespace mvx
+
+#endif  // MVX_KERNEL_SYSCALLS_IO_ROWS_H_

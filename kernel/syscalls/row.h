@@ -1,0 +1,366 @@
+// The vocabulary of the system call table. Agents run this code too, so it is freestanding and
+// holds no pointers: the table needs no relocation.
+
+#ifndef MVX_KERNEL_SYSCALLS_ROW_H_
+#define MVX_KERNEL_SYSCALLS_ROW_H_
+
+#include <cstddef>
+#include <cstdint>
+
+namespace mvx {
+
+// A policy relaxes the calls of its own level and of the levels before it.
+enum class Level : uint8_t {
+  kLockstep,
+  kBase,
+  kNonsocketRo,
+  kNonsocketRw,
+  kSocketRo,
+  kSocketRw,
+  kNever,  // No policy relaxes the call.
+};
+
+// One member of a struct that the kernel interprets.
+struct Field {
+  enum Kind : uint8_t {
+    kNone,
+    kBytes,    // Compared as it is.
+    kText,     // Compared up to its NUL, as the name in an ifreq.
+    kAddress,  // Compared through the layout, and translated when it comes back.
+    kSigval,   // An int or an address: its low half is compared, and it comes back translated.
+    kCookie,   // The kernel only hands it back, so each variant gets its own: epoll_event.data.
+  };
+  Kind kind = kNone;
+  uint8_t size = 0;
+  uint16_t offset = 0;
+};
+
+constexpr Field Member(size_t offset, size_t size) {
+  return {Field::kBytes, static_cast<uint8_t>(size), static_cast<uint16_t>(offset)};
+}
+constexpr Field TextMember(size_t offset, size_t size) {
+  return {Field::kText, static_cast<uint8_t>(size), static_cast<uint16_t>(offset)};
+}
+constexpr Field AddressMember(size_t offset) {
+  return {Field::kAddress, 8, static_cast<uint16_t>(offset)};
+}
+constexpr Field SigvalMember(size_t offset) {
+  return {Field::kSigval, 8, static_cast<uint16_t>(offset)};
+}
+constexpr Field CookieMember(size_t offset) {
+  return {Field::kCookie, 8, static_cast<uint16_t>(offset)};
+}
+
+inline constexpr size_t kMaxFields = 5;
+inline constexpr size_t kMaxStructSize = 512;
+
+// The layout of one element of a buffer. With no fields every byte is compared. With fields, listed
+// by rising offset, only they are: padding holds residue that differs between variants. Results
+// are always copied whole.
+struct Shape {
+  uint16_t size = 1;
+  Field fields[kMaxFields];
+
+  constexpr bool plain() const { return fields[0].kind == Field::kNone; }
+};
+
+constexpr Shape Bytes(size_t size = 1) { return {static_cast<uint16_t>(size), {}}; }
+template <typename... Fields>
+constexpr Shape Struct(size_t size, Fields... fields) {
+  return {static_cast<uint16_t>(size), {fields...}};
+}
+
+enum Direction : uint8_t { kIn = 1, kOut = 2, kInOut = kIn | kOut };
+
+inline constexpr int8_t kNoArg = -1;
+
+// One argument. Any pointer may be null or bad: the kernel then decides what happens.
+struct Arg {
+  enum Kind : uint8_t {
+    kNone,
+    kUnused,   // The kernel ignores it, so it may hold residue.
+    kInt,      // The kernel reads its low 32 bits.
+    kFlags,    // The same, shown in hexadecimal.
+    kFd,       // The same, naming a descriptor.
+    kLong,     // The kernel reads all 64 bits.
+    kAddress,  // Compared through the layout, and not followed.
+    // The rest point to memory.
+    kString,
+    kStringArray,
+    kBuffer,
+    kSocketAddress,
+    kIovec,
+    kMessage,
+    kMessageArray,
+    kFdSet,
+    kIndirect,
+  };
+  // When the kernel writes to an output.
+  enum Written : uint8_t { kOnSuccess, kOnPositive, kOnInterrupt, kAlways };
+
+  Kind kind = kNone;
+  uint8_t direction = 0;
+  int8_t count_arg = kNoArg;
+  bool count_is_indirect = false;
+  bool up_to_result = false;
+  Written written = kOnSuccess;
+  uint8_t header = 0;
+  uint8_t pointer_offset = 0;
+  Field count_field;
+  uint32_t max_count = 0;
+  Shape shape;
+
+  constexpr bool points_to_memory() const { return kind >= kString; }
+  constexpr bool is_32_bits() const { return kind == kInt || kind == kFlags || kind == kFd; }
+
+  // An array, with the number of elements in argument `arg`.
+  constexpr Arg Count(int arg) const {
+    Arg copy = *this;
+    copy.count_arg = static_cast<int8_t>(arg);
+    return copy;
+  }
+  // An output whose capacity is the socklen_t that argument `arg` points to, and where the kernel
+  // then leaves the length. That argument is declared as Length().
+  constexpr Arg CountAt(int arg) const {
+    Arg copy = Count(arg);
+    copy.count_is_indirect = true;
+    return copy;
+  }
+  // The kernel touches at most this many elements, whatever the count says.
+  constexpr Arg AtMost(uint32_t count) const {
+    Arg copy = *this;
+    copy.max_count = count;
+    return copy;
+  }
+  // The call's result is the number of elements written.
+  constexpr Arg UpToResult() const {
+    Arg copy = *this;
+    copy.up_to_result = true;
+    return copy;
+  }
+  // The elements follow `bytes` that the count leaves out, as the type of a System V message.
+  constexpr Arg AfterHeader(uint8_t bytes) const {
+    Arg copy = *this;
+    copy.header = bytes;
+    return copy;
+  }
+  constexpr Arg When(Written when) const {
+    Arg copy = *this;
+    copy.written = when;
+    return copy;
+  }
+};
+
+constexpr Arg MakeArg(Arg::Kind kind, uint8_t direction = 0, Shape shape = {}) {
+  Arg arg;
+  arg.kind = kind;
+  arg.direction = direction;
+  arg.shape = shape;
+  return arg;
+}
+
+constexpr Arg Unused() { return MakeArg(Arg::kUnused); }
+constexpr Arg Int() { return MakeArg(Arg::kInt); }
+constexpr Arg Flags() { return MakeArg(Arg::kFlags); }
+constexpr Arg Fd() { return MakeArg(Arg::kFd); }
+constexpr Arg Long() { return MakeArg(Arg::kLong); }
+constexpr Arg Address() { return MakeArg(Arg::kAddress); }
+// A path or other string of at most PATH_MAX bytes.
+constexpr Arg String() { return MakeArg(Arg::kString, kIn); }
+constexpr Arg StringArray() { return MakeArg(Arg::kStringArray, kIn); }
+constexpr Arg In(Shape shape = {}) { return MakeArg(Arg::kBuffer, kIn, shape); }
+constexpr Arg Out(Shape shape = {}) { return MakeArg(Arg::kBuffer, kOut, shape); }
+constexpr Arg InOut(Shape shape = {}) { return MakeArg(Arg::kBuffer, kInOut, shape); }
+// The socklen_t of an output declared with CountAt.
+constexpr Arg Length() { return InOut(Bytes(4)); }
+// An input sockaddr, compared as its family demands.
+constexpr Arg SocketAddress(int length_arg) {
+  return MakeArg(Arg::kSocketAddress, kIn).Count(length_arg);
+}
+// `direction` is that of the data: kIn for writev, kOut for readv.
+constexpr Arg Iovec(Direction direction, int count_arg) {
+  return MakeArg(Arg::kIovec, direction).Count(count_arg);
+}
+constexpr Arg Message(Direction direction) { return MakeArg(Arg::kMessage, direction); }
+constexpr Arg MessageArray(Direction direction, int count_arg) {
+  return MakeArg(Arg::kMessageArray, direction).Count(count_arg);
+}
+// A bitmap of select, with its number of bits in argument 0.
+constexpr Arg FdSet() { return MakeArg(Arg::kFdSet, kInOut).Count(0); }
+// A 16-byte struct of a pointer and a count of `element`s, as sock_fprog. If `direction` is kOut
+// the kernel leaves the number written in the count, which then has 4 bytes, as in ifconf.
+constexpr Arg Indirect(Direction direction, uint8_t pointer_offset, Field count, Shape element) {
+  Arg arg = MakeArg(Arg::kIndirect, direction, element);
+  arg.pointer_offset = pointer_offset;
+  arg.count_field = count;
+  return arg;
+}
+
+// Who runs a call. All but the first three have code of their own in the monitors.
+enum class Handling : uint8_t {
+  kLeader,   // The leader runs it, and followers are given its results.
+  kRefused,  // It fails in every variant.
+  kEvery,    // Every variant runs it on its own memory, and the results must agree.
+  kMap,
+  kRemap,
+  kChangeMapping,
+  kBreak,
+  kClone,
+  kExec,
+  kExitThread,
+  kExitProcess,
+  kSignalAction,
+  kSignalMask,
+  kSignalReturn,
+  kTidAddress,
+  kRobustList,
+  kResourceLimit,
+  kEmulated,  // The leader's monitor answers it.
+};
+
+// What a call does to the descriptor table, beyond adding entries.
+enum class Effect : uint8_t {
+  kNone,
+  kOpens,          // It returns a descriptor for a path.
+  kAccepts,        // It returns a connection to the listening socket in `fd_arg`.
+  kCloses,         // It closes or replaces the descriptor in `fd_arg`.
+  kClosesMany,     // It may close any descriptor.
+  kSetsMode,       // It may change how I/O on `fd_arg` behaves: O_NONBLOCK, SO_LINGER, shutdown.
+  kUnsharesTable,  // It may give the thread a table of its own.
+};
+
+// Holds when (argument & mask) == value, on the argument's low 32 bits.
+struct Condition {
+  int8_t arg = kNoArg;
+  uint32_t mask = 0;
+  uint32_t value = 0;
+};
+
+inline constexpr size_t kMaxArgs = 6;
+
+template <size_t kSize>
+constexpr void CopyText(char (&to)[kSize], const char* from) {
+  // Text that is too long runs off the array, which is an error at compile time.
+  for (size_t i = 0; (to[i] = from[i]) != 0;) ++i;
+}
+
+// One row: a system call, or one of its commands. The first row whose conditions hold applies.
+struct Syscall {
+  enum Blocking : uint8_t { kNeverBlocks, kMayBlock, kBlocksOnFd };
+  enum TimeoutUnit : uint8_t { kMilliseconds, kTimespec };
+
+  constexpr Syscall() = default;
+  constexpr Syscall(int call_number, const char* call_name)
+      : number(static_cast<uint16_t>(call_number)) {
+    CopyText(name, call_name);
+  }
+
+  // Narrows the row to one command, which `label` names. A row takes two conditions at most.
+  constexpr Syscall& When(int arg, uint32_t value, const char* label) {
+    return WhenMasked(arg, ~uint32_t{0}, value, label);
+  }
+  constexpr Syscall& WhenMasked(int arg, uint32_t mask, uint32_t value, const char* label) {
+    conditions[conditions[0].arg == kNoArg ? 0 : 1] = {static_cast<int8_t>(arg), mask, value};
+    CopyText(command, label);
+    return *this;
+  }
+  template <typename... List>
+  constexpr Syscall& Args(List... list) {
+    arg_count = 0;
+    ((args[arg_count++] = list), ...);
+    return *this;
+  }
+  // The call may run before followers agree, under `from` and the looser policies.
+  constexpr Syscall& RelaxedFrom(Level from) { return RelaxedFrom(from, from); }
+  // The same, with another level where the descriptor in `fd_arg` is a socket.
+  constexpr Syscall& RelaxedFrom(Level from, Level on_sockets) {
+    level = from;
+    socket_level = on_sockets;
+    return *this;
+  }
+  // Names the descriptor that the call acts on, where that is not argument 0.
+  constexpr Syscall& On(int arg) {
+    fd_arg = static_cast<int8_t>(arg);
+    return *this;
+  }
+  // It may wait for another thread or for the outside, so its thread gives up the turn.
+  constexpr Syscall& MayBlock() {
+    blocking = kMayBlock;
+    return *this;
+  }
+  // The same, unless the descriptor in `fd_arg` is a regular file or non-blocking.
+  constexpr Syscall& BlocksOnFd() {
+    blocking = kBlocksOnFd;
+    return *this;
+  }
+  // A relative timeout that the kernel does not resume: the call fails with EINTR even when no
+  // handler ran, so the monitor restarts it with the time left.
+  constexpr Syscall& Timeout(int arg, TimeoutUnit unit) {
+    timeout_arg = static_cast<int8_t>(arg);
+    timeout_unit = unit;
+    return *this;
+  }
+  // It passes data to the descriptor in `fd_arg`, so --outputs applies.
+  constexpr Syscall& Sends() {
+    sends = true;
+    return *this;
+  }
+  // It reads data from the descriptor in `fd_arg` into memory.
+  constexpr Syscall& Receives() {
+    receives = true;
+    return *this;
+  }
+  constexpr Syscall& Does(Effect what) {
+    effect = what;
+    return *this;
+  }
+  constexpr Syscall& HandledAs(Handling how) {
+    handling = how;
+    return *this;
+  }
+  // Keeps the call from the agent even where it is relaxed, as the monitor has to see it.
+  constexpr Syscall& MonitorOnly() {
+    monitor_only = true;
+    return *this;
+  }
+  // The call fails with `with_error` in every variant, and the operator is told once.
+  constexpr Syscall& Refused(int with_error, const char* reason) {
+    error = static_cast<uint8_t>(with_error);
+    return HandledAs(Handling::kRefused).RelaxedFrom(Level::kBase).Note(reason);
+  }
+  // The same without a word, for calls that programs probe for and do without.
+  constexpr Syscall& RefusedSilently(int with_error, const char* reason) {
+    silent = true;
+    return Refused(with_error, reason);
+  }
+  // A caveat for the manual.
+  constexpr Syscall& Note(const char* text) {
+    CopyText(note, text);
+    return *this;
+  }
+
+  uint16_t number = 0;
+  uint8_t arg_count = 0;
+  Level level = Level::kNever;
+  Level socket_level = Level::kNever;
+  Handling handling = Handling::kLeader;
+  Effect effect = Effect::kNone;
+  Blocking blocking = kNeverBlocks;
+  int8_t fd_arg = 0;
+  int8_t timeout_arg = kNoArg;
+  TimeoutUnit timeout_unit = kMilliseconds;
+  bool sends = false;
+  bool receives = false;
+  bool monitor_only = false;
+  bool silent = false;
+  uint8_t error = 0;
+  Condition conditions[2];
+  Arg args[kMaxArgs];
+  char name[24] = {};
+  char command[32] = {};
+  char note[112] = {};
+};
+
+}  // namespace mvx
+
+#endif  // MVX_KERNEL_SYSCALLS_ROW_H_

@@ -1,0 +1,66 @@
+// Sockets, apart from their options.
+
+#ifndef MVX_KERNEL_SYSCALLS_SOCKET_ROWS_H_
+#define MVX_KERNEL_SYSCALLS_SOCKET_ROWS_H_
+
+#include <sys/syscall.h>
+
+#include "kernel/syscalls/row.h"
+#include "kernel/syscalls/shapes.h"
+
+namespace mvx {
+
+// A sockaddr that the kernel fills, never longer than a sockaddr_storage.
+constexpr Arg AddressOut(int length_arg) { return Out().CountAt(length_arg).AtMost(128); }
+
+constexpr Syscall Accepting(int number, const char* name) {
+  return Syscall(number, name).RelaxedFrom(Level::kSocketRo).Does(Effect::kAccepts).BlocksOnFd();
+}
+
+constexpr Syscall Receiving(int number, const char* name) {
+  return Syscall(number, name).RelaxedFrom(Level::kSocketRo).Receives().BlocksOnFd();
+}
+
+constexpr Syscall Sending(int number, const char* name) {
+  return Syscall(number, name).RelaxedFrom(Level::kSocketRw).Sends().BlocksOnFd();
+}
+
+inline constexpr Syscall kSocketRows[] = {
+    Syscall(SYS_socket, "socket").Args(Int(), Flags(), Int()),
+    Syscall(SYS_socketpair, "socketpair").Args(Int(), Flags(), Int(), Out(Bytes(8))),
+    Syscall(SYS_bind, "bind").Args(Fd(), SocketAddress(2), Int()),
+    Syscall(SYS_listen, "listen").Args(Fd(), Int()),
+    Syscall(SYS_connect, "connect").Args(Fd(), SocketAddress(2), Int()).BlocksOnFd(),
+    Accepting(SYS_accept, "accept").Args(Fd(), AddressOut(2), Length()),
+    Accepting(SYS_accept4, "accept4").Args(Fd(), AddressOut(2), Length(), Flags()),
+    Syscall(SYS_getsockname, "getsockname")
+        .Args(Fd(), AddressOut(2), Length())
+        .RelaxedFrom(Level::kSocketRo),
+    Syscall(SYS_getpeername, "getpeername")
+        .Args(Fd(), AddressOut(2), Length())
+        .RelaxedFrom(Level::kSocketRo),
+    Syscall(SYS_shutdown, "shutdown")
+        .Args(Fd(), Int())
+        .RelaxedFrom(Level::kSocketRw)
+        .Does(Effect::kSetsMode)
+        .MonitorOnly(),
+
+    Receiving(SYS_recvfrom, "recvfrom")
+        .Args(Fd(), Out().Count(2).UpToResult(), Long(), Flags(), AddressOut(5), Length()),
+    Receiving(SYS_recvmsg, "recvmsg").Args(Fd(), Message(kOut), Flags()),
+    Receiving(SYS_recvmmsg, "recvmmsg")
+        .Args(Fd(), MessageArray(kOut, 2), Int(), Flags(),
+              InOut(shape::kTimespec).When(Arg::kOnPositive)),
+
+    Sending(SYS_sendto, "sendto")
+        .Args(Fd(), In().Count(2), Long(), Flags(), SocketAddress(5), Int()),
+    // A message can pass descriptors on, which the monitor has to see.
+    Sending(SYS_sendmsg, "sendmsg").Args(Fd(), Message(kIn), Flags()).MonitorOnly(),
+    Sending(SYS_sendmmsg, "sendmmsg")
+        .Args(Fd(), MessageArray(kIn, 2), Int(), Flags())
+        .MonitorOnly(),
+};
+
+}  // namespace mvx
+
+#endif  // MVX_KERNEL_SYSCALLS_SOCKET_ROWS_H_

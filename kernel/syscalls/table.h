@@ -1,0 +1,30 @@
+// The one table of system calls. Freestanding: agents and monitors link the same code.
+
+#ifndef MVX_KERNEL_SYSCALLS_TABLE_H_
+#define MVX_KERNEL_SYSCALLS_TABLE_H_
+
+#include <cstdint>
+#include <span>
+
+#include "kernel/syscalls/row.h"
+
+namespace mvx {
+
+// One call as a variant made it.
+struct Call {
+  uint64_t number = 0;
+  uint64_t args[kMaxArgs] = {};
+};
+
+// All rows, by rising number. Those of one number keep the order in which they are tried.
+std::span<const Syscall> AllRows();
+
+// The rows of one number; none if it is unknown.
+std::span<const Syscall> RowsOf(uint64_t number);
+
+// The row that applies to `call`, or null if its number or its command is unknown.
+const Syscall* FindRow(const Call& call);
+
+}  // namespace mvx
+
+#endif  // MVX_KERNEL_SYSCALLS_TABLE_H_
