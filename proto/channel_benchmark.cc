@@ -2,6 +2,7 @@
 // CPU time that both processes spend on it.
 
 #include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -10,7 +11,6 @@
 #include <cstdio>
 #include <ctime>
 #include <functional>
-#include <future>
 #include <string>
 
 #include "absl/time/clock.h"
@@ -35,33 +35,46 @@ absl::Duration CpuTime(pid_t process) {
   return absl::DurationFromTimespec(time);
 }
 
+// Hands a message's arrival from the channel's thread to the main one, as a monitor has to.
+class Doorbell {
+ public:
+  void Ring() const { eventfd_write(event_.get(), 1); }
+  void Wait() const {
+    eventfd_t count = 0;
+    eventfd_read(event_.get(), &count);
+  }
+
+ private:
+  UniqueFd event_{eventfd(0, EFD_CLOEXEC)};
+};
+
 [[noreturn]] void Answer(const std::unique_ptr<Channel>& channel) {
   const auto answer = std::make_shared<const std::string>(32, 'x');
+  const Doorbell asked;
   channel->Start(
-      {[&](const std::string&) { channel->Send(answer); }, [](const absl::Status&) { _exit(0); }});
-  while (true) pause();
+      {[&](const std::string&) { asked.Ring(); }, [](const absl::Status&) { _exit(0); }});
+  while (true) {
+    asked.Wait();
+    channel->Send(answer);
+  }
 }
 
-// Like a monitor, it sends from its own thread and is woken by the channel's.
 [[noreturn]] void Ask(const MakeChannel& connect, pid_t follower) {
   const absl::Time started = absl::Now();
   const std::unique_ptr<Channel> channel = connect().value();
   const std::string name(channel->transport());
   std::printf("%-5s connects in %.1f ms\n", name.c_str(),
               absl::ToDoubleMilliseconds(absl::Now() - started));
-  std::promise<void> answered;
-  channel->Start({[&](const std::string&) { std::promise(std::move(answered)).set_value(); },
-                  [](const absl::Status&) {}});
+  const Doorbell answered;
+  channel->Start({[&](const std::string&) { answered.Ring(); }, [](const absl::Status&) {}});
   for (const size_t size : {100, 4096, 65536}) {
     const auto message = std::make_shared<const std::string>(size, 'x');
     const absl::Time start = absl::Now();
     const absl::Duration leader_start = CpuTime(getpid());
     const absl::Duration follower_start = CpuTime(follower);
     for (int i = 0; i < kRoundTrips; ++i) {
-      answered = {};
-      const std::future<void> answer = answered.get_future();
       channel->Send(message);
-      answer.wait();
+      answered.Wait();
     }
     const auto each = [](absl::Duration all) { return ToDoubleMicroseconds(all / kRoundTrips); };
     std::printf("%-5s %5zu bytes: round trip %5.1f us, CPU: leader %5.1f us, follower %5.1f us\n",

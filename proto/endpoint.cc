@@ -113,7 +113,7 @@ absl::StatusOr<std::vector<Endpoint>> ParseEndpoints(std::string_view text) {
   return endpoints;
 }
 
-Endpoint SocketAddress::ToEndpoint() const {
+Endpoint NetworkAddress::ToEndpoint() const {
   if (storage.ss_family == AF_INET) {
     const auto& v4 = reinterpret_cast<const sockaddr_in&>(storage);
     return {FormatAddress(AF_INET, &v4.sin_addr), ntohs(v4.sin_port)};
@@ -126,7 +126,7 @@ Endpoint SocketAddress::ToEndpoint() const {
   return {FormatAddress(AF_INET6, &v6.sin6_addr), ntohs(v6.sin6_port)};
 }
 
-absl::StatusOr<std::vector<SocketAddress>> Resolve(const Endpoint& endpoint) {
+absl::StatusOr<std::vector<NetworkAddress>> Resolve(const Endpoint& endpoint) {
   addrinfo hints = {};
   hints.ai_flags = AI_NUMERICSERV;
   hints.ai_socktype = SOCK_STREAM;
@@ -139,10 +139,10 @@ absl::StatusOr<std::vector<SocketAddress>> Resolve(const Endpoint& endpoint) {
   }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(first, freeaddrinfo);
 
-  std::vector<SocketAddress> addresses;
+  std::vector<NetworkAddress> addresses;
   std::set<std::string> seen;  // A hosts file may repeat an address.
   for (const addrinfo* entry = first; entry != nullptr; entry = entry->ai_next) {
-    SocketAddress address = {.size = entry->ai_addrlen};
+    NetworkAddress address = {.size = entry->ai_addrlen};
     std::memcpy(&address.storage, entry->ai_addr, entry->ai_addrlen);
     if (seen.insert(address.ToEndpoint().host).second) addresses.push_back(address);
   }

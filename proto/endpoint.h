@@ -35,7 +35,7 @@ absl::StatusOr<std::vector<Endpoint>> ParseEndpoints(std::string_view text);
 // Also takes ":PORT" for all addresses, and port 0 for any free port.
 absl::StatusOr<Endpoint> ParseListenEndpoint(std::string_view text);
 
-struct SocketAddress {
+struct NetworkAddress {
   sockaddr_storage storage = {};
   socklen_t size = sizeof(storage);
 
@@ -45,7 +45,7 @@ struct SocketAddress {
 };
 
 // Returns at least one address, in the order in which to try them.
-absl::StatusOr<std::vector<SocketAddress>> Resolve(const Endpoint& endpoint);
+absl::StatusOr<std::vector<NetworkAddress>> Resolve(const Endpoint& endpoint);
 
 }  // namespace mvx
 

@@ -55,7 +55,7 @@ bool Await(GrpcCall& call, absl::Time deadline, const std::function<void(void* t
 
 class LeaderCall final : public GrpcCall {
  public:
-  LeaderCall(const std::string& name, const SocketAddress& address,
+  LeaderCall(const std::string& name, const NetworkAddress& address,
              const Credentials& credentials) {
     grpc::ChannelArguments arguments;
     for (const auto& [key, value] : kSettings) arguments.SetInt(key, value);
@@ -251,13 +251,13 @@ absl::StatusOr<std::unique_ptr<Channel>> ConnectToFollower(const Endpoint& follo
                                                            absl::Duration timeout) {
   InitGrpc();
   const BlockedSignals blocked;
-  const absl::StatusOr<std::vector<SocketAddress>> addresses = Resolve(follower);
+  const absl::StatusOr<std::vector<NetworkAddress>> addresses = Resolve(follower);
   if (!addresses.ok()) return ExplainConnectError(follower, addresses.status());
 
   const absl::Time deadline = absl::Now() + timeout;
   auto untried = static_cast<int64_t>(addresses->size());
   absl::Status failure;
-  for (const SocketAddress& address : *addresses) {
+  for (const NetworkAddress& address : *addresses) {
     auto call = std::make_unique<LeaderCall>(follower.host, address, credentials);
     const absl::Time now = absl::Now();
     const absl::Status status = call->Establish(now + (deadline - now) / untried--);

@@ -106,7 +106,7 @@ TEST(GrpcChannelTest, LeaderHearsWhyItWasNotAdmitted) {
 TEST(GrpcChannelTest, NamesAFollowerThatIsNotListening) {
   // Bound but not listening, so that nothing else can take the port.
   const UniqueFd closed(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const SocketAddress any_port = Resolve({"127.0.0.1", 0}).value().front();
+  const NetworkAddress any_port = Resolve({"127.0.0.1", 0}).value().front();
   ASSERT_EQ(bind(closed.get(), any_port.get(), any_port.size), 0);
   const Endpoint address = LocalEndpoint(closed.get());
   EXPECT_THAT(

@@ -31,8 +31,8 @@ void Complete(void* tag, bool ok) {
 }
 
 // Calls `start` to begin the operation `tag`, and returns its result if it completed at once, as a
-// write usually does. Left alone, each such completion would wake the queue's thread, which costs
-// more than the write. The C++ form of this interface goes on to poll the queue, so use the C one.
+// write usually does. Left alone, each such completion would wake the queue's thread for
+// nothing. The C++ form of this interface goes on to poll the queue, so use the C one.
 template <typename Start>
 std::optional<bool> TryInline(void* tag, const Start& start) {
   grpc_completion_queue* queue = Completions().cq();
@@ -191,10 +191,12 @@ class Stream : public std::enable_shared_from_this<Stream> {
     message_.pop_back();
 
     if (kind == PartKind::kLast) {
-      const std::lock_guard lock(receiver_mutex_);
-      std::string message = std::exchange(message_, {});
-      if (receiver_.has_value()) receiver_->on_message(std::move(message));
-    } else if (kind == PartKind::kGoodbye) {
+      // Starting a read makes gRPC send a window update. Get that done before waking a thread that
+      // will answer: when two threads meet in gRPC, it hands the work to a third.
+      ReadNext();
+      return Deliver(std::exchange(message_, {}));
+    }
+    if (kind == PartKind::kGoodbye) {
       if (!AnswerGoodbye()) return End(absl::DataLossError("the peer closed the channel twice"));
       ReportClosed(absl::OkStatus());
     } else if (kind == PartKind::kFarewell) {
@@ -203,6 +205,11 @@ class Stream : public std::enable_shared_from_this<Stream> {
       return End(absl::DataLossError("the peer sent a malformed message"));
     }
     ReadNext();
+  }
+
+  void Deliver(std::string message) {
+    const std::lock_guard lock(receiver_mutex_);
+    if (receiver_.has_value()) receiver_->on_message(std::move(message));
   }
 
   bool AnswerGoodbye() {

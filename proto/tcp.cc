@@ -25,13 +25,13 @@ bool SetOption(int socket, int level, int name, int value) {
 
 absl::StatusOr<std::vector<UniqueFd>> ListenOnHost(const Endpoint& endpoint,
                                                    const std::string& context) {
-  const absl::StatusOr<std::vector<SocketAddress>> addresses = Resolve(endpoint);
+  const absl::StatusOr<std::vector<NetworkAddress>> addresses = Resolve(endpoint);
   if (!addresses.ok()) {
     return absl::NotFoundError(context + ": " + std::string(addresses.status().message()));
   }
   std::vector<UniqueFd> listeners;
   absl::Status skipped;
-  for (const SocketAddress& address : *addresses) {
+  for (const NetworkAddress& address : *addresses) {
     const int family = address.storage.ss_family;
     UniqueFd listener(socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     if (listener.valid() && SetOption(listener.get(), SOL_SOCKET, SO_REUSEADDR, 1) &&
@@ -61,13 +61,13 @@ absl::StatusOr<std::vector<UniqueFd>> Listen(const Endpoint& endpoint) {
 }
 
 Endpoint LocalEndpoint(int socket) {
-  SocketAddress address;
+  NetworkAddress address;
   if (getsockname(socket, address.get(), &address.size) != 0) return {"unknown", 0};
   return address.ToEndpoint();
 }
 
 Endpoint PeerEndpoint(int socket) {
-  SocketAddress address;
+  NetworkAddress address;
   if (getpeername(socket, address.get(), &address.size) != 0) return {"unknown", 0};
   return address.ToEndpoint();
 }
