@@ -1,0 +1,131 @@
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "base/exit_status.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/process/spawn.h"
+#include "base/process/startup.h"
+#include "follower/admission.h"
+#include "follower/daemon.h"
+#include "follower/file_cache.h"
+#include "follower/options.h"
+#include "follower/run.h"
+#include "proto/credentials.h"
+#include "proto/socket_channel.h"
+#include "proto/tcp.h"
+
+namespace mvx {
+namespace {
+
+constexpr char kName[] = "mvx-follower";
+
+int Fail(const absl::Status& cause) {
+  LogError(std::string(cause.message()));
+  return kExitFailed;
+}
+
+int ExitStatus(const FollowOutcome& outcome) {
+  if (outcome.divergence.has_value()) return kExitDiverged;
+  return outcome.status.ok() ? EXIT_SUCCESS : kExitFailed;
+}
+
+// Leaves out the calls' text: that is the program's data, and logs are widely read.
+std::string Summary(const FollowOutcome& outcome) {
+  if (const auto& divergence = outcome.divergence; divergence.has_value()) {
+    const std::string& call = divergence->syscall();
+    return Printable(
+        absl::StrCat("diverged", call.empty() ? "" : " at ", call, " (", divergence->kind(), ")"));
+  }
+  if (outcome.status.ok()) return "ended";
+  return Printable(absl::StrCat("failed: ", outcome.status.message()));
+}
+
+int FollowParent() {
+  absl::StatusOr<UniqueFd> socket = TakeCompanionSocket();
+  if (!socket.ok()) return Fail(socket.status());
+  absl::StatusOr<std::unique_ptr<Channel>> leader = MakeSocketChannel(*std::move(socket));
+  if (!leader.ok()) return Fail(leader.status());
+  FileCache cache = FileCache::InMemory();
+  const FollowOutcome outcome = FollowRun(*std::move(leader), cache);
+  // The leader tells the operator, on the same standard error.
+  LogInfo("run " + Summary(outcome));
+  return ExitStatus(outcome);
+}
+
+int FollowConnection(const FollowerOptions& options) {
+  // The kernel names a process after the path that started it, which was /proc/self/exe.
+  prctl(PR_SET_NAME, kName);
+  absl::StatusOr<UniqueFd> control = TakeCompanionSocket();
+  if (!control.ok()) return Fail(control.status());
+  absl::StatusOr<AdmittedLeader> leader = AwaitLeader(*std::move(control), options.credentials);
+  if (!leader.ok()) return Fail(leader.status());
+
+  const std::string run = absl::StrCat("run ", getpid(), " of leader ", leader->address, " ");
+  LogWarning(run + "started");
+  FileCache cache(options.cache, options.cache_size);
+  const FollowOutcome outcome = FollowRun(std::move(leader->channel), cache);
+  LogWarning(run + Summary(outcome));
+  return ExitStatus(outcome);
+}
+
+int Serve(FollowerOptions options) {
+  if (absl::Status status = ReturnToCallersFolder(); !status.ok()) return Fail(status);
+  const absl::StatusOr<std::string> folder = FindCredentials(options.credentials);
+  if (!folder.ok()) return Fail(folder.status());
+  options.credentials = *folder;
+  if (absl::Status status = LoadCredentials(*folder, Role::kFollower).status(); !status.ok()) {
+    return Fail(status);
+  }
+  if (!FileCache(options.cache, options.cache_size).persistent()) {
+    LogWarning(absl::StrCat("cannot use the cache \"", options.cache,
+                            "\", so each run keeps its files in memory.\n"
+                            "Give --cache a writable folder that is not mounted noexec."));
+  }
+
+  absl::StatusOr<std::vector<UniqueFd>> listeners = Listen(options.listen);
+  if (!listeners.ok()) {
+    LogError(absl::StrCat(listeners.status().message(),
+                          ".\nGive --listen an address of this host and a free port."));
+    return kExitFailed;
+  }
+  for (const UniqueFd& listener : *listeners) {
+    LogWarning("listening on " + LocalEndpoint(listener.get()).ToString());
+  }
+  // That path is this very build, even after an upgrade has replaced the file.
+  DaemonSettings settings = {"/proc/self/exe", RunProcessArguments(options), options.max_runs};
+  settings.run_arguments.insert(settings.run_arguments.begin(), kName);
+  const absl::Status status = RunDaemon(*std::move(listeners), settings);
+  return status.ok() ? EXIT_SUCCESS : Fail(status);
+}
+
+int Main(const std::vector<std::string>& arguments) {
+  ClaimInheritedDescriptors();
+  // A log whose reader has gone must not end a run. Unlike SIG_IGN, a handler does not outlast
+  // exec.
+  std::signal(SIGPIPE, [](int) {});
+
+  FollowerOptions options;
+  const absl::StatusOr<CommandLine> line = ParseFollowerOptions(arguments, options);
+  InitLog(kName, options.verbose);
+  if (!line.ok()) return Fail(line.status());
+  if (line->answer.has_value()) {
+    return WriteAll(STDOUT_FILENO, *line->answer).ok() ? EXIT_SUCCESS : kExitFailed;
+  }
+  if (options.role == FollowerRole::kEmbedded) return FollowParent();
+  if (options.role == FollowerRole::kRun) return FollowConnection(options);
+  return Serve(std::move(options));
+}
+
+}  // namespace
+}  // namespace mvx
+
+// gRPC's threads are still running, so static destructors must not.
+int main(int argc, char** argv) { _exit(mvx::Main({argv + 1, argv + argc})); }
