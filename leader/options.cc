@@ -1,0 +1,94 @@
+#include "leader/options.h"
+
+#include <optional>
+#include <variant>
+
+#include "absl/strings/str_cat.h"
+#include "base/flags/values.h"
+
+namespace mvx {
+namespace {
+
+constexpr size_t kMaxFollowers = 64;
+
+constexpr char kUsage[] =
+    "[FLAGS] [--] PROGRAM [ARGUMENTS]\n\n"
+    "Runs PROGRAM while followers check each of its system calls against their own variants of\n"
+    "it, and stops it if they diverge.";
+
+void AddRunFlags(FlagSet& flags, RunOptions& run) {
+  flags.Add("--policy", "LEVEL", "Which calls may run before followers agree (socket-rw)",
+            &run.policy,
+            ChoiceParser<Level>{{{"lockstep", Level::kLockstep},
+                                 {"base", Level::kBase},
+                                 {"nonsocket-ro", Level::kNonsocketRo},
+                                 {"nonsocket-rw", Level::kNonsocketRw},
+                                 {"socket-ro", Level::kSocketRo},
+                                 {"socket-rw", Level::kSocketRw}}});
+  flags.Add("--outputs", "held|direct", "Whether outputs wait until they are verified (held)",
+            &run.outputs,
+            ChoiceParser<Outputs>{{{"held", Outputs::kHeld}, {"direct", Outputs::kDirect}}});
+  flags.Add("--temporal-exemption", "P", "Chance that an often approved call skips its wait (0)",
+            &run.temporal_exemption, ParseProbability);
+  flags.Add(
+      "--diversity", "none|code|full", "Which addresses differ between variants (code)",
+      &run.diversity,
+      ChoiceParser<Diversity>{
+          {{"none", Diversity::kNone}, {"code", Diversity::kCode}, {"full", Diversity::kFull}}});
+  flags.Add(
+      "--on-divergence", "halt|alert", "Stop the run, or drop that follower (halt)",
+      &run.on_divergence,
+      ChoiceParser<OnDivergence>{{{"halt", OnDivergence::kHalt}, {"alert", OnDivergence::kAlert}}});
+  flags.Add("--follower-timeout", "DURATION", "Silence after which a follower is lost (10s)",
+            &run.follower_timeout, ParseDuration);
+  flags.Add("--max-lag", "SIZE", "Unverified bytes after which the leader waits (16MiB)",
+            &run.max_lag, ParseSize);
+}
+
+}  // namespace
+
+absl::StatusOr<CommandLine> ParseLeaderOptions(const std::vector<std::string>& arguments,
+                                               LeaderOptions& options) {
+  std::optional<size_t> local_followers;
+  std::optional<size_t> min_followers;
+  // For flags whose every value means the same.
+  std::monostate same;
+
+  FlagSet flags("mvx-leader", kUsage);
+  flags.Add("--followers", "HOST[:PORT],...", "Follower daemons; the default port is 7410",
+            &options.followers, ParseEndpoints);
+  flags.Add("--local-followers", "N", "Embedded followers (1 without --followers, else 0)",
+            &local_followers, CountParser{0, kMaxFollowers});
+  flags.Add("--min-followers", "N", "Halt when losses leave fewer followers (all)", &min_followers,
+            CountParser{0, kMaxFollowers});
+  flags.Add("--credentials", "DIR",
+            "From `mvxctl certs` ($MVX_CREDENTIALS, ~/.config/mvx, /etc/mvx)", &options.credentials,
+            ParsePath);
+  flags.Add("--transport", "grpc|auto", "How to reach follower daemons (auto)", &same,
+            ChoiceParser<std::monostate>{{{"grpc", {}}, {"auto", {}}}});
+  AddRunFlags(flags, options.run);
+  flags.Add("--threads", "serial", "How threads are kept in step (serial)", &same,
+            ChoiceParser<std::monostate>{{{"serial", {}}}});
+  flags.Add("--report", "FILE", "Where to write the JSON report, however the run ends",
+            &options.report, ParsePath);
+  flags.AddSwitch("--verbose", "Prints progress on standard error", &options.verbose);
+
+  absl::StatusOr<CommandLine> line = flags.Parse(arguments);
+  if (!line.ok() || line->answer.has_value()) return line;
+  if (line->operands.empty()) return flags.Mistake("no program was named");
+
+  options.local_followers = local_followers.value_or(options.followers.empty() ? 1 : 0);
+  const size_t total = options.followers.size() + options.local_followers;
+  if (total == 0 || total > kMaxFollowers) {
+    return flags.Mistake(absl::StrCat("a run takes 1 to ", kMaxFollowers,
+                                      " followers, and the flags ask for ", total));
+  }
+  options.run.min_followers = min_followers.value_or(total);
+  if (options.run.min_followers > total) {
+    return flags.Mistake(absl::StrCat("--min-followers is ", options.run.min_followers,
+                                      ", but the run has only ", total));
+  }
+  return line;
+}
+
+}  // namespace mvx

@@ -1,0 +1,33 @@
+#ifndef MVX_LEADER_OPTIONS_H_
+#define MVX_LEADER_OPTIONS_H_
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/flags/flag_set.h"
+#include "leader/run.h"
+#include "proto/endpoint.h"
+
+namespace mvx {
+
+struct LeaderOptions {
+  // All but the program and its descriptors.
+  RunOptions run;
+  std::vector<Endpoint> followers;
+  size_t local_followers = 0;
+  // Empty unless given.
+  std::string credentials;
+  std::string report;
+  bool verbose = false;
+};
+
+// Parses the words after argv[0]. The operands are the program and its arguments. After a mistake
+// `options` still holds each flag that was right, so that the report can be written.
+absl::StatusOr<CommandLine> ParseLeaderOptions(const std::vector<std::string>& arguments,
+                                               LeaderOptions& options);
+
+}  // namespace mvx
+
+#endif  // MVX_LEADER_OPTIONS_H_
