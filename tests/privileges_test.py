@@ -1,0 +1,21 @@
+"""Programs give up root under mvx, and mvx needs none. Bazel's sandbox has too few users."""
+
+import os
+
+import pytest
+
+from tests.harness import GUESTS, NOT_ROOT, Bench
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can change its user")
+def test_program_drops_its_privileges(bench: Bench, policy: str) -> None:
+    as_nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+    script = "id -u; id -G; seq 3 | wc -l; test -w / || echo denied"
+    run = bench.leader("--policy", policy, *as_nobody, "sh", "-c", script, cwd="/").verified()
+    assert run.stdout.split() == ["65534", "65534", "3", "denied"]
+
+
+@pytest.mark.parametrize("name", ["identity", "spawn", "main_exits_first"])
+def test_mvx_needs_no_privileges(bench: Bench, name: str, policy: str) -> None:
+    run = bench.leader("--policy", policy, GUESTS[name], via=NOT_ROOT).verified()
+    assert run.stdout.endswith("\nok\n")
