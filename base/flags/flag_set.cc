@@ -64,7 +64,7 @@ absl::Status FlagSet::Apply(const std::vector<std::string>& arguments, size_t& i
   } else {
     return Mistake(absl::StrCat(name, " needs a value: ", flag->placeholder));
   }
-  const absl::Status status = flag->set(value);
+  absl::Status status = flag->set(value);
   if (status.ok()) return status;
   return Mistake(absl::StrCat("bad ", name, " \"", Escape(value), "\": ", status.message()));
 }
