@@ -1,10 +1,13 @@
 workspace(name = "mvx")
 
+load("//tests/rdma:kernel.bzl", "guest_kernel_repository")
 load("//tools:capstone.bzl", "capstone_repository")
 load("//tools:pkg_config.bzl", "pkg_config_repository")
 load("//tools:stand_ins.bzl", "stand_in_rule_sets")
 
 stand_in_rule_sets()
+
+guest_kernel_repository(name = "guest_kernel")
 
 # The targets in //third_party are the only users of the repositories below.
 
