@@ -110,7 +110,8 @@ inline constexpr Syscall kSetOptionRows[] = {
     SetOptions(SOL_ICMPV6, "SOL_ICMPV6"),
     SetOptions(SOL_NETLINK, "SOL_NETLINK"),
     SetOptions(SOL_ALG, "SOL_ALG"),
-    SetOptions(SOL_TLS, "SOL_TLS"),
+    // It changes how bytes are sent, so held ones must leave first.
+    SetOptions(SOL_TLS, "SOL_TLS").Does(Effect::kSetsMode).MonitorOnly(),
 };
 
 inline constexpr Syscall kGetOptionRows[] = {

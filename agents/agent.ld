@@ -1,0 +1,11 @@
+/* One flat piece of read-only code and data, with the header first. */
+ENTRY(entry)
+SECTIONS {
+  . = 0;
+  .text : { KEEP(*(.header)) *(.text .text.*) *(.rodata .rodata.*) }
+  .unwanted : { *(.data .data.* .bss .bss.* .tdata .tbss .got .init_array) }
+  .relocations : { *(.rela.*) }
+  /DISCARD/ : { *(.eh_frame*) *(.note.*) *(.comment) }
+}
+ASSERT(SIZEOF(.unwanted) == 0, "The agent must have no writable data.")
+ASSERT(SIZEOF(.relocations) == 0, "The agent must need no relocation.")

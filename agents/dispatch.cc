@@ -1,0 +1,31 @@
+#include <sys/syscall.h>
+
+#include <cstddef>
+
+#include "agents/agent.h"
+#include "agents/turn.h"
+#include "kernel/syscalls/table.h"
+
+namespace mvx {
+
+// entry.S relies on these.
+static_assert(offsetof(Slot, entry) == 0 && offsetof(Slot, self) == 8 &&
+              offsetof(Slot, stack_top) == 16 && offsetof(Slot, program_stack) == 24 &&
+              offsetof(Slot, attention) == 32);
+
+void SharedFutex(std::atomic<uint32_t>& word, int operation, uint32_t value, uint32_t bits) {
+  const Call call = {
+      SYS_futex,
+      {reinterpret_cast<uint64_t>(&word), static_cast<uint64_t>(operation), value, 0, 0, bits}};
+  CallFutex(&call);
+}
+
+extern "C" bool Dispatch(Slot* slot, const Call* call, int64_t* result) {
+  const Syscall* row = FindRow(*call);
+  if (row == nullptr || row->handling != Handling::kLeader) return false;
+  if (!(slot->leads ? Lead(*slot, *row, *call) : Follow(*slot, *row, *call))) return false;
+  *result = slot->result;
+  return true;
+}
+
+}  // namespace mvx

@@ -1,0 +1,23 @@
+#ifndef MVX_AGENTS_EMBEDDED_H_
+#define MVX_AGENTS_EMBEDDED_H_
+
+#include <string_view>
+
+#include "agents/shared.h"
+#include "proto/record.h"
+
+// Defined in embedded.S.
+extern "C" const char mvx_agent_start[], mvx_agent_end[], mvx_vdso_start[], mvx_vdso_end[];
+
+namespace mvx {
+
+// Position-independent code that begins with its AgentHeader.
+inline std::string_view AgentCode() { return {mvx_agent_start, mvx_agent_end}; }
+inline AgentHeader AgentOffsets() { return Load<AgentHeader>(mvx_agent_start); }
+
+// An ELF file that is ready to use when mapped whole.
+inline std::string_view VdsoImage() { return {mvx_vdso_start, mvx_vdso_end}; }
+
+}  // namespace mvx
+
+#endif  // MVX_AGENTS_EMBEDDED_H_

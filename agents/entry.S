@@ -1,0 +1,144 @@
+// The agent's way in and out, and its only `syscall` instructions. See agent.h for the rules.
+
+// Offsets in Slot.
+#define SELF 8
+#define STACK_TOP 16
+#define PROGRAM_STACK 24
+#define ATTENTION 32
+
+#define RESTART_ALWAYS -513
+
+        .section .header, "a"
+header:                                 // An AgentHeader.
+        .long entry - header
+        .long gadget - header
+        .long check - header
+        .long call - header
+        .long abort - header
+        .long futex - header
+        .long CopyOrFault - header
+        .long copy_end - header
+
+        .text
+// A trampoline jumps here in place of a `syscall` instruction, with the address after that
+// instruction in rcx. As with the instruction, only rax, rcx and r11 change.
+        .globl entry
+entry:
+        mov %rsp, %gs:PROGRAM_STACK
+        mov %gs:STACK_TOP, %rsp
+        pushfq
+        push %rcx
+        push $0                         // For the result. It also aligns the stack.
+        push %r9                        // From here on, a Call.
+        push %r8
+        push %r10
+        push %rdx
+        push %rsi
+        push %rdi
+        push %rax
+        cld
+        mov %gs:SELF, %rdi
+        mov %rsp, %rsi
+        lea 56(%rsp), %rdx
+        call Dispatch
+        test %al, %al
+        pop %rax
+        pop %rdi
+        pop %rsi
+        pop %rdx
+        pop %r10
+        pop %r8
+        pop %r9
+        pop %r11
+        pop %rcx
+        cmovnz %r11, %rax
+        jnz 1f
+        sub $2, %rcx                    // Back to the instruction itself, and so to the monitor.
+1:      mov (%rsp), %r11
+        popfq
+        mov %gs:PROGRAM_STACK, %rsp
+        jmp *%rcx
+
+gadget: syscall
+        ud2
+
+.macro load_call
+        mov 0(%rdi), %rax
+        mov 16(%rdi), %rsi
+        mov 24(%rdi), %rdx
+        mov 32(%rdi), %r10
+        mov 40(%rdi), %r8
+        mov 48(%rdi), %r9
+        mov 8(%rdi), %rdi
+.endm
+
+        .globl CallUnlessAttention
+CallUnlessAttention:
+        load_call
+check:  cmpl $0, %gs:ATTENTION
+        jne abort
+call:   syscall
+        ret
+abort:  mov $RESTART_ALWAYS, %rax
+        ret
+
+        .globl CallNow
+CallNow:
+        load_call
+        jmp call
+
+        .globl CallFutex
+CallFutex:
+        load_call
+futex:  syscall
+        ret
+
+// memcpy shares the code. It returns through copy_end too, with a count that nobody reads.
+        .globl memcpy
+memcpy:
+        push %rdi
+        call CopyOrFault
+        pop %rax
+        ret
+
+// rax is not zero until the end, so a fault only has to move the thread to copy_end.
+        .globl CopyOrFault
+CopyOrFault:
+        mov %rdx, %rax
+        cmp $128, %rdx
+        ja 4f
+        cmp $8, %rdx
+        jb 2f
+        lea -8(%rdx), %r8
+        xor %ecx, %ecx
+1:      mov (%rsi,%rcx), %r9
+        mov %r9, (%rdi,%rcx)
+        add $8, %rcx
+        cmp %r8, %rcx
+        jb 1b
+        mov (%rsi,%r8), %r9
+        mov %r9, (%rdi,%r8)
+        jmp 5f
+2:      test %rdx, %rdx
+        jz 5f
+3:      movzbl -1(%rsi,%rdx), %ecx
+        mov %cl, -1(%rdi,%rdx)
+        dec %rdx
+        jnz 3b
+        jmp 5f
+4:      mov %rdx, %rcx
+        rep movsb
+5:      xor %eax, %eax
+copy_end:
+        ret
+
+        .globl memset
+memset:
+        mov %rdi, %r8
+        mov %esi, %eax
+        mov %rdx, %rcx
+        rep stosb
+        mov %r8, %rax
+        ret
+
+        .section .note.GNU-stack, "", @progbits

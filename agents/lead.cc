@@ -1,0 +1,224 @@
+// The leader's agent: publishes a relaxed call, makes it, and publishes its result.
+
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "agents/agent.h"
+#include "agents/held.h"
+#include "agents/turn.h"
+#include "kernel/marshal/entry.h"
+#include "kernel/marshal/outcome.h"
+#include "kernel/marshal/redirect.h"
+#include "kernel/syscalls/policy.h"
+#include "kernel/syscalls/results.h"
+
+namespace mvx {
+
+namespace {
+
+constexpr auto kRelaxed = std::memory_order_relaxed;
+
+void AddSecret(const Slot& slot, const Syscall& row, Call& call) {
+  uint64_t& carrier = call.args[SecretArg(row)];
+  carrier = static_cast<uint32_t>(carrier) | uint64_t{slot.secret} << 32;
+}
+
+// A call of the agent's own. It must be one that the policy relaxes.
+int64_t OwnCall(const Slot& slot, Call call) {
+  AddSecret(slot, *FindRow(call), call);
+  return CallNow(&call);
+}
+
+// One call on its way through the agent.
+class LeadingCall {
+ public:
+  LeadingCall(Slot& slot, const Syscall& row, const Call& call)
+      : slot_(slot), row_(row), call_(call), access_(slot) {}
+
+  bool Run() {
+    if (!Classify()) return false;
+    const PlanSummary plan = MakePlan(row_, call_, access_);
+    if (!SuitsAgent(plan) || !HasRoom(plan.entry_size + plan.result_size)) return false;
+    if (flags_ & RecordHeader::kHeld) return Hold();
+
+    const size_t size = Encode();
+    Call real = call_;
+    if (yields() && !UsePrivateBuffers(real)) return false;
+    AddSecret(slot_, row_, real);
+    Publish(slot_.record, size);
+    if (row_.effect == Effect::kCloses) ProcessOf(slot_).SetHint(fd(), 0);
+    if (may_block_ && slot_.has_held_output) {
+      slot_.has_held_output = false;
+      RingBell(RunOf(slot_));
+    }
+    if (yields()) {
+      PassTurn(TurnOf(slot_), RunOf(slot_));
+      slot_.claim.store(Slot::kNoClaim, std::memory_order_release);
+    }
+    const int64_t result = CallUnlessAttention(&real);
+    if (yields()) {
+      ticket_ = TakeTicket(TurnOf(slot_), slot_);
+      // The holder may be waiting in a loop that only the monitor can get it out of.
+      if (OthersWait(TurnOf(slot_)) && RunOf(slot_).monitor_state.load() == RunPage::kAsleep) {
+        RingBell(RunOf(slot_));
+      }
+      SleepUntilTurn(TurnOf(slot_), ticket_);
+    }
+    if (result >= 0) DescribeNewDescriptor(static_cast<uint32_t>(result));
+    return Finish(result);
+  }
+
+ private:
+  uint32_t fd() const { return static_cast<uint32_t>(call_.args[row_.fd_arg]); }
+  bool yields() const { return flags_ & RecordHeader::kYields; }
+
+  uint8_t HintOf(uint32_t descriptor) {
+    if (descriptor >= ProcessPage::kDescriptors) return 0;
+    ProcessPage& process = ProcessOf(slot_);
+    const uint8_t hint = process.hints[descriptor].flags.load(kRelaxed);
+    if (hint != DescriptorHint::kJustOpened || row_.effect == Effect::kCloses) return hint;
+    // Files of /proc, which may need translating, have no size.
+    struct stat status;
+    if (OwnCall(slot_, {SYS_fstat, {descriptor, reinterpret_cast<uint64_t>(&status)}}) != 0 ||
+        !S_ISREG(status.st_mode) || status.st_size == 0) {
+      return 0;
+    }
+    process.SetHint(descriptor, DescriptorHint::kKnown | DescriptorHint::kNeverBlocks);
+    return DescriptorHint::kKnown | DescriptorHint::kNeverBlocks;
+  }
+
+  // Decides whether the agent takes the call, and how.
+  bool Classify() {
+    if (!slot_.uses_hints || !SuitsAgent(row_, slot_.policy)) return false;
+    const TurnPage& turn = TurnOf(slot_);
+    const bool shared = turn.members.load(kRelaxed) > 1;
+    const bool holds = row_.sends && slot_.holds_outputs;
+    const bool needs_hint =
+        holds || row_.receives || (shared && row_.blocking == Syscall::kBlocksOnFd) ||
+        IsRelaxed(row_, slot_.policy, false) != IsRelaxed(row_, slot_.policy, true);
+    const uint8_t hint = needs_hint || row_.effect == Effect::kCloses ? HintOf(fd()) : 0;
+    if (needs_hint && (!(hint & DescriptorHint::kKnown) ||
+                       !IsRelaxed(row_, slot_.policy, hint & DescriptorHint::kSocket))) {
+      return false;
+    }
+    if (row_.effect == Effect::kCloses && (hint & DescriptorHint::kQueued)) return false;
+    if (holds && (hint & DescriptorHint::kOutside)) {
+      flags_ = RecordHeader::kHeld;
+      return (hint & DescriptorHint::kQueued) &&
+             ProcessOf(slot_).hints[fd()].owner.load(kRelaxed) == slot_.index;
+    }
+    if (holds && !PassesUnderHeld(row_)) return false;
+    may_block_ = row_.blocking == Syscall::kMayBlock ||
+                 (row_.blocking == Syscall::kBlocksOnFd && !(hint & DescriptorHint::kNeverBlocks));
+    if (shared && may_block_) flags_ = RecordHeader::kYields;
+    // The monitor ends a long turn: that is rare, and not every call can do it.
+    return !shared || may_block_ || !OthersWait(turn) || ++slot_.calls_in_turn < kCallsPerTurn;
+  }
+
+  bool HasRoom(uint64_t size) const { return Unread() + size <= slot_.ring_limit; }
+  uint64_t Unread() const {
+    return slot_.ring.written.load(kRelaxed) - slot_.ring.consumed.load(std::memory_order_acquire);
+  }
+
+  size_t Encode() {
+    return EncodeEntry(&row_, call_, access_.regions(), slot_.layout, flags_, nullptr, slot_.record);
+  }
+
+  void Publish(const uint8_t* record, size_t size) {
+    const uint64_t position = slot_.ring.written.load(kRelaxed);
+    slot_.ring.CopyIn(position, record, size);
+    slot_.ring.written.store(position + size, std::memory_order_release);
+    // No fence: the monitor looks at the rings once more, a while after it says that it sleeps.
+    const uint32_t monitor = RunOf(slot_).monitor_state.load(kRelaxed);
+    if (monitor == RunPage::kAsleep ||
+        (monitor == RunPage::kNapping && Unread() > slot_.ring_limit / 2)) {
+      RingBell(RunOf(slot_));
+    }
+  }
+
+  bool UsePrivateBuffers(Call& real) {
+    return PrepareOutputs(access_) && Redirect(access_, real, [this](const Region& region) {
+             return reinterpret_cast<uint64_t>(
+                 region.copy != nullptr ? region.copy : access_.Allocate(region.size));
+           });
+  }
+
+  void DescribeNewDescriptor(uint32_t descriptor) {
+    if (row_.effect == Effect::kOpens) {
+      ProcessOf(slot_).SetHint(descriptor, DescriptorHint::kJustOpened);
+    } else if (row_.effect == Effect::kAccepts) {
+      const bool nonblocking = call_.number == SYS_accept4 && (call_.args[3] & SOCK_NONBLOCK);
+      ProcessOf(slot_).SetHint(descriptor, DescriptorHint::kKnown | DescriptorHint::kSocket |
+                                               DescriptorHint::kOutside |
+                                               (nonblocking ? DescriptorHint::kNeverBlocks : 0));
+    }
+  }
+
+  // Leaves a send to the monitor, which makes it once the followers have verified its record.
+  bool Hold() {
+    const int64_t size = HoldableSize(row_, call_, access_.regions());
+    std::atomic<int32_t>& credit = ProcessOf(slot_).hints[fd()].credit;
+    if (size <= 0 || size > credit.load(kRelaxed) || RunOf(slot_).queues_full.load(kRelaxed)) return false;
+    int64_t result = size;
+    if (call_.number == SYS_sendfile) {
+      if (size + sizeof(RecordHeader) > kMaxAgentRecord || !HasRoom(size + kPageSize)) return false;
+      if (!(HintOf(static_cast<uint32_t>(call_.args[1])) & DescriptorHint::kNeverBlocks)) return false;
+      result = ReadFileData(size);
+      if (result <= 0) return false;
+    }
+    credit.fetch_sub(static_cast<int32_t>(result), kRelaxed);
+    if (call_.number == SYS_sendfile) {
+      const auto record_size = static_cast<uint32_t>(sizeof(RecordHeader) + result);
+      Store(slot_.incoming, RecordHeader{.size = record_size, .flags = RecordHeader::kFileData});
+      Publish(slot_.incoming, record_size);
+    }
+    Publish(slot_.record, Encode());
+    slot_.has_held_output = true;
+    return Finish(result);
+  }
+
+  // Reads what sendfile would send, and moves the offset as it would.
+  int64_t ReadFileData(uint64_t size) {
+    if (access_.regions().empty()) return 0;  // The monitor moves the file's own offset.
+    const Region& offset = access_.regions().front();
+    const auto position = Load<uint64_t>(offset.copy);
+    if (!LocalAccess::Write(offset.address, &position, sizeof position)) return 0;
+    const auto data = reinterpret_cast<uint64_t>(slot_.incoming + sizeof(RecordHeader));
+    const int64_t result = OwnCall(slot_, {SYS_pread64, {call_.args[1], data, size, position}});
+    const uint64_t end = position + result;
+    if (result > 0) LocalAccess::Write(offset.address, &end, sizeof end);
+    return result;
+  }
+
+  bool Finish(int64_t result) {
+    uint8_t* outputs = slot_.record + OutputsOffset(flags_);
+    size_t size = CollectOutputs(access_, result, outputs);
+    if (Untranslated as_is; yields() && !ApplyOutputs(access_, {outputs, size}, as_is)) {
+      result = -EFAULT;  // Another thread took the buffer away meanwhile.
+      size = OmitOutputs(access_.regions(), outputs);
+    }
+    const bool attention = IsRestart(result) || slot_.attention.load(kRelaxed) != 0;
+    Publish(slot_.record, FinishResult(slot_.record, flags_, result, ticket_, size, attention));
+    slot_.result = result;
+    if (attention) slot_.handoff = Slot::kReturned;
+    return !attention;
+  }
+
+  Slot& slot_;
+  const Syscall& row_;
+  const Call& call_;
+  uint8_t flags_ = 0;
+  bool may_block_ = false;
+  uint32_t ticket_ = 0;
+  LocalAccess access_;
+};
+
+}  // namespace
+
+bool Lead(Slot& slot, const Syscall& row, const Call& call) {
+  if (slot.attention.load(kRelaxed) != 0) return false;
+  return LeadingCall(slot, row, call).Run();
+}
+
+}  // namespace mvx

@@ -1,0 +1,308 @@
+#include "follower/follower.h"
+
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "agents/turn.h"
+#include "base/log.h"
+#include "follower/task.h"
+#include "kernel/cpu.h"
+#include "kernel/launch.h"
+#include "kernel/sandbox.h"
+#include "monitor/explain.h"
+#include "monitor/hello.h"
+#include "proto/version.h"
+
+namespace mvx {
+
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr auto kGreetingPatience = std::chrono::seconds(30);
+// A verdict that nobody waits for costs the leader as much as one that it needs.
+constexpr auto kLazyVerdictInterval = milliseconds(50);
+constexpr auto kBusyNap = milliseconds(2);
+// Beside the allowed lag a leader may have sent its rings' contents, and one largest result.
+constexpr uint64_t kBacklogAllowance = 3 * kMaxMessageSize;
+
+FollowerTask& AsFollowing(Task& task) { return static_cast<FollowerTask&>(task); }
+
+bool IsCodeWindow(uint64_t address) { return kCodeWindows.Contains(address) && address % kWindowSize == 0; }
+
+bool MakesSense(const wire::Hello& hello) {
+  return IsCodeWindow(hello.leader_window()) && IsCodeWindow(hello.own_window()) &&
+         hello.data_shift() <= kMaxDataShift && hello.data_shift() % kWindowSize == 0 &&
+         hello.agent_offset() <= Zone::kMaxOffset / 2 && hello.agent_offset() % kPageSize == 0;
+}
+
+}  // namespace
+
+Follower::Follower(std::unique_ptr<Bell> bell, std::unique_ptr<Channel> leader, FileCache& cache)
+    : Monitor(std::move(bell)), cache_(cache), inbox_(this->bell()), leader_(std::move(leader)) {}
+
+FollowOutcome Follower::Run() {
+  leader_->Start({[this](std::string message) { inbox_.Post(std::move(message)); },
+                  [this](absl::Status reason) { inbox_.Post(std::move(reason)); }});
+  for (const Clock::time_point began = Clock::now();;) {
+    const uint32_t count = bell().Count();
+    Receive();
+    Reap();
+    SyncStreams();
+    if (running()) Fiber::RunReady();
+    if (!started_ && Clock::now() - began > kGreetingPatience) Fail("the leader never began its run");
+    if (!running()) break;
+    const uint64_t verified = SyncStreams();
+    const Clock::duration heartbeat = std::clamp<Clock::duration>(milliseconds(std::min<uint64_t>(hello_.timeout_ms(), 1'000'000)) / 5, kBusyNap, std::chrono::seconds(2));
+    const Clock::duration since = Clock::now() - last_verdict_;
+    const bool news = verified > acknowledged_;
+    if (started_ && (since >= heartbeat || (news && (acknowledged_ < demanded_ || since >= kLazyVerdictInterval)))) {
+      Acknowledge(verified);
+    }
+    const Clock::duration nap = verified < received_ ? kBusyNap : acknowledged_ < received_ ? kLazyVerdictInterval : heartbeat;
+    bell().Wait(count, RunPage::kNapping, std::min(nap, heartbeat));
+  }
+
+  FollowOutcome outcome;
+  wire::FollowerMessage last;
+  if (mismatch_) {
+    outcome.divergence = mismatch_->divergence();
+    // What was verified before the divergence may still leave.
+    Acknowledge(SyncStreams());
+    *last.mutable_mismatch() = *std::move(mismatch_);
+  } else if (failure()) {
+    last.set_failure(Printable(*failure()));
+    outcome.status = absl::InternalError(last.failure());
+  } else {
+    outcome.status = ended_.value_or(absl::OkStatus());
+  }
+  if (last.kind_case() != wire::FollowerMessage::KIND_NOT_SET) Send(last);
+  run_stream_ = nullptr;
+  KillAll();
+  leader_->Close(absl::Seconds(5));
+  return outcome;
+}
+
+void Follower::Send(const wire::FollowerMessage& message) {
+  leader_->Send(std::make_shared<const std::string>(message.SerializeAsString()));
+}
+
+void Follower::Acknowledge(uint64_t verified) {
+  wire::FollowerMessage message;
+  message.mutable_verdict()->set_verified(acknowledged_ = verified);
+  Send(message);
+  last_verdict_ = Clock::now();
+}
+
+void Follower::Receive() {
+  for (auto& incoming : inbox_.Take()) {
+    if (!running()) return;
+    if (const auto* reason = std::get_if<absl::Status>(&incoming)) {
+      ended_ = reason->ok() ? absl::UnavailableError("the leader closed the connection") : *reason;
+      return;
+    }
+    wire::LeaderMessage message;
+    if (!message.ParseFromString(std::exchange(std::get<std::string>(incoming), {}))) message.Clear();
+    Handle(message);
+  }
+}
+
+void Follower::Handle(wire::LeaderMessage& message) {
+  if (message.has_goodbye()) {
+    ended_ = absl::OkStatus();
+  } else if (message.has_hello() && !started_) {
+    if (const absl::Status started = Start(message.hello()); !started.ok()) Fail(std::string(started.message()));
+  } else if (message.has_batch() && started_ && message.batch().sequence() == received_ + 1) {
+    Distribute(*message.mutable_batch());
+  } else if (message.has_file() && requested_.contains(message.file().sha256())) {
+    Store(message.file());
+  } else {
+    Fail("the leader sent a message that is damaged or out of order");
+  }
+}
+
+absl::Status Follower::Start(const wire::Hello& hello) {
+  wire::FollowerMessage message;
+  wire::Welcome& welcome = *message.mutable_welcome();
+  welcome.set_protocol_version(kProtocolVersion);
+  if (hello.protocol_version() != kProtocolVersion) {
+    Send(message);
+    return absl::FailedPreconditionError(absl::StrCat(
+        "the leader speaks protocol version ", hello.protocol_version(), ", and this follower version ",
+        kProtocolVersion, ".\nInstall the same release of mvx on both hosts."));
+  }
+  if (!MakesSense(hello)) return absl::InvalidArgumentError("the leader asked for an impossible layout");
+  const absl::StatusOr<CpuModel> cpu = CpuModel::Local();
+  if (!cpu.ok()) return cpu.status();
+  hello_ = hello;
+  if (absl::Status placed = Place(LayoutOf(hello), hello.agent_offset()); !placed.ok()) return placed;
+  RaiseOwnDescriptorLimit();
+  const absl::StatusOr<pid_t> pid = StartSandbox(zone().agent, BuildBroker(hello.uses_agent() ? AgentSites() : BrokerRules()));
+  if (!pid.ok()) return pid.status();
+  auto task = std::make_unique<FollowerTask>(*this, ThreadId::kFirst, *pid);
+  task->BeginFirst();
+  Adopt(std::move(task));
+  run_stream_ = std::make_unique<Fiber>([this] { FollowRunStream(); });
+
+  welcome.mutable_cpu()->Add(cpu->words().begin(), cpu->words().end());
+  welcome.set_faults_on_cpuid(CanFaultOnCpuid());
+  Send(message);
+  started_ = true;
+  last_verdict_ = Clock::now();
+  return absl::OkStatus();
+}
+
+void Follower::Distribute(wire::Batch& batch) {
+  ++received_;
+  if (batch.urgent()) demanded_ = received_;
+  for (wire::Chunk& chunk : *batch.mutable_chunks()) {
+    const ThreadId id{chunk.thread()};
+    backlog_ += chunk.ByteSizeLong();
+    const bool fits = chunk.has_event() || (!chunk.records().empty() && chunk.records().size() <= Ring::kCapacity);
+    if (!fits || (backlog_ > kBacklogAllowance && backlog_ - kBacklogAllowance > hello_.max_lag())) {
+      return Fail("the leader sent a damaged batch, or more than its --max-lag allows");
+    }
+    streams_[id].Add(std::move(chunk), received_);
+    if (const auto task = tasks().find(id); task != tasks().end()) task->second->Wake();
+  }
+}
+
+// Returns the last batch of which nothing is left.
+uint64_t Follower::SyncStreams() {
+  // Agents must know this before they are fed, or they would finish without a word.
+  RunPage& page = bell().page();
+  if (acknowledged_ < demanded_) page.wants_progress = 1;
+  uint64_t verified = received_;
+  bool wants_progress = false;
+  for (auto& [id, stream] : streams_) {
+    Sync(stream);
+    if (!stream.empty()) verified = std::min(verified, stream.batch() - 1);
+    wants_progress |= stream.starved();
+  }
+  page.wants_progress = wants_progress || verified < demanded_;
+  const Clock::time_point now = Clock::now();
+  for (const auto& [id, task] : tasks()) AsFollowing(*task).Watch(now);
+  return verified;
+}
+
+absl::StatusOr<std::shared_ptr<const MappedFile>> Follower::Fetch(const wire::File& file) {
+  if (file.has_content()) {
+    absl::StatusOr<UniqueFd> copy = ReadOnlyMemoryFile(file.name(), file.content());
+    if (!copy.ok()) return copy.status();
+    return std::make_shared<const MappedFile>(MappedFile{file.name(), "", *std::move(copy)});
+  }
+  for (;;) {
+    if (std::shared_ptr<const MappedFile> known = files().ByHash(file.sha256())) return known;
+    if (!requested_.contains(file.sha256())) {
+      if (UniqueFd cached = cache_.Open(file.sha256()); cached.valid()) {
+        return files().Add(file.name(), file.sha256(), std::move(cached));
+      }
+      requested_[file.sha256()] = file.name();
+      wire::FollowerMessage message;
+      message.set_file_request(file.sha256());
+      Send(message);
+    }
+    Fiber::Until([&] { return !requested_.contains(file.sha256()); });
+  }
+}
+
+void Follower::Store(const wire::FileContent& file) {
+  const std::string name = requested_.extract(file.sha256()).mapped();
+  absl::StatusOr<UniqueFd> stored = cache_.Insert(file.sha256(), file.content());
+  if (stored.ok()) {
+    files().Add(name, file.sha256(), *std::move(stored));
+  } else if (absl::IsDataLoss(stored.status())) {
+    Fail(absl::StrCat(name, " changed on the leader while the program had it mapped.\nStart the program again."));
+  } else {
+    Fail(absl::StrCat("cannot keep ", name, ": ", stored.status().message()));
+  }
+}
+
+void Follower::Diverge(wire::Mismatch mismatch) {
+  if (running()) mismatch_ = std::move(mismatch);
+}
+
+void Follower::NoteTurn(const std::shared_ptr<TurnGroup>& group) {
+  if (turns_.size() > 2 * tasks().size() + 16) {
+    absl::erase_if(turns_, [](const auto& entry) { return entry.second.expired(); });
+  }
+  turns_[group->id] = group;
+}
+
+// Each of these events waits only for events that the leader published before it.
+void Follower::FollowRunStream() {
+  for (Stream& stream = streams_[ThreadId::kRun];; stream.Pop()) {
+    Fiber::Until([&] { return !stream.empty(); });
+    const wire::Event* event = stream.event();
+    if (event != nullptr && event->has_killed()) {
+      Kill(event->killed());
+    } else if (event != nullptr && event->has_skipped_turn()) {
+      SkipTurn(event->skipped_turn());
+    } else {
+      return Fail("the leader sent an event that belongs to no thread");
+    }
+  }
+}
+
+void Follower::Kill(const wire::Killed& killed) {
+  const auto for_all = [&](const auto& test) {
+    return std::ranges::all_of(killed.threads(), [&](uint64_t id) { return test(ThreadId{id}); });
+  };
+  Fiber::Until([&] { return for_all([this](ThreadId id) { return tasks().contains(id) && streams_[id].empty(); }); });
+  for (const uint64_t id : killed.threads()) {
+    FollowerTask& task = AsFollowing(*tasks().at(ThreadId{id}));
+    task.End();
+    if (task.SharesWithOtherProcess()) task.SettleLegacy();
+  }
+  for (const uint64_t id : killed.threads()) {
+    const Process& process = tasks().at(ThreadId{id})->process();
+    if (AsFollowing(*tasks().at(ThreadId{id})).doomed()) continue;
+    for (Task* thread : process.threads) AsFollowing(*thread).Doom();
+    kill(process.pid, SIGKILL);
+  }
+  Fiber::Until([&] { return for_all([this](ThreadId id) { return !tasks().contains(id); }); });
+}
+
+void Follower::SkipTurn(const wire::SkippedTurn& skipped) {
+  const std::shared_ptr<TurnGroup> group = turns_[skipped.turn_group()].lock();
+  if (group == nullptr) return;
+  TurnPage& page = *group->page;
+  std::atomic<uint16_t>& waits = page.monitor_waits[skipped.ticket() % TurnPage::kLanes];
+  ++waits;
+  Fiber::Until([&] { return page.serving.load() == skipped.ticket(); });
+  --waits;
+  PassTurn(page, bell().page());
+}
+
+void Follower::Forget(Task& task) {
+  const ThreadId id = task.id();
+  Remove(task);
+  Sync(streams_[id]);
+  if (streams_[id].empty()) {
+    streams_.erase(id);
+  } else {
+    Fail("the leader sent events for a thread that has ended");
+  }
+}
+
+void Follower::OnDeath(Task& task, int status) {
+  if (!AsFollowing(task).doomed()) {
+    Fail(WIFSIGNALED(status) ? absl::StrCat("its variant was killed by ", SignalName(WTERMSIG(status)),
+                                            ".\nLook for a lack of memory on that host.")
+                             : absl::StrCat("cannot set up the sandbox: ", strerror(WEXITSTATUS(status))));
+  }
+  Forget(task);
+}
+
+void Follower::OnExec(Task& task) {
+  for (Task* thread : std::vector(task.process().threads)) {
+    if (thread != &task) Forget(*thread);
+  }
+}
+
+}  // namespace mvx

@@ -1,0 +1,171 @@
+#include "follower/stream.h"
+
+#include <linux/futex.h>
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+#include <variant>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "agents/turn.h"
+#include "kernel/marshal/text.h"
+#include "monitor/explain.h"
+#include "proto/record.h"
+
+namespace mvx {
+
+namespace {
+
+constexpr size_t kRecentEvents = 16;
+constexpr size_t kHistoryBytes = size_t{64} << 10;
+
+// The record at the start of `bytes`, or nothing if it is damaged.
+std::string_view FirstRecord(std::string_view bytes) {
+  if (bytes.size() < sizeof(RecordHeader)) return {};
+  const uint32_t size = Load<RecordHeader>(bytes.data()).size;
+  return size >= sizeof(RecordHeader) && size <= bytes.size() ? bytes.substr(0, size) : std::string_view();
+}
+
+std::string_view RecordOf(const wire::Event& event) {
+  return FirstRecord(event.has_result() ? event.result().record() : event.entry());
+}
+
+std::string DescribeEvent(const wire::Event& event) {
+  switch (event.kind_case()) {
+    case wire::Event::kEntry:
+    case wire::Event::kResult:
+      return FormatRecord(RecordOf(event));
+    case wire::Event::kFault:
+      return DescribeFault(event.fault().signal(), event.fault().address(), event.fault().instruction());
+    case wire::Event::kSignal:
+      return absl::StrCat("--- ", SignalName(event.signal().info().empty() ? 0 : event.signal().info()[0]), " ---");
+    case wire::Event::kInstruction:
+      return absl::StrFormat("rdtsc or cpuid at %#x", event.instruction().address());
+    case wire::Event::kSpin:
+      return absl::StrFormat("waits in a loop at %#x", event.spin().address());
+    default: {
+      const auto* field = wire::Event::descriptor()->FindFieldByNumber(event.kind_case());
+      return absl::StrCat("(", field != nullptr ? field->name() : "unknown", ")");
+    }
+  }
+}
+
+}  // namespace
+
+void Stream::Add(wire::Chunk chunk, uint64_t batch) {
+  const size_t size = chunk.ByteSizeLong();
+  received_ = items_.emplace_back(Item{std::move(chunk), batch, received_, size}).end();
+}
+
+void Stream::Attach(Slot* slot) {
+  slot_ = slot;
+  written_ = consumed_;
+  fed_ = 0;
+  if (slot != nullptr) slot->ring.written = slot->ring.consumed = consumed_;
+}
+
+uint64_t Stream::Sync() {
+  if (slot_ != nullptr) {
+    const uint64_t claimed = slot_->ring.consumed.load(std::memory_order_acquire);
+    if (claimed > consumed_ && claimed <= written_) {
+      consumed_ = claimed;
+      ++progress_;
+      DropConsumed();
+    }
+    Feed();
+  }
+  return std::exchange(dropped_, 0);
+}
+
+void Stream::Feed() {
+  const uint64_t before = written_;
+  for (; !paused_ && fed_ < items_.size() && items_[fed_].chunk.has_records(); ++fed_) {
+    const Item& item = items_[fed_];
+    if (item.end() - consumed_ > Ring::kCapacity) break;
+    slot_->ring.CopyIn(written_, &item.chunk.records()[written_ - item.start], item.end() - written_);
+    written_ = item.end();
+  }
+  const bool attention = fed_ < items_.size() && (paused_ || items_[fed_].chunk.has_event());
+  starved_ = fed_ < items_.size() && !attention;
+  // The agent reads them in the other order, so it never takes an old flag for one after the ring.
+  if (!attention && slot_->attention.load() != 0) slot_->attention = 0;
+  if (written_ != before) slot_->ring.written = written_;
+  const bool raised = attention && slot_->attention.exchange(1) == 0;
+  if (written_ == before && !raised) return;
+  ++slot_->wakeups;
+  if (slot_->sleeping.exchange(0) != 0) SharedFutex(slot_->wakeups, FUTEX_WAKE, 1, 0);
+}
+
+const wire::Event* Stream::event() const {
+  return items_.front().chunk.has_event() ? &items_.front().chunk.event() : nullptr;
+}
+
+std::string_view Stream::record() const {
+  const Item& item = items_.front();
+  if (item.chunk.has_event()) return RecordOf(item.chunk.event());
+  return FirstRecord(std::string_view(item.chunk.records()).substr(consumed_ - item.start));
+}
+
+void Stream::Pop() {
+  ++progress_;
+  if (event() != nullptr) return DropFront();
+  consumed_ += record().size();
+  written_ = std::max(written_, consumed_);
+  if (slot_ != nullptr) {
+    slot_->ring.written = written_;
+    slot_->ring.consumed = consumed_;
+  }
+  DropConsumed();
+}
+
+void Stream::DropConsumed() {
+  while (!items_.empty() && items_.front().chunk.has_records() && items_.front().end() <= consumed_) DropFront();
+}
+
+void Stream::DropFront() {
+  Item& item = items_.front();
+  dropped_ += item.size;
+  if (item.size > Ring::kCapacity) item = {};
+  history_size_ += item.size;
+  history_.push_back(std::move(item));
+  items_.pop_front();
+  fed_ -= std::min<size_t>(fed_, 1);
+  for (; history_.size() > kRecentEvents || (history_.size() > 1 && history_size_ > kHistoryBytes);
+       history_.pop_front()) {
+    history_size_ -= history_.front().size;
+  }
+}
+
+std::vector<std::string> Stream::Recent() const {
+  std::deque<std::variant<std::string_view, const wire::Event*>> events;
+  const auto collect = [&](const Item& item, size_t size) {
+    if (item.chunk.has_event()) events.emplace_back(&item.chunk.event());
+    std::string_view records = std::string_view(item.chunk.records()).substr(0, size);
+    for (std::string_view record; !(record = FirstRecord(records)).empty(); records.remove_prefix(record.size())) {
+      events.emplace_back(record);
+    }
+  };
+  for (const Item& item : history_) collect(item, std::string_view::npos);
+  if (!empty() && event() == nullptr) collect(items_.front(), consumed_ - items_.front().start);
+  while (events.size() > kRecentEvents) events.pop_front();
+
+  std::vector<std::string> lines;
+  for (const auto& entry : events) {
+    const auto* record = std::get_if<std::string_view>(&entry);
+    const std::string line = record != nullptr ? FormatRecord(*record) : DescribeEvent(*std::get<1>(entry));
+    if (!line.starts_with('=')) {
+      lines.push_back(line);
+    } else if (!lines.empty()) {
+      absl::StrAppend(&lines.back(), " ", line);
+    }
+  }
+  return lines;
+}
+
+std::string Stream::DescribeNext() const {
+  return event() != nullptr ? DescribeEvent(*event()) : FormatRecord(record());
+}
+
+}  // namespace mvx

@@ -1,0 +1,33 @@
+#include "kernel/clone.h"
+
+#include <linux/sched.h>
+#include <sys/syscall.h>
+
+#include <array>
+
+namespace mvx {
+
+std::optional<CloneRequest> ParseClone(Tracee& tracee, const Call& call) {
+  if (call.number == SYS_fork) return CloneRequest{};
+  if (call.number == SYS_vfork) return CloneRequest{.flags = CLONE_VM | CLONE_VFORK};
+  if (call.number == SYS_clone) {
+    return CloneRequest{.flags = static_cast<uint32_t>(call.args[0]) & ~uint32_t{CSIGNAL},
+                        .stack_top = call.args[1],
+                        .tls = call.args[4],
+                        .parent_tid = call.args[2],
+                        .child_tid = call.args[3],
+                        .pidfd = call.args[2]};
+  }
+  clone_args arguments = {};
+  if (tracee.Read(call.args[0], &arguments, CLONE_ARGS_SIZE_VER0) != CLONE_ARGS_SIZE_VER0) {
+    return std::nullopt;
+  }
+  return CloneRequest{.flags = arguments.flags,
+                      .stack_top = arguments.stack + arguments.stack_size,
+                      .tls = arguments.tls,
+                      .parent_tid = arguments.parent_tid,
+                      .child_tid = arguments.child_tid,
+                      .pidfd = arguments.pidfd};
+}
+
+}  // namespace mvx

@@ -1,0 +1,10 @@
+"""Compiler options for code that the agent links. It has no libc and saves no vector registers."""
+
+FREESTANDING_COPTS = [
+    "-fPIE",
+    "-mgeneral-regs-only",
+    "-fno-stack-protector",
+    "-fno-exceptions",
+    "-fno-rtti",
+    "-U_FORTIFY_SOURCE",
+]

@@ -1,0 +1,76 @@
+// Where things lie in a variant's address space, and how addresses translate between variants.
+// Freestanding: the agent uses it too.
+
+#ifndef MVX_KERNEL_LAYOUT_H_
+#define MVX_KERNEL_LAYOUT_H_
+
+#include <cstdint>
+
+namespace mvx {
+
+inline constexpr uint64_t kPageSize = 4096;
+
+constexpr uint64_t PageDown(uint64_t address) { return address & ~(kPageSize - 1); }
+constexpr uint64_t PageUp(uint64_t address) { return PageDown(address + kPageSize - 1); }
+
+struct Range {
+  uint64_t start = 0;
+  uint64_t end = 0;
+
+  constexpr uint64_t size() const { return end - start; }
+  constexpr bool Contains(uint64_t address) const { return address - start < end - start; }
+  constexpr bool Overlaps(Range other) const { return start < other.end && other.start < end; }
+};
+
+// `size` bytes from `start`, cut off at the end of the address space.
+constexpr Range Span(uint64_t start, uint64_t size) {
+  return {start, size > ~start ? ~uint64_t{0} : start + size};
+}
+
+// Variants' addresses differ by multiples of this, so alignment and most address hashing agree.
+inline constexpr uint64_t kWindowSize = uint64_t{1} << 36;
+
+// Each variant's code lies in one window of this range, which the kernel never uses unasked.
+inline constexpr Range kCodeWindows = {0x3000'0000'0000, 0x4f00'0000'0000};
+// Mappings that hold thread-local storage go here when the data moves, and so stay put.
+inline constexpr Range kPinnedData = {0x4f00'0000'0000, 0x5000'0000'0000};
+// Where the kernel puts the leader's heap, stack and mappings.
+inline constexpr Range kLeaderData = {0x5500'0000'0000, 0x8000'0000'0000};
+// How far down a follower's data may move.
+inline constexpr uint64_t kMaxDataShift = 64 * kWindowSize;
+inline constexpr uint64_t kUserSpaceEnd = 0x7fff'ffff'f000;
+
+// One variant's place. Addresses in events are always the leader's.
+struct Layout {
+  uint64_t leader_window = 0;
+  uint64_t own_window = 0;
+  uint64_t data_shift = 0;
+
+  // The lower half of a window holds images, and the upper half all that is mvx's own.
+  constexpr Range images() const { return Span(own_window, kWindowSize / 2); }
+  constexpr Range reserved() const { return Span(own_window + kWindowSize / 2, kWindowSize / 2); }
+
+  // Both directions are one-to-one, so a leader's address that turns up in a follower, as a
+  // payload's would, never compares equal to itself.
+  constexpr uint64_t ToLeader(uint64_t own) const { return Rotate(SwapWindows(own), data_shift); }
+  constexpr uint64_t FromLeader(uint64_t leaders) const {
+    return Rotate(SwapWindows(leaders), kAllData.size() - data_shift);
+  }
+
+ private:
+  static constexpr Range kAllData = {kLeaderData.start - kMaxDataShift, kLeaderData.end};
+
+  constexpr uint64_t SwapWindows(uint64_t address) const {
+    const uint64_t window = address & ~(kWindowSize - 1);
+    return window == own_window || window == leader_window ? address ^ own_window ^ leader_window
+                                                           : address;
+  }
+  static constexpr uint64_t Rotate(uint64_t address, uint64_t by) {
+    if (!kAllData.Contains(address)) return address;
+    return address + by < kAllData.end ? address + by : address + by - kAllData.size();
+  }
+};
+
+}  // namespace mvx
+
+#endif  // MVX_KERNEL_LAYOUT_H_

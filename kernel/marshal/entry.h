@@ -1,0 +1,34 @@
+// A call's entry record: all that must be equal between variants, in a form that is equal exactly
+// when they agree. Freestanding.
+
+#ifndef MVX_KERNEL_MARSHAL_ENTRY_H_
+#define MVX_KERNEL_MARSHAL_ENTRY_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "kernel/layout.h"
+#include "kernel/marshal/plan.h"
+#include "kernel/syscalls/row.h"
+#include "kernel/syscalls/table.h"
+
+namespace mvx {
+
+// Writes the SHA-256 of some bytes. Only monitors have one.
+using StrongDigest = void (*)(const uint8_t* bytes, size_t size, uint8_t* digest);
+
+// Writes the entry to `out`, which has room for PlanSummary::entry_size, and returns its size.
+// `row` is null for a call that has none. `strong` is needed with RecordHeader::kStrongDigest.
+size_t EncodeEntry(const Syscall* row, const Call& call, std::span<const Region> plan,
+                   const Layout& layout, uint8_t flags, StrongDigest strong, uint8_t* out);
+
+// Whether the entry has a blob for `region`.
+constexpr bool HasBlob(const Region& region) {
+  if (region.embedded || (region.form == Region::kPointers && !region.cut_short)) return false;
+  return (region.direction & kIn) != 0 || region.holder != Region::kNoHolder;
+}
+
+}  // namespace mvx
+
+#endif  // MVX_KERNEL_MARSHAL_ENTRY_H_

@@ -1,0 +1,65 @@
+#include "kernel/marshal/remote.h"
+
+#include <cstring>
+#include <new>
+
+#include "base/sha256.h"
+#include "kernel/marshal/entry.h"
+#include "kernel/marshal/outcome.h"
+
+namespace mvx {
+
+namespace {
+
+void WriteSha256(const uint8_t* bytes, size_t size, uint8_t* digest) {
+  const std::string sum = Sha256({reinterpret_cast<const char*>(bytes), size});
+  memcpy(digest, sum.data(), BlobHeader::kStrongDigestSize);
+}
+
+// Room that is never touched costs no memory, so upper bounds may be generous.
+std::unique_ptr<uint8_t[]> Uninitialised(size_t size) {
+  return std::unique_ptr<uint8_t[]>(new (std::nothrow) uint8_t[size]);
+}
+
+std::string AsString(const uint8_t* bytes, size_t size) {
+  return {reinterpret_cast<const char*>(bytes), size};
+}
+
+}  // namespace
+
+RemoteCall::RemoteCall(Tracee& tracee, const Syscall* row, const Call& call)
+    : tracee_(tracee), row_(row), call_(call) {
+  if (row != nullptr) summary_ = MakePlan(*row, call_, *this);
+}
+
+uint8_t* RemoteCall::Allocate(size_t size) { return copies_.emplace_back(Uninitialised(size)).get(); }
+
+std::string RemoteCall::Entry(const Layout& layout, uint8_t flags) const {
+  const auto record = std::make_unique_for_overwrite<uint8_t[]>(summary_.entry_size);
+  return AsString(record.get(),
+                  EncodeEntry(row_, call_, regions_, layout, flags, WriteSha256, record.get()));
+}
+
+std::string RemoteCall::Result(uint8_t entry_flags, int64_t value, uint32_t ticket) {
+  const auto record = std::make_unique_for_overwrite<uint8_t[]>(summary_.result_size);
+  const size_t size = CollectOutputs(*this, value, record.get() + OutputsOffset(entry_flags));
+  return AsString(record.get(), FinishResult(record.get(), entry_flags, value, ticket, size, false));
+}
+
+const uint8_t* RemoteCall::Input(int arg, size_t size) const {
+  for (const Region& region : regions_) {
+    if (region.arg == arg) return region.size >= size ? region.copy : nullptr;
+  }
+  return nullptr;
+}
+
+std::string_view RemoteCall::BlobData(size_t index) const {
+  for (const Region& region : regions_) {
+    if (!HasBlob(region) || index-- != 0) continue;
+    if (!(region.direction & kIn)) break;
+    return {reinterpret_cast<const char*>(region.copy), region.size};
+  }
+  return {};
+}
+
+}  // namespace mvx

@@ -1,0 +1,61 @@
+// Marshalling for monitors, over a traced thread's memory.
+
+#ifndef MVX_KERNEL_MARSHAL_REMOTE_H_
+#define MVX_KERNEL_MARSHAL_REMOTE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernel/layout.h"
+#include "kernel/marshal/plan.h"
+#include "kernel/tracee.h"
+
+namespace mvx {
+
+// One call of a stopped thread, with its plan. It is the marshaller's Access to that thread.
+class RemoteCall {
+ public:
+  // `row` is null for a call that has none.
+  RemoteCall(Tracee& tracee, const Syscall* row, const Call& call);
+
+  const Syscall* row() const { return row_; }
+  const Call& call() const { return call_; }
+  const PlanSummary& summary() const { return summary_; }
+
+  // The entry record. Call it before redirecting.
+  std::string Entry(const Layout& layout, uint8_t flags) const;
+  // The result record, with what the kernel wrote.
+  std::string Result(uint8_t entry_flags, int64_t value, uint32_t ticket);
+  // The copy of the whole of input `arg`, if it has at least `size` bytes; else null.
+  const uint8_t* Input(int arg, size_t size) const;
+  // The data of the entry's blob number `index`.
+  std::string_view BlobData(size_t index) const;
+
+  size_t Read(uint64_t address, void* to, size_t size) { return tracee_.Read(address, to, size); }
+  bool Write(uint64_t address, const void* from, size_t size) {
+    return tracee_.Write(address, from, size);
+  }
+  uint8_t* Allocate(size_t size);
+  Region* AddRegion() { return &regions_.emplace_back(); }
+  std::span<Region> regions() { return regions_; }
+
+ private:
+  Tracee& tracee_;
+  const Syscall* row_;
+  Call call_;
+  std::vector<std::unique_ptr<uint8_t[]>> copies_;
+  std::vector<Region> regions_;
+  PlanSummary summary_;
+};
+
+inline std::span<uint8_t> BytesOf(std::string& text) {
+  return {reinterpret_cast<uint8_t*>(text.data()), text.size()};
+}
+
+}  // namespace mvx
+
+#endif  // MVX_KERNEL_MARSHAL_REMOTE_H_

@@ -1,0 +1,118 @@
+#include "kernel/proc.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <climits>
+
+#include "absl/strings/str_cat.h"
+#include "base/files.h"
+
+namespace mvx {
+
+namespace {
+
+// Takes the text up to the next `separator`, and the separator, off the front of `text`.
+std::string_view Take(std::string_view& text, char separator) {
+  const std::string_view part = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(part.size() + 1, text.size()));
+  return part;
+}
+
+uint64_t Number(std::string_view text, int base) {
+  uint64_t value = 0;
+  std::from_chars(text.begin(), text.end(), value, base);
+  return value;
+}
+
+std::string_view Trimmed(std::string_view text) {
+  return text.substr(std::min(text.find_first_not_of(" \t"), text.size()));
+}
+
+// A numbered field of a stat file, as proc(5) counts them.
+uint64_t StatField(const std::string& path, int number) {
+  const std::string text = ReadFile(path).value_or("");
+  std::string_view rest = std::string_view(text).substr(text.rfind(')') + 1);
+  for (int field = 2; field < number; ++field) Take(rest, ' ');
+  return Number(Take(rest, ' '), 10);
+}
+
+}  // namespace
+
+std::string ProcPath(pid_t pid, std::string_view entry) {
+  return absl::StrCat("/proc/", pid, "/", std::string(entry));
+}
+
+std::string DescriptorPath(pid_t pid, int fd) { return absl::StrCat("/proc/", pid, "/fd/", fd); }
+
+std::string ReadLink(const std::string& path) {
+  char target[PATH_MAX];
+  return {target, static_cast<size_t>(std::max<ssize_t>(readlink(path.c_str(), target, PATH_MAX), 0))};
+}
+
+std::vector<MapsEntry> ParseMaps(std::string_view text) {
+  std::vector<MapsEntry> entries;
+  while (!text.empty()) {
+    std::string_view line = Take(text, '\n');
+    MapsEntry& entry = entries.emplace_back();
+    entry.range.start = Number(Take(line, '-'), 16);
+    entry.range.end = Number(Take(line, ' '), 16);
+    for (const char letter : Take(line, ' ')) {
+      if (letter == 'r') entry.protection |= PROT_READ;
+      if (letter == 'w') entry.protection |= PROT_WRITE;
+      if (letter == 'x') entry.protection |= PROT_EXEC;
+      entry.shared |= letter == 's';
+    }
+    entry.offset = Number(Take(line, ' '), 16);
+    Take(line, ' ');  // The device.
+    entry.inode = Number(Take(line, ' '), 10);
+    entry.name = Trimmed(line);
+  }
+  return entries;
+}
+
+std::vector<MapsEntry> ReadMaps(pid_t pid) {
+  return ParseMaps(ReadFile(ProcPath(pid, "maps")).value_or(""));
+}
+
+std::optional<uint64_t> FindGap(std::span<const MapsEntry> maps, Range within, uint64_t from,
+                                uint64_t size) {
+  if (size > within.size()) return std::nullopt;
+  for (uint64_t address : {from, within.start}) {
+    for (const MapsEntry& entry : maps) {
+      if (entry.range.Overlaps(Span(address, size))) address = entry.range.end;
+    }
+    if (address <= within.end - size) return address;
+  }
+  return std::nullopt;
+}
+
+std::string StatusField(pid_t tid, std::string_view name) {
+  const std::string text = ReadFile(ProcPath(tid, "status")).value_or("");
+  for (std::string_view rest = text; !rest.empty();) {
+    std::string_view line = Take(rest, '\n');
+    if (Take(line, ':') == name) return std::string(Trimmed(line));
+  }
+  return "";
+}
+
+uint64_t StatusSignals(pid_t tid, std::string_view name) {
+  return Number(StatusField(tid, name), 16);
+}
+
+pid_t OwnTid(pid_t tid) {
+  const std::string ids = StatusField(tid, "NSpid");
+  return ids.empty() ? tid : static_cast<pid_t>(Number(ids.substr(ids.rfind('\t') + 1), 10));
+}
+
+absl::Duration ThreadCpuTime(pid_t tid) {
+  const std::string path = absl::StrCat("/proc/", tid, "/task/", tid, "/stat");
+  const auto ticks = static_cast<int64_t>(StatField(path, 14) + StatField(path, 15));
+  return absl::Seconds(ticks) / sysconf(_SC_CLK_TCK);
+}
+
+uint64_t InitialBreak(pid_t pid) { return StatField(ProcPath(pid, "stat"), 47); }
+
+}  // namespace mvx

@@ -1,0 +1,58 @@
+// What /proc says about a process.
+
+#ifndef MVX_KERNEL_PROC_H_
+#define MVX_KERNEL_PROC_H_
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "kernel/layout.h"
+
+namespace mvx {
+
+std::string ProcPath(pid_t pid, std::string_view entry);
+std::string DescriptorPath(pid_t pid, int fd);
+// Empty if `path` is not a link.
+std::string ReadLink(const std::string& path);
+
+struct MapsEntry {
+  Range range;
+  int protection = 0;
+  bool shared = false;
+  uint64_t offset = 0;
+  uint64_t inode = 0;
+  std::string name;
+};
+
+// Empty if the process is gone.
+std::vector<MapsEntry> ReadMaps(pid_t pid);
+std::vector<MapsEntry> ParseMaps(std::string_view text);
+
+// The lowest free address for `size` bytes in `within`, from `from` on, or else from its start.
+std::optional<uint64_t> FindGap(std::span<const MapsEntry> maps, Range within, uint64_t from,
+                                uint64_t size);
+
+// The value of a line of the status file, such as "State"; empty if there is none.
+std::string StatusField(pid_t tid, std::string_view name);
+// A set of signals in the status file, such as "SigBlk".
+uint64_t StatusSignals(pid_t tid, std::string_view name);
+
+// The id by which a thread knows itself, in its own namespace.
+pid_t OwnTid(pid_t tid);
+
+// The processor time that one thread has used; zero if it is gone.
+absl::Duration ThreadCpuTime(pid_t tid);
+
+// Where the heap begins.
+uint64_t InitialBreak(pid_t pid);
+
+}  // namespace mvx
+
+#endif  // MVX_KERNEL_PROC_H_

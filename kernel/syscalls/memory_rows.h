@@ -1,0 +1,88 @@
+#ifndef MVX_KERNEL_SYSCALLS_MEMORY_ROWS_H_
+#define MVX_KERNEL_SYSCALLS_MEMORY_ROWS_H_
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include <cerrno>
+
+#include "kernel/syscalls/row.h"
+
+namespace mvx {
+
+// One piece of advice to madvise. What changes the contents of memory runs in every variant.
+constexpr Syscall Advice(uint32_t advice, const char* label, Handling handling) {
+  return Syscall(SYS_madvise, "madvise")
+      .When(2, advice, label)
+      .Args(Address(), Long(), Int())
+      .RelaxedFrom(Level::kNonsocketRo)
+      .HandledAs(handling)
+      .MonitorOnly();
+}
+
+inline constexpr Syscall kMemoryRows[] = {
+    Syscall(SYS_mmap, "mmap")
+        .WhenMasked(2, PROT_EXEC, 0, "")
+        .WhenMasked(3, MAP_ANONYMOUS, MAP_ANONYMOUS, "anonymous, not executable")
+        .Args(Address(), Long(), Flags(), Flags(), Unused(), Unused())
+        .RelaxedFrom(Level::kNonsocketRo)
+        .HandledAs(Handling::kMap),
+    Syscall(SYS_mmap, "mmap")
+        .Args(Address(), Long(), Flags(), Flags(), Fd(), Long())
+        .HandledAs(Handling::kMap)
+        .Note("A file that may change is mapped as a snapshot. A writable shared one is refused."),
+    Syscall(SYS_munmap, "munmap")
+        .Args(Address(), Long())
+        .RelaxedFrom(Level::kNonsocketRo)
+        .HandledAs(Handling::kChangeMapping),
+    Syscall(SYS_mprotect, "mprotect")
+        .WhenMasked(2, PROT_EXEC, 0, "not executable")
+        .Args(Address(), Long(), Flags())
+        .RelaxedFrom(Level::kNonsocketRo)
+        .HandledAs(Handling::kChangeMapping),
+    Syscall(SYS_mprotect, "mprotect")
+        .Args(Address(), Long(), Flags())
+        .HandledAs(Handling::kChangeMapping),
+    Syscall(SYS_mremap, "mremap")
+        .WhenMasked(3, MREMAP_FIXED, 0, "without MREMAP_FIXED")
+        .Args(Address(), Long(), Long(), Flags())
+        .RelaxedFrom(Level::kNonsocketRo)
+        .HandledAs(Handling::kRemap),
+    Syscall(SYS_mremap, "mremap")
+        .Args(Address(), Long(), Long(), Flags(), Address())
+        .HandledAs(Handling::kRemap),
+    Syscall(SYS_brk, "brk")
+        .Args(Address())
+        .RelaxedFrom(Level::kNonsocketRo)
+        .HandledAs(Handling::kBreak),
+    Advice(MADV_DONTNEED, "MADV_DONTNEED", Handling::kChangeMapping),
+    Advice(MADV_DONTNEED_LOCKED, "MADV_DONTNEED_LOCKED", Handling::kChangeMapping),
+    Advice(MADV_FREE, "MADV_FREE", Handling::kChangeMapping)
+        .Note("Frees at once, since hosts would otherwise do so at different times."),
+    Advice(MADV_REMOVE, "MADV_REMOVE", Handling::kChangeMapping),
+    Advice(MADV_DONTFORK, "MADV_DONTFORK", Handling::kChangeMapping),
+    Advice(MADV_DOFORK, "MADV_DOFORK", Handling::kChangeMapping),
+    Advice(MADV_WIPEONFORK, "MADV_WIPEONFORK", Handling::kChangeMapping),
+    Advice(MADV_KEEPONFORK, "MADV_KEEPONFORK", Handling::kChangeMapping),
+    Advice(MADV_NORMAL, "MADV_NORMAL", Handling::kLeader),
+    Advice(MADV_RANDOM, "MADV_RANDOM", Handling::kLeader),
+    Advice(MADV_SEQUENTIAL, "MADV_SEQUENTIAL", Handling::kLeader),
+    Advice(MADV_WILLNEED, "MADV_WILLNEED", Handling::kLeader),
+    Advice(MADV_MERGEABLE, "MADV_MERGEABLE", Handling::kLeader),
+    Advice(MADV_UNMERGEABLE, "MADV_UNMERGEABLE", Handling::kLeader),
+    Advice(MADV_HUGEPAGE, "MADV_HUGEPAGE", Handling::kLeader),
+    Advice(MADV_NOHUGEPAGE, "MADV_NOHUGEPAGE", Handling::kLeader),
+    Advice(MADV_DONTDUMP, "MADV_DONTDUMP", Handling::kLeader),
+    Advice(MADV_DODUMP, "MADV_DODUMP", Handling::kLeader),
+    Advice(MADV_COLD, "MADV_COLD", Handling::kLeader),
+    Advice(MADV_PAGEOUT, "MADV_PAGEOUT", Handling::kLeader),
+    Advice(MADV_POPULATE_READ, "MADV_POPULATE_READ", Handling::kLeader),
+    Advice(MADV_POPULATE_WRITE, "MADV_POPULATE_WRITE", Handling::kLeader),
+    Syscall(SYS_madvise, "madvise")
+        .Args(Address(), Long(), Int())
+        .RefusedSilently(EINVAL, "Other advice fails as on a kernel that lacks it."),
+};
+
+}  // namespace mvx
+
+#endif  // MVX_KERNEL_SYSCALLS_MEMORY_ROWS_H_

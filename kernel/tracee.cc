@@ -1,0 +1,222 @@
+#include "kernel/tracee.h"
+
+#include <elf.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "base/files.h"
+#include "kernel/broker.h"
+
+namespace mvx {
+
+namespace {
+
+constexpr uint64_t kNoCall = ~uint64_t{0};
+
+const void* AsData(uint64_t value) { return reinterpret_cast<const void*>(value); }
+
+template <typename Copy>
+size_t Transfer(Copy copy, pid_t pid, uint64_t address, const void* local, size_t size) {
+  if (size == 0) return 0;
+  const iovec here = {const_cast<void*>(local), size};
+  const iovec there = {reinterpret_cast<void*>(address), size};
+  return std::max<ssize_t>(copy(pid, &here, 1, &there, 1, 0), 0);
+}
+
+}  // namespace
+
+size_t ReadProcessMemory(pid_t pid, uint64_t address, void* to, size_t size) {
+  return Transfer(process_vm_readv, pid, address, to, size);
+}
+
+size_t WriteProcessMemory(pid_t pid, uint64_t address, const void* from, size_t size) {
+  return Transfer(process_vm_writev, pid, address, from, size);
+}
+
+absl::Status Tracee::Seize(pid_t pid) {
+  constexpr uint64_t kOptions = PTRACE_O_EXITKILL | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD |
+                                PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
+                                PTRACE_O_TRACEEXEC;
+  if (ptrace(PTRACE_SEIZE, pid, nullptr, kOptions) == 0) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      std::string(ErrnoError("cannot trace a variant").message()) +
+      ".\nmvx needs ptrace: it cannot run under a debugger, with kernel.yama.ptrace_scope above 1, "
+      "or in a container that forbids the call.");
+}
+
+int64_t Tracee::Request(__ptrace_request request, uint64_t address, const void* data) {
+  const int64_t result = ptrace(request, tid_, address, data);
+  if (result < 0 && errno == ESRCH) Fiber::Abandon();
+  return result;
+}
+
+void Tracee::CheckAlive() { EventMessage(); }
+
+void Tracee::Report(int status) {
+  status_ = status;
+  if (waiter_ != nullptr) std::exchange(waiter_, nullptr)->Wake();
+}
+
+void Tracee::Interrupt() const { ptrace(PTRACE_INTERRUPT, tid_, nullptr, nullptr); }
+
+int Tracee::AwaitStatus() {
+  while (!status_) {
+    waiter_ = Fiber::Current();
+    Fiber::Park();
+  }
+  return *std::exchange(status_, std::nullopt);
+}
+
+void Tracee::AwaitBirth() {
+  AwaitStatus();
+  AdoptRegisters();
+}
+
+// Job control happens in here: a stopped thread is left stopped until it is continued.
+Stop Tracee::Wait(__ptrace_request how) {
+  for (bool stopped = false;;) {
+    const int status = AwaitStatus();
+    switch (status >> 16) {
+      case 0:
+        return WSTOPSIG(status) == (SIGTRAP | 0x80) ? Stop::kSyscallExit : Stop::kSignal;
+      case PTRACE_EVENT_SECCOMP:
+        return Stop::kSyscall;
+      case PTRACE_EVENT_EXEC:
+        return Stop::kExec;
+      case PTRACE_EVENT_STOP:
+        if (WSTOPSIG(status) == SIGTRAP && !stopped) return Stop::kInterrupt;
+        stopped = WSTOPSIG(status) != SIGTRAP;
+        Request(stopped ? PTRACE_LISTEN : how, 0, nullptr);
+        break;
+      default:
+        return Stop::kSpawn;
+    }
+  }
+}
+
+Stop Tracee::Go(__ptrace_request how, int signal) {
+  entered_at_.reset();
+  Request(how, 0, AsData(signal));
+  return Wait(how);
+}
+
+Stop Tracee::RunProgram(__ptrace_request how, int signal) {
+  Request(PTRACE_SETREGS, 0, &regs);
+  return Record(Go(how, signal));
+}
+
+Stop Tracee::Record(Stop stop) {
+  Request(PTRACE_GETREGS, 0, &regs);
+  if (stop != Stop::kSyscall) return stop;
+  call_ = {regs.orig_rax, {regs.rdi, regs.rsi, regs.rdx, regs.r10, regs.r8, regs.r9}};
+  regs.orig_rax = kNoCall;
+  if (EventMessage() == kForeignCallMark) return Stop::kForeignSyscall;
+  entered_at_ = regs.rip;
+  return stop;
+}
+
+void Tracee::AdoptRegisters() {
+  Request(PTRACE_GETREGS, 0, &regs);
+  regs.orig_rax = kNoCall;
+}
+
+void Tracee::Settle() {
+  if (entered_at_) return;
+  user_regs_struct at_gadget = regs;
+  at_gadget.rip = gadget_;
+  at_gadget.rax = 0;
+  at_gadget.orig_rax = kNoCall;
+  at_gadget.eflags &= ~uint64_t{0x100};  // The program may be stepping itself.
+  Request(PTRACE_SETREGS, 0, &at_gadget);
+  for (Stop stop = Go(PTRACE_CONT, 0); stop != Stop::kSyscall;) {
+    stop = Go(PTRACE_CONT, stop == Stop::kSignal ? HandleSignal() : 0);
+  }
+  entered_at_ = gadget_ + kSyscallInstructionSize;
+}
+
+Stop Tracee::Start(const Call& call) {
+  Settle();
+  user_regs_struct in_call = regs;
+  in_call.rip = entered_at_.value_or(0);
+  in_call.orig_rax = call.number;
+  in_call.rdi = call.args[0];
+  in_call.rsi = call.args[1];
+  in_call.rdx = call.args[2];
+  in_call.r10 = call.args[3];
+  in_call.r8 = call.args[4];
+  in_call.r9 = call.args[5];
+  Request(PTRACE_SETREGS, 0, &in_call);
+  return Continue();
+}
+
+Stop Tracee::Continue() { return Go(PTRACE_SYSCALL, 0); }
+
+int64_t Tracee::Result() {
+  user_regs_struct after = {};
+  Request(PTRACE_GETREGS, 0, &after);
+  regs.fs_base = after.fs_base;
+  return static_cast<int64_t>(after.rax);
+}
+
+int64_t Tracee::Run(const Call& call) {
+  for (Stop stop = Start(call); stop != Stop::kSyscallExit;) stop = Continue();
+  return Result();
+}
+
+uint64_t Tracee::EventMessage() {
+  uint64_t message = 0;
+  Request(PTRACE_GETEVENTMSG, 0, &message);
+  return message;
+}
+
+siginfo_t Tracee::SignalInfo() {
+  siginfo_t info = {};
+  Request(PTRACE_GETSIGINFO, 0, &info);
+  return info;
+}
+
+void Tracee::SetSignalInfo(const siginfo_t& info) { Request(PTRACE_SETSIGINFO, 0, &info); }
+
+uint64_t Tracee::SignalMask() {
+  uint64_t mask = 0;
+  Request(PTRACE_GETSIGMASK, sizeof mask, &mask);
+  return mask;
+}
+
+void Tracee::SetSignalMask(uint64_t mask) { Request(PTRACE_SETSIGMASK, sizeof mask, &mask); }
+
+void Tracee::PeekSignals(const std::function<void(const siginfo_t&)>& visit) {
+  std::array<siginfo_t, 32> pending;
+  for (const uint32_t queue : {0, int{PTRACE_PEEKSIGINFO_SHARED}}) {
+    const __ptrace_peeksiginfo_args range = {.off = 0, .flags = queue, .nr = pending.size()};
+    const int64_t count =
+        Request(PTRACE_PEEKSIGINFO, reinterpret_cast<uint64_t>(&range), pending.data());
+    for (int64_t i = 0; i < count; ++i) visit(pending[i]);
+  }
+}
+
+std::string Tracee::ExtendedRegisters() {
+  std::string state(size_t{16} << 10, '\0');
+  iovec buffer = {state.data(), state.size()};
+  Request(PTRACE_GETREGSET, NT_X86_XSTATE, &buffer);
+  state.resize(buffer.iov_len);
+  return state;
+}
+
+size_t Tracee::Read(uint64_t address, void* to, size_t size) {
+  const size_t copied = ReadProcessMemory(tid_, address, to, size);
+  if (copied < size) CheckAlive();
+  return copied;
+}
+
+bool Tracee::Write(uint64_t address, const void* from, size_t size) {
+  if (WriteProcessMemory(tid_, address, from, size) == size) return true;
+  CheckAlive();
+  return false;
+}
+
+}  // namespace mvx

@@ -1,0 +1,144 @@
+#ifndef MVX_KERNEL_TRACEE_H_
+#define MVX_KERNEL_TRACEE_H_
+
+#include <sys/ptrace.h>
+#include <sys/types.h>
+#include <sys/user.h>
+
+#include <csignal>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "absl/status/status.h"
+#include "base/fiber/fiber.h"
+#include "kernel/syscalls/table.h"
+
+namespace mvx {
+
+inline constexpr uint64_t kSyscallInstructionSize = 2;
+
+enum class Stop : uint8_t {
+  kSyscall,
+  kForeignSyscall,  // Through the 32-bit interface.
+  kSyscallExit,
+  kSignal,
+  kInterrupt,
+  kSpawn,
+  kExec,
+};
+
+// One traced thread, driven by one fiber.
+//
+// `regs` is the context in which the program will go on. The monitor may make any calls in the
+// stopped thread without disturbing it. A call of the program's that stopped in the monitor does
+// not run unless the monitor makes it.
+//
+// A thread can be killed at any time. An operation that finds it so does not return: the fiber
+// waits to be destroyed, when the death is reported.
+class Tracee {
+ public:
+  // Traces a child, which dies with this process.
+  static absl::Status Seize(pid_t pid);
+
+  explicit Tracee(pid_t tid) : tid_(tid) {}
+
+  pid_t tid() const { return tid_; }
+  // A thread that calls exec takes over its process's id.
+  void set_tid(pid_t tid) { tid_ = tid; }
+  // The address of a `syscall` instruction that stops in the monitor.
+  void set_gadget(uint64_t address) { gadget_ = address; }
+  // Handles signals that arrive while the monitor makes calls. Returns the one to pass on, or 0.
+  void set_signal_handler(std::function<int(const siginfo_t&)> handler) {
+    on_signal_ = std::move(handler);
+  }
+
+  // What to do with the signal that the thread has stopped with.
+  int HandleSignal() { return on_signal_(SignalInfo()); }
+
+  // For the event loop: a stop that waitpid reported.
+  void Report(int status);
+  // For the event loop: makes a running thread stop with kInterrupt. On a stopped thread it
+  // interrupts the next call instead.
+  void Interrupt() const;
+
+  // Waits for the first stop of a new thread.
+  void AwaitBirth();
+  // Runs the program, from `regs`, until it stops.
+  Stop Resume(int signal = 0) { return RunProgram(PTRACE_CONT, signal); }
+  Stop Step(int signal = 0) { return RunProgram(PTRACE_SINGLESTEP, signal); }
+  // Waits for a stop of a thread that is running already.
+  Stop Await() { return Record(Wait(PTRACE_CONT)); }
+  // The program's call, after kSyscall or kForeignSyscall.
+  const Call& call() const { return call_; }
+
+  // Brings the thread to where it can make a call. Pending signals arrive on the way.
+  void Settle();
+  // The same, even if it is there already.
+  void TakeSignals() {
+    entered_at_.reset();
+    Settle();
+  }
+  // Makes a call in the thread and returns the result.
+  int64_t Run(const Call& call);
+  // The same in pieces, for calls that stop on the way, with kSpawn or kExec.
+  Stop Start(const Call& call);
+  Stop Continue();
+  int64_t Result();
+  // Makes the thread's present registers the context, after a call that replaces them all.
+  void AdoptRegisters();
+
+  uint64_t EventMessage();
+  siginfo_t SignalInfo();
+  void SetSignalInfo(const siginfo_t& info);
+  uint64_t SignalMask();
+  void SetSignalMask(uint64_t mask);
+  // Shows `visit` the first few pending signals of the thread and of its process.
+  void PeekSignals(const std::function<void(const siginfo_t&)>& visit);
+  std::string ExtendedRegisters();
+
+  // These obey the memory's protection. Read returns how many bytes it got.
+  size_t Read(uint64_t address, void* to, size_t size);
+  bool Write(uint64_t address, const void* from, size_t size);
+  template <typename T>
+  std::optional<T> Read(uint64_t address) {
+    T value;
+    return Read(address, &value, sizeof value) == sizeof value ? std::optional(value) : std::nullopt;
+  }
+  template <typename T>
+  bool Write(uint64_t address, const T& value) {
+    return Write(address, &value, sizeof value);
+  }
+
+  // Returns only if the thread has not been killed. For telling a failure from a death.
+  void CheckAlive();
+
+  user_regs_struct regs = {};
+
+ private:
+  int64_t Request(__ptrace_request request, uint64_t address, const void* data);
+  int AwaitStatus();
+  Stop Wait(__ptrace_request how);
+  Stop Go(__ptrace_request how, int signal);
+  Stop RunProgram(__ptrace_request how, int signal);
+  Stop Record(Stop stop);
+
+  pid_t tid_;
+  uint64_t gadget_ = 0;
+  Call call_;
+  // Where the thread is stopped at the entry of a call, which can be replaced by any other.
+  std::optional<uint64_t> entered_at_;
+  std::optional<int> status_;
+  Fiber* waiter_ = nullptr;
+  std::function<int(const siginfo_t&)> on_signal_;
+};
+
+// Copies from and to a process whether or not it is stopped. Both return the number of bytes.
+size_t ReadProcessMemory(pid_t pid, uint64_t address, void* to, size_t size);
+size_t WriteProcessMemory(pid_t pid, uint64_t address, const void* from, size_t size);
+
+}  // namespace mvx
+
+#endif  // MVX_KERNEL_TRACEE_H_

@@ -1,0 +1,126 @@
+#include "leader/calls.h"
+
+#include <linux/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "kernel/marshal/text.h"
+#include "kernel/syscalls/policy.h"
+#include "kernel/syscalls/results.h"
+#include "leader/io_call.h"
+#include "leader/leader.h"
+#include "leader/mappings.h"
+#include "leader/spawn.h"
+#include "leader/task.h"
+
+namespace mvx {
+
+namespace {
+
+int64_t RefuseUnknown(LeaderTask& task, const Call& call) {
+  const std::span<const Syscall> rows = RowsOf(call.number);
+  std::string name = CallName(call.number);
+  for (const Condition& condition : rows.empty() ? std::span<const Condition>() : rows.front().conditions) {
+    if (condition.arg != kNoArg) absl::StrAppendFormat(&name, " %#x", static_cast<uint32_t>(call.args[condition.arg]));
+  }
+  // These are what the kernel says to a command that it does not know.
+  int error = rows.empty() ? ENOSYS : EINVAL;
+  if (call.number == SYS_ioctl) error = ENOTTY;
+  if (call.number == SYS_getsockopt || call.number == SYS_setsockopt) error = ENOPROTOOPT;
+  task.leader().WarnOnce(name, absl::StrCat("refused ", name, ", which mvx cannot check. The program was told ",
+                                            strerrorname_np(error), "."));
+  return -error;
+}
+
+int64_t Refuse(LeaderTask& task, const Syscall& row) {
+  if (!row.silent) {
+    const std::string name = absl::StrCat(row.name, row.command[0] != 0 ? " " : "", row.command);
+    task.leader().WarnOnce(name, absl::StrCat("refused ", name, ". ", row.note, " The program was told ",
+                                              strerrorname_np(row.error), "."));
+  }
+  return -row.error;
+}
+
+int64_t EmulateProcessControl(LeaderTask& task, const Call& call) {
+  if (static_cast<int>(call.args[0]) == PR_GET_TSC) {
+    return task.tracee().Write<int>(call.args[1], PR_TSC_ENABLE) ? 0 : -EFAULT;
+  }
+  if (geteuid() == 0) return task.tracee().Run(call);
+  bool& dumpable = task.notes().inherited.dumpable;
+  if (static_cast<int>(call.args[0]) == PR_GET_DUMPABLE) return dumpable;
+  if (call.args[1] > 1) return -EINVAL;
+  dumpable = call.args[1] == 1;
+  return 0;
+}
+
+// Whether a signal that is due has to come before the call, which could block it, change its
+// action or end the thread.
+bool YieldsToSignals(Handling handling) {
+  return handling == Handling::kSignalMask || handling == Handling::kSignalAction ||
+         handling == Handling::kSignalReturn || handling == Handling::kExec ||
+         handling == Handling::kExitThread || handling == Handling::kExitProcess;
+}
+
+// Empty if the call has no result, because the thread runs a new program.
+std::optional<int64_t> Perform(LeaderTask& task, RemoteCall& remote, wire::Result& result) {
+  const Call& call = remote.call();
+  Tracee& tracee = task.tracee();
+  switch (remote.row()->handling) {
+    case Handling::kRefused:
+      return Refuse(task, *remote.row());
+    case Handling::kEmulated:
+      return EmulateProcessControl(task, call);
+    case Handling::kMap:
+      return MapMemory(task, call, result);
+    case Handling::kRemap:
+      return RemapMemory(task, call);
+    case Handling::kChangeMapping:
+      return ChangeMapping(task, call);
+    case Handling::kClone:
+      return Spawn(task, call);
+    case Handling::kExec:
+      if (tracee.Start(call) != Stop::kExec) return tracee.Result();
+      task.OnNewProgram();
+      return std::nullopt;
+    case Handling::kSignalAction:
+      return task.signals().ChangeAction(remote, true);
+    case Handling::kSignalMask:
+      return task.signals().ChangeMask(remote);
+    case Handling::kSignalReturn:
+      task.signals().ReturnFromHandler();
+      return 0;
+    default:
+      return tracee.Run(call);
+  }
+}
+
+}  // namespace
+
+void HandleCall(LeaderTask& task, RemoteCall& call) {
+  const Syscall* row = call.row();
+  if (row != nullptr && row->handling == Handling::kLeader) return HandleIoCall(task, call);
+  std::optional<int64_t> value = kRestartAlways;
+  wire::Result result;
+  if (row == nullptr) {
+    task.Enter(call, 0);
+    value = RefuseUnknown(task, call.call());
+  } else if (YieldsToSignals(row->handling) && task.deferred().ComesFirst()) {
+    task.Enter(call, RecordHeader::kAttention);
+  } else {
+    task.Enter(call, 0);
+    if (row->handling == Handling::kExitThread) task.set_exiting();
+    if (!IsRelaxed(*row, task.leader().options().policy, false)) task.leader().Lockstep(task, *row);
+    value = Perform(task, call, result);
+    if (!value) return;
+    task.deferred().Update();
+  }
+  result.set_record(call.Result(0, *value, 0));
+  task.Complete(call, std::move(result));
+}
+
+}  // namespace mvx

@@ -1,0 +1,69 @@
+// What a descriptor of the program is, as far as policy, turns and held outputs care.
+
+#ifndef MVX_LEADER_DESCRIPTORS_H_
+#define MVX_LEADER_DESCRIPTORS_H_
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <deque>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "base/unique_fd.h"
+#include "monitor/task.h"
+
+namespace mvx {
+
+struct Descriptor {
+  enum Maps : uint8_t { kNotMaps, kLiveMaps, kMapsSnapshot };
+
+  bool exists = false;
+  bool regular = false;
+  bool socket = false;
+  bool never_blocks = false;
+  // What is sent to it leaves the run at once.
+  bool outside = false;
+  // A file like /proc/PID/maps of one of the run's processes, or the copy that replaced it.
+  Maps maps = kNotMaps;
+  ino_t inode = 0;
+  // The monitor's duplicate. Linux 6.1 gives none once a process's main thread has ended.
+  UniqueFd duplicate;
+
+  // The flags of its DescriptorHint.
+  uint8_t Hint() const;
+};
+
+inline constexpr char kMapsSnapshotName[] = "mvx-maps";
+
+class Descriptors {
+ public:
+  // `inherited` are this process's descriptors that the program gets too.
+  explicit Descriptors(const std::vector<int>& inherited);
+
+  Descriptor Describe(Task& task, int fd) const;
+
+  // The two are the ends of a new pipe or pair of sockets.
+  void NoteInsidePair(Task& task, int first, int second);
+  // The descriptor is being passed out of the run. Returns whether it was inside until now.
+  bool NoteEscape(Task& task, int fd);
+
+ private:
+  using FileId = std::pair<dev_t, ino_t>;
+  // Older pairs count as leading outside, which is only slower.
+  static constexpr size_t kMaxInside = 1 << 14;
+
+  std::set<FileId> inherited_;
+  // Each end that is inside the run, with the other end.
+  absl::flat_hash_map<FileId, FileId> inside_;
+  std::deque<FileId> inside_by_age_;
+};
+
+// Whether it is /proc/PID/mem, through which a program could change what has been compared.
+bool IsMemoryFile(pid_t tid, int fd);
+
+}  // namespace mvx
+
+#endif  // MVX_LEADER_DESCRIPTORS_H_

@@ -1,0 +1,333 @@
+#include "leader/leader.h"
+
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "agents/turn.h"
+#include "base/log.h"
+#include "base/random.h"
+#include "kernel/proc.h"
+#include "monitor/explain.h"
+#include "monitor/hello.h"
+#include "monitor/symbols.h"
+
+namespace mvx {
+
+namespace {
+
+using std::chrono::milliseconds;
+using std::chrono::seconds;
+
+// While the program is busy, the monitor looks at the rings this often and agents need not wake it.
+constexpr auto kNap = milliseconds(2);
+constexpr auto kWatchInterval = milliseconds(1);
+// How long a client of a closed connection may take nothing, as long as the program runs and after.
+constexpr auto kStallPatience = seconds(60);
+constexpr auto kStallPatienceAtExit = seconds(10);
+constexpr auto kDrainLimitAtExit = seconds(60);
+constexpr auto kDrainLimitAtHalt = seconds(1);
+// A call is exempted only after the followers have agreed to this many of its kind.
+constexpr uint32_t kApprovalsForExemption = 32;
+constexpr size_t kMaxWarnings = 200;
+constexpr size_t kMaxNotDiversified = 1000;
+
+LeaderTask& AsLeading(Task& task) { return static_cast<LeaderTask&>(task); }
+
+}  // namespace
+
+Leader::Leader(std::unique_ptr<Bell> bell, const RunOptions& options, std::vector<FollowerLink> followers)
+    : Monitor(std::move(bell)),
+      options_(options),
+      placement_(ChoosePlacement(options, followers.size())),
+      replicator_(this->bell(), files(), options, std::move(followers),
+                  [this](size_t follower, wire::Mismatch& mismatch) { Explain(follower, mismatch); }),
+      outbox_(this->bell()),
+      shipper_(files()),
+      descriptors_(options.inherited_descriptors) {}
+
+Report Leader::Run() {
+  if (const absl::Status started = Start(); started.ok()) {
+    Loop();
+  } else {
+    Fail(std::string(started.message()));
+  }
+  KillAll();
+  Conclude();
+  replicator_.Finish(report_);
+  return report_;
+}
+
+absl::Status Leader::Start() {
+  const absl::StatusOr<CpuModel> own = CpuModel::Local();
+  if (!own.ok()) return own.status();
+  if (absl::Status placed = Place(placement_.layout, placement_.agent_offset); !placed.ok()) return placed;
+  auto agreement = replicator_.Greet(placement_.hellos, {*own, CanFaultOnCpuid()});
+  if (!agreement.ok()) return agreement.status();
+  agreement_ = *std::move(agreement);
+  shipper_.set_finds_cpuid(!faults_on_cpuid());
+  // Frames are aligned to 64 bytes, which may cost one more such step.
+  const uint64_t extra = cpu().SaveAreaSize() - own->SaveAreaSize();
+  frame_padding_ = extra == 0 ? 0 : (extra / 64 + 2) * 64;
+
+  BrokerRules rules = uses_agent() ? AgentSites() : BrokerRules();
+  rules.policy = options_.policy;
+  rules.holds_outputs = options_.outputs == Outputs::kHeld;
+  rules.secret = secret();
+  const absl::StatusOr<pid_t> pid = LaunchProgram(options_, BuildBroker(rules));
+  if (!pid.ok()) return pid.status();
+  first_pid_ = *pid;
+  auto task = std::make_unique<LeaderTask>(*this, NewThreadId(), first_pid_);
+  *task->process().actions = SignalActions::Ignoring(CallerSignals().ignored);
+  task->BeginFirst();
+  Adopt(std::move(task));
+  return absl::OkStatus();
+}
+
+void Leader::Loop() {
+  for (;;) {
+    const uint32_t count = bell().Count();
+    replicator_.Receive();
+    if (replicator_.halt() || failure()) return;
+    outbox_.Pump(released_ = replicator_.verified());
+    ForwardSignals();
+    Reap();
+    std::erase_if(repairs_, [this](const Repair& repair) { return RepairTurn(repair); });
+    DrainRings();
+    if (Fiber::RunReady()) last_activity_ = Clock::now();
+    CoverHeldOutputs();
+    if (failure() || Finished()) return;
+    replicator_.Flush();
+
+    const bool watching = Watch();
+    const Clock::duration quiet = Clock::now() - last_activity_;
+    // Agents publish without a fence, so it says that it sleeps one nap before it does.
+    const bool napping = watching || !replicator_.idle() || quiet < 2 * kNap;
+    const bool sleeping = !napping && bell().page().monitor_state == RunPage::kAsleep;
+    bell().Wait(count, napping ? RunPage::kNapping : RunPage::kAsleep,
+                sleeping   ? replicator_.patience()
+                : watching ? Clock::duration(kWatchInterval)
+                           : kNap);
+  }
+}
+
+void Leader::DrainRings() {
+  bool news = false;
+  for (const auto& [id, task] : tasks()) news |= AsLeading(*task).Drain();
+  if (news) last_activity_ = Clock::now();
+}
+
+// A held send waits for all that any thread published before it. One pass over the rings can miss
+// some of that, in a ring that it had looked at earlier, so it takes a second.
+void Leader::CoverHeldOutputs() {
+  const size_t count = outbox_.unassigned();
+  if (count == 0) return;
+  outbox_.Seal();
+  DrainRings();
+  outbox_.Assign(count, replicator_.Demand());
+  if (outbox_.unassigned() > 0) bell().Ring();
+}
+
+bool Leader::Finished() {
+  if (!tasks().empty()) return false;
+  if (!last_batch_) last_batch_ = replicator_.Demand();
+  return released_ >= *last_batch_;
+}
+
+bool Leader::Watch() {
+  const Clock::time_point now = Clock::now();
+  if (now - last_watch_ < kWatchInterval && watching_) return true;
+  last_watch_ = now;
+  outbox_.DropStalled(kStallPatience);
+  bool watching = !repairs_.empty();
+  for (const auto& [id, task] : tasks()) {
+    LeaderTask& thread = AsLeading(*task);
+    watching |= thread.Watch(now);
+    // The kernel says nothing of a main thread that ends before the others.
+    if (!thread.exiting() || !thread.has_space() || thread.tracee().tid() != thread.process().pid) continue;
+    watching = true;
+    if (StatusField(thread.tracee().tid(), "State").starts_with('Z')) thread.LeaveSpace();
+  }
+  return watching_ = watching;
+}
+
+void Leader::AwaitRoom() {
+  if (!replicator_.lagging()) return;
+  replicator_.Demand();
+  Fiber::Until([this] { return !replicator_.lagging(); });
+}
+
+void Leader::Lockstep(LeaderTask& task, const Syscall& row) {
+  const bool may_be_exempted = options_.temporal_exemption > 0 && row.level != Level::kNever;
+  if (may_be_exempted && approvals_[&row] >= kApprovalsForExemption &&
+      RandomFraction() < options_.temporal_exemption) {
+    return;
+  }
+  ++calls().lockstep;
+  task.AwaitFollowers();
+  if (may_be_exempted) approvals_[&row] = std::min(approvals_[&row] + 1, kApprovalsForExemption);
+}
+
+void Leader::ForgetHints(LeaderTask& task) {
+  ProcessPage& page = task.space().page();
+  const size_t used = std::min<size_t>(page.hints_used, ProcessPage::kDescriptors);
+  for (DescriptorHint& hint : std::span(page.hints, used)) hint.flags &= DescriptorHint::kQueued;
+}
+
+void Leader::ForgetAllHints() {
+  for (const auto& [id, task] : tasks()) {
+    if (task->has_space()) ForgetHints(AsLeading(*task));
+  }
+}
+
+void Leader::OnDeparture(const std::shared_ptr<TurnGroup>& group) {
+  if (group->members.empty()) return;
+  std::erase_if(repairs_, [&](const Repair& repair) { return repair.group == group; });
+  repairs_.push_back({group, group->page->next.load()});
+  bell().Ring();
+}
+
+// Passes over the tickets that nobody claims. Returns whether none can be left.
+bool Leader::RepairTurn(const Repair& repair) {
+  TurnPage& page = *repair.group->page;
+  // A variant can write to the page, so the work is bounded.
+  for (uint32_t skipped = 0; skipped < Zone::kMaxSlots; ++skipped) {
+    const uint32_t ticket = page.serving.load();
+    if (repair.group->members.empty() || static_cast<int32_t>(ticket - repair.until) >= 0) return true;
+    const bool claimed = std::ranges::any_of(repair.group->members, [ticket](const Task* member) {
+      const uint64_t claim = member->slot().claim.load();
+      return claim == ticket || claim == Slot::kClaiming;
+    });
+    // A holder drops its claim only after it has passed the turn on.
+    if (claimed || page.serving.load() != ticket) return false;
+    wire::Event event;
+    event.mutable_skipped_turn()->set_turn_group(repair.group->id);
+    event.mutable_skipped_turn()->set_ticket(ticket);
+    replicator_.Add(ThreadId::kRun, std::move(event));
+    PassTurn(page, bell().page());
+  }
+  return true;
+}
+
+void Leader::OnDeath(Task& task, int status) {
+  AsLeading(task).Drain();
+  if (task.tracee().tid() != task.process().pid) {
+    // A thread that was killed keeps its place until its whole process is gone.
+    if (AsLeading(task).exiting()) Remove(task);
+    return;
+  }
+  if (task.process().pid == first_pid_ && !first_status_) first_status_ = status;
+  if (!launched_) {
+    Fail(WIFEXITED(status) ? absl::StrCat("cannot put the program under a seccomp filter: ", strerror(WEXITSTATUS(status)))
+                           : "the program was killed before it started");
+  }
+  wire::Event event;
+  wire::Killed& killed = *event.mutable_killed();
+  for (Task* thread : std::vector(task.process().threads)) {
+    if (!AsLeading(*thread).exiting()) killed.add_threads(static_cast<uint64_t>(thread->id()));
+    Remove(*thread);
+  }
+  if (!killed.threads().empty()) replicator_.Add(ThreadId::kRun, std::move(event));
+}
+
+void Leader::OnExec(Task& task) {
+  launched_ = true;
+  for (Task* thread : std::vector(task.process().threads)) {
+    if (thread != &task) Remove(*thread);
+  }
+}
+
+// The caller's shell sees this process, so it has to stop when the terminal stops the program.
+void Leader::OnJobStop(Task& task, int signal) {
+  if (task.tracee().tid() != first_pid_) return;
+  ForwardSignals();
+  const bool by_terminal = (signal == SIGTTIN || signal == SIGTTOU) && getpgid(first_pid_) == getpgrp();
+  if (std::exchange(stop_requested_, false) || by_terminal) StopWithProgram(signal);
+}
+
+void Leader::ForwardSignals() {
+  for (const siginfo_t& info : TakeReceivedSignals()) {
+    if (info.si_signo == SIGTSTP || info.si_signo == SIGCONT) stop_requested_ = info.si_signo == SIGTSTP;
+    // The terminal signals the whole group, and so does a process of the run that signals its own.
+    if (info.si_code == SI_KERNEL ? info.si_signo != SIGHUP || getsid(0) != getpid() : IsTraced(info.si_pid)) continue;
+    for (const auto& [id, task] : tasks()) {
+      const pid_t pid = task->process().pid;
+      // Once the first process has ended, a daemon that it left stands in for it.
+      if (task->process().threads.front() == task.get() &&
+          (first_status_ ? StatusField(pid, "PPid") == absl::StrCat(getpid()) : pid == first_pid_)) {
+        ForwardSignal(pid, info);
+      }
+    }
+  }
+}
+
+void Leader::OnLaunchFailure(int error) {
+  report_.exit_status = error == ENOENT ? kExitNotFound : kExitNotExecutable;
+  Fail(absl::StrCat("cannot execute ", Escape(options_.path), ": ", strerror(error), ".",
+                    error == ENOENT ? "\nIf the file exists, its interpreter does not." : ""));
+}
+
+void Leader::WarnOnce(const std::string& topic, const std::string& message) {
+  if (warned_.size() < kMaxWarnings && warned_.insert(topic).second) LogWarning(message);
+}
+
+void Leader::NoteNotDiversified(const std::string& name) {
+  std::vector<std::string>& names = report_.not_diversified;
+  if (names.size() == kMaxNotDiversified || std::ranges::count(names, name) != 0) return;
+  names.push_back(name);
+  LogInfo(absl::StrCat(Escape(name), " cannot be moved, so its code is not diversified."));
+}
+
+void Leader::Explain(size_t follower, wire::Mismatch& mismatch) {
+  const auto found = tasks().find(ThreadId{mismatch.thread()});
+  if (found == tasks().end()) return;
+  LeaderTask& task = AsLeading(*found->second);
+  // Only a thread that waits at the call still has its stack and its data.
+  const RemoteCall* call = task.CallWithEntry(mismatch.entry());
+  if (call == nullptr) return;
+  wire::Divergence& divergence = *mismatch.mutable_divergence();
+  Symbols symbols(task.tracee().tid(), files());
+  if (mismatch.has_blob() && !call->BlobData(mismatch.blob()).starts_with(mismatch.data())) {
+    Clues clues = {LayoutOf(placement_.hellos[follower]), [&](uint64_t address) { return symbols.Describe(address); }};
+    ReadGuards(task, clues);
+    ExplainData(call->BlobData(mismatch.blob()), mismatch.data(), clues, divergence);
+  }
+  for (std::string& frame : symbols.Backtrace(task.regs())) {
+    divergence.mutable_leader()->add_backtrace(std::move(frame));
+  }
+}
+
+void Leader::DrainOutbox(Clock::duration patience, Clock::duration limit) {
+  outbox_.Pump(replicator_.verified());
+  outbox_.DropUnverified();
+  for (const Clock::time_point end = Clock::now() + limit; !outbox_.empty();) {
+    const uint32_t count = bell().Count();
+    const std::vector<siginfo_t> signals = TakeReceivedSignals();
+    const bool told_to_end = std::ranges::any_of(
+        signals, [](const siginfo_t& info) { return info.si_signo == SIGTERM || info.si_signo == SIGINT; });
+    outbox_.Pump(0);
+    outbox_.DropStalled(Clock::now() < end && !told_to_end ? patience : Clock::duration());
+    if (!outbox_.empty()) bell().Wait(count, RunPage::kAsleep, milliseconds(100));
+  }
+}
+
+void Leader::Conclude() {
+  const bool halted = failure() || replicator_.halt();
+  DrainOutbox(kStallPatienceAtExit, halted ? kDrainLimitAtHalt : kDrainLimitAtExit);
+  if (const std::optional<Outcome> halt = replicator_.halt(); halt && !failure()) {
+    report_.outcome = *halt;
+    report_.exit_status = *halt == Outcome::kDiverged ? kExitDiverged : kExitFollowersLost;
+  } else if (halted) {
+    report_.error = failure().value_or("");
+    LogError(report_.error);
+  } else {
+    const int status = first_status_.value_or(0);
+    report_.outcome = WIFEXITED(status) ? Outcome::kExited : Outcome::kSignaled;
+    report_.exit_status = WIFEXITED(status) ? WEXITSTATUS(status) : kExitSignalBase + WTERMSIG(status);
+  }
+}
+
+}  // namespace mvx

@@ -1,0 +1,128 @@
+#ifndef MVX_LEADER_LEADER_H_
+#define MVX_LEADER_LEADER_H_
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "kernel/cpu.h"
+#include "leader/caller.h"
+#include "leader/descriptors.h"
+#include "leader/outbox.h"
+#include "leader/placement.h"
+#include "leader/replicator.h"
+#include "leader/report.h"
+#include "leader/run.h"
+#include "leader/shipping.h"
+#include "leader/task.h"
+#include "monitor/monitor.h"
+
+namespace mvx {
+
+// The leader's monitor: one run, from the greeting of the followers to the report.
+class Leader : public Monitor {
+ public:
+  Leader(std::unique_ptr<Bell> bell, const RunOptions& options, std::vector<FollowerLink> followers);
+
+  Report Run();
+
+  // For its tasks.
+
+  const RunOptions& options() const { return options_; }
+  Replicator& replicator() { return replicator_; }
+  Outbox& outbox() { return outbox_; }
+  Shipper& shipper() { return shipper_; }
+  Descriptors& descriptors() { return descriptors_; }
+  CallCounts& calls() { return report_.calls; }
+  const CpuModel& cpu() const { return agreement_.cpu; }
+  bool faults_on_cpuid() const { return agreement_.faults_on_cpuid; }
+  // How much larger a signal frame is on the host that has the largest.
+  uint64_t frame_padding() const { return frame_padding_; }
+  uint32_t secret() const { return placement_.secret; }
+  uint64_t pinned_cursor() const { return placement_.pinned_cursor; }
+  bool uses_agent() const { return options_.policy != Level::kLockstep; }
+  bool queues_outputs() const {
+    return options_.outputs == Outputs::kHeld && options_.policy == Level::kSocketRw;
+  }
+  // The last verified batch whose held outputs have been offered to their sockets.
+  uint64_t released() const { return released_; }
+
+  ThreadId NewThreadId() { return ThreadId{++last_thread_}; }
+  uint64_t NewTurnId() { return ++last_turn_; }
+
+  // Moves all that the agents have published to the open batch.
+  void DrainRings();
+  // For a task's fiber: waits while the followers are too far behind.
+  void AwaitRoom();
+  // For a task's fiber: waits until the followers agree to its call, unless that is exempted.
+  void Lockstep(LeaderTask& task, const Syscall& row);
+
+  // Makes agents ask the monitor again about the descriptors of one address space, or of all.
+  static void ForgetHints(LeaderTask& task);
+  void ForgetAllHints();
+
+  // A thread has left `group`, and may have had a ticket.
+  void OnDeparture(const std::shared_ptr<TurnGroup>& group);
+  void OnLaunchFailure(int error);
+  void WarnOnce(const std::string& topic, const std::string& message);
+  void NoteNotDiversified(const std::string& name);
+
+ private:
+  // A turn group in which a ticket before `until` may have lost its holder.
+  struct Repair {
+    std::shared_ptr<TurnGroup> group;
+    uint32_t until = 0;
+  };
+
+  absl::Status Start();
+  void Loop();
+  bool Finished();
+  void Conclude();
+  void DrainOutbox(Clock::duration patience, Clock::duration limit);
+  void CoverHeldOutputs();
+  bool Watch();
+  bool RepairTurn(const Repair& repair);
+  void ForwardSignals();
+  void Explain(size_t follower, wire::Mismatch& mismatch);
+
+  void OnDeath(Task& task, int status) override;
+  void OnExec(Task& task) override;
+  void OnJobStop(Task& task, int signal) override;
+
+  const RunOptions& options_;
+  Placement placement_;
+  Replicator replicator_;
+  Outbox outbox_;
+  Shipper shipper_;
+  Descriptors descriptors_;
+  Replicator::Agreement agreement_;
+  uint64_t frame_padding_ = 0;
+  Report report_;
+
+  pid_t first_pid_ = 0;
+  std::optional<int> first_status_;
+  bool launched_ = false;
+  uint64_t last_thread_ = 0;
+  uint64_t last_turn_ = 0;
+  uint64_t released_ = 0;
+  std::optional<uint64_t> last_batch_;
+  bool stop_requested_ = false;
+
+  Clock::time_point last_activity_;
+  Clock::time_point last_watch_;
+  bool watching_ = false;
+  std::vector<Repair> repairs_;
+  absl::flat_hash_map<const Syscall*, uint32_t> approvals_;
+  std::set<std::string> warned_;
+};
+
+}  // namespace mvx
+
+#endif  // MVX_LEADER_LEADER_H_

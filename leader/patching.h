@@ -1,0 +1,21 @@
+// Decides which `syscall` sites go to the agent. Followers apply the leader's patches, so that the
+// code of all variants stays equal.
+
+#ifndef MVX_LEADER_PATCHING_H_
+#define MVX_LEADER_PATCHING_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "proto/wire.pb.h"
+
+namespace mvx {
+
+class LeaderTask;
+
+// Counts a call that the agent could have taken. Patches its site when that begins to pay.
+std::optional<wire::Patch> PatchIfHot(LeaderTask& task, uint64_t site);
+
+}  // namespace mvx
+
+#endif  // MVX_LEADER_PATCHING_H_

@@ -1,0 +1,19 @@
+#include "leader/run.h"
+
+#include <utility>
+
+#include "base/log.h"
+#include "leader/leader.h"
+
+namespace mvx {
+
+Report RunLeader(const RunOptions& options, std::vector<FollowerLink> followers) {
+  absl::StatusOr<std::unique_ptr<Bell>> bell = Bell::Create();
+  if (bell.ok()) return Leader(*std::move(bell), options, std::move(followers)).Run();
+  Report report;
+  report.error = std::string(bell.status().message());
+  LogError(report.error);
+  return report;
+}
+
+}  // namespace mvx

@@ -1,0 +1,53 @@
+#ifndef MVX_LEADER_RUN_H_
+#define MVX_LEADER_RUN_H_
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "kernel/syscalls/row.h"
+#include "leader/report.h"
+#include "monitor/settings.h"
+#include "proto/channel.h"
+
+namespace mvx {
+
+struct RunOptions {
+  // The file to execute, and its arguments from argv[0] on.
+  std::string path;
+  std::vector<std::string> arguments;
+  // The descriptors that the caller passed to mvx. The program gets these and no others.
+  std::vector<int> inherited_descriptors;
+  Level policy = Level::kSocketRw;
+  Outputs outputs = Outputs::kHeld;
+  Diversity diversity = Diversity::kCode;
+  OnDivergence on_divergence = OnDivergence::kHalt;
+  double temporal_exemption = 0;
+  size_t min_followers = 0;
+  absl::Duration follower_timeout = absl::Seconds(10);
+  uint64_t max_lag = uint64_t{16} << 20;
+};
+
+// A connected follower whose channel has not been started.
+struct FollowerLink {
+  std::string address;
+  std::unique_ptr<Channel> channel;
+  // An embedded follower's process, which is a child of this one; else 0.
+  pid_t pid = 0;
+};
+
+// Records the signal mask and dispositions that the caller gave mvx, for the program to inherit.
+// Call it first in main.
+void RememberCallerSignals();
+
+// Runs the program to its end under `followers`, telling the operator of all that goes wrong.
+// Reaps every child of this process that ends meanwhile.
+Report RunLeader(const RunOptions& options, std::vector<FollowerLink> followers);
+
+}  // namespace mvx
+
+#endif  // MVX_LEADER_RUN_H_

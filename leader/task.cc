@@ -1,0 +1,366 @@
+#include "leader/task.h"
+
+#include <linux/sched.h>
+#include <sys/syscall.h>
+#include <x86intrin.h>
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "agents/embedded.h"
+#include "agents/turn.h"
+#include "kernel/courier.h"
+#include "kernel/marshal/outcome.h"
+#include "kernel/marshal/text.h"
+#include "kernel/syscalls/policy.h"
+#include "kernel/syscalls/results.h"
+#include "leader/calls.h"
+#include "leader/exec.h"
+#include "leader/leader.h"
+#include "leader/patching.h"
+#include "monitor/instructions.h"
+
+namespace mvx {
+
+LeaderTask::LeaderTask(Leader& leader, ThreadId id, pid_t tid)
+    : Task(leader, id, tid), leader_(leader), deferred_(*this) {
+  tracee().set_signal_handler([this](const siginfo_t& info) { return deferred_.Receive(info); });
+}
+
+LeaderTask::~LeaderTask() { End(); }
+
+void LeaderTask::ConfigureSlot(Slot& slot) {
+  const RunOptions& options = leader_.options();
+  slot.leads = true;
+  slot.secret = leader_.secret();
+  slot.policy = options.policy;
+  slot.holds_outputs = options.outputs == Outputs::kHeld;
+  slot.uses_hints = uses_hints_;
+  slot.ring_limit = static_cast<uint32_t>(std::min<uint64_t>(Ring::kCapacity, options.max_lag));
+  drained_ = freed_ = 0;
+  if (notes_ == nullptr) notes_ = std::make_shared<LeaderSpace>();
+}
+
+void LeaderTask::StopUsingHints() { uses_hints_ = slot().uses_hints = false; }
+
+void LeaderTask::LeaveSpace() {
+  if (!has_space()) return;
+  Drain();
+  notes_ = nullptr;
+  const std::shared_ptr<TurnGroup> group = space().turn();
+  Task::LeaveSpace();
+  leader_.OnDeparture(group);
+}
+
+void LeaderTask::BeginFirst() {
+  Begin([this] {
+    for (Stop stop = tracee().Await(); stop != Stop::kSyscall;) {
+      stop = tracee().Resume(stop == Stop::kSignal ? tracee().HandleSignal() : 0);
+    }
+    if (tracee().Start(tracee().call()) != Stop::kExec) {
+      leader_.OnLaunchFailure(static_cast<int>(-tracee().Result()));
+      Fiber::Abandon();
+    }
+    signals().SetMask(CallerSignals().mask);
+    OnNewProgram();
+    Live();
+  });
+}
+
+void LeaderTask::BeginChild(LeaderTask& parent, const CloneRequest& request, Nursery nursery,
+                            std::function<void()> on_birth) {
+  if (request.flags & CLONE_VM) {
+    notes_ = parent.notes_;
+    uses_hints_ = parent.uses_hints_ && (request.flags & CLONE_FILES);
+  } else {
+    notes_ = std::make_shared<LeaderSpace>();
+    notes_->inherited = parent.notes_->inherited;
+  }
+  const bool takes_turns = nursery.space->turn() == parent.space().turn();
+  BeginAsChild(parent, request, std::move(nursery), [this, takes_turns, on_birth = std::move(on_birth)] {
+    on_birth();
+    if (takes_turns) {
+      wire::Event event;
+      event.set_turn(TakeTurn());
+      Emit(std::move(event));
+    }
+    Live();
+  });
+}
+
+void LeaderTask::OnNewProgram() {
+  call_ = nullptr;
+  uses_hints_ = true;
+  tracee().Continue();
+  tracee().AdoptRegisters();
+  wire::Event event;
+  *event.mutable_exec() = PrepareNewProgram(*this);
+  Emit(std::move(event));
+  deferred_.Update();
+}
+
+void LeaderTask::Live() {
+  for (int signal = 0;;) {
+    activity_ = Activity::kProgram;
+    const Stop stop = tracee().Resume(std::exchange(signal, 0));
+    activity_ = Activity::kMonitor;
+    Drain();
+    if (stop == Stop::kSyscall) {
+      OnCall(tracee().call());
+    } else if (stop == Stop::kForeignSyscall) {
+      OnCall({static_cast<uint32_t>(tracee().call().number) | kForeignCallBit});
+    } else if (stop == Stop::kSignal) {
+      signal = OnSignal();
+    } else {
+      OnInterrupt();
+    }
+  }
+}
+
+void LeaderTask::OnCall(Call call) {
+  if (AgentOffset()) {
+    Fail(absl::StrCat("the program made the call ", CallName(call.number),
+                      " from inside the agent, where mvx allows no such thing"));
+  }
+  if (std::exchange(slot().handoff, Slot::kUntouched) == Slot::kReturned && leader_.uses_agent()) {
+    Return(call, slot().result);
+    return Interlude();
+  }
+  leader_.AwaitRoom();
+  ++leader_.calls().monitor;
+  RemoteCall remote(tracee(), FindRow(call), call);
+  if (remote.summary().overflowed) Fail("out of memory for the arguments of a call");
+  HandleCall(*this, remote);
+}
+
+void LeaderTask::Emit(wire::Event event) { leader_.replicator().Add(id(), std::move(event), NoteProgress()); }
+
+void LeaderTask::Enter(const RemoteCall& call, uint8_t flags) {
+  call_ = &call;
+  entry_ = call.Entry(leader_.layout(), flags | RecordHeader::kStrongDigest);
+  wire::Event event;
+  event.set_entry(entry_);
+  Emit(std::move(event));
+}
+
+const RemoteCall* LeaderTask::CallWithEntry(std::string_view entry) const {
+  return !ended() && entry == entry_ ? call_ : nullptr;
+}
+
+void LeaderTask::AwaitFollowers() {
+  leader_.DrainRings();
+  const uint64_t batch = leader_.replicator().Demand();
+  Fiber::Until([&] { return leader_.released() >= batch; });
+}
+
+uint32_t LeaderTask::TakeTurn() {
+  const uint32_t ticket = TakeTicket(*turn().page, slot());
+  AwaitTurn(ticket);
+  return ticket;
+}
+
+void LeaderTask::Complete(const RemoteCall& call, wire::Result result) {
+  call_ = nullptr;
+  std::string& record = *result.mutable_record();
+  auto header = Load<ResultHeader>(record.data());
+  const Syscall* row = call.row();
+  const bool returned_from_handler = row != nullptr && row->handling == Handling::kSignalReturn;
+  // After a handler the registers are those of the place that it interrupted.
+  if (!returned_from_handler || header.value != 0) Return(call.call(), header.value);
+  if (row != nullptr && leader_.uses_agent() && uses_hints_ && SuitsAgent(*row, leader_.options().policy)) {
+    patch_ = PatchIfHot(*this, regs().rip - kSyscallInstructionSize);
+  }
+  // A timer that is quicker than its handler is here must not keep the program from running.
+  deferred_.Collect(!returned_from_handler);
+  must_yield_ |= OthersWait(*turn().page) && ++slot().calls_in_turn >= kCallsPerTurn;
+  const bool attention = IsRestart(header.value) || deferred_.deliverable() || patch_ || must_yield_;
+  if (attention) header.record.flags |= RecordHeader::kAttention;
+  Store(record.data(), header);
+  wire::Event event;
+  *event.mutable_result() = std::move(result);
+  Emit(std::move(event));
+  if (attention) Interlude();
+}
+
+void LeaderTask::Interlude() {
+  wire::Event event;
+  if (patch_) {
+    *event.mutable_patch() = *std::exchange(patch_, std::nullopt);
+    Emit(event);
+  }
+  if (std::exchange(must_yield_, false) && OthersWait(*turn().page)) {
+    event.set_yield(true);
+    Emit(event);
+    GiveUpTurn();
+    event.set_turn(TakeTurn());
+    Emit(event);
+  }
+  deferred_.Deliver();
+  SettleInterruption(nullptr);
+  event.set_proceed(true);
+  Emit(event);
+  UpdateAttention();
+}
+
+void LeaderTask::UpdateAttention() {
+  if (has_space()) slot().attention = deferred_.deliverable() || must_yield_;
+}
+
+uint64_t LeaderTask::EnterHandler(const siginfo_t& info, uint64_t mask) {
+  if (!signals().EnterHandler(info, mask) || !signals().MoveFrame(regs().rsp - leader_.frame_padding())) {
+    siginfo_t no_room = {};
+    no_room.si_signo = SIGSEGV;
+    no_room.si_code = SI_KERNEL;
+    signals().Die(no_room);
+  }
+  return regs().rsp;
+}
+
+int LeaderTask::OnSignal() {
+  const siginfo_t info = tracee().SignalInfo();
+  if (IsFault(info)) {
+    OnFault(info);
+    return 0;
+  }
+  const bool interrupted = static_cast<int64_t>(regs().orig_rax) >= 0 && IsInterrupted(static_cast<int64_t>(regs().rax));
+  deferred_.set_interrupted_call(interrupted ? std::optional(regs().orig_rax) : std::nullopt);
+  const int passed = deferred_.Receive(info);
+  deferred_.set_interrupted_call(std::nullopt);
+  SteerAgent(deferred_.deliverable());
+  return passed;
+}
+
+void LeaderTask::OnFault(const siginfo_t& info) {
+  if (RecoverAgentFault(info)) return;
+  wire::Event event;
+  if (const std::optional<TrappedInstruction> trapped = FindTrappedInstruction(*this, info)) {
+    wire::Instruction& instruction = *event.mutable_instruction();
+    instruction.set_address(regs().rip);
+    std::array<uint32_t, 4> results = {};
+    if (trapped == TrappedInstruction::kCpuid) {
+      instruction.set_leaf(static_cast<uint32_t>(regs().rax));
+      results = leader_.cpu().Cpuid(instruction.leaf(), static_cast<uint32_t>(regs().rcx));
+    } else {
+      const uint64_t time = trapped == TrappedInstruction::kRdtsc ? __rdtsc() : __rdtscp(&results[2]);
+      results[0] = static_cast<uint32_t>(time);
+      results[3] = static_cast<uint32_t>(time >> 32);
+    }
+    instruction.mutable_results()->Add(results.begin(), results.end());
+    CompleteInstruction(*this, *trapped, results);
+    // A loop that reads the time never repeats its state, so this is the place to get in.
+    instruction.set_attention(deferred_.deliverable() || must_yield_);
+    const bool attention = instruction.attention();
+    leader_.AwaitRoom();
+    Emit(std::move(event));
+    if (attention) Interlude();
+    return;
+  }
+  if (AgentOffset()) Fail("the program has damaged the agent's state");
+
+  wire::Fault& fault = *event.mutable_fault();
+  fault.set_signal(info.si_signo);
+  fault.set_instruction(regs().rip);
+  fault.set_address(reinterpret_cast<uint64_t>(info.si_addr));
+  const bool handled = process().actions->Of(info.si_signo) == Disposition::kHandle &&
+                       !(signals().mask() & SignalBit(info.si_signo));
+  if (handled) fault.set_frame(EnterHandler(info, signals().mask()));
+  Emit(std::move(event));
+  if (!handled) {
+    AwaitFollowers();
+    signals().Die(info);
+  }
+  deferred_.Update();
+  leader_.AwaitRoom();
+}
+
+int64_t LeaderTask::Execute(Call call) {
+  const Syscall& row = *FindRow(call);
+  const bool may_block = row.blocking != Syscall::kNeverBlocks;
+  for (;;) {
+    tracee().Settle();
+    // The signal then counts as having arrived just as the thread entered the kernel.
+    const bool forced = deferred_.deliverable() && may_block;
+    if (forced) tracee().Interrupt();
+    activity_ = Activity::kCall;
+    int64_t result = tracee().Run(call);
+    activity_ = Activity::kMonitor;
+    if (result == -EINTR && may_block) result = kRestartIfUnhandled;
+    if (!IsRestart(result)) return result;
+    // Natively the signal came earlier, and a write to a terminal would not have failed for it.
+    if (forced && row.sends) return kRestartAlways;
+    deferred_.set_interrupted_call(row.number);
+    tracee().Settle();
+    deferred_.set_interrupted_call(std::nullopt);
+    if (deferred_.deliverable() || (must_yield_ && HasTurn())) return result;
+    if (result == kRestartFromBlock) {
+      call.number = SYS_restart_syscall;
+    } else {
+      ShortenTimeout(call);
+    }
+  }
+}
+
+// Under ptrace even an ignored signal interrupts a call, which then starts again with the time left.
+void LeaderTask::ShortenTimeout(Call& call) {
+  using std::chrono::milliseconds;
+  using std::chrono::nanoseconds;
+  const Syscall* row = FindRow(call);
+  if (row == nullptr || row->timeout_arg == kNoArg) return;
+  uint64_t& timeout = call.args[row->timeout_arg];
+  const bool in_milliseconds = row->timeout_unit == Syscall::kMilliseconds;
+  if (!deadline_ && in_milliseconds) {
+    if (static_cast<int32_t>(timeout) < 0) return;
+    deadline_ = last_event_ + milliseconds(static_cast<int32_t>(timeout));
+  } else if (!deadline_) {
+    const std::optional<timespec> given = tracee().Read<timespec>(timeout);
+    if (!given || given->tv_sec > INT32_MAX) return;
+    deadline_ = last_event_ + std::chrono::seconds(given->tv_sec) + nanoseconds(given->tv_nsec);
+  }
+  const nanoseconds left = std::max<nanoseconds>(*deadline_ - Clock::now(), {});
+  if (in_milliseconds) {
+    timeout = std::chrono::ceil<milliseconds>(left).count();
+  } else {
+    timeout = SpareMemory();
+    tracee().Write(timeout, absl::ToTimespec(absl::FromChrono(left)));
+  }
+}
+
+// The thread has stopped for no call of its own. If it is in the agent's call, or about to be, this
+// either restarts that call unseen or lets the agent bring it to the monitor.
+void LeaderTask::SteerAgent(bool to_monitor) {
+  const AgentHeader agent = AgentOffsets();
+  const uint32_t offset = AgentOffset().value_or(0);
+  user_regs_struct& r = regs();
+  if (to_monitor && offset >= agent.check && offset <= agent.call) {
+    r.rip += agent.abort - offset;
+  }
+  if (offset != agent.call + kSyscallInstructionSize || static_cast<int64_t>(r.orig_rax) < 0) return;
+  Call call = {r.orig_rax, {r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9}};
+  const Syscall* row = FindRow(call);
+  if (static_cast<int64_t>(r.rax) == -EINTR && row != nullptr && row->blocking != Syscall::kNeverBlocks) {
+    r.rax = kRestartIfUnhandled;
+  }
+  if (!IsRestart(static_cast<int64_t>(r.rax))) return;
+  if (to_monitor) {
+    r.orig_rax = ~uint64_t{0};
+    return;
+  }
+  ShortenTimeout(call);
+  r.rdx = call.args[2];
+  r.r10 = call.args[3];
+}
+
+uint64_t LeaderTask::SpareMemory() const {
+  return monitor().zone().slot(slot_index()) + offsetof(Slot, incoming);
+}
+
+void LeaderTask::WithLentFile(int fd, const std::function<void(uint64_t)>& use) {
+  Courier courier = Check(Courier::Open(tracee(), process().pid, monitor().zone().injection_page()));
+  use(Check(courier.Lend(tracee(), {fd})).front());
+  courier.Close(tracee());
+}
+
+}  // namespace mvx

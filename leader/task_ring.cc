@@ -1,0 +1,84 @@
+// The monitor's end of a leading thread's ring.
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "kernel/proc.h"
+#include "leader/leader.h"
+#include "leader/sends.h"
+#include "leader/task.h"
+
+namespace mvx {
+
+bool LeaderTask::Drain() {
+  if (!has_space() || !leader_.uses_agent()) return false;
+  Ring& ring = slot().ring;
+  const uint64_t written = ring.written.load(std::memory_order_acquire);
+  const bool news = written != drained_;
+  if (news) {
+    // The variant can still write to the ring, so validate the copy and never the original.
+    const bool bounded = written - freed_ <= Ring::kCapacity && written - drained_ <= Ring::kCapacity;
+    std::string records(bounded ? written - drained_ : 0, '\0');
+    ring.CopyOut(std::exchange(drained_, written), records.data(), records.size());
+    uint64_t count = 0;
+    if (!bounded || !SplitRecords(records, count)) {
+      leader_.Fail("the program has overwritten the agent's records, so its calls cannot be checked");
+      return false;
+    }
+    if (count > 0) leader_.replicator().AddRecords(id(), std::move(records), count, NoteProgress());
+  }
+  // All that is published is sent, since a follower may need it to verify what it has. Beyond the
+  // allowed lag the room is just not given back, and the agent leaves its calls to the monitor.
+  if (freed_ != drained_ && !leader_.replicator().lagging()) {
+    ring.consumed.store(freed_ = drained_, std::memory_order_release);
+  }
+  return news;
+}
+
+// Counts the events, queues the held sends and removes what stays on the leader.
+bool LeaderTask::SplitRecords(std::string& records, uint64_t& count) {
+  size_t kept = 0;
+  for (size_t at = 0; at < records.size();) {
+    if (records.size() - at < sizeof(RecordHeader)) return false;
+    const auto header = Load<RecordHeader>(&records[at]);
+    if (header.size < sizeof header || header.size > std::min(records.size() - at, kMaxAgentRecord)) {
+      return false;
+    }
+    const std::string_view record(&records[at], header.size);
+    at += header.size;
+    if (header.flags & RecordHeader::kFileData) {
+      file_data_ = record.substr(sizeof header);
+      continue;
+    }
+    if (!(header.flags & RecordHeader::kResult)) {
+      ++leader_.calls().agent;
+      if (header.flags & ~kAgentEntryFlags) return false;
+      if (header.flags & RecordHeader::kHeld) {
+        if (!HoldRecord(*this, record, file_data_)) return false;
+        file_data_.clear();
+      }
+    }
+    if (kept != at - header.size) memmove(&records[kept], record.data(), record.size());
+    kept += header.size;
+    ++count;
+  }
+  records.resize(kept);
+  return true;
+}
+
+// Returns Chunk::cpu_ms for the event that the thread has just produced.
+uint64_t LeaderTask::NoteProgress() {
+  constexpr auto kLongStretch = std::chrono::milliseconds(100);
+  const Clock::time_point now = Clock::now();
+  const Clock::duration elapsed = now - std::exchange(last_event_, now);
+  deadline_.reset();
+  probe_steps_ = 0;
+  if (elapsed < kLongStretch) return 0;
+  // The last reading may be much older than the last event, so the elapsed time bounds it too.
+  const absl::Duration before = std::exchange(cpu_time_, ThreadCpuTime(tracee().tid()));
+  const absl::Duration used = cpu_time_ > absl::ZeroDuration() || !ended() ? cpu_time_ - before : absl::InfiniteDuration();
+  return absl::ToInt64Milliseconds(std::clamp(used, absl::ZeroDuration(), absl::FromChrono(elapsed)));
+}
+
+}  // namespace mvx

@@ -1,0 +1,75 @@
+#include "monitor/bell.h"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "agents/turn.h"
+#include "monitor/shared_memory.h"
+
+namespace mvx {
+
+namespace {
+
+std::atomic<RunPage*> current_page = nullptr;
+std::atomic<bool> child_news = true;
+
+void OnChild(int /*signal*/) {
+  child_news = true;
+  Bell::RingFromHandler();
+}
+
+}  // namespace
+
+void SharedFutex(std::atomic<uint32_t>& word, int operation, uint32_t value, uint32_t bits) {
+  syscall(SYS_futex, &word, operation, value, nullptr, nullptr, bits);
+}
+
+absl::StatusOr<std::unique_ptr<Bell>> Bell::Create() {
+  absl::StatusOr<UniqueFd> file = CreateSharedFile("mvx-run");
+  if (!file.ok()) return file.status();
+  absl::StatusOr<std::shared_ptr<RunPage>> page = MapShared<RunPage>(file->get(), 0);
+  if (!page.ok()) return page.status();
+  std::unique_ptr<Bell> bell(new Bell);
+  bell->file_ = *std::move(file);
+  bell->page_ = *std::move(page);
+  current_page = bell->page_.get();
+
+  struct sigaction action = {};
+  action.sa_handler = OnChild;
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGCHLD, &action, nullptr);
+  sigaddset(&action.sa_mask, SIGCHLD);
+  pthread_sigmask(SIG_UNBLOCK, &action.sa_mask, nullptr);
+  return bell;
+}
+
+Bell::~Bell() { current_page = nullptr; }
+
+void Bell::RingFromHandler() {
+  if (RunPage* page = current_page.load()) page->bell.fetch_add(1);
+}
+
+void Bell::Ring() {
+  page_->bell.fetch_add(1);
+  if (waiting_.exchange(false)) SharedFutex(page_->bell, FUTEX_WAKE, 1, 0);
+}
+
+void Bell::Wait(uint32_t count, RunPage::MonitorState state, Clock::duration timeout) {
+  page_->monitor_state = state;
+  waiting_ = true;
+  const int64_t nanoseconds = std::chrono::nanoseconds(timeout).count();
+  if (nanoseconds > 0 && Count() == count) {
+    const timespec limit = {nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
+    syscall(SYS_futex, &page_->bell, FUTEX_WAIT, count, &limit);
+  }
+  waiting_ = false;
+  // Agents go on ringing until a monitor that said it sleeps has heard them.
+  if (state != RunPage::kAsleep) page_->monitor_state = RunPage::kAwake;
+}
+
+bool Bell::TakeChildNews() { return child_news.exchange(false); }
+
+}  // namespace mvx

@@ -1,0 +1,108 @@
+#include "monitor/monitor.h"
+
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <utility>
+
+#include "agents/embedded.h"
+
+namespace mvx {
+
+absl::Status Monitor::Place(const Layout& layout, uint64_t agent_offset) {
+  layout_ = layout;
+  zone_.agent = layout.reserved().start + agent_offset;
+  absl::StatusOr<UniqueFd> file = ReadOnlyMemoryFile("mvx-agent", AgentCode());
+  if (file.ok()) agent_file_ = *std::move(file);
+  return file.status();
+}
+
+BrokerRules Monitor::AgentSites() const {
+  return {.call_site = zone_.agent + AgentOffsets().call + kSyscallInstructionSize,
+          .futex_site = zone_.agent + AgentOffsets().futex + kSyscallInstructionSize};
+}
+
+void Monitor::Adopt(std::unique_ptr<Task> task) {
+  living_[task->tracee().tid()] = task.get();
+  tasks_[task->id()] = std::move(task);
+  // The next Reap passes on what the task has reported already.
+  if (!strays_.empty()) bell_->Ring();
+}
+
+void Monitor::Remove(Task& task) {
+  task.End();
+  task.LeaveSpace();
+  const auto entry = living_.find(task.tracee().tid());
+  if (entry != living_.end() && entry->second == &task) living_.erase(entry);
+  tasks_.erase(task.id());
+}
+
+void Monitor::Reap() {
+  for (const auto& [tid, status] : std::exchange(strays_, {})) Dispatch(tid, status);
+  if (!Bell::TakeChildNews()) return;
+  int status = 0;
+  for (pid_t tid = 0; (tid = waitpid(-1, &status, __WALL | WNOHANG)) > 0;) Dispatch(tid, status);
+}
+
+void Monitor::Dispatch(pid_t tid, int status) {
+  if (WIFSTOPPED(status) && status >> 16 == PTRACE_EVENT_EXEC) TakeOverProcess(tid);
+  const auto entry = living_.find(tid);
+  if (entry == living_.end()) {
+    if (expected_children_ > 0) {
+      strays_[tid] = status;
+    } else if (WIFSTOPPED(status)) {
+      kill(tid, SIGKILL);
+    }
+    return;
+  }
+  Task& task = *entry->second;
+  if (status >> 16 == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP) {
+    OnJobStop(task, WSTOPSIG(status));
+  }
+  if (WIFSTOPPED(status)) return task.tracee().Report(status);
+  living_.erase(entry);
+  task.End();
+  OnDeath(task, status);
+}
+
+// The kernel has ended all other threads. If that includes the main one, it says nothing of it, and
+// gives its id to the thread that made the call.
+void Monitor::TakeOverProcess(pid_t pid) {
+  uint64_t former = 0;
+  if (ptrace(PTRACE_GETEVENTMSG, pid, nullptr, &former) != 0) return;
+  const auto entry = living_.find(static_cast<pid_t>(former));
+  if (entry == living_.end()) return;
+  Task& task = *entry->second;
+  living_.erase(entry);
+  living_[pid] = &task;
+  task.tracee().set_tid(pid);
+  OnExec(task);
+}
+
+void Monitor::KillAll() {
+  for (const auto& [tid, task] : living_) kill(tid, SIGKILL);
+  for (const auto& [id, task] : tasks_) task->End();
+  for (const auto& [tid, status] : std::exchange(strays_, {})) {
+    if (WIFSTOPPED(status)) {
+      kill(tid, SIGKILL);
+    } else {
+      living_.erase(tid);
+    }
+  }
+  while (!living_.empty()) {
+    int status = 0;
+    const pid_t tid = waitpid(-1, &status, __WALL);
+    if (tid < 0 && errno != EINTR) break;
+    if (tid > 0 && WIFSTOPPED(status)) kill(tid, SIGKILL);
+    if (tid < 0 || WIFSTOPPED(status)) continue;
+    // A thread that was in exec may have changed its id, so a process's end covers all of them.
+    absl::erase_if(living_, [tid](const auto& entry) {
+      return entry.first == tid || entry.second->process().pid == tid;
+    });
+  }
+  living_.clear();
+  tasks_.clear();
+}
+
+}  // namespace mvx
