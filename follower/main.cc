@@ -19,6 +19,7 @@
 #include "follower/options.h"
 #include "follower/run.h"
 #include "proto/credentials.h"
+#include "proto/rdma/negotiate.h"
 #include "proto/socket_channel.h"
 #include "proto/tcp.h"
 
@@ -71,13 +72,18 @@ int FollowConnection(const FollowerOptions& options) {
   const std::string run = absl::StrCat("run ", getpid(), " of leader ", leader->address, " ");
   LogWarning(run + "started");
   FileCache cache(options.cache, options.cache_size);
-  const FollowOutcome outcome = FollowRun(std::move(leader->channel), cache);
+  auto channel = AnswerTransport(std::move(leader->channel), options.transport);
+  const FollowOutcome outcome =
+      channel.ok() ? FollowRun(*std::move(channel), cache) : FollowOutcome{channel.status(), {}};
   LogWarning(run + Summary(outcome));
   return ExitStatus(outcome);
 }
 
 int Serve(FollowerOptions options) {
   if (absl::Status status = ReturnToCallersFolder(); !status.ok()) return Fail(status);
+  if (absl::Status status = CheckTransportOptions(options.transport); !status.ok()) {
+    return Fail(status);
+  }
   const absl::StatusOr<std::string> folder = FindCredentials(options.credentials);
   if (!folder.ok()) return Fail(folder.status());
   options.credentials = *folder;

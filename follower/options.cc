@@ -1,6 +1,8 @@
 #include "follower/options.h"
 
+#include <algorithm>
 #include <cstdlib>
+#include <iterator>
 
 #include "absl/strings/str_cat.h"
 #include "base/flags/values.h"
@@ -29,6 +31,7 @@ absl::StatusOr<CommandLine> ParseFollowerOptions(const std::vector<std::string>&
   flags.Add("--credentials", "DIR",
             "From `mvxctl certs` ($MVX_CREDENTIALS, ~/.config/mvx, /etc/mvx)", &options.credentials,
             ParsePath);
+  AddTransportFlags(flags, options.transport);
   flags.Add("--cache", "DIR", "Where to keep the files that leaders ship (~/.cache/mvx)",
             &options.cache, ParsePath);
   flags.Add("--cache-size", "SIZE", "The most to keep there (4GiB)", &options.cache_size,
@@ -53,6 +56,7 @@ std::vector<std::string> RunProcessArguments(const FollowerOptions& options) {
                                         absl::StrCat("--cache-size=", options.cache_size)};
   if (!options.cache.empty()) arguments.push_back("--cache=" + options.cache);
   if (options.verbose) arguments.emplace_back("--verbose");
+  std::ranges::move(TransportArguments(options.transport), std::back_inserter(arguments));
   return arguments;
 }
 

@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "base/flags/flag_set.h"
 #include "proto/endpoint.h"
+#include "proto/rdma/options.h"
 
 namespace mvx {
 
@@ -22,6 +23,7 @@ enum class FollowerRole : uint8_t {
 struct FollowerOptions {
   FollowerRole role = FollowerRole::kDaemon;
   Endpoint listen;
+  TransportOptions transport;
   // Empty unless given.
   std::string credentials;
   // Empty if it was not given and there is no home folder.

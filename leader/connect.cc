@@ -18,6 +18,7 @@
 #include "base/process/startup.h"
 #include "proto/credentials.h"
 #include "proto/grpc_channel.h"
+#include "proto/rdma/negotiate.h"
 #include "proto/socket_channel.h"
 
 namespace mvx {
@@ -53,6 +54,15 @@ absl::StatusOr<FollowerLink> StartEmbedded(std::string address, bool verbose) {
   return FollowerLink{std::move(address), *std::move(channel), process->pid};
 }
 
+absl::StatusOr<std::unique_ptr<Channel>> ConnectDaemon(const Endpoint& follower,
+                                                       const Credentials& credentials,
+                                                       const TransportOptions& transport,
+                                                       absl::Duration timeout) {
+  auto channel = ConnectToFollower(follower, credentials, timeout);
+  if (!channel.ok()) return channel;
+  return OfferTransport(*std::move(channel), follower, transport, timeout);
+}
+
 absl::StatusOr<std::vector<FollowerLink>> ConnectDaemons(const LeaderOptions& options) {
   std::vector<FollowerLink> links;
   if (options.followers.empty()) return links;
@@ -66,15 +76,16 @@ absl::StatusOr<std::vector<FollowerLink>> ConnectDaemons(const LeaderOptions& op
   std::vector<std::future<absl::StatusOr<std::unique_ptr<Channel>>>> attempts;
   for (const Endpoint& follower : options.followers) {
     const BlockedSignals blocked;
-    attempts.push_back(
-        std::async(std::launch::async, ConnectToFollower, follower, *credentials, timeout));
+    attempts.push_back(std::async(std::launch::async, ConnectDaemon, follower, *credentials,
+                                  options.transport, timeout));
   }
   std::vector<std::string> failures;
   for (size_t i = 0; i < attempts.size(); ++i) {
     absl::StatusOr<std::unique_ptr<Channel>> channel = attempts[i].get();
     if (channel.ok()) {
       links.push_back({options.followers[i].ToString(), *std::move(channel)});
-      LogInfo("connected to follower " + links.back().address);
+      LogInfo(absl::StrCat("connected to follower ", links.back().address, " over ",
+                           std::string(links.back().channel->transport())));
     } else {
       failures.emplace_back(channel.status().message());
     }
@@ -86,6 +97,7 @@ absl::StatusOr<std::vector<FollowerLink>> ConnectDaemons(const LeaderOptions& op
 }  // namespace
 
 absl::StatusOr<std::vector<FollowerLink>> ConnectFollowers(const LeaderOptions& options) {
+  if (absl::Status status = CheckTransportOptions(options.transport); !status.ok()) return status;
   // These first, so that they load while the handshakes are under way.
   std::vector<FollowerLink> embedded;
   for (size_t i = 0; i < options.local_followers; ++i) {
@@ -101,8 +113,9 @@ absl::StatusOr<std::vector<FollowerLink>> ConnectFollowers(const LeaderOptions& 
 std::vector<FollowerReport> PlannedFollowers(const LeaderOptions& options) {
   std::vector<FollowerReport> followers;
   followers.reserve(options.followers.size() + options.local_followers);
+  const char* transport = options.transport.transport == Transport::kRdma ? "rdma" : "grpc";
   for (const Endpoint& follower : options.followers) {
-    followers.push_back({follower.ToString(), "grpc"});
+    followers.push_back({follower.ToString(), transport});
   }
   for (size_t i = 0; i < options.local_followers; ++i) {
     followers.push_back({EmbeddedAddress(i), "local"});

@@ -64,8 +64,7 @@ absl::StatusOr<CommandLine> ParseLeaderOptions(const std::vector<std::string>& a
   flags.Add("--credentials", "DIR",
             "From `mvxctl certs` ($MVX_CREDENTIALS, ~/.config/mvx, /etc/mvx)", &options.credentials,
             ParsePath);
-  flags.Add("--transport", "grpc|auto", "How to reach follower daemons (auto)", &same,
-            ChoiceParser<std::monostate>{{{"grpc", {}}, {"auto", {}}}});
+  AddTransportFlags(flags, options.transport);
   AddRunFlags(flags, options.run);
   flags.Add("--threads", "serial", "How threads are kept in step (serial)", &same,
             ChoiceParser<std::monostate>{{{"serial", {}}}});

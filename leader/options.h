@@ -9,6 +9,7 @@
 #include "base/flags/flag_set.h"
 #include "leader/run.h"
 #include "proto/endpoint.h"
+#include "proto/rdma/options.h"
 
 namespace mvx {
 
@@ -17,6 +18,7 @@ struct LeaderOptions {
   RunOptions run;
   std::vector<Endpoint> followers;
   size_t local_followers = 0;
+  TransportOptions transport;
   // Empty unless given.
   std::string credentials;
   std::string report;
