@@ -57,7 +57,8 @@ void SearchSegment(std::string_view code, const GElf_Phdr& segment, Dwarf_CFI* u
                    std::vector<uint64_t>& sites) {
   size_t decoded = 0;  // A boundary, so that one function is decoded once.
   for (size_t site = 0;; ++site) {
-    const void* match = memmem(code.data() + site, code.size() - site, kCpuid.data(), kCpuid.size());
+    const void* match =
+        memmem(code.data() + site, code.size() - site, kCpuid.data(), kCpuid.size());
     if (match == nullptr) return;
     site = static_cast<const char*>(match) - code.data();
     bool is_cpuid = false;
@@ -80,7 +81,8 @@ void SearchSegment(std::string_view code, const GElf_Phdr& segment, Dwarf_CFI* u
 
 std::vector<uint64_t> FindCpuidSites(int fd) {
   elf_version(EV_CURRENT);
-  const std::unique_ptr<Elf, decltype(&elf_end)> elf(elf_begin(fd, ELF_C_READ_MMAP, nullptr), elf_end);
+  const std::unique_ptr<Elf, decltype(&elf_end)> elf(elf_begin(fd, ELF_C_READ_MMAP, nullptr),
+                                                     elf_end);
   size_t size = 0;
   size_t segments = 0;
   const char* file = elf_rawfile(elf.get(), &size);

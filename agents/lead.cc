@@ -122,7 +122,8 @@ class LeadingCall {
   }
 
   size_t Encode() {
-    return EncodeEntry(&row_, call_, access_.regions(), slot_.layout, flags_, nullptr, slot_.record);
+    return EncodeEntry(&row_, call_, access_.regions(), slot_.layout, flags_, nullptr,
+                       slot_.record);
   }
 
   void Publish(const uint8_t* record, size_t size) {
@@ -159,11 +160,13 @@ class LeadingCall {
   bool Hold() {
     const int64_t size = HoldableSize(row_, call_, access_.regions());
     std::atomic<int32_t>& credit = ProcessOf(slot_).hints[fd()].credit;
-    if (size <= 0 || size > credit.load(kRelaxed) || RunOf(slot_).queues_full.load(kRelaxed)) return false;
+    if (size <= 0 || size > credit.load(kRelaxed) || RunOf(slot_).queues_full.load(kRelaxed))
+      return false;
     int64_t result = size;
     if (call_.number == SYS_sendfile) {
       if (size + sizeof(RecordHeader) > kMaxAgentRecord || !HasRoom(size + kPageSize)) return false;
-      if (!(HintOf(static_cast<uint32_t>(call_.args[1])) & DescriptorHint::kNeverBlocks)) return false;
+      if (!(HintOf(static_cast<uint32_t>(call_.args[1])) & DescriptorHint::kNeverBlocks))
+        return false;
       result = ReadFileData(size);
       if (result <= 0) return false;
     }

@@ -74,7 +74,8 @@ std::optional<SitePatch> PatchSite(std::string_view code, uint64_t site,
     if (moved > boundaries.size() || moved > kMaxMoved) return std::nullopt;
     const size_t at = boundaries[boundaries.size() - moved];
     const cs_insn* instruction = disassembler.Decode(code.substr(at), base + at);
-    if (at + instruction->size != first || !CanMove(disassembler, *instruction)) return std::nullopt;
+    if (at + instruction->size != first || !CanMove(disassembler, *instruction))
+      return std::nullopt;
     first = at;
     replaced = instruction->size;
   }
@@ -85,7 +86,7 @@ std::optional<SitePatch> PatchSite(std::string_view code, uint64_t site,
     if (!AppendMoved(patch.trampoline, trampoline_address, *instruction)) return std::nullopt;
     at += instruction->size;
   }
-  constexpr std::string_view kLoadReturnAddress = "\x48\x8d\x0d";                // lea X(%rip), %rcx
+  constexpr std::string_view kLoadReturnAddress = "\x48\x8d\x0d";            // lea X(%rip), %rcx
   constexpr std::string_view kEnterAgent = {"\x65\xff\x24\x25\0\0\0\0", 8};  // jmp *%gs:0
   if (!AppendRelative(patch.trampoline, trampoline_address, kLoadReturnAddress,
                       site + kSyscall.size()) ||

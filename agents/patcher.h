@@ -2,8 +2,8 @@
 //
 // The instruction is too short for a jump, so the patch replaces one longer instruction shortly
 // before it. The trampoline repeats all from there on and enters the agent, which returns to just
-// after the site. Every other instruction stays as it is. So a jump into the middle still works, and
-// signal handlers and unwinders only ever see the program's own addresses.
+// after the site. Every other instruction stays as it is. So a jump into the middle still works,
+// and signal handlers and unwinders only ever see the program's own addresses.
 
 #ifndef MVX_AGENTS_PATCHER_H_
 #define MVX_AGENTS_PATCHER_H_
@@ -28,7 +28,8 @@ struct SitePatch {
 
 // `code` ends with the `syscall` instruction at `site`. Empty if the site cannot be patched safely,
 // or is too far from `trampoline_address`.
-std::optional<SitePatch> PatchSite(std::string_view code, uint64_t site, uint64_t trampoline_address);
+std::optional<SitePatch> PatchSite(std::string_view code, uint64_t site,
+                                   uint64_t trampoline_address);
 
 }  // namespace mvx
 

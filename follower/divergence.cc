@@ -67,16 +67,19 @@ void DivergeAtCall(FollowerTask& task, const RemoteCall& call, const std::string
   Account account(task, leader_faulted ? "signal" : "call", FormatRecord(own));
   if (leader_faulted) {
     account.divergence().set_hint(
-        "The leader crashed and this follower did not. The leader's memory is corrupted, perhaps by "
+        "The leader crashed and this follower did not. The leader's memory is corrupted, perhaps "
+        "by "
         "an attack that guessed an address wrongly.");
   }
   if (account.mismatch().entry().empty()) {
     account.divergence().set_syscall(CallName(call.call().number));
     account.Send();
   }
-  Clues clues = {task.monitor().layout(), [&](uint64_t address) { return account.DescribeLeaders(address); }};
+  Clues clues = {task.monitor().layout(),
+                 [&](uint64_t address) { return account.DescribeLeaders(address); }};
   ReadGuards(task, clues);
-  if (const std::optional<size_t> blob = ExplainEntries(stream.record(), own, clues, account.divergence())) {
+  if (const std::optional<size_t> blob =
+          ExplainEntries(stream.record(), own, clues, account.divergence())) {
     account.mismatch().set_blob(*blob);
     account.mismatch().set_data(std::string(call.BlobData(*blob).substr(0, kMaxData)));
   }
@@ -88,15 +91,17 @@ void DivergeAtFault(FollowerTask& task, const siginfo_t& fault) {
   const Layout& layout = task.monitor().layout();
   Account account(task, "signal", DescribeFault(fault.si_signo, address, task.regs().rip));
   std::string hint = absl::StrCat("This follower crashed and the leader did not. ", kGeneralHint);
-  if (layout.own_window != layout.leader_window && Span(layout.leader_window, kWindowSize).Contains(address)) {
+  if (layout.own_window != layout.leader_window &&
+      Span(layout.leader_window, kWindowSize).Contains(address)) {
     const std::string name = account.DescribeLeaders(address);
     hint = absl::StrFormat(
         "This follower crashed at %#x, an address that is valid in the leader alone%s. It probably "
         "came from the input, as in an attack that reuses the program's code.",
         address, name.empty() ? "" : absl::StrCat(" (", name, ")"));
   } else if (fault.si_signo == SIGILL) {
-    hint = "This follower met an instruction that its processor lacks. If the program was built for "
-           "the leader's processor, give the follower the same kind.";
+    hint =
+        "This follower met an instruction that its processor lacks. If the program was built for "
+        "the leader's processor, give the follower the same kind.";
   }
   account.divergence().set_hint(hint);
   account.Send();
@@ -104,9 +109,11 @@ void DivergeAtFault(FollowerTask& task, const siginfo_t& fault) {
 
 void DivergeByTimeout(FollowerTask& task) {
   Account account(task, "timeout", "still computing");
-  account.divergence().set_hint(absl::StrCat(
-      "This follower has computed for far longer than the leader did before the same event, so it is "
-      "probably caught in a loop. ", kGeneralHint));
+  account.divergence().set_hint(
+      absl::StrCat("This follower has computed for far longer than the leader did before the same "
+                   "event, so it is "
+                   "probably caught in a loop. ",
+                   kGeneralHint));
   account.Send();
 }
 

@@ -33,7 +33,9 @@ constexpr uint64_t kBacklogAllowance = 3 * kMaxMessageSize;
 
 FollowerTask& AsFollowing(Task& task) { return static_cast<FollowerTask&>(task); }
 
-bool IsCodeWindow(uint64_t address) { return kCodeWindows.Contains(address) && address % kWindowSize == 0; }
+bool IsCodeWindow(uint64_t address) {
+  return kCodeWindows.Contains(address) && address % kWindowSize == 0;
+}
 
 bool MakesSense(const wire::Hello& hello) {
   return IsCodeWindow(hello.leader_window()) && IsCodeWindow(hello.own_window()) &&
@@ -55,16 +57,22 @@ FollowOutcome Follower::Run() {
     Reap();
     SyncStreams();
     if (running()) Fiber::RunReady();
-    if (!started_ && Clock::now() - began > kGreetingPatience) Fail("the leader never began its run");
+    if (!started_ && Clock::now() - began > kGreetingPatience)
+      Fail("the leader never began its run");
     if (!running()) break;
     const uint64_t verified = SyncStreams();
-    const Clock::duration heartbeat = std::clamp<Clock::duration>(milliseconds(std::min<uint64_t>(hello_.timeout_ms(), 1'000'000)) / 5, kBusyNap, std::chrono::seconds(2));
+    const Clock::duration heartbeat = std::clamp<Clock::duration>(
+        milliseconds(std::min<uint64_t>(hello_.timeout_ms(), 1'000'000)) / 5, kBusyNap,
+        std::chrono::seconds(2));
     const Clock::duration since = Clock::now() - last_verdict_;
     const bool news = verified > acknowledged_;
-    if (started_ && (since >= heartbeat || (news && (acknowledged_ < demanded_ || since >= kLazyVerdictInterval)))) {
+    if (started_ && (since >= heartbeat ||
+                     (news && (acknowledged_ < demanded_ || since >= kLazyVerdictInterval)))) {
       Acknowledge(verified);
     }
-    const Clock::duration nap = verified < received_ ? kBusyNap : acknowledged_ < received_ ? kLazyVerdictInterval : heartbeat;
+    const Clock::duration nap = verified < received_        ? kBusyNap
+                                : acknowledged_ < received_ ? kLazyVerdictInterval
+                                                            : heartbeat;
     bell().Wait(count, RunPage::kNapping, std::min(nap, heartbeat));
   }
 
@@ -107,7 +115,8 @@ void Follower::Receive() {
       return;
     }
     wire::LeaderMessage message;
-    if (!message.ParseFromString(std::exchange(std::get<std::string>(incoming), {}))) message.Clear();
+    if (!message.ParseFromString(std::exchange(std::get<std::string>(incoming), {})))
+      message.Clear();
     Handle(message);
   }
 }
@@ -116,7 +125,8 @@ void Follower::Handle(wire::LeaderMessage& message) {
   if (message.has_goodbye()) {
     ended_ = absl::OkStatus();
   } else if (message.has_hello() && !started_) {
-    if (const absl::Status started = Start(message.hello()); !started.ok()) Fail(std::string(started.message()));
+    if (const absl::Status started = Start(message.hello()); !started.ok())
+      Fail(std::string(started.message()));
   } else if (message.has_batch() && started_ && message.batch().sequence() == received_ + 1) {
     Distribute(*message.mutable_batch());
   } else if (message.has_file() && requested_.contains(message.file().sha256())) {
@@ -132,17 +142,21 @@ absl::Status Follower::Start(const wire::Hello& hello) {
   welcome.set_protocol_version(kProtocolVersion);
   if (hello.protocol_version() != kProtocolVersion) {
     Send(message);
-    return absl::FailedPreconditionError(absl::StrCat(
-        "the leader speaks protocol version ", hello.protocol_version(), ", and this follower version ",
-        kProtocolVersion, ".\nInstall the same release of mvx on both hosts."));
+    return absl::FailedPreconditionError(
+        absl::StrCat("the leader speaks protocol version ", hello.protocol_version(),
+                     ", and this follower version ", kProtocolVersion,
+                     ".\nInstall the same release of mvx on both hosts."));
   }
-  if (!MakesSense(hello)) return absl::InvalidArgumentError("the leader asked for an impossible layout");
+  if (!MakesSense(hello))
+    return absl::InvalidArgumentError("the leader asked for an impossible layout");
   const absl::StatusOr<CpuModel> cpu = CpuModel::Local();
   if (!cpu.ok()) return cpu.status();
   hello_ = hello;
-  if (absl::Status placed = Place(LayoutOf(hello), hello.agent_offset()); !placed.ok()) return placed;
+  if (absl::Status placed = Place(LayoutOf(hello), hello.agent_offset()); !placed.ok())
+    return placed;
   RaiseOwnDescriptorLimit();
-  const absl::StatusOr<pid_t> pid = StartSandbox(zone().agent, BuildBroker(hello.uses_agent() ? AgentSites() : BrokerRules()));
+  const absl::StatusOr<pid_t> pid =
+      StartSandbox(zone().agent, BuildBroker(hello.uses_agent() ? AgentSites() : BrokerRules()));
   if (!pid.ok()) return pid.status();
   auto task = std::make_unique<FollowerTask>(*this, ThreadId::kFirst, *pid);
   task->BeginFirst();
@@ -163,8 +177,10 @@ void Follower::Distribute(wire::Batch& batch) {
   for (wire::Chunk& chunk : *batch.mutable_chunks()) {
     const ThreadId id{chunk.thread()};
     backlog_ += chunk.ByteSizeLong();
-    const bool fits = chunk.has_event() || (!chunk.records().empty() && chunk.records().size() <= Ring::kCapacity);
-    if (!fits || (backlog_ > kBacklogAllowance && backlog_ - kBacklogAllowance > hello_.max_lag())) {
+    const bool fits = chunk.has_event() ||
+                      (!chunk.records().empty() && chunk.records().size() <= Ring::kCapacity);
+    if (!fits ||
+        (backlog_ > kBacklogAllowance && backlog_ - kBacklogAllowance > hello_.max_lag())) {
       return Fail("the leader sent a damaged batch, or more than its --max-lag allows");
     }
     streams_[id].Add(std::move(chunk), received_);
@@ -217,7 +233,8 @@ void Follower::Store(const wire::FileContent& file) {
   if (stored.ok()) {
     files().Add(name, file.sha256(), *std::move(stored));
   } else if (absl::IsDataLoss(stored.status())) {
-    Fail(absl::StrCat(name, " changed on the leader while the program had it mapped.\nStart the program again."));
+    Fail(absl::StrCat(
+        name, " changed on the leader while the program had it mapped.\nStart the program again."));
   } else {
     Fail(absl::StrCat("cannot keep ", name, ": ", stored.status().message()));
   }
@@ -253,7 +270,9 @@ void Follower::Kill(const wire::Killed& killed) {
   const auto for_all = [&](const auto& test) {
     return std::ranges::all_of(killed.threads(), [&](uint64_t id) { return test(ThreadId{id}); });
   };
-  Fiber::Until([&] { return for_all([this](ThreadId id) { return tasks().contains(id) && streams_[id].empty(); }); });
+  Fiber::Until([&] {
+    return for_all([this](ThreadId id) { return tasks().contains(id) && streams_[id].empty(); });
+  });
   for (const uint64_t id : killed.threads()) {
     FollowerTask& task = AsFollowing(*tasks().at(ThreadId{id}));
     task.End();
@@ -292,9 +311,10 @@ void Follower::Forget(Task& task) {
 
 void Follower::OnDeath(Task& task, int status) {
   if (!AsFollowing(task).doomed()) {
-    Fail(WIFSIGNALED(status) ? absl::StrCat("its variant was killed by ", SignalName(WTERMSIG(status)),
-                                            ".\nLook for a lack of memory on that host.")
-                             : absl::StrCat("cannot set up the sandbox: ", strerror(WEXITSTATUS(status))));
+    Fail(WIFSIGNALED(status)
+             ? absl::StrCat("its variant was killed by ", SignalName(WTERMSIG(status)),
+                            ".\nLook for a lack of memory on that host.")
+             : absl::StrCat("cannot set up the sandbox: ", strerror(WEXITSTATUS(status))));
   }
   Forget(task);
 }

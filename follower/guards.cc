@@ -20,7 +20,8 @@ void Guards::OnCall(Tracee& tracee, uint64_t number) {
       return;
     case Step::kRobustList:
       step_ = Step::kDone;
-      if (number != SYS_set_robust_list || tracee.Read(address_, &leaders_, sizeof leaders_) == 0) return;
+      if (number != SYS_set_robust_list || tracee.Read(address_, &leaders_, sizeof leaders_) == 0)
+        return;
       tracee.Write(address_, std::array{RandomWord(), RandomWord()});
       step_ = Step::kExchanged;
       return;

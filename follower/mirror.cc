@@ -45,7 +45,8 @@ uint64_t Lend(FollowerTask& task, const wire::File& file) {
   if (!notes.courier) {
     // What the parent of a fork had open.
     task.tracee().Run({SYS_close_range, {kStubDescriptor + 1, ~0U}});
-    notes.courier = task.Check(Courier::Open(task.tracee(), task.process().pid, task.monitor().zone().injection_page()));
+    notes.courier = task.Check(
+        Courier::Open(task.tracee(), task.process().pid, task.monitor().zone().injection_page()));
   }
   notes.lent = task.Check(notes.courier->Lend(task.tracee(), {fetched->fd.get()})).front();
   notes.lent_hash = file.sha256();
@@ -54,7 +55,8 @@ uint64_t Lend(FollowerTask& task, const wire::File& file) {
 
 void ApplyPokes(FollowerTask& task, const google::protobuf::RepeatedPtrField<wire::Poke>& pokes) {
   for (const wire::Poke& poke : pokes) {
-    if (!task.space().Poke(OwnRange(task, poke.address(), poke.bytes().size()).start, poke.bytes())) {
+    if (!task.space().Poke(OwnRange(task, poke.address(), poke.bytes().size()).start,
+                           poke.bytes())) {
       task.Fail("cannot patch the variant's code");
     }
   }
@@ -94,7 +96,8 @@ int64_t MoveBreak(FollowerTask& task, int64_t leaders) {
   const uint64_t end = task.monitor().layout().FromLeader(leaders);
   const uint64_t before = PageUp(std::exchange(task.notes().inherited.heap_end, end));
   const Range change = {std::min(before, PageUp(end)), std::max(before, PageUp(end))};
-  if (change.Overlaps(task.monitor().layout().reserved())) task.Reject("a heap that lies in the agent");
+  if (change.Overlaps(task.monitor().layout().reserved()))
+    task.Reject("a heap that lies in the agent");
   if (PageUp(end) > before) {
     task.Check(MapFixed(task.tracee(), change, PROT_READ | PROT_WRITE, MAP_PRIVATE | kAnonymous));
   } else if (change.size() != 0) {
@@ -118,8 +121,8 @@ void MirrorLimit(FollowerTask& task, const RemoteCall& remote) {
   const int first = call.number == SYS_prlimit64 ? 1 : 0;
   const auto pid = first == 1 ? static_cast<int32_t>(call.args[0]) : 0;
   const bool own = pid == 0 || std::ranges::any_of(task.process().threads, [pid](Task* thread) {
-    return static_cast<FollowerTask*>(thread)->legacy().tid == pid;
-  });
+                     return static_cast<FollowerTask*>(thread)->legacy().tid == pid;
+                   });
   const uint8_t* limit = remote.Input(first + 1, sizeof(rlimit));
   if (own && limit != nullptr && static_cast<int>(call.args[first]) == RLIMIT_STACK) {
     LimitStack(task, Load<uint64_t>(limit));
@@ -181,24 +184,29 @@ void MirrorSpawn(FollowerTask& task, const Call& call) {
   const std::optional<CloneRequest> request = ParseClone(tracee, call);
   if (!request || !follower.ClaimThreadId(id)) task.Reject("a thread that cannot exist");
   const uint64_t flags = request->flags;
-  Task::Nursery nursery = task.Check(task.PrepareChild(*request, spawn.turn_group() == task.turn().id, spawn.turn_group()));
+  Task::Nursery nursery = task.Check(
+      task.PrepareChild(*request, spawn.turn_group() == task.turn().id, spawn.turn_group()));
 
   // Every process is the monitor's child, since waiting for one is the leader's business. The ids
   // that the kernel would store are the wrong ones, and the order after a vfork comes from turns.
   const uint64_t own_flags = (flags & (CLONE_VM | CLONE_THREAD | CLONE_SIGHAND)) |
-                             (flags & CLONE_VM ? CLONE_FILES : 0) | (flags & CLONE_THREAD ? 0 : CLONE_PARENT);
+                             (flags & CLONE_VM ? CLONE_FILES : 0) |
+                             (flags & CLONE_THREAD ? 0 : CLONE_PARENT);
   {
     const Monitor::ExpectedChild expected(follower);
     if (tracee.Start({SYS_clone, {own_flags}}) != Stop::kSpawn) {
-      task.Fail(absl::StrCat("cannot create a thread or process: ", strerror(static_cast<int>(-tracee.Result()))));
+      task.Fail(absl::StrCat("cannot create a thread or process: ",
+                             strerror(static_cast<int>(-tracee.Result()))));
     }
-    auto child = std::make_unique<FollowerTask>(follower, id, static_cast<pid_t>(tracee.EventMessage()));
+    auto child =
+        std::make_unique<FollowerTask>(follower, id, static_cast<pid_t>(tracee.EventMessage()));
     child->BeginChild(task, *request, std::move(nursery), spawn.own_tid());
     follower.Adopt(std::move(child));
   }
   if (flags & CLONE_PARENT_SETTID) tracee.Write<int32_t>(request->parent_tid, spawn.tid());
   if (flags & CLONE_PIDFD) tracee.Write<int32_t>(request->pidfd, spawn.pidfd());
-  if ((flags & CLONE_CHILD_SETTID) && (flags & CLONE_VM)) tracee.Write<int32_t>(request->child_tid, spawn.own_tid());
+  if ((flags & CLONE_CHILD_SETTID) && (flags & CLONE_VM))
+    tracee.Write<int32_t>(request->child_tid, spawn.own_tid());
   tracee.Continue();
   task.stream().Pop();
 }
@@ -218,7 +226,8 @@ void MirrorExec(FollowerTask& task, const Call& stub_call) {
     if (thread != &task) static_cast<FollowerTask*>(thread)->Doom();
   }
   if (tracee.Start(stub_call) != Stop::kExec) {
-    task.Fail(absl::StrCat("cannot start a variant: ", strerror(static_cast<int>(-tracee.Result()))));
+    task.Fail(
+        absl::StrCat("cannot start a variant: ", strerror(static_cast<int>(-tracee.Result()))));
   }
   tracee.Continue();
   tracee.AdoptRegisters();

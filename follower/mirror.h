@@ -1,5 +1,5 @@
-// The calls that every variant makes for itself. A follower makes each after the leader has, so that
-// it comes out the same. All of these run on the task's fiber.
+// The calls that every variant makes for itself. A follower makes each after the leader has, so
+// that it comes out the same. All of these run on the task's fiber.
 
 #ifndef MVX_FOLLOWER_MIRROR_H_
 #define MVX_FOLLOWER_MIRROR_H_

@@ -57,7 +57,8 @@ void SetDataByte(std::span<uint8_t> outputs, uint64_t offset, uint8_t value) {
 bool DeliverOutputs(FollowerTask& task, RemoteCall& call, std::span<uint8_t> outputs,
                     const wire::Result& result) {
   for (const wire::TextAddress& text : result.text_addresses()) {
-    const std::string digits = absl::StrFormat("%012x", task.monitor().layout().FromLeader(text.address()));
+    const std::string digits =
+        absl::StrFormat("%012x", task.monitor().layout().FromLeader(text.address()));
     for (size_t i = 0; i < digits.size(); ++i) SetDataByte(outputs, text.offset() + i, digits[i]);
   }
   CookieTranslator translator(task);

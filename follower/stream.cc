@@ -25,7 +25,8 @@ constexpr size_t kHistoryBytes = size_t{64} << 10;
 std::string_view FirstRecord(std::string_view bytes) {
   if (bytes.size() < sizeof(RecordHeader)) return {};
   const uint32_t size = Load<RecordHeader>(bytes.data()).size;
-  return size >= sizeof(RecordHeader) && size <= bytes.size() ? bytes.substr(0, size) : std::string_view();
+  return size >= sizeof(RecordHeader) && size <= bytes.size() ? bytes.substr(0, size)
+                                                              : std::string_view();
 }
 
 std::string_view RecordOf(const wire::Event& event) {
@@ -38,9 +39,11 @@ std::string DescribeEvent(const wire::Event& event) {
     case wire::Event::kResult:
       return FormatRecord(RecordOf(event));
     case wire::Event::kFault:
-      return DescribeFault(event.fault().signal(), event.fault().address(), event.fault().instruction());
+      return DescribeFault(event.fault().signal(), event.fault().address(),
+                           event.fault().instruction());
     case wire::Event::kSignal:
-      return absl::StrCat("--- ", SignalName(event.signal().info().empty() ? 0 : event.signal().info()[0]), " ---");
+      return absl::StrCat(
+          "--- ", SignalName(event.signal().info().empty() ? 0 : event.signal().info()[0]), " ---");
     case wire::Event::kInstruction:
       return absl::StrFormat("rdtsc or cpuid at %#x", event.instruction().address());
     case wire::Event::kSpin:
@@ -84,7 +87,8 @@ void Stream::Feed() {
   for (; !paused_ && fed_ < items_.size() && items_[fed_].chunk.has_records(); ++fed_) {
     const Item& item = items_[fed_];
     if (item.end() - consumed_ > Ring::kCapacity) break;
-    slot_->ring.CopyIn(written_, &item.chunk.records()[written_ - item.start], item.end() - written_);
+    slot_->ring.CopyIn(written_, &item.chunk.records()[written_ - item.start],
+                       item.end() - written_);
     written_ = item.end();
   }
   const bool attention = fed_ < items_.size() && (paused_ || items_[fed_].chunk.has_event());
@@ -121,7 +125,8 @@ void Stream::Pop() {
 }
 
 void Stream::DropConsumed() {
-  while (!items_.empty() && items_.front().chunk.has_records() && items_.front().end() <= consumed_) DropFront();
+  while (!items_.empty() && items_.front().chunk.has_records() && items_.front().end() <= consumed_)
+    DropFront();
 }
 
 void Stream::DropFront() {
@@ -143,7 +148,8 @@ std::vector<std::string> Stream::Recent() const {
   const auto collect = [&](const Item& item, size_t size) {
     if (item.chunk.has_event()) events.emplace_back(&item.chunk.event());
     std::string_view records = std::string_view(item.chunk.records()).substr(0, size);
-    for (std::string_view record; !(record = FirstRecord(records)).empty(); records.remove_prefix(record.size())) {
+    for (std::string_view record; !(record = FirstRecord(records)).empty();
+         records.remove_prefix(record.size())) {
       events.emplace_back(record);
     }
   };
@@ -154,7 +160,8 @@ std::vector<std::string> Stream::Recent() const {
   std::vector<std::string> lines;
   for (const auto& entry : events) {
     const auto* record = std::get_if<std::string_view>(&entry);
-    const std::string line = record != nullptr ? FormatRecord(*record) : DescribeEvent(*std::get<1>(entry));
+    const std::string line =
+        record != nullptr ? FormatRecord(*record) : DescribeEvent(*std::get<1>(entry));
     if (!line.starts_with('=')) {
       lines.push_back(line);
     } else if (!lines.empty()) {

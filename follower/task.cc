@@ -86,7 +86,8 @@ void FollowerTask::SettleLegacy() {
   const Legacy legacy = std::exchange(legacy_, {.tid = legacy_.tid});
   AbandonRobustMutexes(tracee().tid(), legacy.robust_list, legacy.tid);
   const int32_t none = 0;
-  if (legacy.clear_tid != 0) WriteProcessMemory(tracee().tid(), legacy.clear_tid, &none, sizeof none);
+  if (legacy.clear_tid != 0)
+    WriteProcessMemory(tracee().tid(), legacy.clear_tid, &none, sizeof none);
 }
 
 void FollowerTask::Reject(const std::string& what) {
@@ -101,7 +102,8 @@ const wire::Event& FollowerTask::Expect(wire::Event::KindCase kind) {
   AwaitEvent();
   const wire::Event* event = stream_.event();
   // The leader's variant can forge its agent's records, so this is a divergence and no accident.
-  if (event == nullptr || event->kind_case() != kind) DivergeAt(*this, "sync", "waits for the leader's monitor");
+  if (event == nullptr || event->kind_case() != kind)
+    DivergeAt(*this, "sync", "waits for the leader's monitor");
   return *event;
 }
 
@@ -140,8 +142,9 @@ void FollowerTask::Live() {
 }
 
 void FollowerTask::OnCall(const Call& call) {
-  const Slot::Handoff handoff =
-      follower_.hello().uses_agent() ? std::exchange(slot().handoff, Slot::kUntouched) : Slot::kUntouched;
+  const Slot::Handoff handoff = follower_.hello().uses_agent()
+                                    ? std::exchange(slot().handoff, Slot::kUntouched)
+                                    : Slot::kUntouched;
   if (handoff == Slot::kReturned) {
     Return(call, slot().result);
     return Interlude();
@@ -152,7 +155,8 @@ void FollowerTask::OnCall(const Call& call) {
   if (handoff == Slot::kEntered) {
     // The agent verifies only what the leader's agent published, and that has no effect here.
     AwaitEvent();
-    if (stream_.event() != nullptr || remote.row() == nullptr || remote.row()->handling != Handling::kLeader) {
+    if (stream_.event() != nullptr || remote.row() == nullptr ||
+        remote.row()->handling != Handling::kLeader) {
       DivergeAt(*this, "sync", FormatRecord(remote.Entry(monitor().layout(), 0)));
     }
     return TakeResult(remote, slot().entry_flags);
@@ -171,7 +175,8 @@ void FollowerTask::OnCall(const Call& call) {
   }
   if (handling == Handling::kClone || handling == Handling::kExec) AwaitEvent();
   const wire::Event* next = stream_.empty() ? nullptr : stream_.event();
-  if (handling == Handling::kExec && next != nullptr && next->has_exec()) return MirrorExec(*this, StubCall(*this));
+  if (handling == Handling::kExec && next != nullptr && next->has_exec())
+    return MirrorExec(*this, StubCall(*this));
   if (handling == Handling::kClone && next != nullptr && next->has_spawn()) {
     MirrorSpawn(*this, call);
     while (FollowTurn()) {
@@ -197,16 +202,22 @@ void FollowerTask::TakeResult(RemoteCall& call, uint8_t entry_flags) {
   AwaitEvent();
   std::string record(stream_.record());
   const size_t offset = OutputsOffset(entry_flags);
-  if (record.size() < offset || !(Load<RecordHeader>(record.data()).flags & RecordHeader::kResult)) {
-    DivergeAt(*this, "sync", absl::StrCat("waits for the result of ", CallName(call.call().number)));
+  if (record.size() < offset ||
+      !(Load<RecordHeader>(record.data()).flags & RecordHeader::kResult)) {
+    DivergeAt(*this, "sync",
+              absl::StrCat("waits for the result of ", CallName(call.call().number)));
   }
   const auto header = Load<ResultHeader>(record.data());
   if (entry_flags & RecordHeader::kYields) AwaitTurn(Load<uint32_t>(&record[sizeof header]));
-  const wire::Result& result = stream_.event() != nullptr ? stream_.event()->result() : wire::Result::default_instance();
+  const wire::Result& result =
+      stream_.event() != nullptr ? stream_.event()->result() : wire::Result::default_instance();
   const bool ran = call.row() != nullptr && !(entry_flags & RecordHeader::kAttention);
-  const std::optional<int64_t> value = ran ? MirrorCall(*this, call, header.value, result) : header.value;
+  const std::optional<int64_t> value =
+      ran ? MirrorCall(*this, call, header.value, result) : header.value;
   if (!DeliverOutputs(*this, call, BytesOf(record).subspan(offset), result)) {
-    DivergeAt(*this, "data", absl::StrCat("cannot take the output of ", FormatRecord(call.Entry(monitor().layout(), 0))));
+    DivergeAt(*this, "data",
+              absl::StrCat("cannot take the output of ",
+                           FormatRecord(call.Entry(monitor().layout(), 0))));
   }
   stream_.Pop();
   if (value) Return(call.call(), *value);
@@ -225,7 +236,8 @@ void FollowerTask::Interlude() {
       if (event->signal().info().size() != sizeof info) Reject("a damaged signal");
       memcpy(&info, event->signal().info().data(), sizeof info);
       if (info.si_code == SI_TIMER || info.si_code == SI_QUEUE || info.si_code == SI_MESGQ) {
-        info.si_ptr = reinterpret_cast<void*>(monitor().layout().FromLeader(reinterpret_cast<uint64_t>(info.si_ptr)));
+        info.si_ptr = reinterpret_cast<void*>(
+            monitor().layout().FromLeader(reinterpret_cast<uint64_t>(info.si_ptr)));
       }
       signals().StopForSignal();
       EnterHandler(info, event->signal().mask(), event->signal().frame());
@@ -239,7 +251,8 @@ void FollowerTask::Interlude() {
 
 void FollowerTask::EnterHandler(const siginfo_t& info, uint64_t mask, uint64_t leaders_frame) {
   if (!IsSignal(info.si_signo) || process().actions->Of(info.si_signo) != Disposition::kHandle ||
-      !signals().EnterHandler(info, mask) || !signals().MoveFrame(monitor().layout().FromLeader(leaders_frame))) {
+      !signals().EnterHandler(info, mask) ||
+      !signals().MoveFrame(monitor().layout().FromLeader(leaders_frame))) {
     DivergeAt(*this, "signal", "cannot enter the handler on the same stack");
   }
 }
@@ -249,15 +262,18 @@ void FollowerTask::OnFault(const siginfo_t& info) {
   const Layout& layout = monitor().layout();
   const std::optional<TrappedInstruction> trapped = FindTrappedInstruction(*this, info);
   AwaitEvent();
-  const wire::Event& event = stream_.event() != nullptr ? *stream_.event() : wire::Event::default_instance();
+  const wire::Event& event =
+      stream_.event() != nullptr ? *stream_.event() : wire::Event::default_instance();
   if (trapped) {
     const wire::Instruction& instruction = event.instruction();
-    const uint32_t leaf = trapped == TrappedInstruction::kCpuid ? static_cast<uint32_t>(regs().rax) : 0;
+    const uint32_t leaf =
+        trapped == TrappedInstruction::kCpuid ? static_cast<uint32_t>(regs().rax) : 0;
     if (instruction.address() != layout.ToLeader(regs().rip) || instruction.leaf() != leaf ||
         instruction.results_size() != 4) {
       DivergeAt(*this, "call", trapped == TrappedInstruction::kCpuid ? "cpuid" : "rdtsc");
     }
-    CompleteInstruction(*this, *trapped, std::span<const uint32_t, 4>(instruction.results().data(), 4));
+    CompleteInstruction(*this, *trapped,
+                        std::span<const uint32_t, 4>(instruction.results().data(), 4));
     const bool attention = instruction.attention();
     stream_.Pop();
     if (attention) Interlude();
@@ -277,7 +293,8 @@ void FollowerTask::OnFault(const siginfo_t& info) {
 void FollowerTask::Watch(Clock::time_point now) {
   constexpr auto kSpinInterval = milliseconds(1);
   constexpr auto kCheckInterval = milliseconds(200);
-  const bool progressed = stream_.progress() != std::exchange(watched_progress_, stream_.progress());
+  const bool progressed =
+      stream_.progress() != std::exchange(watched_progress_, stream_.progress());
   if (progressed || stream_.empty() || !in_program_) {
     stalled_since_ = now;
     stalled_cpu_.reset();
@@ -293,7 +310,8 @@ void FollowerTask::Watch(Clock::time_point now) {
   // Processor time, so that neither a busy host nor waiting for the turn counts.
   const absl::Duration used = ThreadCpuTime(tracee().tid());
   if (!stalled_cpu_) stalled_cpu_ = used;
-  const absl::Duration allowed = kSlowness * absl::Milliseconds(stream_.cpu_ms()) + absl::Seconds(3);
+  const absl::Duration allowed =
+      kSlowness * absl::Milliseconds(stream_.cpu_ms()) + absl::Seconds(3);
   if (used - *stalled_cpu_ > allowed) {
     overdue_ = true;
     tracee().Interrupt();
@@ -302,10 +320,13 @@ void FollowerTask::Watch(Clock::time_point now) {
 
 void FollowerTask::OnInterrupt() {
   if (stream_.empty()) return;
-  if (std::exchange(overdue_, false) && stream_.progress() == watched_progress_) DivergeByTimeout(*this);
+  if (std::exchange(overdue_, false) && stream_.progress() == watched_progress_)
+    DivergeByTimeout(*this);
   if (stream_.event() == nullptr || !stream_.event()->has_spin() || AgentOffset()) return;
   const wire::Spin& spin = stream_.event()->spin();
-  if (!FindSpin(*this, std::min(spin.period(), kMaxSpinPeriod), monitor().layout().FromLeader(spin.address()))) return;
+  if (!FindSpin(*this, std::min(spin.period(), kMaxSpinPeriod),
+                monitor().layout().FromLeader(spin.address())))
+    return;
   stream_.Pop();
   Interlude();
 }

@@ -48,7 +48,8 @@ class FollowerTask : public Task {
   // Begins as the sandbox, which is about to execute the stub.
   void BeginFirst();
   // Begins as the child that `parent`'s call has just created.
-  void BeginChild(FollowerTask& parent, const CloneRequest& request, Nursery nursery, int32_t own_tid);
+  void BeginChild(FollowerTask& parent, const CloneRequest& request, Nursery nursery,
+                  int32_t own_tid);
   // Steps in if the thread runs on although an event waits for it.
   void Watch(Clock::time_point now);
   // Does what the kernel does to the memory that outlives the leader's thread.

@@ -54,7 +54,8 @@ Code IfWord(uint32_t offset, uint32_t value, const Code& body) {
 
 Code IfHolds(const Condition& condition, const Code& body) {
   if (condition.arg == kNoArg) return body;
-  return LoadWord(ArgLow(condition.arg)) + Code{BPF_STMT(BPF_ALU | BPF_AND | BPF_K, condition.mask)} +
+  return LoadWord(ArgLow(condition.arg)) +
+         Code{BPF_STMT(BPF_ALU | BPF_AND | BPF_K, condition.mask)} +
          If(BPF_JEQ, condition.value, body);
 }
 
@@ -110,7 +111,8 @@ std::vector<sock_filter> BuildBroker(const BrokerRules& rules) {
     native = std::move(native) + If(BPF_JEQ, rules.futex_site >> 32, agent);
   }
   // The kernel emulates calls to the vsyscall page, and a tracer cannot steer those.
-  native = std::move(native) + If(BPF_JEQ, UINT32_MAX, Return(SECCOMP_RET_ERRNO | ENOSYS)) + Trace();
+  native =
+      std::move(native) + If(BPF_JEQ, UINT32_MAX, Return(SECCOMP_RET_ERRNO | ENOSYS)) + Trace();
   return IfWord(offsetof(seccomp_data, arch), AUDIT_ARCH_X86_64, native) +
          Return(SECCOMP_RET_TRACE | kForeignCallMark);
 }
@@ -119,7 +121,8 @@ bool InstallBroker(const std::vector<sock_filter>& program) {
   const sock_fprog filter = {static_cast<uint16_t>(program.size()),
                              const_cast<sock_filter*>(program.data())};
   // Without the flag, some kernels slow a filtered process down against speculation.
-  return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &filter) == 0;
+  return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &filter) ==
+         0;
 }
 
 bool TrapTimestampCounter() { return prctl(PR_SET_TSC, PR_TSC_SIGSEGV) == 0; }

@@ -54,7 +54,8 @@ absl::StatusOr<Courier> Courier::Open(Tracee& tracee, pid_t pid, uint64_t page) 
   Courier courier;
   courier.pid_ = pid;
   courier.descriptor_limit_ = RaiseDescriptorLimit(pid);
-  const int64_t result = tracee.Run({SYS_socketpair, {AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, page}});
+  const int64_t result =
+      tracee.Run({SYS_socketpair, {AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, page}});
   if (result < 0) return CallError("cannot open a socket in the variant", result);
   const auto ends = tracee.Read<std::array<int, 2>>(page).value_or(std::array{-1, -1});
   absl::StatusOr<UniqueFd> sender = BorrowDescriptor(pid, tracee.tid(), ends[0]);
@@ -84,7 +85,8 @@ absl::StatusOr<std::vector<uint64_t>> Courier::Lend(Tracee& tracee,
 
   envelope.message.msg_control = reinterpret_cast<void*>(page_ + offsetof(Envelope, control));
   tracee.Write(page_, envelope);
-  const int64_t result = tracee.Run({SYS_recvmsg, {receiver_, page_, MSG_DONTWAIT | MSG_CMSG_CLOEXEC}});
+  const int64_t result =
+      tracee.Run({SYS_recvmsg, {receiver_, page_, MSG_DONTWAIT | MSG_CMSG_CLOEXEC}});
   tracee.Read(page_, &envelope, sizeof envelope);
   if (result < 0 || (envelope.message.msg_flags & MSG_CTRUNC)) {
     return CallError("cannot receive a descriptor in the variant", result < 0 ? result : -EMFILE);

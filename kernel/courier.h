@@ -25,7 +25,8 @@ class Courier {
   static absl::StatusOr<Courier> Open(Tracee& tracee, pid_t pid, uint64_t page);
 
   // Returns the process's numbers for `descriptors`, which stay valid until the next Lend.
-  absl::StatusOr<std::vector<uint64_t>> Lend(Tracee& tracee, std::initializer_list<int> descriptors);
+  absl::StatusOr<std::vector<uint64_t>> Lend(Tracee& tracee,
+                                             std::initializer_list<int> descriptors);
 
   // Leaves the process's descriptor table as it was before Open.
   void Close(Tracee& tracee);

@@ -30,12 +30,20 @@ struct Word {
 };
 
 std::vector<Word> ListWords() {
-  std::vector<Word> words = {
-      {1, kAnySubleaf, kEcx}, {1, kAnySubleaf, kEdx},          {7, 0, kEbx},
-      {7, 0, kEcx},           {7, 0, kEdx},                    {7, 1, kEax},
-      {7, 1, kEdx},           {0x80000001, kAnySubleaf, kEcx}, {0x80000008, kAnySubleaf, kEbx},
-      {0xd, 1, kEax},         {0xd, 0, kEbx, true},            {0xd, 0, kEcx, true},
-      {0xd, 1, kEbx, true},   {0x80000001, kAnySubleaf, kEdx}};
+  std::vector<Word> words = {{1, kAnySubleaf, kEcx},
+                             {1, kAnySubleaf, kEdx},
+                             {7, 0, kEbx},
+                             {7, 0, kEcx},
+                             {7, 0, kEdx},
+                             {7, 1, kEax},
+                             {7, 1, kEdx},
+                             {0x80000001, kAnySubleaf, kEcx},
+                             {0x80000008, kAnySubleaf, kEbx},
+                             {0xd, 1, kEax},
+                             {0xd, 0, kEbx, true},
+                             {0xd, 0, kEcx, true},
+                             {0xd, 1, kEbx, true},
+                             {0x80000001, kAnySubleaf, kEdx}};
   for (uint32_t component = 2; component < 20; ++component) {
     words.push_back({0xd, component, kEax, true});
   }
@@ -166,7 +174,8 @@ std::vector<std::string> CpuModel::Intersect(const CpuModel& other) {
     if (Has(words_, feature) && !Has(other.words_, feature)) lost.emplace_back(feature.name);
   }
   for (size_t i = 0; i < words_.size(); ++i) {
-    words_[i] = Words()[i].is_size ? std::max(words_[i], other.words_[i]) : words_[i] & other.words_[i];
+    words_[i] =
+        Words()[i].is_size ? std::max(words_[i], other.words_[i]) : words_[i] & other.words_[i];
   }
   return lost;
 }
@@ -174,7 +183,8 @@ std::vector<std::string> CpuModel::Intersect(const CpuModel& other) {
 std::vector<std::string> CpuModel::MissingBaseline() const {
   std::vector<std::string> missing;
   for (const Feature& feature : kFeatures) {
-    if (feature.kind == Feature::kBaseline && !Has(words_, feature)) missing.emplace_back(feature.name);
+    if (feature.kind == Feature::kBaseline && !Has(words_, feature))
+      missing.emplace_back(feature.name);
   }
   return missing;
 }

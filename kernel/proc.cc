@@ -49,7 +49,8 @@ std::string DescriptorPath(pid_t pid, int fd) { return absl::StrCat("/proc/", pi
 
 std::string ReadLink(const std::string& path) {
   char target[PATH_MAX];
-  return {target, static_cast<size_t>(std::max<ssize_t>(readlink(path.c_str(), target, PATH_MAX), 0))};
+  return {target,
+          static_cast<size_t>(std::max<ssize_t>(readlink(path.c_str(), target, PATH_MAX), 0))};
 }
 
 std::vector<MapsEntry> ParseMaps(std::string_view text) {

@@ -33,7 +33,8 @@ std::string StubFile(uint64_t address) {
     Elf64_Phdr segments[2];
     uint8_t code[8];
   } stub = {};
-  const uint8_t identity[] = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT};
+  const uint8_t identity[] = {ELFMAG0,    ELFMAG1,     ELFMAG2,   ELFMAG3,
+                              ELFCLASS64, ELFDATA2LSB, EV_CURRENT};
   memcpy(stub.header.e_ident, identity, sizeof identity);
   stub.header.e_type = ET_EXEC;
   stub.header.e_machine = EM_X86_64;
@@ -43,7 +44,8 @@ std::string StubFile(uint64_t address) {
   stub.header.e_ehsize = sizeof(Elf64_Ehdr);
   stub.header.e_phentsize = sizeof(Elf64_Phdr);
   stub.header.e_phnum = 2;
-  stub.segments[0] = {PT_LOAD, PF_R | PF_X, 0, address, address, sizeof stub, sizeof stub, kPageSize};
+  stub.segments[0] = {PT_LOAD, PF_R | PF_X, 0,           address,
+                      address, sizeof stub, sizeof stub, kPageSize};
   stub.segments[1].p_type = PT_GNU_STACK;
   stub.segments[1].p_flags = PF_R | PF_W;
   memcpy(stub.code, "\x0f\x05\x0f\x0b", 4);  // syscall; ud2
@@ -68,7 +70,8 @@ void EnterNamespaces(const std::string& user_map, const std::string& group_map) 
   const UniqueFd tmpfs(fsopen("tmpfs", FSOPEN_CLOEXEC));
   fsconfig(tmpfs.get(), FSCONFIG_CMD_CREATE, nullptr, nullptr, 0);
   const UniqueFd empty(fsmount(tmpfs.get(), FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY));
-  if (fchdir(empty.get()) == 0) [[maybe_unused]] const int entered = chroot(".");
+  if (fchdir(empty.get()) == 0) [[maybe_unused]]
+    const int entered = chroot(".");
 }
 
 // Whether the monitor can still trace and signal a variant of another user.

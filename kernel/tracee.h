@@ -105,7 +105,8 @@ class Tracee {
   template <typename T>
   std::optional<T> Read(uint64_t address) {
     T value;
-    return Read(address, &value, sizeof value) == sizeof value ? std::optional(value) : std::nullopt;
+    return Read(address, &value, sizeof value) == sizeof value ? std::optional(value)
+                                                               : std::nullopt;
   }
   template <typename T>
   bool Write(uint64_t address, const T& value) {

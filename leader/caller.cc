@@ -40,8 +40,8 @@ void CatchSignals() {
   action.sa_sigaction = OnSignal;
   action.sa_flags = SA_SIGINFO | SA_RESTART;
   sigfillset(&action.sa_mask);
-  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGTSTP,
-                           SIGCONT, SIGURG, SIGPWR, SIGIO, SIGVTALRM, SIGPROF, SIGABRT}) {
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH,
+                           SIGTSTP, SIGCONT, SIGURG, SIGPWR, SIGIO, SIGVTALRM, SIGPROF, SIGABRT}) {
     sigaction(signal, &action, nullptr);
   }
   for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) sigaction(signal, &action, nullptr);
@@ -69,13 +69,15 @@ void RememberCallerSignals() {
   for (int signal = 1; signal <= kSignalCount; ++signal) {
     SignalAction action;
     syscall(SYS_rt_sigaction, signal, nullptr, &action, sizeof action.mask);
-    if (action.handler == reinterpret_cast<uint64_t>(SIG_IGN)) caller_signals.ignored |= SignalBit(signal);
+    if (action.handler == reinterpret_cast<uint64_t>(SIG_IGN))
+      caller_signals.ignored |= SignalBit(signal);
   }
 }
 
 const SignalSettings& CallerSignals() { return caller_signals; }
 
-absl::StatusOr<pid_t> LaunchProgram(const RunOptions& options, const std::vector<sock_filter>& broker) {
+absl::StatusOr<pid_t> LaunchProgram(const RunOptions& options,
+                                    const std::vector<sock_filter>& broker) {
   std::vector<const char*> arguments;
   arguments.reserve(options.arguments.size() + 1);
   for (const std::string& argument : options.arguments) arguments.push_back(argument.c_str());
@@ -92,7 +94,8 @@ absl::StatusOr<pid_t> LaunchProgram(const RunOptions& options, const std::vector
     for (const int fd : options.inherited_descriptors) fcntl(fd, F_SETFD, 0);
     // Only with privilege may a process that can still gain more install a filter.
     if (TrapTimestampCounter() &&
-        (InstallBroker(broker) || (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && InstallBroker(broker)))) {
+        (InstallBroker(broker) ||
+         (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && InstallBroker(broker)))) {
       syscall(SYS_execve, options.path.c_str(), arguments.data(), environ);
     }
   });
@@ -103,7 +106,8 @@ absl::StatusOr<pid_t> LaunchProgram(const RunOptions& options, const std::vector
 
 std::vector<siginfo_t> TakeReceivedSignals() {
   std::vector<siginfo_t> signals;
-  for (; taken_count != received_count; ++taken_count) signals.push_back(received[taken_count % received.size()]);
+  for (; taken_count != received_count; ++taken_count)
+    signals.push_back(received[taken_count % received.size()]);
   return signals;
 }
 

@@ -25,23 +25,27 @@ namespace {
 int64_t RefuseUnknown(LeaderTask& task, const Call& call) {
   const std::span<const Syscall> rows = RowsOf(call.number);
   std::string name = CallName(call.number);
-  for (const Condition& condition : rows.empty() ? std::span<const Condition>() : rows.front().conditions) {
-    if (condition.arg != kNoArg) absl::StrAppendFormat(&name, " %#x", static_cast<uint32_t>(call.args[condition.arg]));
+  for (const Condition& condition :
+       rows.empty() ? std::span<const Condition>() : rows.front().conditions) {
+    if (condition.arg != kNoArg)
+      absl::StrAppendFormat(&name, " %#x", static_cast<uint32_t>(call.args[condition.arg]));
   }
   // These are what the kernel says to a command that it does not know.
   int error = rows.empty() ? ENOSYS : EINVAL;
   if (call.number == SYS_ioctl) error = ENOTTY;
   if (call.number == SYS_getsockopt || call.number == SYS_setsockopt) error = ENOPROTOOPT;
-  task.leader().WarnOnce(name, absl::StrCat("refused ", name, ", which mvx cannot check. The program was told ",
-                                            strerrorname_np(error), "."));
+  task.leader().WarnOnce(
+      name, absl::StrCat("refused ", name, ", which mvx cannot check. The program was told ",
+                         strerrorname_np(error), "."));
   return -error;
 }
 
 int64_t Refuse(LeaderTask& task, const Syscall& row) {
   if (!row.silent) {
     const std::string name = absl::StrCat(row.name, row.command[0] != 0 ? " " : "", row.command);
-    task.leader().WarnOnce(name, absl::StrCat("refused ", name, ". ", row.note, " The program was told ",
-                                              strerrorname_np(row.error), "."));
+    task.leader().WarnOnce(name,
+                           absl::StrCat("refused ", name, ". ", row.note, " The program was told ",
+                                        strerrorname_np(row.error), "."));
   }
   return -row.error;
 }

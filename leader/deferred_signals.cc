@@ -42,13 +42,15 @@ int DeferredSignals::Receive(const siginfo_t& info) {
       break;
   }
   const bool own_mask = interrupted_call_ && ReplacesMask(*interrupted_call_);
-  const bool repeated = info.si_signo < SIGSYS + 1 && std::ranges::any_of(signals_, [&](const Signal& signal) {
-    return signal.info.si_signo == info.si_signo;
-  });
+  const bool repeated =
+      info.si_signo < SIGSYS + 1 &&
+      std::ranges::any_of(
+          signals_, [&](const Signal& signal) { return signal.info.si_signo == info.si_signo; });
   if (!repeated) {
-    signals_.push_back({info,
-                        own_mask ? std::optional(StatusSignals(task_.tracee().tid(), "SigBlk")) : std::nullopt,
-                        Clock::now()});
+    signals_.push_back(
+        {info,
+         own_mask ? std::optional(StatusSignals(task_.tracee().tid(), "SigBlk")) : std::nullopt,
+         Clock::now()});
   }
   // Setting the mask ends the call's own.
   interrupted_call_.reset();
@@ -94,7 +96,8 @@ bool DeferredSignals::ComesFirst() {
 
 void DeferredSignals::Deliver() {
   for (;; Collect(false)) {
-    const auto next = std::ranges::find_if(signals_, [this](const Signal& signal) { return CanDeliver(signal); });
+    const auto next =
+        std::ranges::find_if(signals_, [this](const Signal& signal) { return CanDeliver(signal); });
     if (next == signals_.end()) return;
     const Signal signal = *next;
     signals_.erase(next);

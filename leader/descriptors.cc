@@ -43,7 +43,8 @@ Descriptor::Maps KindOfMaps(const Task& task, const std::string& path, const str
                ? Descriptor::kMapsSnapshot
                : Descriptor::kNotMaps;
   }
-  if (!name.ends_with("maps") || FileSystemOf(path) != PROC_SUPER_MAGIC) return Descriptor::kNotMaps;
+  if (!name.ends_with("maps") || FileSystemOf(path) != PROC_SUPER_MAGIC)
+    return Descriptor::kNotMaps;
   const size_t owner = name.rfind('/', name.rfind('/') - 1) + 1;
   return task.monitor().IsTraced(static_cast<pid_t>(strtol(&name[owner], nullptr, 10)))
              ? Descriptor::kLiveMaps
@@ -55,7 +56,8 @@ Descriptor::Maps KindOfMaps(const Task& task, const std::string& path, const str
 uint8_t Descriptor::Hint() const {
   if (!exists || maps != kNotMaps) return 0;
   return DescriptorHint::kKnown | (socket ? DescriptorHint::kSocket : 0) |
-         (never_blocks ? DescriptorHint::kNeverBlocks : 0) | (outside ? DescriptorHint::kOutside : 0);
+         (never_blocks ? DescriptorHint::kNeverBlocks : 0) |
+         (outside ? DescriptorHint::kOutside : 0);
 }
 
 Descriptors::Descriptors(const std::vector<int>& inherited) {
@@ -78,7 +80,8 @@ Descriptor Descriptors::Describe(Task& task, int fd) const {
   descriptor.inode = status.st_ino;
   descriptor.socket = S_ISSOCK(status.st_mode);
   const FileId id = {status.st_dev, status.st_ino};
-  const bool may_be_special = !descriptor.socket && !S_ISFIFO(status.st_mode) && status.st_size == 0;
+  const bool may_be_special =
+      !descriptor.socket && !S_ISFIFO(status.st_mode) && status.st_size == 0;
   // An eventfd or its kin.
   const bool anonymous = may_be_special && FileSystemOf(path) == ANON_INODE_FS_MAGIC;
   descriptor.regular = S_ISREG(status.st_mode) && !anonymous;
@@ -93,9 +96,10 @@ Descriptor Descriptors::Describe(Task& task, int fd) const {
     return descriptor;
   }
   descriptor.outside = anonymous ? inherited_.contains(id) : !inside_.contains(id);
-  descriptor.duplicate = BorrowDescriptor(task.process().pid, task.tracee().tid(), fd).value_or(UniqueFd());
-  descriptor.never_blocks =
-      descriptor.duplicate.valid() && (fcntl(descriptor.duplicate.get(), F_GETFL) & O_NONBLOCK) != 0;
+  descriptor.duplicate =
+      BorrowDescriptor(task.process().pid, task.tracee().tid(), fd).value_or(UniqueFd());
+  descriptor.never_blocks = descriptor.duplicate.valid() &&
+                            (fcntl(descriptor.duplicate.get(), F_GETFL) & O_NONBLOCK) != 0;
   return descriptor;
 }
 

@@ -160,8 +160,9 @@ class NewProgram {
     image.shift = *room + (range.start - *room) % kImageAlignment - range.start;
     for (const MapsEntry& part : image.parts) {
       const uint64_t size = part.range.size();
-      if (IsError(tracee_.Run({SYS_mremap, {part.range.start, size, size, MREMAP_MAYMOVE | MREMAP_FIXED,
-                                            part.range.start + image.shift}}))) {
+      if (IsError(tracee_.Run({SYS_mremap,
+                               {part.range.start, size, size, MREMAP_MAYMOVE | MREMAP_FIXED,
+                                part.range.start + image.shift}}))) {
         task_.Fail(absl::StrCat("cannot move ", Escape(image.parts[0].name)));
       }
     }
@@ -175,8 +176,10 @@ class NewProgram {
     } else {
       leader_.NoteNotDiversified(name);
     }
-    if (!is_program) task_.notes().inherited.interpreter = Span(Moved(image.range().start), image.range().size());
-    Shipment shipment = task_.Check(leader_.shipper().Prepare(std::move(file), name, Span(0, ~uint64_t{0}), true, false));
+    if (!is_program)
+      task_.notes().inherited.interpreter = Span(Moved(image.range().start), image.range().size());
+    Shipment shipment = task_.Check(
+        leader_.shipper().Prepare(std::move(file), name, Span(0, ~uint64_t{0}), true, false));
     for (const MapsEntry& part : image.parts) {
       wire::Mapping& mapping = Describe(part, image.shift);
       if (part.inode == 0) continue;

@@ -39,7 +39,8 @@ class IoCall {
     Describe();
     wire::Result result;
     const bool relaxed = IsRelaxed(row_, leader_.options().policy, descriptor_.socket);
-    if (const std::optional<int64_t> held = relaxed ? TryToHold(task_, remote_, descriptor_) : std::nullopt) {
+    if (const std::optional<int64_t> held =
+            relaxed ? TryToHold(task_, remote_, descriptor_) : std::nullopt) {
       task_.Enter(remote_, 0);
       result.set_record(remote_.Result(0, *held, 0));
       return task_.Complete(remote_, std::move(result));
@@ -66,9 +67,11 @@ class IoCall {
 
     if (!IsError(value)) value = Examine(value, result);
     std::string record = remote_.Result(flags, value, ticket);
-    if (record.size() > kMaxShipment + kPageSize) task_.Fail(absl::StrCat(row_.name, " returned more than 1 GiB at once"));
+    if (record.size() > kMaxShipment + kPageSize)
+      task_.Fail(absl::StrCat(row_.name, " returned more than 1 GiB at once"));
     if (scratch) {
-      if (Untranslated as_is; !ApplyOutputs(remote_, BytesOf(record).subspan(OutputsOffset(flags)), as_is)) {
+      if (Untranslated as_is;
+          !ApplyOutputs(remote_, BytesOf(record).subspan(OutputsOffset(flags)), as_is)) {
         record = remote_.Result(flags, -EFAULT, ticket);  // Another thread took the buffer away.
       }
       scratch->Finish();
@@ -81,11 +84,13 @@ class IoCall {
   void Describe() {
     const Level policy = leader_.options().policy;
     if (!row_.sends && !row_.receives && row_.blocking != Syscall::kBlocksOnFd &&
-        row_.effect != Effect::kSetsMode && IsRelaxed(row_, policy, false) == IsRelaxed(row_, policy, true)) {
+        row_.effect != Effect::kSetsMode &&
+        IsRelaxed(row_, policy, false) == IsRelaxed(row_, policy, true)) {
       return;
     }
     descriptor_ = leader_.descriptors().Describe(task_, fd_);
-    if (descriptor_.maps == Descriptor::kLiveMaps && row_.receives) ReplaceMapsWithSnapshot(task_, fd_);
+    if (descriptor_.maps == Descriptor::kLiveMaps && row_.receives)
+      ReplaceMapsWithSnapshot(task_, fd_);
     SetHint(fd_, descriptor_.Hint());
   }
 
@@ -100,9 +105,11 @@ class IoCall {
 
   // A call whose memory is bad keeps the turn: with private buffers it would not fail as it should.
   bool Yields() {
-    const bool may_block = row_.blocking == Syscall::kMayBlock ||
-                           (row_.blocking == Syscall::kBlocksOnFd && descriptor_.exists && !descriptor_.never_blocks);
-    return may_block && task_.turn().members.size() > 1 && !remote_.summary().faulty && PrepareOutputs(remote_);
+    const bool may_block =
+        row_.blocking == Syscall::kMayBlock ||
+        (row_.blocking == Syscall::kBlocksOnFd && descriptor_.exists && !descriptor_.never_blocks);
+    return may_block && task_.turn().members.size() > 1 && !remote_.summary().faulty &&
+           PrepareOutputs(remote_);
   }
 
   // A read may always be short, and no more than this can travel.
@@ -111,7 +118,8 @@ class IoCall {
     for (const Arg& arg : std::span(row_.args, row_.arg_count)) {
       if (!arg.up_to_result || arg.shape.size != 1 || arg.count_arg == kNoArg) continue;
       uint64_t& count = real.args[arg.count_arg];
-      if (count > kMaxShipment && count < kUserSpaceEnd / 2 && !row_.args[arg.count_arg].is_32_bits()) {
+      if (count > kMaxShipment && count < kUserSpaceEnd / 2 &&
+          !row_.args[arg.count_arg].is_32_bits()) {
         count = kMaxShipment;
       }
     }
@@ -120,13 +128,15 @@ class IoCall {
 
   // What has to happen while the thread still has the turn.
   void Prepare() {
-    const bool unshares = (row_.effect == Effect::kUnsharesTable && (call_.args[0] & CLONE_FILES)) ||
-                          (row_.effect == Effect::kClosesMany && (call_.args[2] & CLOSE_RANGE_UNSHARE));
+    const bool unshares =
+        (row_.effect == Effect::kUnsharesTable && (call_.args[0] & CLONE_FILES)) ||
+        (row_.effect == Effect::kClosesMany && (call_.args[2] & CLOSE_RANGE_UNSHARE));
     if (unshares && task_.turn().members.size() > 1) task_.StopUsingHints();
     if (row_.sends && descriptor_.outside) NoteEscapes();
     if (!task_.uses_hints()) return;
     const auto fd = static_cast<uint32_t>(fd_);
-    if (row_.effect == Effect::kCloses && (row_.fd_arg == 0 || static_cast<uint32_t>(call_.args[0]) != fd)) {
+    if (row_.effect == Effect::kCloses &&
+        (row_.fd_arg == 0 || static_cast<uint32_t>(call_.args[0]) != fd)) {
       ReleaseQueues(task_, fd, fd);
       SetHint(fd_, 0);
     } else if (row_.effect == Effect::kClosesMany && !(call_.args[2] & CLOSE_RANGE_CLOEXEC)) {
@@ -142,20 +152,24 @@ class IoCall {
       msghdr message = {};
       message.msg_control = region.copy;
       message.msg_controllen = region.size;
-      for (cmsghdr* part = CMSG_FIRSTHDR(&message); part != nullptr; part = CMSG_NXTHDR(&message, part)) {
+      for (cmsghdr* part = CMSG_FIRSTHDR(&message); part != nullptr;
+           part = CMSG_NXTHDR(&message, part)) {
         if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS) continue;
         const uint8_t* start = reinterpret_cast<uint8_t*>(part);
         const size_t size = std::min<size_t>(part->cmsg_len, region.copy + region.size - start);
         for (size_t at = CMSG_LEN(0); at + sizeof(int) <= size; at += sizeof(int)) {
-          if (leader_.descriptors().NoteEscape(task_, Load<int>(start + at))) leader_.ForgetAllHints();
+          if (leader_.descriptors().NoteEscape(task_, Load<int>(start + at)))
+            leader_.ForgetAllHints();
         }
       }
     }
   }
 
   int64_t Make(const Call& real) {
-    if (row_.sends || (row_.number == SYS_setsockopt && static_cast<int>(call_.args[1]) == SOL_TLS)) {
-      if (const std::optional<int64_t> result = LetHeldSendsLeave(task_, call_, fd_, descriptor_)) return *result;
+    if (row_.sends ||
+        (row_.number == SYS_setsockopt && static_cast<int>(call_.args[1]) == SOL_TLS)) {
+      if (const std::optional<int64_t> result = LetHeldSendsLeave(task_, call_, fd_, descriptor_))
+        return *result;
     }
     // A duplicate that outlived a `close` by another thread would keep the file open.
     descriptor_.duplicate.Reset();
@@ -166,9 +180,12 @@ class IoCall {
   // Learns from a call that has succeeded. Returns its result.
   int64_t Examine(int64_t value, wire::Result& result) {
     const auto new_fd = static_cast<int>(value);
-    if (row_.effect == Effect::kOpens && row_.level == Level::kNever && IsMemoryFile(task_.tracee().tid(), new_fd)) {
+    if (row_.effect == Effect::kOpens && row_.level == Level::kNever &&
+        IsMemoryFile(task_.tracee().tid(), new_fd)) {
       task_.tracee().Run({SYS_close, {static_cast<uint64_t>(new_fd)}});
-      leader_.WarnOnce("mem", "refused to open /proc/PID/mem for writing, which would change one variant alone. The program was told EACCES.");
+      leader_.WarnOnce("mem",
+                       "refused to open /proc/PID/mem for writing, which would change one variant "
+                       "alone. The program was told EACCES.");
       return -EACCES;
     }
     if (row_.effect == Effect::kSetsMode) {
@@ -177,7 +194,8 @@ class IoCall {
       if (descriptor_.never_blocks && !after.never_blocks) Leader::ForgetHints(task_);
       SetHint(fd_, after.Hint());
     }
-    if (descriptor_.maps != Descriptor::kNotMaps && row_.receives) ListTextAddresses(task_, call_, value, result);
+    if (descriptor_.maps != Descriptor::kNotMaps && row_.receives)
+      ListTextAddresses(task_, call_, value, result);
     if (row_.number == SYS_epoll_create || row_.number == SYS_epoll_create1) {
       task_.notes().inherited.epolls.insert(new_fd);
     }

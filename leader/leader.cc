@@ -39,12 +39,14 @@ LeaderTask& AsLeading(Task& task) { return static_cast<LeaderTask&>(task); }
 
 }  // namespace
 
-Leader::Leader(std::unique_ptr<Bell> bell, const RunOptions& options, std::vector<FollowerLink> followers)
+Leader::Leader(std::unique_ptr<Bell> bell, const RunOptions& options,
+               std::vector<FollowerLink> followers)
     : Monitor(std::move(bell)),
       options_(options),
       placement_(ChoosePlacement(options, followers.size())),
-      replicator_(this->bell(), files(), options, std::move(followers),
-                  [this](size_t follower, wire::Mismatch& mismatch) { Explain(follower, mismatch); }),
+      replicator_(
+          this->bell(), files(), options, std::move(followers),
+          [this](size_t follower, wire::Mismatch& mismatch) { Explain(follower, mismatch); }),
       outbox_(this->bell()),
       shipper_(files()),
       descriptors_(options.inherited_descriptors) {}
@@ -64,7 +66,8 @@ Report Leader::Run() {
 absl::Status Leader::Start() {
   const absl::StatusOr<CpuModel> own = CpuModel::Local();
   if (!own.ok()) return own.status();
-  if (absl::Status placed = Place(placement_.layout, placement_.agent_offset); !placed.ok()) return placed;
+  if (absl::Status placed = Place(placement_.layout, placement_.agent_offset); !placed.ok())
+    return placed;
   auto agreement = replicator_.Greet(placement_.hellos, {*own, CanFaultOnCpuid()});
   if (!agreement.ok()) return agreement.status();
   agreement_ = *std::move(agreement);
@@ -147,7 +150,8 @@ bool Leader::Watch() {
     LeaderTask& thread = AsLeading(*task);
     watching |= thread.Watch(now);
     // The kernel says nothing of a main thread that ends before the others.
-    if (!thread.exiting() || !thread.has_space() || thread.tracee().tid() != thread.process().pid) continue;
+    if (!thread.exiting() || !thread.has_space() || thread.tracee().tid() != thread.process().pid)
+      continue;
     watching = true;
     if (StatusField(thread.tracee().tid(), "State").starts_with('Z')) thread.LeaveSpace();
   }
@@ -196,7 +200,8 @@ bool Leader::RepairTurn(const Repair& repair) {
   // A variant can write to the page, so the work is bounded.
   for (uint32_t skipped = 0; skipped < Zone::kMaxSlots; ++skipped) {
     const uint32_t ticket = page.serving.load();
-    if (repair.group->members.empty() || static_cast<int32_t>(ticket - repair.until) >= 0) return true;
+    if (repair.group->members.empty() || static_cast<int32_t>(ticket - repair.until) >= 0)
+      return true;
     const bool claimed = std::ranges::any_of(repair.group->members, [ticket](const Task* member) {
       const uint64_t claim = member->slot().claim.load();
       return claim == ticket || claim == Slot::kClaiming;
@@ -221,7 +226,8 @@ void Leader::OnDeath(Task& task, int status) {
   }
   if (task.process().pid == first_pid_ && !first_status_) first_status_ = status;
   if (!launched_) {
-    Fail(WIFEXITED(status) ? absl::StrCat("cannot put the program under a seccomp filter: ", strerror(WEXITSTATUS(status)))
+    Fail(WIFEXITED(status) ? absl::StrCat("cannot put the program under a seccomp filter: ",
+                                          strerror(WEXITSTATUS(status)))
                            : "the program was killed before it started");
   }
   wire::Event event;
@@ -244,20 +250,25 @@ void Leader::OnExec(Task& task) {
 void Leader::OnJobStop(Task& task, int signal) {
   if (task.tracee().tid() != first_pid_) return;
   ForwardSignals();
-  const bool by_terminal = (signal == SIGTTIN || signal == SIGTTOU) && getpgid(first_pid_) == getpgrp();
+  const bool by_terminal =
+      (signal == SIGTTIN || signal == SIGTTOU) && getpgid(first_pid_) == getpgrp();
   if (std::exchange(stop_requested_, false) || by_terminal) StopWithProgram(signal);
 }
 
 void Leader::ForwardSignals() {
   for (const siginfo_t& info : TakeReceivedSignals()) {
-    if (info.si_signo == SIGTSTP || info.si_signo == SIGCONT) stop_requested_ = info.si_signo == SIGTSTP;
+    if (info.si_signo == SIGTSTP || info.si_signo == SIGCONT)
+      stop_requested_ = info.si_signo == SIGTSTP;
     // The terminal signals the whole group, and so does a process of the run that signals its own.
-    if (info.si_code == SI_KERNEL ? info.si_signo != SIGHUP || getsid(0) != getpid() : IsTraced(info.si_pid)) continue;
+    if (info.si_code == SI_KERNEL ? info.si_signo != SIGHUP || getsid(0) != getpid()
+                                  : IsTraced(info.si_pid))
+      continue;
     for (const auto& [id, task] : tasks()) {
       const pid_t pid = task->process().pid;
       // Once the first process has ended, a daemon that it left stands in for it.
       if (task->process().threads.front() == task.get() &&
-          (first_status_ ? StatusField(pid, "PPid") == absl::StrCat(getpid()) : pid == first_pid_)) {
+          (first_status_ ? StatusField(pid, "PPid") == absl::StrCat(getpid())
+                         : pid == first_pid_)) {
         ForwardSignal(pid, info);
       }
     }
@@ -291,7 +302,8 @@ void Leader::Explain(size_t follower, wire::Mismatch& mismatch) {
   wire::Divergence& divergence = *mismatch.mutable_divergence();
   Symbols symbols(task.tracee().tid(), files());
   if (mismatch.has_blob() && !call->BlobData(mismatch.blob()).starts_with(mismatch.data())) {
-    Clues clues = {LayoutOf(placement_.hellos[follower]), [&](uint64_t address) { return symbols.Describe(address); }};
+    Clues clues = {LayoutOf(placement_.hellos[follower]),
+                   [&](uint64_t address) { return symbols.Describe(address); }};
     ReadGuards(task, clues);
     ExplainData(call->BlobData(mismatch.blob()), mismatch.data(), clues, divergence);
   }
@@ -306,8 +318,9 @@ void Leader::DrainOutbox(Clock::duration patience, Clock::duration limit) {
   for (const Clock::time_point end = Clock::now() + limit; !outbox_.empty();) {
     const uint32_t count = bell().Count();
     const std::vector<siginfo_t> signals = TakeReceivedSignals();
-    const bool told_to_end = std::ranges::any_of(
-        signals, [](const siginfo_t& info) { return info.si_signo == SIGTERM || info.si_signo == SIGINT; });
+    const bool told_to_end = std::ranges::any_of(signals, [](const siginfo_t& info) {
+      return info.si_signo == SIGTERM || info.si_signo == SIGINT;
+    });
     outbox_.Pump(0);
     outbox_.DropStalled(Clock::now() < end && !told_to_end ? patience : Clock::duration());
     if (!outbox_.empty()) bell().Wait(count, RunPage::kAsleep, milliseconds(100));
@@ -326,7 +339,8 @@ void Leader::Conclude() {
   } else {
     const int status = first_status_.value_or(0);
     report_.outcome = WIFEXITED(status) ? Outcome::kExited : Outcome::kSignaled;
-    report_.exit_status = WIFEXITED(status) ? WEXITSTATUS(status) : kExitSignalBase + WTERMSIG(status);
+    report_.exit_status =
+        WIFEXITED(status) ? WEXITSTATUS(status) : kExitSignalBase + WTERMSIG(status);
   }
 }
 

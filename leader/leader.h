@@ -29,7 +29,8 @@ namespace mvx {
 // The leader's monitor: one run, from the greeting of the followers to the report.
 class Leader : public Monitor {
  public:
-  Leader(std::unique_ptr<Bell> bell, const RunOptions& options, std::vector<FollowerLink> followers);
+  Leader(std::unique_ptr<Bell> bell, const RunOptions& options,
+         std::vector<FollowerLink> followers);
 
   Report Run();
 

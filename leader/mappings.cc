@@ -86,7 +86,8 @@ class MapCall {
     if (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 5)) return 0;  // /dev/zero
     name_ = ReadLink(path);
     if (S_ISDIR(status.st_mode) || S_ISFIFO(status.st_mode)) return -ENODEV;
-    if (!S_ISREG(status.st_mode)) return Refuse("device", "mvx cannot replicate a device's memory.");
+    if (!S_ISREG(status.st_mode))
+      return Refuse("device", "mvx cannot replicate a device's memory.");
     // The link's mode says how the file was opened.
     may_be_written_ = shared() && (link.st_mode & S_IWUSR);
     if (may_be_written_ && (protection() & PROT_WRITE)) {
@@ -115,7 +116,8 @@ class MapCall {
     } else if (leader_.options().diversity == Diversity::kFull && !file_.valid() &&
                (from_loader || (flags() & MAP_STACK))) {
       // Allocators and hash tables seed themselves from the address of thread-local storage.
-      address = FindGap(ReadMaps(task_.tracee().tid()), kPinnedData, leader_.pinned_cursor(), size());
+      address =
+          FindGap(ReadMaps(task_.tracee().tid()), kPinnedData, leader_.pinned_cursor(), size());
     } else {
       return true;
     }
@@ -128,7 +130,8 @@ class MapCall {
     absl::StatusOr<Shipment> shipment = leader_.shipper().Prepare(
         std::move(file_), name_, Span(call_.args[5], size()), false, may_be_written_);
     if (!shipment.ok()) {
-      leader_.WarnOnce(name_, absl::StrCat(shipment.status().message(), ".\nThe program was told ENOMEM."));
+      leader_.WarnOnce(
+          name_, absl::StrCat(shipment.status().message(), ".\nThe program was told ENOMEM."));
       return false;
     }
     if (shipment->snapshot != nullptr) {
@@ -165,7 +168,8 @@ int64_t MapMemory(LeaderTask& task, const Call& call, wire::Result& result) {
 int64_t RemapMemory(LeaderTask& task, const Call& call) {
   const Layout& layout = task.monitor().layout();
   if (IsTaken(layout, Span(call.args[0], std::max<uint64_t>(call.args[1], 1)))) return -EPERM;
-  if ((call.args[3] & MREMAP_FIXED) && IsTaken(layout, Span(call.args[4], call.args[2]))) return -ENOMEM;
+  if ((call.args[3] & MREMAP_FIXED) && IsTaken(layout, Span(call.args[4], call.args[2])))
+    return -ENOMEM;
   Call real = call;
   if (!(call.args[3] & MREMAP_FIXED)) real.args[4] = 0;
   const int64_t address = task.tracee().Run(real);
@@ -187,7 +191,8 @@ std::optional<uint64_t> PlaceImage(LeaderTask& task, uint64_t size) {
 
 void ApplyPokes(LeaderTask& task, const google::protobuf::RepeatedPtrField<wire::Poke>& pokes) {
   for (const wire::Poke& poke : pokes) {
-    if (!task.space().Poke(poke.address(), poke.bytes())) task.Fail("cannot patch the program's code");
+    if (!task.space().Poke(poke.address(), poke.bytes()))
+      task.Fail("cannot patch the program's code");
   }
 }
 

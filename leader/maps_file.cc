@@ -21,7 +21,8 @@ void ReplaceMapsWithSnapshot(LeaderTask& task, int fd) {
   const std::string text = task.Check(ReadFile(DescriptorPath(tracee.tid(), fd)));
   const UniqueFd snapshot = task.Check(ReadOnlyMemoryFile(kMapsSnapshotName, text));
   const uint64_t flags = tracee.Run({SYS_fcntl, {number, F_GETFD}}) == FD_CLOEXEC ? O_CLOEXEC : 0;
-  task.WithLentFile(snapshot.get(), [&](uint64_t lent) { tracee.Run({SYS_dup3, {lent, number, flags}}); });
+  task.WithLentFile(snapshot.get(),
+                    [&](uint64_t lent) { tracee.Run({SYS_dup3, {lent, number, flags}}); });
 }
 
 void ListTextAddresses(LeaderTask& task, const Call& call, uint64_t size, wire::Result& result) {
@@ -30,12 +31,14 @@ void ListTextAddresses(LeaderTask& task, const Call& call, uint64_t size, wire::
   const std::string text = task.Check(ReadFile(DescriptorPath(task.tracee().tid(), fd)));
   const bool positioned = call.number != SYS_read && call.number != SYS_readv &&
                           static_cast<int64_t>(call.args[3]) >= 0;
-  const uint64_t start =
-      positioned ? call.args[3] : task.tracee().Run({SYS_lseek, {call.args[0], 0, SEEK_CUR}}) - size;
+  const uint64_t start = positioned
+                             ? call.args[3]
+                             : task.tracee().Run({SYS_lseek, {call.args[0], 0, SEEK_CUR}}) - size;
   // A line begins with one address, or with two and a hyphen between them.
   for (size_t at = 0; at < text.size();) {
     uint64_t address = 0;
-    const size_t end = std::from_chars(&text[at], text.data() + text.size(), address, 16).ptr - text.data();
+    const size_t end =
+        std::from_chars(&text[at], text.data() + text.size(), address, 16).ptr - text.data();
     if (end - at == kDigits && Span(at, kDigits).Overlaps(Span(start, size))) {
       wire::TextAddress& found = *result.add_text_addresses();
       found.set_offset(static_cast<int64_t>(at - start));

@@ -45,7 +45,8 @@ Outbox::Reference::~Reference() {
 void Outbox::Reference::Grant(uint32_t slot) {
   connection_->Revoke();
   connection_->granted_ = this;
-  hint_.credit = static_cast<int32_t>(kConnectionLimit - std::min(connection_->held_, kConnectionLimit));
+  hint_.credit =
+      static_cast<int32_t>(kConnectionLimit - std::min(connection_->held_, kConnectionLimit));
   hint_.owner = static_cast<uint16_t>(slot);
 }
 
@@ -112,7 +113,8 @@ void Outbox::Hold(const std::shared_ptr<Connection>& connection, std::string_vie
   connection->held_ += bytes.size();
   total_ += bytes.size();
   if (total_ > kTotalLimit / 2) bell_.page().queues_full = 1;
-  if (!std::exchange(sealed_, false) && unassigned_ > 0 && waiting_.back().connection == connection && !waiting_.back().bytes.empty()) {
+  if (!std::exchange(sealed_, false) && unassigned_ > 0 &&
+      waiting_.back().connection == connection && !waiting_.back().bytes.empty()) {
     waiting_.back().bytes += bytes;
     return;
   }
@@ -133,7 +135,8 @@ void Outbox::Assign(size_t count, uint64_t batch) {
 
 void Outbox::Pump(uint64_t verified) {
   std::vector<std::shared_ptr<Connection>> due;
-  for (; waiting_.size() > unassigned_ && waiting_.front().batch <= verified; waiting_.pop_front()) {
+  for (; waiting_.size() > unassigned_ && waiting_.front().batch <= verified;
+       waiting_.pop_front()) {
     Waiting& send = waiting_.front();
     Connection& connection = *send.connection;
     if (connection.failed_) {
@@ -157,15 +160,17 @@ void Outbox::Pump(uint64_t verified) {
 void Outbox::Release(Connection& connection, size_t size) {
   connection.held_ -= size;
   total_ -= size;
-  if (total_ <= kTotalLimit / 2 && bell_.page().queues_full.load() != 0) bell_.page().queues_full = 0;
-  if (connection.granted_ != nullptr) connection.granted_->hint_.credit += static_cast<int32_t>(size);
+  if (total_ <= kTotalLimit / 2 && bell_.page().queues_full.load() != 0)
+    bell_.page().queues_full = 0;
+  if (connection.granted_ != nullptr)
+    connection.granted_->hint_.credit += static_cast<int32_t>(size);
 }
 
 void Outbox::Send(const std::shared_ptr<Connection>& connection) {
   Connection& c = *connection;
   while (c.sent_ < c.ready_.size()) {
-    const ssize_t sent =
-        send(c.socket_.get(), &c.ready_[c.sent_], c.ready_.size() - c.sent_, MSG_DONTWAIT | MSG_NOSIGNAL);
+    const ssize_t sent = send(c.socket_.get(), &c.ready_[c.sent_], c.ready_.size() - c.sent_,
+                              MSG_DONTWAIT | MSG_NOSIGNAL);
     if (sent < 0 && errno != EAGAIN) return Abort(connection, errno);
     if (sent < 0) {
       c.ready_.erase(0, std::exchange(c.sent_, 0));
@@ -215,7 +220,8 @@ void Outbox::SetBlocked(const std::shared_ptr<Connection>& connection, bool bloc
 
 void Outbox::DropStalled(Clock::duration patience) {
   const Clock::time_point now = Clock::now();
-  for (const std::shared_ptr<Connection>& connection : std::vector(blocked_.begin(), blocked_.end())) {
+  for (const std::shared_ptr<Connection>& connection :
+       std::vector(blocked_.begin(), blocked_.end())) {
     if (!connection->references_.empty() || connection->last_progress_ == Clock::time_point()) {
       connection->last_progress_ = now;
     }

@@ -23,8 +23,8 @@ constexpr uint64_t kReach = uint64_t{1} << 30;
 // Clear of null pointers with an offset.
 constexpr uint64_t kLowestAddress = uint64_t{1} << 20;
 
-// Where a trampoline for `site` may lie: within reach, and in the window of the site's image. Beside
-// a program with a fixed address, the room above belongs to the heap.
+// Where a trampoline for `site` may lie: within reach, and in the window of the site's image.
+// Beside a program with a fixed address, the room above belongs to the heap.
 Range Neighbourhood(const Layout& layout, uint64_t site) {
   if (!layout.images().Contains(site)) {
     return site < kReach ? Range{kLowestAddress, site} : Range();
@@ -33,7 +33,8 @@ Range Neighbourhood(const Layout& layout, uint64_t site) {
           std::min(site + kReach, layout.images().end)};
 }
 
-Range* FindRoom(LeaderTask& task, const std::vector<MapsEntry>& maps, uint64_t site, wire::Patch& patch) {
+Range* FindRoom(LeaderTask& task, const std::vector<MapsEntry>& maps, uint64_t site,
+                wire::Patch& patch) {
   const Range near = Neighbourhood(task.monitor().layout(), site);
   std::vector<Range>& rooms = task.notes().inherited.trampoline_room;
   for (Range& room : rooms) {
@@ -42,7 +43,8 @@ Range* FindRoom(LeaderTask& task, const std::vector<MapsEntry>& maps, uint64_t s
   if (near.end <= near.start) return nullptr;
   const std::optional<uint64_t> start = FindGap(maps, near, PageDown(site), kRoomSize);
   const Range room = Span(start.value_or(0), kRoomSize);
-  if (!start || !MapFixed(task.tracee(), room, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS).ok()) {
+  if (!start ||
+      !MapFixed(task.tracee(), room, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS).ok()) {
     return nullptr;
   }
   wire::Mapping& mapping = *patch.mutable_mapping();
@@ -65,9 +67,11 @@ std::optional<wire::Patch> PatchIfHot(LeaderTask& task, uint64_t site) {
   uint32_t& count = task.notes().inherited.site_counts[site];
   if (count > kHotCount || ++count != kHotCount) return std::nullopt;
   const std::vector<MapsEntry> maps = ReadMaps(task.tracee().tid());
-  const auto image = std::ranges::find_if(maps, [&](const MapsEntry& entry) { return entry.range.Contains(site); });
+  const auto image = std::ranges::find_if(
+      maps, [&](const MapsEntry& entry) { return entry.range.Contains(site); });
   // Code that the program makes itself may change or move at any time.
-  if (image == maps.end() || image->inode == 0 || image->shared || (image->protection & PROT_WRITE)) {
+  if (image == maps.end() || image->inode == 0 || image->shared ||
+      (image->protection & PROT_WRITE)) {
     return std::nullopt;
   }
   const uint64_t start = std::max(site - kPatchContext, image->range.start);

@@ -40,7 +40,8 @@ Placement ChoosePlacement(const RunOptions& options, size_t followers) {
     hello.set_protocol_version(kProtocolVersion);
     hello.set_leader_window(window(0));
     hello.set_own_window(window(options.diversity == Diversity::kNone ? 0 : i + 1));
-    if (options.diversity == Diversity::kFull) hello.set_data_shift((shifts[i % shifts.size()] + 1) * kWindowSize);
+    if (options.diversity == Diversity::kFull)
+      hello.set_data_shift((shifts[i % shifts.size()] + 1) * kWindowSize);
     hello.set_agent_offset(placement.agent_offset);
     hello.set_own_guards(options.diversity != Diversity::kNone);
     hello.set_uses_agent(options.policy != Level::kLockstep);

@@ -57,22 +57,26 @@ absl::StatusOr<Replicator::Agreement> Replicator::Greet(const std::vector<wire::
     const uint32_t count = bell_.Count();
     Receive();
     if (halt_) return absl::UnavailableError(error_);
-    if (std::ranges::all_of(followers_, [](const Follower& f) { return f.welcome.has_value(); })) break;
+    if (std::ranges::all_of(followers_, [](const Follower& f) { return f.welcome.has_value(); }))
+      break;
     bell_.Wait(count, RunPage::kAsleep, patience());
   }
   for (const Follower& follower : followers_) {
     const wire::Welcome& welcome = follower.welcome.value();
     const std::string name = absl::StrCat("follower ", follower.report.address);
-    const absl::StatusOr<CpuModel> cpu = CpuModel::FromWords({welcome.cpu().data(), static_cast<size_t>(welcome.cpu_size())});
-    if (!cpu.ok()) return absl::InvalidArgumentError(absl::StrCat(name, ": ", cpu.status().message()));
+    const absl::StatusOr<CpuModel> cpu =
+        CpuModel::FromWords({welcome.cpu().data(), static_cast<size_t>(welcome.cpu_size())});
+    if (!cpu.ok())
+      return absl::InvalidArgumentError(absl::StrCat(name, ": ", cpu.status().message()));
     if (const std::vector<std::string> missing = cpu->MissingBaseline(); !missing.empty()) {
-      return absl::FailedPreconditionError(absl::StrCat(
-          "the processor of ", name, " lacks ", absl::StrJoin(missing, ", "),
-          ", which every x86-64 program may use.\nUse another host, or unset "
-          "MVX_HIDE_CPU_FEATURES there."));
+      return absl::FailedPreconditionError(
+          absl::StrCat("the processor of ", name, " lacks ", absl::StrJoin(missing, ", "),
+                       ", which every x86-64 program may use.\nUse another host, or unset "
+                       "MVX_HIDE_CPU_FEATURES there."));
     }
     if (const std::vector<std::string> lost = own.cpu.Intersect(*cpu); !lost.empty()) {
-      LogInfo(absl::StrCat(name, " lacks ", absl::StrJoin(lost, ", "), ", so no variant is offered that."));
+      LogInfo(absl::StrCat(name, " lacks ", absl::StrJoin(lost, ", "),
+                           ", so no variant is offered that."));
     }
     own.faults_on_cpuid &= welcome.faults_on_cpuid();
     LogInfo(absl::StrCat(name, " has joined over ", follower.report.transport, "."));
@@ -165,7 +169,8 @@ void Replicator::Receive() {
   }
   for (Follower& follower : followers_) {
     if (follower.channel == nullptr || follower.silence < timeout_) continue;
-    Lose(follower, absl::StrCat("it was silent for ", absl::FormatDuration(options_.follower_timeout)),
+    Lose(follower,
+         absl::StrCat("it was silent for ", absl::FormatDuration(options_.follower_timeout)),
          "Check that host and the network, or raise --follower-timeout.");
   }
   Advance();
@@ -179,7 +184,8 @@ void Replicator::Handle(size_t index, const std::string& bytes) {
   switch (message.kind_case()) {
     case wire::FollowerMessage::kWelcome:
       follower.welcome = message.welcome();
-      if (const uint32_t version = message.welcome().protocol_version(); version != kProtocolVersion) {
+      if (const uint32_t version = message.welcome().protocol_version();
+          version != kProtocolVersion) {
         Lose(follower,
              absl::StrCat("it speaks protocol version ", version, ", and this leader version ",
                           kProtocolVersion),
@@ -232,9 +238,9 @@ void Replicator::Diverge(size_t index, wire::Mismatch& mismatch) {
   explain_(index, mismatch);
   if (!divergence_) divergence_ = mismatch.divergence();
   const bool halts = options_.on_divergence == OnDivergence::kHalt;
-  LogError(absl::StrCat(Describe(mismatch.divergence()), "\n",
-                        halts ? "The program was stopped."
-                              : "The program runs on without that follower."));
+  LogError(absl::StrCat(
+      Describe(mismatch.divergence()), "\n",
+      halts ? "The program was stopped." : "The program runs on without that follower."));
   if (halts) {
     halt_ = Outcome::kDiverged;
   } else {
@@ -249,7 +255,8 @@ void Replicator::Lose(Follower& follower, const std::string& cause, const std::s
   std::string text = absl::StrCat(started_ ? "lost follower " : "cannot use follower ",
                                   follower.report.address, ": ", cause);
   if (!text.ends_with('.')) text += '.';
-  if (!remedy.empty() && cause.find('\n') == std::string::npos) absl::StrAppend(&text, "\n", remedy);
+  if (!remedy.empty() && cause.find('\n') == std::string::npos)
+    absl::StrAppend(&text, "\n", remedy);
   const size_t left = std::ranges::count_if(
       followers_, [](const Follower& other) { return other.report.state != FollowerState::kLost; });
   if (started_ && left >= options_.min_followers) {
@@ -265,7 +272,8 @@ void Replicator::Lose(Follower& follower, const std::string& cause, const std::s
 }
 
 void Replicator::WarnIfUnprotected() const {
-  if (std::ranges::any_of(followers_, [](const Follower& f) { return f.channel != nullptr; })) return;
+  if (std::ranges::any_of(followers_, [](const Follower& f) { return f.channel != nullptr; }))
+    return;
   LogWarning("NO FOLLOWER IS LEFT: the program runs UNPROTECTED until it is restarted.");
 }
 

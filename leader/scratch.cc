@@ -26,7 +26,8 @@ Scratch::Scratch(LeaderTask& task, RemoteCall& remote, Call& real)
     : task_(task), space_(task.shared_notes()) {
   uint64_t sizes[2] = {};
   for (const Region& region : remote.regions()) {
-    if (!region.embedded) sizes[IsWritten(region)] += Aligned(region.size) + kPageSize * (region.size >= kPageSize);
+    if (!region.embedded)
+      sizes[IsWritten(region)] += Aligned(region.size) + kPageSize * (region.size >= kPageSize);
   }
   if (sizes[0] + sizes[1] == 0) return;
   Reserve(sizes[0], sizes[1]);
@@ -39,7 +40,8 @@ Scratch::Scratch(LeaderTask& task, RemoteCall& remote, Call& real)
   });
   for (const Region& region : remote.regions()) {
     if (region.copy == nullptr) continue;
-    if (!task.space().Poke(region.kernel_address, {reinterpret_cast<char*>(region.copy), region.size})) {
+    if (!task.space().Poke(region.kernel_address,
+                           {reinterpret_cast<char*>(region.copy), region.size})) {
       task.Fail("cannot write to the variant's memory");
     }
   }

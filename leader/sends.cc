@@ -73,7 +73,8 @@ std::string TakeBytes(LeaderTask& task, RemoteCall& call, const Connection& conn
   std::string bytes;
   if (size <= 0 || !task.leader().outbox().HasRoom(connection, size)) return bytes;
   for (const Region& region : call.regions()) {
-    if (region.form == Region::kElements) bytes.append(reinterpret_cast<char*>(region.copy), region.size);
+    if (region.form == Region::kElements)
+      bytes.append(reinterpret_cast<char*>(region.copy), region.size);
   }
   return bytes;
 }
@@ -113,7 +114,8 @@ std::optional<int64_t> TryToHold(LeaderTask& task, RemoteCall& call, Descriptor&
       fd >= ProcessPage::kDescriptors) {
     return std::nullopt;
   }
-  const std::shared_ptr<Connection> connection = leader.outbox().Open(descriptor.inode, descriptor.duplicate);
+  const std::shared_ptr<Connection> connection =
+      leader.outbox().Open(descriptor.inode, descriptor.duplicate);
   if (connection == nullptr || !connection->open()) return std::nullopt;
   const std::string bytes = TakeBytes(task, call, *connection);
   if (bytes.empty()) return std::nullopt;
@@ -129,7 +131,8 @@ std::optional<int64_t> TryToHold(LeaderTask& task, RemoteCall& call, Descriptor&
 bool HoldRecord(LeaderTask& task, std::string_view record, std::string_view file_data) {
   const std::optional<ParsedEntry> entry = ParseEntry(record);
   if (!entry || entry->row == nullptr || !entry->row->sends) return false;
-  const auto queue = task.notes().queues.find(static_cast<int>(entry->call.args[entry->row->fd_arg]));
+  const auto queue =
+      task.notes().queues.find(static_cast<int>(entry->call.args[entry->row->fd_arg]));
   if (queue == task.notes().queues.end()) return false;
   const std::shared_ptr<Connection>& connection = queue->second->connection();
   if (connection->held() > 2 * Outbox::kConnectionLimit) return false;
@@ -148,7 +151,8 @@ bool HoldRecord(LeaderTask& task, std::string_view record, std::string_view file
 std::optional<int64_t> LetHeldSendsLeave(LeaderTask& task, const Call& call, int fd,
                                          const Descriptor& descriptor) {
   Outbox& outbox = task.leader().outbox();
-  const std::shared_ptr<Connection> connection = descriptor.socket ? outbox.Find(descriptor.inode) : nullptr;
+  const std::shared_ptr<Connection> connection =
+      descriptor.socket ? outbox.Find(descriptor.inode) : nullptr;
   if (connection == nullptr) return std::nullopt;
   connection->Revoke();
   const bool waits = call.number == SYS_setsockopt ||
@@ -181,12 +185,14 @@ void ReleaseQueues(LeaderTask& task, uint32_t first, uint32_t last) {
   if (queues.empty() || first > INT32_MAX) return;
   task.leader().DrainRings();
   for (auto queue = queues.lower_bound(static_cast<int>(first));
-       queue != queues.end() && static_cast<uint32_t>(queue->first) <= last; queue = queues.erase(queue)) {
+       queue != queues.end() && static_cast<uint32_t>(queue->first) <= last;
+       queue = queues.erase(queue)) {
     if (queue->second->connection()->empty()) continue;
     // The monitor's duplicate would keep the socket in the program's epoll sets.
     std::erase_if(task.notes().inherited.epolls, [&](int epoll) {
       const int64_t result = task.tracee().Run(
-          {SYS_epoll_ctl, {static_cast<uint64_t>(epoll), EPOLL_CTL_DEL, static_cast<uint64_t>(queue->first)}});
+          {SYS_epoll_ctl,
+           {static_cast<uint64_t>(epoll), EPOLL_CTL_DEL, static_cast<uint64_t>(queue->first)}});
       return result == -EBADF || result == -EINVAL;
     });
   }

@@ -56,10 +56,12 @@ ElfType ElfTypeOf(int fd) {
 
 absl::StatusOr<std::shared_ptr<const MappedFile>> Shipper::Register(UniqueFd file,
                                                                     const std::string& name,
-                                                                    uint64_t size, bool as_snapshot) {
+                                                                    uint64_t size,
+                                                                    bool as_snapshot) {
   if (as_snapshot) {
     const absl::StatusOr<std::string> content = ReadAt(file.get(), 0, size);
-    absl::StatusOr<UniqueFd> copy = content.ok() ? ReadOnlyMemoryFile(name, *content) : content.status();
+    absl::StatusOr<UniqueFd> copy =
+        content.ok() ? ReadOnlyMemoryFile(name, *content) : content.status();
     if (!copy.ok()) return copy.status();
     file = *std::move(copy);
   }
@@ -92,7 +94,8 @@ absl::StatusOr<Shipment> Shipper::Prepare(UniqueFd file, const std::string& name
     auto registered = Register(std::move(file), name, size, !stable);
     if (!registered.ok()) return registered.status();
     mapped = *std::move(registered);
-    known = {mapped->sha256, finds_cpuid_ ? FindCpuidSites(mapped->fd.get()) : std::vector<uint64_t>()};
+    known = {mapped->sha256,
+             finds_cpuid_ ? FindCpuidSites(mapped->fd.get()) : std::vector<uint64_t>()};
     if (HasSettled(status)) known_[identity] = known;
   }
   Shipment shipment;

@@ -35,7 +35,9 @@ int64_t Spawn(LeaderTask& task, const Call& call) {
   if (!request) return call.args[1] < CLONE_ARGS_SIZE_VER0 ? -EINVAL : -EFAULT;
   const uint64_t flags = request->flags;
   if ((flags & CLONE_UNTRACED) || ((flags & CLONE_FILES) && !(flags & CLONE_VM))) {
-    leader.WarnOnce("clone", "refused a clone with CLONE_UNTRACED, or with CLONE_FILES but not CLONE_VM. The program was told EINVAL.");
+    leader.WarnOnce("clone",
+                    "refused a clone with CLONE_UNTRACED, or with CLONE_FILES but not CLONE_VM. "
+                    "The program was told EINVAL.");
     return -EINVAL;
   }
   absl::StatusOr<Task::Nursery> nursery =
@@ -51,18 +53,21 @@ int64_t Spawn(LeaderTask& task, const Call& call) {
   spawn.set_thread(static_cast<uint64_t>(child->id()));
   spawn.set_own_tid(OwnTid(tid));
   spawn.set_turn_group(nursery->space->turn()->id);
-  if (flags & CLONE_PARENT_SETTID) spawn.set_tid(tracee.Read<int32_t>(request->parent_tid).value_or(0));
+  if (flags & CLONE_PARENT_SETTID)
+    spawn.set_tid(tracee.Read<int32_t>(request->parent_tid).value_or(0));
   if (flags & CLONE_PIDFD) spawn.set_pidfd(tracee.Read<int32_t>(request->pidfd).value_or(0));
   task.Emit(std::move(event));
 
   // Its other owner is the child's fiber, so it is alone when the child has been born or killed.
   auto unborn = std::make_shared<std::shared_ptr<bool>>(std::make_shared<bool>());
   const std::weak_ptr<bool> birth = *unborn;
-  child->BeginChild(task, *request, *std::move(nursery), [unborn = std::move(unborn)] { unborn->reset(); });
+  child->BeginChild(task, *request, *std::move(nursery),
+                    [unborn = std::move(unborn)] { unborn->reset(); });
   leader.Adopt(std::move(child));
   expected.reset();
   // The kernel stores the child's id when the child first runs.
-  if ((flags & CLONE_CHILD_SETTID) && (flags & CLONE_VM)) Fiber::Until([&] { return birth.expired(); });
+  if ((flags & CLONE_CHILD_SETTID) && (flags & CLONE_VM))
+    Fiber::Until([&] { return birth.expired(); });
 
   if (flags & CLONE_VFORK) {
     AwaitVforkChild(task);

@@ -80,15 +80,16 @@ void LeaderTask::BeginChild(LeaderTask& parent, const CloneRequest& request, Nur
     notes_->inherited = parent.notes_->inherited;
   }
   const bool takes_turns = nursery.space->turn() == parent.space().turn();
-  BeginAsChild(parent, request, std::move(nursery), [this, takes_turns, on_birth = std::move(on_birth)] {
-    on_birth();
-    if (takes_turns) {
-      wire::Event event;
-      event.set_turn(TakeTurn());
-      Emit(std::move(event));
-    }
-    Live();
-  });
+  BeginAsChild(parent, request, std::move(nursery),
+               [this, takes_turns, on_birth = std::move(on_birth)] {
+                 on_birth();
+                 if (takes_turns) {
+                   wire::Event event;
+                   event.set_turn(TakeTurn());
+                   Emit(std::move(event));
+                 }
+                 Live();
+               });
 }
 
 void LeaderTask::OnNewProgram() {
@@ -136,7 +137,9 @@ void LeaderTask::OnCall(Call call) {
   HandleCall(*this, remote);
 }
 
-void LeaderTask::Emit(wire::Event event) { leader_.replicator().Add(id(), std::move(event), NoteProgress()); }
+void LeaderTask::Emit(wire::Event event) {
+  leader_.replicator().Add(id(), std::move(event), NoteProgress());
+}
 
 void LeaderTask::Enter(const RemoteCall& call, uint8_t flags) {
   call_ = &call;
@@ -170,13 +173,15 @@ void LeaderTask::Complete(const RemoteCall& call, wire::Result result) {
   const bool returned_from_handler = row != nullptr && row->handling == Handling::kSignalReturn;
   // After a handler the registers are those of the place that it interrupted.
   if (!returned_from_handler || header.value != 0) Return(call.call(), header.value);
-  if (row != nullptr && leader_.uses_agent() && uses_hints_ && SuitsAgent(*row, leader_.options().policy)) {
+  if (row != nullptr && leader_.uses_agent() && uses_hints_ &&
+      SuitsAgent(*row, leader_.options().policy)) {
     patch_ = PatchIfHot(*this, regs().rip - kSyscallInstructionSize);
   }
   // A timer that is quicker than its handler is here must not keep the program from running.
   deferred_.Collect(!returned_from_handler);
   must_yield_ |= OthersWait(*turn().page) && ++slot().calls_in_turn >= kCallsPerTurn;
-  const bool attention = IsRestart(header.value) || deferred_.deliverable() || patch_ || must_yield_;
+  const bool attention =
+      IsRestart(header.value) || deferred_.deliverable() || patch_ || must_yield_;
   if (attention) header.record.flags |= RecordHeader::kAttention;
   Store(record.data(), header);
   wire::Event event;
@@ -210,7 +215,8 @@ void LeaderTask::UpdateAttention() {
 }
 
 uint64_t LeaderTask::EnterHandler(const siginfo_t& info, uint64_t mask) {
-  if (!signals().EnterHandler(info, mask) || !signals().MoveFrame(regs().rsp - leader_.frame_padding())) {
+  if (!signals().EnterHandler(info, mask) ||
+      !signals().MoveFrame(regs().rsp - leader_.frame_padding())) {
     siginfo_t no_room = {};
     no_room.si_signo = SIGSEGV;
     no_room.si_code = SI_KERNEL;
@@ -225,7 +231,8 @@ int LeaderTask::OnSignal() {
     OnFault(info);
     return 0;
   }
-  const bool interrupted = static_cast<int64_t>(regs().orig_rax) >= 0 && IsInterrupted(static_cast<int64_t>(regs().rax));
+  const bool interrupted =
+      static_cast<int64_t>(regs().orig_rax) >= 0 && IsInterrupted(static_cast<int64_t>(regs().rax));
   deferred_.set_interrupted_call(interrupted ? std::optional(regs().orig_rax) : std::nullopt);
   const int passed = deferred_.Receive(info);
   deferred_.set_interrupted_call(std::nullopt);
@@ -244,7 +251,8 @@ void LeaderTask::OnFault(const siginfo_t& info) {
       instruction.set_leaf(static_cast<uint32_t>(regs().rax));
       results = leader_.cpu().Cpuid(instruction.leaf(), static_cast<uint32_t>(regs().rcx));
     } else {
-      const uint64_t time = trapped == TrappedInstruction::kRdtsc ? __rdtsc() : __rdtscp(&results[2]);
+      const uint64_t time =
+          trapped == TrappedInstruction::kRdtsc ? __rdtsc() : __rdtscp(&results[2]);
       results[0] = static_cast<uint32_t>(time);
       results[3] = static_cast<uint32_t>(time >> 32);
     }
@@ -303,7 +311,8 @@ int64_t LeaderTask::Execute(Call call) {
   }
 }
 
-// Under ptrace even an ignored signal interrupts a call, which then starts again with the time left.
+// Under ptrace even an ignored signal interrupts a call, which then starts again with the time
+// left.
 void LeaderTask::ShortenTimeout(Call& call) {
   using std::chrono::milliseconds;
   using std::chrono::nanoseconds;
@@ -337,10 +346,12 @@ void LeaderTask::SteerAgent(bool to_monitor) {
   if (to_monitor && offset >= agent.check && offset <= agent.call) {
     r.rip += agent.abort - offset;
   }
-  if (offset != agent.call + kSyscallInstructionSize || static_cast<int64_t>(r.orig_rax) < 0) return;
+  if (offset != agent.call + kSyscallInstructionSize || static_cast<int64_t>(r.orig_rax) < 0)
+    return;
   Call call = {r.orig_rax, {r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9}};
   const Syscall* row = FindRow(call);
-  if (static_cast<int64_t>(r.rax) == -EINTR && row != nullptr && row->blocking != Syscall::kNeverBlocks) {
+  if (static_cast<int64_t>(r.rax) == -EINTR && row != nullptr &&
+      row->blocking != Syscall::kNeverBlocks) {
     r.rax = kRestartIfUnhandled;
   }
   if (!IsRestart(static_cast<int64_t>(r.rax))) return;
@@ -358,7 +369,8 @@ uint64_t LeaderTask::SpareMemory() const {
 }
 
 void LeaderTask::WithLentFile(int fd, const std::function<void(uint64_t)>& use) {
-  Courier courier = Check(Courier::Open(tracee(), process().pid, monitor().zone().injection_page()));
+  Courier courier =
+      Check(Courier::Open(tracee(), process().pid, monitor().zone().injection_page()));
   use(Check(courier.Lend(tracee(), {fd})).front());
   courier.Close(tracee());
 }

@@ -18,12 +18,14 @@ bool LeaderTask::Drain() {
   const bool news = written != drained_;
   if (news) {
     // The variant can still write to the ring, so validate the copy and never the original.
-    const bool bounded = written - freed_ <= Ring::kCapacity && written - drained_ <= Ring::kCapacity;
+    const bool bounded =
+        written - freed_ <= Ring::kCapacity && written - drained_ <= Ring::kCapacity;
     std::string records(bounded ? written - drained_ : 0, '\0');
     ring.CopyOut(std::exchange(drained_, written), records.data(), records.size());
     uint64_t count = 0;
     if (!bounded || !SplitRecords(records, count)) {
-      leader_.Fail("the program has overwritten the agent's records, so its calls cannot be checked");
+      leader_.Fail(
+          "the program has overwritten the agent's records, so its calls cannot be checked");
       return false;
     }
     if (count > 0) leader_.replicator().AddRecords(id(), std::move(records), count, NoteProgress());
@@ -42,7 +44,8 @@ bool LeaderTask::SplitRecords(std::string& records, uint64_t& count) {
   for (size_t at = 0; at < records.size();) {
     if (records.size() - at < sizeof(RecordHeader)) return false;
     const auto header = Load<RecordHeader>(&records[at]);
-    if (header.size < sizeof header || header.size > std::min(records.size() - at, kMaxAgentRecord)) {
+    if (header.size < sizeof header ||
+        header.size > std::min(records.size() - at, kMaxAgentRecord)) {
       return false;
     }
     const std::string_view record(&records[at], header.size);
@@ -77,8 +80,10 @@ uint64_t LeaderTask::NoteProgress() {
   if (elapsed < kLongStretch) return 0;
   // The last reading may be much older than the last event, so the elapsed time bounds it too.
   const absl::Duration before = std::exchange(cpu_time_, ThreadCpuTime(tracee().tid()));
-  const absl::Duration used = cpu_time_ > absl::ZeroDuration() || !ended() ? cpu_time_ - before : absl::InfiniteDuration();
-  return absl::ToInt64Milliseconds(std::clamp(used, absl::ZeroDuration(), absl::FromChrono(elapsed)));
+  const absl::Duration used =
+      cpu_time_ > absl::ZeroDuration() || !ended() ? cpu_time_ - before : absl::InfiniteDuration();
+  return absl::ToInt64Milliseconds(
+      std::clamp(used, absl::ZeroDuration(), absl::FromChrono(elapsed)));
 }
 
 }  // namespace mvx

@@ -47,8 +47,8 @@ bool LeaderTask::Watch(Clock::time_point now) {
   }
   const Clock::duration quiet = now - last_event_;
   if (activity_ == Activity::kCall && must_yield_ && quiet >= kStuckInCall) tracee().Interrupt();
-  if (activity_ != Activity::kProgram || quiet < kQuiet || (probe_steps_ != 0 && now < next_probe_) ||
-      !(must_yield_ || deferred_.deliverable())) {
+  if (activity_ != Activity::kProgram || quiet < kQuiet ||
+      (probe_steps_ != 0 && now < next_probe_) || !(must_yield_ || deferred_.deliverable())) {
     return true;
   }
   tracee().Interrupt();
@@ -58,10 +58,12 @@ bool LeaderTask::Watch(Clock::time_point now) {
     leader_.WarnOnce(
         "starvation",
         absl::StrFormat(
-            "thread %d (%s) has computed for 5 s without a system call, while %s.\nThe run is still "
+            "thread %d (%s) has computed for 5 s without a system call, while %s.\nThe run is "
+            "still "
             "checked. If the thread is waiting for that, it has to sleep or yield in its loop: "
             "--threads serial cannot pre-empt it, and wall-of-clocks is not available yet.",
-            tracee().tid(), Escape(name), starves ? "other threads wait for their turn" : "a signal waits for it"));
+            tracee().tid(), Escape(name),
+            starves ? "other threads wait for their turn" : "a signal waits for it"));
   }
   return true;
 }

@@ -103,7 +103,8 @@ absl::StatusOr<AddressSpace::Lease> AddressSpace::LeaseSlot(
   if (space->free_slots_.empty()) {
     const uint32_t index = space->slot_count_;
     if (index == Zone::kMaxSlots ||
-        IsError(tracee.Run({SYS_mremap, {zone.slot(index - 1), Zone::kSlotSize, 2 * Zone::kSlotSize}}))) {
+        IsError(tracee.Run(
+            {SYS_mremap, {zone.slot(index - 1), Zone::kSlotSize, 2 * Zone::kSlotSize}}))) {
       return absl::ResourceExhaustedError("no room for another thread");
     }
     space->free_slots_.push_back(space->slot_count_++);

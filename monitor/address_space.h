@@ -69,7 +69,8 @@ class AddressSpace {
     std::shared_ptr<Slot> slot;
   };
   // A zeroed slot. For all but the first, `tracee` is a stopped thread of this address space.
-  static absl::StatusOr<Lease> LeaseSlot(const std::shared_ptr<AddressSpace>& space, Tracee& tracee);
+  static absl::StatusOr<Lease> LeaseSlot(const std::shared_ptr<AddressSpace>& space,
+                                         Tracee& tracee);
 
   // Writes whatever the memory's protection.
   bool Poke(uint64_t address, std::string_view bytes) const;

@@ -66,7 +66,8 @@ std::string IdentifyAround(std::string_view leaders, std::string_view followers,
 
 std::string Excerpt(std::string_view bytes, size_t offset) {
   const size_t start = offset - std::min(offset, kContext);
-  return absl::StrCat(start > 0 ? "..." : "", Quote(bytes.substr(start), offset - start + kContext));
+  return absl::StrCat(start > 0 ? "..." : "",
+                      Quote(bytes.substr(start), offset - start + kContext));
 }
 
 std::string ArgumentHint(const ParsedEntry& leaders, const ParsedEntry& followers, size_t index,
@@ -89,7 +90,8 @@ std::string ArgumentHint(const ParsedEntry& leaders, const ParsedEntry& follower
 
 void ReadGuards(Task& task, Clues& clues) {
   constexpr uint64_t kGuardsOffset = 0x28;
-  ReadProcessMemory(task.tracee().tid(), task.regs().fs_base + kGuardsOffset, clues.guards, sizeof clues.guards);
+  ReadProcessMemory(task.tracee().tid(), task.regs().fs_base + kGuardsOffset, clues.guards,
+                    sizeof clues.guards);
 }
 
 std::string SignalName(int signal) {
@@ -98,7 +100,8 @@ std::string SignalName(int signal) {
 }
 
 std::string DescribeFault(int signal, uint64_t address, uint64_t instruction) {
-  return absl::StrFormat("--- %s at %#x, for address %#x ---", SignalName(signal), instruction, address);
+  return absl::StrFormat("--- %s at %#x, for address %#x ---", SignalName(signal), instruction,
+                         address);
 }
 
 void ExplainData(std::string_view leaders, std::string_view followers, const Clues& clues,

@@ -12,7 +12,8 @@ std::optional<TrappedInstruction> FindTrappedInstruction(Task& task, const sigin
   const std::string_view code(bytes, task.tracee().Read(task.regs().rip, bytes, sizeof bytes));
   if (code.starts_with("\x0f\x31")) return TrappedInstruction::kRdtsc;
   if (code.starts_with("\x0f\x01\xf9")) return TrappedInstruction::kRdtscp;
-  if (code.starts_with(kCpuid) || code.starts_with(kTrappingCpuid)) return TrappedInstruction::kCpuid;
+  if (code.starts_with(kCpuid) || code.starts_with(kTrappingCpuid))
+    return TrappedInstruction::kCpuid;
   return std::nullopt;
 }
 

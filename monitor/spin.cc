@@ -16,13 +16,13 @@ namespace {
 
 std::optional<uint64_t> RegisterValue(const user_regs_struct& regs, x86_reg name) {
   const std::pair<x86_reg, uint64_t> values[] = {
-      {X86_REG_INVALID, 0},    {X86_REG_RAX, regs.rax}, {X86_REG_RBX, regs.rbx},
-      {X86_REG_RCX, regs.rcx}, {X86_REG_RDX, regs.rdx}, {X86_REG_RSI, regs.rsi},
-      {X86_REG_RDI, regs.rdi}, {X86_REG_RBP, regs.rbp}, {X86_REG_RSP, regs.rsp},
-      {X86_REG_R8, regs.r8},   {X86_REG_R9, regs.r9},   {X86_REG_R10, regs.r10},
-      {X86_REG_R11, regs.r11}, {X86_REG_R12, regs.r12}, {X86_REG_R13, regs.r13},
-      {X86_REG_R14, regs.r14}, {X86_REG_R15, regs.r15}, {X86_REG_RIP, regs.rip},
-      {X86_REG_ES, 0},         {X86_REG_DS, 0},         {X86_REG_CS, 0},
+      {X86_REG_INVALID, 0},    {X86_REG_RAX, regs.rax},   {X86_REG_RBX, regs.rbx},
+      {X86_REG_RCX, regs.rcx}, {X86_REG_RDX, regs.rdx},   {X86_REG_RSI, regs.rsi},
+      {X86_REG_RDI, regs.rdi}, {X86_REG_RBP, regs.rbp},   {X86_REG_RSP, regs.rsp},
+      {X86_REG_R8, regs.r8},   {X86_REG_R9, regs.r9},     {X86_REG_R10, regs.r10},
+      {X86_REG_R11, regs.r11}, {X86_REG_R12, regs.r12},   {X86_REG_R13, regs.r13},
+      {X86_REG_R14, regs.r14}, {X86_REG_R15, regs.r15},   {X86_REG_RIP, regs.rip},
+      {X86_REG_ES, 0},         {X86_REG_DS, 0},           {X86_REG_CS, 0},
       {X86_REG_SS, 0},         {X86_REG_FS, regs.fs_base}};
   const auto* found = std::ranges::find(values, name, &std::pair<x86_reg, uint64_t>::first);
   return found != std::end(values) ? std::optional(found->second) : std::nullopt;
@@ -84,7 +84,8 @@ class Stepper {
     user_regs_struct regs = tracee_.regs;
     if (task_.monitor().layout().reserved().Contains(regs.rip)) return false;
     Disassembler& disassembler = SharedDisassembler();
-    const cs_insn* instruction = disassembler.Decode(Bytes(regs.rip, kMaxInstructionSize), regs.rip);
+    const cs_insn* instruction =
+        disassembler.Decode(Bytes(regs.rip, kMaxInstructionSize), regs.rip);
     // Stepping would show in what pushf saves.
     if (instruction == nullptr || disassembler.InGroup(*instruction, CS_GRP_INT) ||
         instruction->id == X86_INS_PUSHFQ || instruction->id == X86_INS_POPFQ) {

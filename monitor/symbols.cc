@@ -73,7 +73,8 @@ Symbols::Symbols(pid_t tid, const FileTable& files) : tid_(tid), modules_(dwfl_b
     if (entry.offset != 0 || file == nullptr) continue;
     UniqueFd copy(fcntl(file->fd.get(), F_DUPFD_CLOEXEC, 0));
     const std::string name = file->name.substr(file->name.rfind('/') + 1);
-    if (dwfl_report_elf(modules_, name.c_str(), name.c_str(), copy.get(), entry.range.start, false)) {
+    if (dwfl_report_elf(modules_, name.c_str(), name.c_str(), copy.get(), entry.range.start,
+                        false)) {
       copy.Release();
     }
   }
@@ -86,11 +87,13 @@ std::string Symbols::Describe(uint64_t address) const {
   Dwfl_Module* module = dwfl_addrmodule(modules_, address);
   Dwarf_Addr start = 0;
   Dwarf_Addr end = 0;
-  const char* file = dwfl_module_info(module, nullptr, &start, &end, nullptr, nullptr, nullptr, nullptr);
+  const char* file =
+      dwfl_module_info(module, nullptr, &start, &end, nullptr, nullptr, nullptr, nullptr);
   if (file == nullptr || address >= end) return "";
   GElf_Off offset = 0;
   GElf_Sym symbol;
-  const char* name = dwfl_module_addrinfo(module, address, &offset, &symbol, nullptr, nullptr, nullptr);
+  const char* name =
+      dwfl_module_addrinfo(module, address, &offset, &symbol, nullptr, nullptr, nullptr);
   if (name == nullptr) return absl::StrFormat("%s+%#x", Escape(file), address - start);
   return absl::StrCat(Escape(name), offset != 0 ? absl::StrFormat("+%#x", offset) : "", " in ",
                       Escape(file));

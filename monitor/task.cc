@@ -97,7 +97,8 @@ absl::StatusOr<Task::Nursery> Task::PrepareChild(const CloneRequest& request, bo
                                                  uint64_t turn_id) {
   absl::StatusOr<std::shared_ptr<AddressSpace>> space = space_;
   if (!(request.flags & CLONE_VM)) {
-    space = AddressSpace::Create(monitor_.zone(), turn_id, shares_memory ? space_->turn() : nullptr);
+    space =
+        AddressSpace::Create(monitor_.zone(), turn_id, shares_memory ? space_->turn() : nullptr);
   }
   if (!space.ok()) return space.status();
   absl::StatusOr<AddressSpace::Lease> lease = AddressSpace::LeaseSlot(*space, tracee_);
@@ -138,7 +139,8 @@ void Task::EnterNewProgram(uint64_t turn_id, bool fault_on_cpuid) {
   LeaveSpace();
   process_->actions =
       std::make_shared<SignalActions>(SignalActions::Ignoring(process_->actions->Ignored()));
-  std::shared_ptr<AddressSpace> space = Check(AddressSpace::Create(monitor_.zone(), turn_id, nullptr));
+  std::shared_ptr<AddressSpace> space =
+      Check(AddressSpace::Create(monitor_.zone(), turn_id, nullptr));
   EnterSpace(space, Check(AddressSpace::LeaseSlot(space, tracee_)));
   regs().gs_base = monitor_.zone().slot(lease_.index);
   Check(space->InstallAfterExec(tracee_, monitor_.agent_file(), monitor_.bell().fd()));

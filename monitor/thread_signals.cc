@@ -108,7 +108,8 @@ bool ThreadSignals::EnterHandler(const siginfo_t& info, uint64_t mask_on_arrival
   tracee.SetSignalMask(mask_on_arrival & ~SignalBit(info.si_signo));
   tracee.SetSignalInfo(info);
   // A step stops as soon as the frame is built.
-  if (tracee.Step(info.si_signo) != Stop::kSignal || tracee.regs.rip != action.handler) return false;
+  if (tracee.Step(info.si_signo) != Stop::kSignal || tracee.regs.rip != action.handler)
+    return false;
   if (action.flags & SA_RESETHAND) action.handler = 0;
   if (mask_on_arrival != mask_) tracee.Write(tracee.regs.rsp + kFrameMaskOffset, mask_);
   mask_ = tracee.SignalMask();
@@ -121,7 +122,8 @@ bool ThreadSignals::MoveFrame(uint64_t address) {
   const uint64_t distance = regs.rsp - address;
   if (distance == 0) return true;
   const auto frame = task_.tracee().Read<std::array<char, kFrameSize>>(regs.rsp);
-  if (distance > 4 * kPageSize || !frame || !task_.space().Poke(address, {frame->data(), kFrameSize})) {
+  if (distance > 4 * kPageSize || !frame ||
+      !task_.space().Poke(address, {frame->data(), kFrameSize})) {
     return false;
   }
   regs.rsp -= distance;

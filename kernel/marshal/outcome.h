@@ -148,7 +148,8 @@ bool ApplyOutputs(Access& access, std::span<uint8_t> outputs, Translator& transl
     const std::span<uint8_t> bytes = outputs.subspan(4, size);
     outputs = outputs.subspan(4 + size);
     if (size == 0) continue;
-    if (region.shape != nullptr && !TranslateMembers(*region.shape, bytes, translator)) return false;
+    if (region.shape != nullptr && !TranslateMembers(*region.shape, bytes, translator))
+      return false;
     if (!access.Write(region.address, bytes.data(), size)) return false;
   }
   return outputs.empty();

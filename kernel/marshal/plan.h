@@ -332,7 +332,8 @@ class Planner {
 
   void AddDescriptorSet(uint64_t address, int32_t bits) {
     if (bits <= 0) return;
-    Region region = Make(address, (static_cast<uint64_t>(bits) + 63) / 64 * 8, kInOut, Region::kBits);
+    Region region =
+        Make(address, (static_cast<uint64_t>(bits) + 63) / 64 * 8, kInOut, Region::kBits);
     region.spare_bits = static_cast<uint8_t>(-bits & 63);
     Add(region);
   }

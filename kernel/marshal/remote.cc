@@ -32,7 +32,9 @@ RemoteCall::RemoteCall(Tracee& tracee, const Syscall* row, const Call& call)
   if (row != nullptr) summary_ = MakePlan(*row, call_, *this);
 }
 
-uint8_t* RemoteCall::Allocate(size_t size) { return copies_.emplace_back(Uninitialised(size)).get(); }
+uint8_t* RemoteCall::Allocate(size_t size) {
+  return copies_.emplace_back(Uninitialised(size)).get();
+}
 
 std::string RemoteCall::Entry(const Layout& layout, uint8_t flags) const {
   const auto record = std::make_unique_for_overwrite<uint8_t[]>(summary_.entry_size);
@@ -43,7 +45,8 @@ std::string RemoteCall::Entry(const Layout& layout, uint8_t flags) const {
 std::string RemoteCall::Result(uint8_t entry_flags, int64_t value, uint32_t ticket) {
   const auto record = std::make_unique_for_overwrite<uint8_t[]>(summary_.result_size);
   const size_t size = CollectOutputs(*this, value, record.get() + OutputsOffset(entry_flags));
-  return AsString(record.get(), FinishResult(record.get(), entry_flags, value, ticket, size, false));
+  return AsString(record.get(),
+                  FinishResult(record.get(), entry_flags, value, ticket, size, false));
 }
 
 const uint8_t* RemoteCall::Input(int arg, size_t size) const {

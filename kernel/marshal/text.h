@@ -21,7 +21,8 @@ struct Blob {
 
   // The data, or as much of its beginning as the record has.
   std::string_view known() const {
-    return header.encoding == BlobHeader::kWhole ? stored : stored.substr(0, BlobHeader::kPrefixSize);
+    return header.encoding == BlobHeader::kWhole ? stored
+                                                 : stored.substr(0, BlobHeader::kPrefixSize);
   }
 };
 

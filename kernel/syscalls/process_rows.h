@@ -102,7 +102,8 @@ inline constexpr Syscall kProcessRows[] = {
         .Args(Address(), Flags(), Int(), Int(), InOut(Bytes(4)), Flags()),
     Syscall(SYS_futex, "futex")
         .Args(Address(), Flags())
-        .RefusedSilently(ENOSYS, "With priority inheritance the kernel writes to locks at any time."),
+        .RefusedSilently(ENOSYS,
+                         "With priority inheritance the kernel writes to locks at any time."),
 
     ArchControl(ARCH_SET_FS, "ARCH_SET_FS").Args(Int(), Address()).HandledAs(Handling::kEvery),
     ArchControl(ARCH_GET_FS, "ARCH_GET_FS").Args(Int(), Out(Struct(8, AddressMember(0)))),
