@@ -84,8 +84,7 @@ absl::StatusOr<std::vector<FollowerLink>> ConnectDaemons(const LeaderOptions& op
     absl::StatusOr<std::unique_ptr<Channel>> channel = attempts[i].get();
     if (channel.ok()) {
       links.push_back({options.followers[i].ToString(), *std::move(channel)});
-      LogInfo(absl::StrCat("connected to follower ", links.back().address, " over ",
-                           std::string(links.back().channel->transport())));
+      LogInfo("connected to follower " + links.back().address);
     } else {
       failures.emplace_back(channel.status().message());
     }

@@ -26,6 +26,7 @@ namespace {
 using Events = std::shared_ptr<rdma_event_channel>;
 
 constexpr int kBacklog = 8;
+// Soft-RoCE takes this for "no limit". The follower timeout and TCP's keep-alive still end the run.
 constexpr uint8_t kMostRetries = 7;
 
 // The private data of a request. That of the reply is a RingAddress.

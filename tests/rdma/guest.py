@@ -117,6 +117,9 @@ class Guest(contextlib.ExitStack):
     def start(self, *command: Word) -> "Job":
         return Job(self, f"log-{next(self._numbers)}", command)
 
+    def kill_jobs(self) -> None:
+        self.shell("jobs -p >jobs; xargs -r kill -KILL <jobs; wait")
+
 
 class Job:
     """A command that runs in the background of a guest."""
