@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
@@ -49,6 +51,36 @@ Descriptor::Maps KindOfMaps(const Task& task, const std::string& path, const str
   return task.monitor().IsTraced(static_cast<pid_t>(strtol(&name[owner], nullptr, 10)))
              ? Descriptor::kLiveMaps
              : Descriptor::kNotMaps;
+}
+
+struct InternetAddress {
+  uint16_t port = 0;
+  std::string host;
+
+  bool loopback() const {
+    constexpr std::string_view kMapped = {"\0\0\0\0\0\0\0\0\0\0\xff\xff\x7f", 13};
+    return host.size() == sizeof(in_addr) ? host[0] == IN_LOOPBACKNET : host.starts_with(kMapped);
+  }
+};
+
+InternetAddress ParseAddress(std::string_view bytes) {
+  if (bytes.size() < offsetof(sockaddr_in, sin_zero)) return {};
+  const auto family = Load<uint16_t>(bytes.data());
+  const auto port = Load<uint16_t>(&bytes[offsetof(sockaddr_in, sin_port)]);
+  if (family == AF_INET) {
+    return {port, std::string(bytes.substr(offsetof(sockaddr_in, sin_addr), sizeof(in_addr)))};
+  }
+  if (family != AF_INET6) return {};
+  return {port, std::string(bytes.substr(offsetof(sockaddr_in6, sin6_addr), sizeof(in6_addr)))};
+}
+
+// `query` is getsockname or getpeername.
+template <typename Query>
+InternetAddress AddressOf(int socket, Query query) {
+  sockaddr_in6 address = {};
+  socklen_t size = sizeof address;
+  query(socket, reinterpret_cast<sockaddr*>(&address), &size);
+  return ParseAddress({reinterpret_cast<const char*>(&address), sizeof address});
 }
 
 }  // namespace
@@ -122,6 +154,26 @@ bool Descriptors::NoteEscape(Task& task, int fd) {
   inside_.erase(entry);
   inside_.erase(other);
   return true;
+}
+
+void Descriptors::NoteListener(Task& task, int fd) {
+  const absl::StatusOr<UniqueFd> socket =
+      BorrowDescriptor(task.process().pid, task.tracee().tid(), fd);
+  if (const uint16_t port = socket.ok() ? AddressOf(socket->get(), getsockname).port : 0)
+    own_ports_.insert(port);
+}
+
+void Descriptors::NoteConnect(std::string_view address) {
+  if (const uint16_t port = ParseAddress(address).port; own_ports_.contains(port))
+    self_ports_.insert(port);
+}
+
+bool Descriptors::MayLeadBackInside(int socket) const {
+  if (self_ports_.empty()) return false;
+  const InternetAddress own = AddressOf(socket, getsockname);
+  const InternetAddress peer = AddressOf(socket, getpeername);
+  return (own.host == peer.host || peer.loopback()) &&
+         (self_ports_.contains(own.port) || self_ports_.contains(peer.port));
 }
 
 bool IsMemoryFile(pid_t tid, int fd) {

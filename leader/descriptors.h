@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <deque>
 #include <set>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -50,6 +51,12 @@ class Descriptors {
   // The descriptor is being passed out of the run. Returns whether it was inside until now.
   bool NoteEscape(Task& task, int fd);
 
+  // A program that talks to itself over TCP expects what it has sent to have arrived, so such sends
+  // are not queued. They still wait for the followers, since the peer may be anyone.
+  void NoteListener(Task& task, int fd);
+  void NoteConnect(std::string_view address);
+  bool MayLeadBackInside(int socket) const;
+
  private:
   using FileId = std::pair<dev_t, ino_t>;
   // Older pairs count as leading outside, which is only slower.
@@ -59,6 +66,9 @@ class Descriptors {
   // Each end that is inside the run, with the other end.
   absl::flat_hash_map<FileId, FileId> inside_;
   std::deque<FileId> inside_by_age_;
+  // The ports on which the run has listened, and those of them that it has connected to.
+  std::set<uint16_t> own_ports_;
+  std::set<uint16_t> self_ports_;
 };
 
 // Whether it is /proc/PID/mem, through which a program could change what has been compared.

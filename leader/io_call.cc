@@ -133,6 +133,7 @@ class IoCall {
         (row_.effect == Effect::kClosesMany && (call_.args[2] & CLOSE_RANGE_UNSHARE));
     if (unshares && task_.turn().members.size() > 1) task_.StopUsingHints();
     if (row_.sends && descriptor_.outside) NoteEscapes();
+    if (row_.number == SYS_connect) leader_.descriptors().NoteConnect(remote_.BlobData(0));
     if (!task_.uses_hints()) return;
     const auto fd = static_cast<uint32_t>(fd_);
     if (row_.effect == Effect::kCloses &&
@@ -199,6 +200,7 @@ class IoCall {
     if (row_.number == SYS_epoll_create || row_.number == SYS_epoll_create1) {
       task_.notes().inherited.epolls.insert(new_fd);
     }
+    if (row_.number == SYS_listen) leader_.descriptors().NoteListener(task_, fd_);
     // A datagram socket can send elsewhere too.
     const bool is_pair = row_.number == SYS_socketpair && (call_.args[1] & 0xf) != SOCK_DGRAM;
     if (is_pair || row_.number == SYS_pipe || row_.number == SYS_pipe2) {

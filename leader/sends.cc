@@ -111,7 +111,8 @@ std::optional<int64_t> TryToHold(LeaderTask& task, RemoteCall& call, Descriptor&
   if (call.call().number == SYS_shutdown) return TryToHoldShutdown(task, call.call(), descriptor);
   const auto fd = static_cast<uint32_t>(call.call().args[call.row()->fd_arg]);
   if (!call.row()->sends || !descriptor.outside || call.summary().faulty || !task.uses_hints() ||
-      fd >= ProcessPage::kDescriptors) {
+      fd >= ProcessPage::kDescriptors ||
+      leader.descriptors().MayLeadBackInside(descriptor.duplicate.get())) {
     return std::nullopt;
   }
   const std::shared_ptr<Connection> connection =
