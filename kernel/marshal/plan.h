@@ -203,8 +203,11 @@ class Planner {
       access_.Read(count, &length, sizeof length);
       count = length < 0 ? 0 : length;
     } else if (row_.args[arg.count_arg].is_32_bits()) {
-      count = static_cast<uint32_t>(count);
+      count = arg.count_is_signed ? static_cast<uint64_t>(static_cast<int32_t>(count))
+                                  : static_cast<uint32_t>(count);
     }
+    if (arg.count_is_signed && static_cast<int64_t>(count) < 0) return 0;
+    if (arg.count_is_of_pages) count = count / kPageSize + (count % kPageSize != 0 ? 1 : 0);
     return Min(count, arg.max_count != 0 ? arg.max_count : kMaxTransfer);
   }
 

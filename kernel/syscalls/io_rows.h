@@ -34,8 +34,8 @@ inline constexpr Syscall kIoRows[] = {
     Reading(SYS_preadv, "preadv").Args(Fd(), Iovec(kOut, 2), Int(), Long(), Unused()),
     Reading(SYS_preadv2, "preadv2").Args(Fd(), Iovec(kOut, 2), Int(), Long(), Unused(), Flags()),
 
-    Writing(SYS_write, "write").Args(Fd(), In().Count(2), Long()),
-    Writing(SYS_pwrite64, "pwrite64").Args(Fd(), In().Count(2), Long(), Long()),
+    Writing(SYS_write, "write").Args(Fd(), In().Count(2).UnlessNegative(), Long()),
+    Writing(SYS_pwrite64, "pwrite64").Args(Fd(), In().Count(2).UnlessNegative(), Long(), Long()),
     Writing(SYS_writev, "writev").Args(Fd(), Iovec(kIn, 2), Int()),
     Writing(SYS_pwritev, "pwritev").Args(Fd(), Iovec(kIn, 2), Int(), Long(), Unused()),
     Writing(SYS_pwritev2, "pwritev2").Args(Fd(), Iovec(kIn, 2), Int(), Long(), Unused(), Flags()),

@@ -42,7 +42,7 @@ inline constexpr Shape kSemaphoreSet = Struct(104, kIpcOwner, kIpcMode);
 inline constexpr Shape kMessageQueue =
     Struct(120, kIpcOwner, kIpcMode, Member(offsetof(msqid_ds, msg_qbytes), 8));
 inline constexpr Shape kSegment = Struct(112, kIpcOwner, kIpcMode);
-inline constexpr Arg kSemaphoreOperations = In(Bytes(6)).Count(2);
+inline constexpr Arg kSemaphoreOperations = In(Bytes(6)).Count(2).UnlessNegative();
 
 inline constexpr char kWholeSet[] =
     "Only the kernel knows the array's length; GETVAL and SETVAL work.";
@@ -72,7 +72,7 @@ inline constexpr Syscall kIpcRows[] = {
 
     Syscall(SYS_msgget, "msgget").Args(Int(), Flags()),
     Syscall(SYS_msgsnd, "msgsnd")
-        .Args(Int(), In().Count(2).AfterHeader(8), Long(), Flags())
+        .Args(Int(), In().Count(2).UnlessNegative().AfterHeader(8), Long(), Flags())
         .MayBlock(),
     Syscall(SYS_msgrcv, "msgrcv")
         .Args(Int(), Out().Count(2).AfterHeader(8).UpToResult(), Long(), Long(), Flags())
@@ -107,7 +107,7 @@ inline constexpr Syscall kIpcRows[] = {
         .Args(Fd(), In(Struct(64, Member(0, 8))), Out(Bytes(64))),
     Syscall(SYS_mq_unlink, "mq_unlink").Args(String()),
     Syscall(SYS_mq_timedsend, "mq_timedsend")
-        .Args(Fd(), In().Count(2), Long(), Int(), In(shape::kTimespec))
+        .Args(Fd(), In().Count(2).UnlessNegative(), Long(), Int(), In(shape::kTimespec))
         .MayBlock(),
     Syscall(SYS_mq_timedreceive, "mq_timedreceive")
         .Args(Fd(), Out().Count(2).UpToResult(), Long(), Out(shape::kInt), In(shape::kTimespec))

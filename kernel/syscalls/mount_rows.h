@@ -58,8 +58,10 @@ inline constexpr Syscall kMountRows[] = {
     Fsconfig(FSCONFIG_SET_FD, "FSCONFIG_SET_FD", Address()),
     Fsconfig(FSCONFIG_CMD_CREATE, "FSCONFIG_CMD_CREATE", Address()).MayBlock(),
     Fsconfig(FSCONFIG_CMD_RECONFIGURE, "FSCONFIG_CMD_RECONFIGURE", Address()).MayBlock(),
-    Syscall(SYS_sysfs, "sysfs").When(0, 1, "index of a name").Args(Int(), String()),
-    Syscall(SYS_sysfs, "sysfs").When(0, 3, "number of types").Args(Int()),
+    Syscall(SYS_sysfs, "sysfs")
+        .RefusedSilently(
+            ENOSYS,
+            "It writes a name of any length. Kernels may lack it: /proc/filesystems has the list."),
 
     Syscall(SYS_swapon, "swapon").Args(String(), Flags()).MayBlock(),
     Syscall(SYS_swapoff, "swapoff").Args(String()).MayBlock(),

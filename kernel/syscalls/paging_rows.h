@@ -64,8 +64,7 @@ inline constexpr Syscall kPagingRows[] = {
     Syscall(SYS_mlockall, "mlockall").Args(Flags()),
     Syscall(SYS_munlockall, "munlockall"),
     Syscall(SYS_msync, "msync").Args(Address(), Long(), Flags()).MayBlock(),
-    Syscall(SYS_mincore, "mincore")
-        .Refused(ENOSYS, "Its result is sized in pages, which a row cannot express."),
+    Syscall(SYS_mincore, "mincore").Args(Address(), Long(), Out().Count(1).PerPage()),
     Syscall(SYS_process_mrelease, "process_mrelease").Args(Fd(), Flags()),
 
     Mbind(kNoNodes),

@@ -20,7 +20,7 @@ inline constexpr Shape kStatfs = Bytes(120);
 // address is the same in all variants, so that half of them can still be compared.
 inline constexpr Shape kFileTimes = Struct(32, Member(0, 4), Member(8, 12), Member(24, 8));
 
-inline constexpr Arg kAttributeIn = In().Count(3).AtMost(65536);
+inline constexpr Arg kAttributeIn = In().Count(3).UnlessNegative().AtMost(65536);
 inline constexpr Arg kAttributeOut = Out().Count(3).AtMost(65536).UpToResult();
 inline constexpr Arg kAttributeNames = Out().Count(2).AtMost(65536).UpToResult();
 

@@ -102,6 +102,8 @@ struct Arg {
   uint8_t direction = 0;
   int8_t count_arg = kNoArg;
   bool count_is_indirect = false;
+  bool count_is_signed = false;
+  bool count_is_of_pages = false;
   bool up_to_result = false;
   Written written = kOnSuccess;
   uint8_t header = 0;
@@ -130,6 +132,19 @@ struct Arg {
   constexpr Arg AtMost(uint32_t count) const {
     Arg copy = *this;
     copy.max_count = count;
+    return copy;
+  }
+  // The kernel rejects a negative count without a look at the elements. Beware of calls that clamp
+  // it instead, as sendto does: their data would leave unchecked.
+  constexpr Arg UnlessNegative() const {
+    Arg copy = *this;
+    copy.count_is_signed = true;
+    return copy;
+  }
+  // The count is a length of memory, and there is one element for each page of it.
+  constexpr Arg PerPage() const {
+    Arg copy = *this;
+    copy.count_is_of_pages = true;
     return copy;
   }
   // The call's result is the number of elements written.

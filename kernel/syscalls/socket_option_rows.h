@@ -22,7 +22,7 @@ namespace mvx {
 constexpr Syscall SetOptions(uint32_t level, const char* label, Arg value = In().Count(4)) {
   return Syscall(SYS_setsockopt, "setsockopt")
       .When(1, level, label)
-      .Args(Fd(), Int(), Int(), value, Int())
+      .Args(Fd(), Int(), Int(), value.UnlessNegative(), Int())
       .RelaxedFrom(Level::kSocketRw);
 }
 

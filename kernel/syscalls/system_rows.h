@@ -42,8 +42,9 @@ inline constexpr Syscall kSystemRows[] = {
         .Args(Int(), Unused(), Int()),
     Syscall(SYS_syslog, "syslog").Args(Int(), Unused(), Unused()),
 
-    Syscall(SYS_sethostname, "sethostname").Args(In().Count(1).AtMost(64), Int()),
-    Syscall(SYS_setdomainname, "setdomainname").Args(In().Count(1).AtMost(64), Int()),
+    Syscall(SYS_sethostname, "sethostname").Args(In().Count(1).UnlessNegative().AtMost(64), Int()),
+    Syscall(SYS_setdomainname, "setdomainname")
+        .Args(In().Count(1).UnlessNegative().AtMost(64), Int()),
     Syscall(SYS_acct, "acct").Args(String()),
     Syscall(SYS_vhangup, "vhangup"),
     Syscall(SYS_reboot, "reboot")
