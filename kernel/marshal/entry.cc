@@ -1,5 +1,6 @@
 #include "kernel/marshal/entry.h"
 
+#include <sys/mman.h>
 #include <sys/socket.h>
 
 #include "proto/record.h"
@@ -126,10 +127,18 @@ size_t WriteBlob(const Region& region, const Layout& layout, uint8_t flags, Stro
   return sizeof header + header.stored_size();
 }
 
+// The leader drops a hint that lies in the code windows, so all such hints mean the same. V8 draws
+// its hints at random, and one that falls in a variant's window must not count as an address there.
+bool IsDroppedHint(const Syscall& row, const Call& call, size_t index) {
+  return row.handling == Handling::kMap && index == 0 && kCodeWindows.Contains(call.args[0]) &&
+         !(call.args[3] & (MAP_FIXED | MAP_FIXED_NOREPLACE));
+}
+
 uint64_t ComparedValue(const Syscall& row, const Call& call, size_t index, const Layout& layout) {
   const Arg& arg = row.args[index];
   const uint64_t value = call.args[index];
   if (arg.kind == Arg::kUnused) return 0;
+  if (IsDroppedHint(row, call, index)) return kCodeWindows.start;
   if (arg.is_32_bits()) return static_cast<uint32_t>(value);
   if (arg.kind == Arg::kLong) return value;
   // Beside a null pointer to its length, or a count of zero, a pointer is often left over.
