@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <charconv>
 #include <string>
 
@@ -28,20 +29,25 @@ void ReplaceMapsWithSnapshot(LeaderTask& task, int fd) {
 void ListTextAddresses(LeaderTask& task, const Call& call, uint64_t size, wire::Result& result) {
   constexpr size_t kDigits = 12;
   const auto fd = static_cast<int>(call.args[0]);
-  const std::string text = task.Check(ReadFile(DescriptorPath(task.tracee().tid(), fd)));
   const bool positioned = call.number != SYS_read && call.number != SYS_readv &&
                           static_cast<int64_t>(call.args[3]) >= 0;
   const uint64_t start = positioned
                              ? call.args[3]
                              : task.tracee().Run({SYS_lseek, {call.args[0], 0, SEEK_CUR}}) - size;
-  // A line begins with one address, or with two and a hyphen between them.
-  for (size_t at = 0; at < text.size();) {
+  // A line begins with one address, or with two and a hyphen between them. Only the lines near the
+  // part that was read matter, and smaps can have megabytes.
+  constexpr uint64_t kMargin = 4 * kDigits;
+  const uint64_t from = start - std::min(start, kMargin);
+  const UniqueFd file(open(DescriptorPath(task.tracee().tid(), fd).c_str(), O_RDONLY | O_CLOEXEC));
+  const std::string text =
+      task.Check(ReadAt(file.get(), static_cast<off_t>(from), size + 2 * kMargin));
+  for (size_t at = from == 0 ? 0 : std::min(text.find('\n'), text.size()) + 1; at < text.size();) {
     uint64_t address = 0;
     const size_t end =
         std::from_chars(&text[at], text.data() + text.size(), address, 16).ptr - text.data();
-    if (end - at == kDigits && Span(at, kDigits).Overlaps(Span(start, size))) {
+    if (end - at == kDigits && Span(from + at, kDigits).Overlaps(Span(start, size))) {
       wire::TextAddress& found = *result.add_text_addresses();
-      found.set_offset(static_cast<int64_t>(at - start));
+      found.set_offset(static_cast<int64_t>(from + at - start));
       found.set_address(address);
     }
     at = (end > at && text[end] == '-' ? end : std::min(text.find('\n', at), text.size())) + 1;
