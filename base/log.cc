@@ -5,6 +5,9 @@
 #include <cerrno>
 #include <mutex>
 
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "absl/time/time.h"
 #include "base/files.h"
 
 namespace mvx {
@@ -14,6 +17,7 @@ struct Log {
   std::mutex mutex;
   std::string program = "mvx";
   bool verbose = false;
+  LogFormat format = LogFormat::kText;
 };
 
 // Never destroyed, because other threads may still log while the process exits.
@@ -22,13 +26,33 @@ Log& TheLog() {
   return *log;
 }
 
-void Write(std::string_view message, bool only_if_verbose) {
+// Through Printable, since JSON has no way to carry bytes that are not UTF-8.
+std::string JsonString(std::string_view text) {
+  return absl::StrCat("\"", Escape(Printable(text)), "\"");
+}
+
+std::string JsonObject(const std::string& program, std::string_view level, std::string_view message,
+                       LogFields fields) {
+  const std::string time =
+      absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::Now(), absl::UTCTimeZone());
+  std::string object = "{\"time\":" + JsonString(time) + ",\"level\":" + JsonString(level) +
+                       ",\"program\":" + JsonString(program) +
+                       ",\"pid\":" + std::to_string(getpid());
+  for (const auto& [name, value] : fields) {
+    if (!value.empty()) object += "," + JsonString(name) + ":" + JsonString(value);
+  }
+  return object + ",\"message\":" + JsonString(message) + "}";
+}
+
+void Write(std::string_view level, std::string_view message, LogFields fields) {
   Log& log = TheLog();
   const std::lock_guard lock(log.mutex);
-  if (only_if_verbose && !log.verbose) return;
+  if (level == "info" && !log.verbose) return;
   const int callers_errno = errno;
-  std::string line = log.program;
-  line.append(": ").append(message).push_back('\n');
+  std::string line = log.format == LogFormat::kJson
+                         ? JsonObject(log.program, level, message, fields)
+                         : log.program + ": " + std::string(message);
+  line.push_back('\n');
   WriteAll(STDERR_FILENO, line).IgnoreError();  // There is nowhere left to report that.
   errno = callers_errno;
 }
@@ -42,16 +66,18 @@ void AppendHexEscape(unsigned char byte, std::string& out) {
 
 }  // namespace
 
-void InitLog(std::string_view program, bool verbose) {
+void InitLog(std::string_view program, bool verbose, LogFormat format) {
   Log& log = TheLog();
   const std::lock_guard lock(log.mutex);
   log.program = program;
   log.verbose = verbose;
+  log.format = format;
 }
 
-void LogInfo(std::string_view message) { Write(message, /*only_if_verbose=*/true); }
-void LogWarning(std::string_view message) { Write(message, /*only_if_verbose=*/false); }
-void LogError(std::string_view message) { Write(message, /*only_if_verbose=*/false); }
+void LogInfo(std::string_view message, LogFields fields) { Write("info", message, fields); }
+void LogNotice(std::string_view message, LogFields fields) { Write("notice", message, fields); }
+void LogWarning(std::string_view message, LogFields fields) { Write("warning", message, fields); }
+void LogError(std::string_view message, LogFields fields) { Write("error", message, fields); }
 
 std::string Escape(std::string_view bytes) {
   constexpr std::string_view kSpecial = "\n\r\t\"\\";

@@ -1,18 +1,30 @@
 #ifndef MVX_BASE_LOG_H_
 #define MVX_BASE_LOG_H_
 
+#include <cstdint>
+#include <initializer_list>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace mvx {
 
-// Names this process in every message, and says whether LogInfo prints.
-void InitLog(std::string_view program, bool verbose);
+enum class LogFormat : uint8_t {
+  kText,  // "PROGRAM: MESSAGE"
+  kJson,  // One object a line.
+};
 
-// Each writes "PROGRAM: MESSAGE\n" to standard error in one piece, from any thread.
-void LogInfo(std::string_view message);
-void LogWarning(std::string_view message);
-void LogError(std::string_view message);
+// Names and values that only kJson shows. They repeat what the message says, for a machine.
+using LogFields = std::initializer_list<std::pair<std::string_view, std::string_view>>;
+
+// Names this process in every message, and says whether LogInfo prints.
+void InitLog(std::string_view program, bool verbose, LogFormat format = LogFormat::kText);
+
+// Each writes to standard error in one piece, from any thread.
+void LogInfo(std::string_view message, LogFields fields = {});
+void LogNotice(std::string_view message, LogFields fields = {});
+void LogWarning(std::string_view message, LogFields fields = {});
+void LogError(std::string_view message, LogFields fields = {});
 
 // Returns `bytes` as printable ASCII, with C escapes for all else and for quotes and backslashes.
 std::string Escape(std::string_view bytes);

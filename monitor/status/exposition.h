@@ -1,0 +1,46 @@
+#ifndef MVX_MONITOR_STATUS_EXPOSITION_H_
+#define MVX_MONITOR_STATUS_EXPOSITION_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "monitor/status/histogram.h"
+#include "prometheus/metric_family.h"
+
+namespace mvx {
+
+// Every value of the label `kind`.
+inline constexpr const char* kDivergenceKinds[] = {"call", "argument", "data",    "signal",
+                                                   "sync", "shm",      "timeout", "unknown"};
+
+// The one of those that stands for what a follower has said.
+std::string KnownDivergenceKind(const std::string& kind);
+
+// The answer to one scrape.
+class Exposition {
+ public:
+  using Labels = std::vector<prometheus::ClientMetric::Label>;
+
+  // Begins with mvx_build_info.
+  explicit Exposition(const std::string& role);
+
+  // Each adds a sample. Those of one name need not come together.
+  void AddCounter(const char* name, const char* help, uint64_t value, Labels labels = {});
+  void AddGauge(const char* name, const char* help, double value, Labels labels = {});
+  void AddHistogram(const char* name, const char* help, const Histogram& histogram);
+  void AddCertificateExpiry(absl::Time expiry);
+
+  std::string Text() const;
+
+ private:
+  prometheus::ClientMetric& Add(const char* name, const char* help, prometheus::MetricType type,
+                                Labels labels);
+
+  std::vector<prometheus::MetricFamily> families_;
+};
+
+}  // namespace mvx
+
+#endif  // MVX_MONITOR_STATUS_EXPOSITION_H_
