@@ -70,6 +70,14 @@ absl::StatusOr<std::shared_ptr<const MappedFile>> Shipper::Register(UniqueFd fil
   return files_.Add(name, *std::move(sha256), std::move(file));
 }
 
+std::vector<CodeFix> Shipper::FindFixes(int fd) const {
+  std::vector<CodeFix> fixes = fixes_address_seeds_ ? FindAddressSeeds(fd) : std::vector<CodeFix>();
+  if (!fixes_cpuid_) return fixes;
+  for (const uint64_t site : FindCpuidSites(fd))
+    fixes.push_back({site, std::string(kTrappingCpuid)});
+  return fixes;
+}
+
 absl::StatusOr<Shipment> Shipper::Prepare(UniqueFd file, const std::string& name, Range part,
                                           bool is_protected, bool may_be_written) {
   struct stat status = {};
@@ -94,8 +102,7 @@ absl::StatusOr<Shipment> Shipper::Prepare(UniqueFd file, const std::string& name
     auto registered = Register(std::move(file), name, size, !stable);
     if (!registered.ok()) return registered.status();
     mapped = *std::move(registered);
-    known = {mapped->sha256,
-             finds_cpuid_ ? FindCpuidSites(mapped->fd.get()) : std::vector<uint64_t>()};
+    known = {mapped->sha256, FindFixes(mapped->fd.get())};
     if (HasSettled(status)) known_[identity] = known;
   }
   Shipment shipment;
@@ -103,7 +110,7 @@ absl::StatusOr<Shipment> Shipper::Prepare(UniqueFd file, const std::string& name
   shipment.file.set_sha256(known.sha256);
   shipment.offset = part.start;
   shipment.snapshot = stable ? nullptr : mapped;
-  shipment.cpuid_sites = std::move(known.cpuid_sites);
+  shipment.fixes = std::move(known.fixes);
   return shipment;
 }
 
@@ -118,13 +125,14 @@ const Shipment& Shipper::Vdso() {
   return vdso_;
 }
 
-void AddCpuidPokes(const Shipment& shipment, wire::Mapping& mapping) {
+void AddFixes(const Shipment& shipment, wire::Mapping& mapping) {
   if (!(mapping.protection() & PROT_EXEC) || (mapping.flags() & MAP_SHARED)) return;
-  for (const uint64_t site : shipment.cpuid_sites) {
-    if (!Span(shipment.offset, mapping.size() - 1).Contains(site)) continue;
+  for (const CodeFix& fix : shipment.fixes) {
+    if (!Span(shipment.offset, mapping.size() + 1 - fix.bytes.size()).Contains(fix.offset))
+      continue;
     wire::Poke& poke = *mapping.add_pokes();
-    poke.set_address(mapping.address() + site - shipment.offset);
-    poke.set_bytes(std::string(kTrappingCpuid));
+    poke.set_address(mapping.address() + fix.offset - shipment.offset);
+    poke.set_bytes(fix.bytes);
   }
 }
 

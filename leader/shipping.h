@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "agents/address_seeds.h"
 #include "base/unique_fd.h"
 #include "kernel/layout.h"
 #include "monitor/file_table.h"
@@ -32,8 +33,7 @@ struct Shipment {
   uint64_t offset = 0;
   // If the file may change, what the leader has to map in its place.
   std::shared_ptr<const MappedFile> snapshot;
-  // File offsets.
-  std::vector<uint64_t> cpuid_sites;
+  std::vector<CodeFix> fixes;
 };
 
 class Shipper {
@@ -47,28 +47,33 @@ class Shipper {
 
   const Shipment& Vdso();
 
-  // Whether Shipment::cpuid_sites is needed.
-  void set_finds_cpuid(bool finds) { finds_cpuid_ = finds; }
+  // Which hidden inputs have to be removed from the code itself.
+  void ChooseFixes(bool cpuid, bool address_seeds) {
+    fixes_cpuid_ = cpuid;
+    fixes_address_seeds_ = address_seeds;
+  }
 
  private:
   // Device, inode, size and time of change; and whether a snapshot was taken.
   using Identity = std::tuple<dev_t, ino_t, off_t, time_t, int64_t, bool>;
   struct Known {
     std::string sha256;
-    std::vector<uint64_t> cpuid_sites;
+    std::vector<CodeFix> fixes;
   };
 
   absl::StatusOr<std::shared_ptr<const MappedFile>> Register(UniqueFd file, const std::string& name,
                                                              uint64_t size, bool as_snapshot);
+  std::vector<CodeFix> FindFixes(int fd) const;
 
   FileTable& files_;
-  bool finds_cpuid_ = true;
+  bool fixes_cpuid_ = true;
+  bool fixes_address_seeds_ = false;
   std::map<Identity, Known> known_;
   Shipment vdso_;
 };
 
-// Replaces the cpuid instructions in an executable mapping of `shipment` that starts at `offset`.
-void AddCpuidPokes(const Shipment& shipment, wire::Mapping& mapping);
+// Adds the fixes that fall into `mapping`, if that is code. It begins at the shipment's offset.
+void AddFixes(const Shipment& shipment, wire::Mapping& mapping);
 
 }  // namespace mvx
 
