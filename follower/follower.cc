@@ -270,32 +270,34 @@ void Follower::Kill(const wire::Killed& killed) {
   const auto for_all = [&](const auto& test) {
     return std::ranges::all_of(killed.threads(), [&](uint64_t id) { return test(ThreadId{id}); });
   };
+  if (killed.threads().empty()) return;
+  const ThreadId first_id{killed.threads(0)};
+  // A thread that was killed as it ended on its own is not listed, and has events left too.
   Fiber::Until([&] {
-    return for_all([this](ThreadId id) { return tasks().contains(id) && streams_[id].empty(); });
+    return for_all([this](ThreadId id) { return tasks().contains(id); }) &&
+           std::ranges::all_of(tasks().at(first_id)->process().threads,
+                               [](Task* thread) { return AsFollowing(*thread).stream().empty(); });
   });
-  for (const uint64_t id : killed.threads()) {
-    FollowerTask& task = AsFollowing(*tasks().at(ThreadId{id}));
-    task.End();
-    if (task.SharesWithOtherProcess()) task.SettleLegacy();
+  const bool shares_memory = tasks().at(first_id)->SharesWithOtherProcess();
+  if (shares_memory && killed.has_ticket())
+    AwaitTicket(tasks().at(first_id)->turn().page, killed.ticket());
+  const auto first = tasks().find(first_id);
+  if (first == tasks().end()) return Fail("the leader ended a thread twice");
+  for (Task* thread : first->second->process().threads) {
+    thread->End();
+    AsFollowing(*thread).Doom();
+    if (shares_memory) AsFollowing(*thread).SettleLegacy();
   }
-  for (const uint64_t id : killed.threads()) {
-    const Process& process = tasks().at(ThreadId{id})->process();
-    if (AsFollowing(*tasks().at(ThreadId{id})).doomed()) continue;
-    for (Task* thread : process.threads) AsFollowing(*thread).Doom();
-    kill(process.pid, SIGKILL);
-  }
+  kill(first->second->process().pid, SIGKILL);
   Fiber::Until([&] { return for_all([this](ThreadId id) { return !tasks().contains(id); }); });
 }
 
 void Follower::SkipTurn(const wire::SkippedTurn& skipped) {
   const std::shared_ptr<TurnGroup> group = turns_[skipped.turn_group()].lock();
   if (group == nullptr) return;
-  TurnPage& page = *group->page;
-  std::atomic<uint16_t>& waits = page.monitor_waits[skipped.ticket() % TurnPage::kLanes];
-  ++waits;
-  Fiber::Until([&] { return page.serving.load() == skipped.ticket(); });
-  --waits;
-  PassTurn(page, bell().page());
+  AwaitTicket(group->page, skipped.ticket());
+  // A thread that was killed just after it announced a yield has passed the turn on here.
+  if (group->page->serving.load() == skipped.ticket()) PassTurn(*group->page, bell().page());
 }
 
 void Follower::Forget(Task& task) {

@@ -111,7 +111,7 @@ void LimitStack(FollowerTask& task, uint64_t size) {
   rlimit limit = {};
   getrlimit(RLIMIT_STACK, &limit);
   limit.rlim_cur = std::min<rlim_t>(size, limit.rlim_max);
-  const uint64_t page = task.monitor().zone().injection_page();
+  const uint64_t page = task.SpareMemory();
   task.tracee().Write(page, limit);
   Repeat(task, {SYS_setrlimit, {RLIMIT_STACK, page}});
 }
@@ -212,7 +212,7 @@ void MirrorSpawn(FollowerTask& task, const Call& call) {
 }
 
 Call StubCall(FollowerTask& task) {
-  const uint64_t page = task.monitor().zone().injection_page();
+  const uint64_t page = task.SpareMemory();
   // One argument, the empty string, which also serves as the path.
   task.tracee().Write(page, std::array<uint64_t, 2>{page + 8, 0});
   return {SYS_execveat, {kStubDescriptor, page + 8, page, 0, AT_EMPTY_PATH}};

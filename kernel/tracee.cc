@@ -17,6 +17,10 @@ namespace {
 
 constexpr uint64_t kNoCall = ~uint64_t{0};
 
+constexpr uint64_t kOptions = PTRACE_O_EXITKILL | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD |
+                              PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
+                              PTRACE_O_TRACEEXEC;
+
 const void* AsData(uint64_t value) { return reinterpret_cast<const void*>(value); }
 
 template <typename Copy>
@@ -38,9 +42,6 @@ size_t WriteProcessMemory(pid_t pid, uint64_t address, const void* from, size_t 
 }
 
 absl::Status Tracee::Seize(pid_t pid) {
-  constexpr uint64_t kOptions = PTRACE_O_EXITKILL | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD |
-                                PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
-                                PTRACE_O_TRACEEXEC;
   if (ptrace(PTRACE_SEIZE, pid, nullptr, kOptions) == 0) return absl::OkStatus();
   return absl::FailedPreconditionError(
       std::string(ErrnoError("cannot trace a variant").message()) +
@@ -55,6 +56,12 @@ int64_t Tracee::Request(__ptrace_request request, uint64_t address, const void* 
 }
 
 void Tracee::CheckAlive() { EventMessage(); }
+
+void Tracee::StopBeforeDeath() {
+  Request(PTRACE_SETOPTIONS, 0, AsData(kOptions | PTRACE_O_TRACEEXIT));
+}
+
+void Tracee::LetDie(pid_t tid) { ptrace(PTRACE_CONT, tid, nullptr, nullptr); }
 
 void Tracee::Report(int status) {
   status_ = status;
@@ -90,12 +97,21 @@ Stop Tracee::Wait(__ptrace_request how) {
       case PTRACE_EVENT_STOP:
         if (WSTOPSIG(status) == SIGTRAP && !stopped) return Stop::kInterrupt;
         stopped = WSTOPSIG(status) != SIGTRAP;
+        owes_stop_ = stopped && !may_stop_();
+        if (owes_stop_) return Stop::kInterrupt;
         Request(stopped ? PTRACE_LISTEN : how, 0, nullptr);
         break;
       default:
         return Stop::kSpawn;
     }
   }
+}
+
+// The kernel reports the interruption as a job stop, unless SIGCONT has come meanwhile.
+void Tracee::PayStop() {
+  if (!std::exchange(owes_stop_, false)) return;
+  Interrupt();
+  TakeSignals();
 }
 
 Stop Tracee::Go(__ptrace_request how, int signal) {

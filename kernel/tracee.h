@@ -55,6 +55,13 @@ class Tracee {
     on_signal_ = std::move(handler);
   }
 
+  // Asked when job control stops the thread. If it says no, the thread stops with kInterrupt
+  // instead, can run on, and owes the stop.
+  void set_stop_guard(std::function<bool()> may_stop) { may_stop_ = std::move(may_stop); }
+  bool owes_stop() const { return owes_stop_; }
+  // Stays stopped for as long as the thread's process is.
+  void PayStop();
+
   // What to do with the signal that the thread has stopped with.
   int HandleSignal() { return on_signal_(SignalInfo()); }
 
@@ -113,6 +120,11 @@ class Tracee {
     return Write(address, &value, sizeof value);
   }
 
+  // From now on this thread and its children report PTRACE_EVENT_EXIT as they die, and wait for
+  // LetDie.
+  void StopBeforeDeath();
+  static void LetDie(pid_t tid);
+
   // Returns only if the thread has not been killed. For telling a failure from a death.
   void CheckAlive();
 
@@ -134,6 +146,8 @@ class Tracee {
   std::optional<int> status_;
   Fiber* waiter_ = nullptr;
   std::function<int(const siginfo_t&)> on_signal_;
+  std::function<bool()> may_stop_ = [] { return true; };
+  bool owes_stop_ = false;
 };
 
 // Copies from and to a process whether or not it is stopped. Both return the number of bytes.

@@ -68,9 +68,9 @@ class NewProgram {
     tracee_.regs.rip = Moved(tracee_.regs.rip);
     Describe(stack_).set_flags(MAP_PRIVATE | MAP_GROWSDOWN);
 
-    rlimit stack_limit = {};
-    prlimit(pid_, RLIMIT_STACK, nullptr, &stack_limit);
-    exec_.set_stack_limit(stack_limit.rlim_cur);
+    // The process asks for itself, as the monitor may not for another user's.
+    tracee_.Run({SYS_getrlimit, {RLIMIT_STACK, task_.SpareMemory()}});
+    exec_.set_stack_limit(tracee_.Read<rlim_t>(task_.SpareMemory()).value_or(RLIM_INFINITY));
     exec_.set_stack(stack->bytes());
     exec_.set_stack_pointer(tracee_.regs.rsp);
     exec_.set_entry(tracee_.regs.rip);
@@ -185,7 +185,7 @@ class NewProgram {
       if (part.inode == 0) continue;
       *mapping.mutable_file() = shipment.file;
       shipment.offset = part.offset;
-      AddCpuidPokes(shipment, mapping);
+      AddFixes(shipment, mapping);
       ApplyPokes(task_, mapping.pokes());
       if (!(part.protection & PROT_WRITE)) continue;
       // The kernel has zeroed what follows the data in its last page.

@@ -1,12 +1,15 @@
 #include "leader/spawn.h"
 
 #include <linux/sched.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 
 #include <memory>
 #include <optional>
 #include <utility>
 
 #include "kernel/clone.h"
+#include "kernel/courier.h"
 #include "kernel/proc.h"
 #include "leader/leader.h"
 #include "leader/task.h"
@@ -26,6 +29,25 @@ void AwaitVforkChild(LeaderTask& task) {
   task.Emit(event);
 }
 
+// Setting up a new process takes two descriptors from its copy of the table. Without them the call
+// fails, or else clients who use up a server's descriptors could end the run.
+bool HasSpareDescriptors(LeaderTask& task) {
+  const pid_t pid = task.process().pid;
+  rlimit limit = {};
+  if (prlimit(pid, RLIMIT_NOFILE, nullptr, &limit) != 0) return true;
+  const auto is_free = [&](rlim_t fd) {
+    struct stat link = {};
+    return lstat(DescriptorPath(task.tracee().tid(), static_cast<int>(fd)).c_str(), &link) != 0;
+  };
+  if (limit.rlim_max >= 2 && is_free(limit.rlim_max - 1) && is_free(limit.rlim_max - 2)) {
+    return true;
+  }
+  absl::StatusOr<Courier> trial =
+      Courier::Open(task.tracee(), pid, task.monitor().zone().injection_page());
+  if (trial.ok()) trial->Close(task.tracee());
+  return trial.ok();
+}
+
 }  // namespace
 
 int64_t Spawn(LeaderTask& task, const Call& call) {
@@ -40,10 +62,12 @@ int64_t Spawn(LeaderTask& task, const Call& call) {
                     "The program was told EINVAL.");
     return -EINVAL;
   }
+  if (!(flags & CLONE_VM) && !HasSpareDescriptors(task)) return -EAGAIN;
   absl::StatusOr<Task::Nursery> nursery =
       task.PrepareChild(*request, task.notes().inherited.shares_memory, leader.NewTurnId());
   if (!nursery.ok()) return -EAGAIN;
 
+  if (task.notes().inherited.shares_memory) tracee.StopBeforeDeath();
   std::optional<Monitor::ExpectedChild> expected(std::in_place, leader);
   if (tracee.Start(call) != Stop::kSpawn) return tracee.Result();
   const auto tid = static_cast<pid_t>(tracee.EventMessage());

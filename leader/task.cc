@@ -10,7 +10,6 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "agents/embedded.h"
 #include "agents/turn.h"
 #include "kernel/courier.h"
 #include "kernel/marshal/outcome.h"
@@ -21,6 +20,7 @@
 #include "leader/exec.h"
 #include "leader/leader.h"
 #include "leader/patching.h"
+#include "leader/stats.h"
 #include "monitor/instructions.h"
 
 namespace mvx {
@@ -28,6 +28,14 @@ namespace mvx {
 LeaderTask::LeaderTask(Leader& leader, ThreadId id, pid_t tid)
     : Task(leader, id, tid), leader_(leader), deferred_(*this) {
   tracee().set_signal_handler([this](const siginfo_t& info) { return deferred_.Receive(info); });
+  // Stopped with the turn, it would stop the other processes too, and the one that continues it.
+  // They cannot tell that it runs on to its next call, since they run only after that.
+  tracee().set_stop_guard([this] {
+    if (!HasTurn() || !SharesWithOtherProcess()) return true;
+    must_yield_ = true;
+    UpdateAttention();
+    return false;
+  });
 }
 
 LeaderTask::~LeaderTask() { End(); }
@@ -55,6 +63,24 @@ void LeaderTask::LeaveSpace() {
   leader_.OnDeparture(group);
 }
 
+// The kernel is about to mark the thread's robust mutexes as abandoned. Other processes must see
+// that at the same point in every variant, so it waits until its process has the turn.
+void LeaderTask::OnDying() {
+  call_ = nullptr;
+  activity_ = Activity::kMonitor;
+  if (!SharesWithOtherProcess()) return Task::OnDying();
+  Begin([this] {
+    if (slot().claim == Slot::kClaiming) leader_.OnDeparture(space().turn());
+    if (slot().claim >= Slot::kNoClaim) TakeTicket(*turn().page, slot());
+    Fiber::Until([this] {
+      return std::ranges::any_of(process().threads, [](const Task* thread) {
+        return static_cast<const LeaderTask*>(thread)->HasTurn();
+      });
+    });
+    Task::OnDying();
+  });
+}
+
 void LeaderTask::BeginFirst() {
   Begin([this] {
     for (Stop stop = tracee().Await(); stop != Stop::kSyscall;) {
@@ -78,6 +104,7 @@ void LeaderTask::BeginChild(LeaderTask& parent, const CloneRequest& request, Nur
   } else {
     notes_ = std::make_shared<LeaderSpace>();
     notes_->inherited = parent.notes_->inherited;
+    notes_->inherited.shares_epolls = !notes_->inherited.epolls.empty();
   }
   const bool takes_turns = nursery.space->turn() == parent.space().turn();
   BeginAsChild(parent, request, std::move(nursery),
@@ -134,7 +161,13 @@ void LeaderTask::OnCall(Call call) {
   ++leader_.calls().monitor;
   RemoteCall remote(tracee(), FindRow(call), call);
   if (remote.summary().overflowed) Fail("out of memory for the arguments of a call");
-  HandleCall(*this, remote);
+  if (!tracee().owes_stop() || remote.row() == nullptr) return HandleCall(*this, remote);
+  // The call has to wait until the process is continued.
+  Enter(remote, RecordHeader::kAttention);
+  wire::Result result;
+  result.set_record(remote.Result(0, kRestartAlways, 0));
+  must_yield_ = true;
+  Complete(remote, std::move(result));
 }
 
 void LeaderTask::Emit(wire::Event event) {
@@ -156,7 +189,9 @@ const RemoteCall* LeaderTask::CallWithEntry(std::string_view entry) const {
 void LeaderTask::AwaitFollowers() {
   leader_.DrainRings();
   const uint64_t batch = leader_.replicator().Demand();
+  const Clock::time_point began = Clock::now();
   Fiber::Until([&] { return leader_.released() >= batch; });
+  if (RunStats* stats = leader_.options().stats) stats->lockstep_wait.Observe(Clock::now() - began);
 }
 
 uint32_t LeaderTask::TakeTurn() {
@@ -196,10 +231,11 @@ void LeaderTask::Interlude() {
     *event.mutable_patch() = *std::exchange(patch_, std::nullopt);
     Emit(event);
   }
-  if (std::exchange(must_yield_, false) && OthersWait(*turn().page)) {
+  if (std::exchange(must_yield_, false) && (OthersWait(*turn().page) || tracee().owes_stop())) {
     event.set_yield(true);
     Emit(event);
     GiveUpTurn();
+    tracee().PayStop();
     event.set_turn(TakeTurn());
     Emit(event);
   }
@@ -237,6 +273,7 @@ int LeaderTask::OnSignal() {
   const int passed = deferred_.Receive(info);
   deferred_.set_interrupted_call(std::nullopt);
   SteerAgent(deferred_.deliverable());
+  if (process().actions->Of(info.si_signo) == Disposition::kIgnore) FinishAgentTransfer();
   return passed;
 }
 
@@ -282,90 +319,6 @@ void LeaderTask::OnFault(const siginfo_t& info) {
   }
   deferred_.Update();
   leader_.AwaitRoom();
-}
-
-int64_t LeaderTask::Execute(Call call) {
-  const Syscall& row = *FindRow(call);
-  const bool may_block = row.blocking != Syscall::kNeverBlocks;
-  for (;;) {
-    tracee().Settle();
-    // The signal then counts as having arrived just as the thread entered the kernel.
-    const bool forced = deferred_.deliverable() && may_block;
-    if (forced) tracee().Interrupt();
-    activity_ = Activity::kCall;
-    int64_t result = tracee().Run(call);
-    activity_ = Activity::kMonitor;
-    if (result == -EINTR && may_block) result = kRestartIfUnhandled;
-    if (!IsRestart(result)) return result;
-    // Natively the signal came earlier, and a write to a terminal would not have failed for it.
-    if (forced && row.sends) return kRestartAlways;
-    deferred_.set_interrupted_call(row.number);
-    tracee().Settle();
-    deferred_.set_interrupted_call(std::nullopt);
-    if (deferred_.deliverable() || (must_yield_ && HasTurn())) return result;
-    if (result == kRestartFromBlock) {
-      call.number = SYS_restart_syscall;
-    } else {
-      ShortenTimeout(call);
-    }
-  }
-}
-
-// Under ptrace even an ignored signal interrupts a call, which then starts again with the time
-// left.
-void LeaderTask::ShortenTimeout(Call& call) {
-  using std::chrono::milliseconds;
-  using std::chrono::nanoseconds;
-  const Syscall* row = FindRow(call);
-  if (row == nullptr || row->timeout_arg == kNoArg) return;
-  uint64_t& timeout = call.args[row->timeout_arg];
-  const bool in_milliseconds = row->timeout_unit == Syscall::kMilliseconds;
-  if (!deadline_ && in_milliseconds) {
-    if (static_cast<int32_t>(timeout) < 0) return;
-    deadline_ = last_event_ + milliseconds(static_cast<int32_t>(timeout));
-  } else if (!deadline_) {
-    const std::optional<timespec> given = tracee().Read<timespec>(timeout);
-    if (!given || given->tv_sec > INT32_MAX) return;
-    deadline_ = last_event_ + std::chrono::seconds(given->tv_sec) + nanoseconds(given->tv_nsec);
-  }
-  const nanoseconds left = std::max<nanoseconds>(*deadline_ - Clock::now(), {});
-  if (in_milliseconds) {
-    timeout = std::chrono::ceil<milliseconds>(left).count();
-  } else {
-    timeout = SpareMemory();
-    tracee().Write(timeout, absl::ToTimespec(absl::FromChrono(left)));
-  }
-}
-
-// The thread has stopped for no call of its own. If it is in the agent's call, or about to be, this
-// either restarts that call unseen or lets the agent bring it to the monitor.
-void LeaderTask::SteerAgent(bool to_monitor) {
-  const AgentHeader agent = AgentOffsets();
-  const uint32_t offset = AgentOffset().value_or(0);
-  user_regs_struct& r = regs();
-  if (to_monitor && offset >= agent.check && offset <= agent.call) {
-    r.rip += agent.abort - offset;
-  }
-  if (offset != agent.call + kSyscallInstructionSize || static_cast<int64_t>(r.orig_rax) < 0)
-    return;
-  Call call = {r.orig_rax, {r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9}};
-  const Syscall* row = FindRow(call);
-  if (static_cast<int64_t>(r.rax) == -EINTR && row != nullptr &&
-      row->blocking != Syscall::kNeverBlocks) {
-    r.rax = kRestartIfUnhandled;
-  }
-  if (!IsRestart(static_cast<int64_t>(r.rax))) return;
-  if (to_monitor) {
-    r.orig_rax = ~uint64_t{0};
-    return;
-  }
-  ShortenTimeout(call);
-  r.rdx = call.args[2];
-  r.r10 = call.args[3];
-}
-
-uint64_t LeaderTask::SpareMemory() const {
-  return monitor().zone().slot(slot_index()) + offsetof(Slot, incoming);
 }
 
 void LeaderTask::WithLentFile(int fd, const std::function<void(uint64_t)>& use) {

@@ -48,6 +48,7 @@ class LeaderTask : public Task {
   bool Drain();
   // Steps in if the thread keeps others, or a signal, waiting. Returns whether anything waits.
   bool Watch(Clock::time_point now);
+  void OnDying() override;
   void LeaveSpace() override;
 
   // For the task's own fiber.
@@ -68,8 +69,6 @@ class LeaderTask : public Task {
   // Returns the address of the handler's frame.
   uint64_t EnterHandler(const siginfo_t& info, uint64_t mask);
   void UpdateAttention();
-  // A little memory in the variant that is the thread's own, while it is stopped.
-  uint64_t SpareMemory() const;
   // Runs `use` with the variant's number for one of the monitor's files.
   void WithLentFile(int fd, const std::function<void(uint64_t)>& use);
 
@@ -85,6 +84,9 @@ class LeaderTask : public Task {
   void OnInterrupt();
   void SteerAgent(bool to_monitor);
   void ShortenTimeout(Call& call);
+  int64_t ExecuteOnce(Call call);
+  int64_t FinishTransfer(const Call& call, int64_t done);
+  void FinishAgentTransfer();
   void Interlude();
   bool SplitRecords(std::string& records, uint64_t& count);
   uint64_t NoteProgress();

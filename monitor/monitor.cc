@@ -23,6 +23,15 @@ BrokerRules Monitor::AgentSites() const {
           .futex_site = zone_.agent + AgentOffsets().futex + kSyscallInstructionSize};
 }
 
+namespace {
+
+void Kill(pid_t tid) {
+  kill(tid, SIGKILL);
+  Tracee::LetDie(tid);
+}
+
+}  // namespace
+
 void Monitor::Adopt(std::unique_ptr<Task> task) {
   living_[task->tracee().tid()] = task.get();
   tasks_[task->id()] = std::move(task);
@@ -52,13 +61,17 @@ void Monitor::Dispatch(pid_t tid, int status) {
     if (expected_children_ > 0) {
       strays_[tid] = status;
     } else if (WIFSTOPPED(status)) {
-      kill(tid, SIGKILL);
+      Kill(tid);
     }
     return;
   }
   Task& task = *entry->second;
   if (status >> 16 == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP) {
     OnJobStop(task, WSTOPSIG(status));
+  }
+  if (status >> 16 == PTRACE_EVENT_EXIT) {
+    task.End();
+    return task.OnDying();
   }
   if (WIFSTOPPED(status)) return task.tracee().Report(status);
   living_.erase(entry);
@@ -81,11 +94,11 @@ void Monitor::TakeOverProcess(pid_t pid) {
 }
 
 void Monitor::KillAll() {
-  for (const auto& [tid, task] : living_) kill(tid, SIGKILL);
+  for (const auto& [tid, task] : living_) Kill(tid);
   for (const auto& [id, task] : tasks_) task->End();
   for (const auto& [tid, status] : std::exchange(strays_, {})) {
     if (WIFSTOPPED(status)) {
-      kill(tid, SIGKILL);
+      Kill(tid);
     } else {
       living_.erase(tid);
     }
@@ -94,7 +107,7 @@ void Monitor::KillAll() {
     int status = 0;
     const pid_t tid = waitpid(-1, &status, __WALL);
     if (tid < 0 && errno != EINTR) break;
-    if (tid > 0 && WIFSTOPPED(status)) kill(tid, SIGKILL);
+    if (tid > 0 && WIFSTOPPED(status)) Kill(tid);
     if (tid < 0 || WIFSTOPPED(status)) continue;
     // A thread that was in exec may have changed its id, so a process's end covers all of them.
     absl::erase_if(living_, [tid](const auto& entry) {

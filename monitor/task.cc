@@ -62,6 +62,11 @@ void Task::LeaveSpace() {
   space_ = nullptr;
 }
 
+uint64_t Task::SpareMemory() const {
+  // The agent's stack never grows down this far.
+  return monitor_.zone().slot(lease_.index) + offsetof(Slot, stack);
+}
+
 bool Task::SharesWithOtherProcess() const {
   return has_space() && std::ranges::any_of(turn().members, [this](const Task* member) {
            return member->process_ != process_;
@@ -80,12 +85,11 @@ void Task::Fail(const std::string& reason) {
   Fiber::Abandon();
 }
 
-void Task::AwaitTurn(uint32_t ticket) {
-  const std::shared_ptr<TurnPage> page = turn().page;
+void AwaitTicket(std::shared_ptr<TurnPage> page, uint32_t ticket) {  // NOLINT(performance-*)
   std::atomic<uint16_t>& waits = page->monitor_waits[ticket % TurnPage::kLanes];
   ++waits;
   const absl::Cleanup done = [&waits] { --waits; };
-  Fiber::Until([&] { return page->serving.load() == ticket; });
+  Fiber::Until([&] { return static_cast<int32_t>(page->serving.load() - ticket) >= 0; });
 }
 
 void Task::GiveUpTurn() {

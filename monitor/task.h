@@ -34,6 +34,9 @@ struct Process {
   std::vector<Task*> threads;
 };
 
+// For a fiber: waits until the ticket is served. It keeps the page mapped meanwhile.
+void AwaitTicket(std::shared_ptr<TurnPage> page, uint32_t ticket);
+
 // One thread of a variant, as far as both monitors treat it alike. Its life is one fiber.
 class Task {
  public:
@@ -55,6 +58,9 @@ class Task {
   bool has_space() const { return space_ != nullptr; }
   uint32_t slot_index() const { return lease_.index; }
 
+  // A page in the variant for the arguments of the monitor's calls in this thread.
+  uint64_t SpareMemory() const;
+
   // Whether another process can write to this one's memory.
   bool SharesWithOtherProcess() const;
   // Where the thread is within the agent's code, if it is there.
@@ -67,6 +73,8 @@ class Task {
   // The thread is dead, or will be killed: its fiber is unwound and never runs again.
   void End() { fiber_.reset(); }
   bool ended() const { return fiber_ == nullptr; }
+  // The thread has stopped on its way to death, and its fiber has ended.
+  virtual void OnDying() { Tracee::LetDie(tracee_.tid()); }
   // Gives up the slot, and the place in the turn group.
   virtual void LeaveSpace();
 
@@ -83,7 +91,7 @@ class Task {
     return *std::move(value);
   }
 
-  void AwaitTurn(uint32_t ticket);
+  void AwaitTurn(uint32_t ticket) { AwaitTicket(turn().page, ticket); }
   void GiveUpTurn();
 
   // All that a new thread or process needs from its parent's monitor, made before the call so that

@@ -74,7 +74,7 @@ void ThreadSignals::ReturnFromHandler() {
 }
 
 void ThreadSignals::InstallAction(int signal, const SignalAction& action) {
-  const uint64_t page = task_.monitor().zone().injection_page();
+  const uint64_t page = task_.SpareMemory();
   task_.tracee().Write(page, action);
   task_.tracee().Run({SYS_rt_sigaction, {static_cast<uint64_t>(signal), page, 0, sizeof mask_}});
 }

@@ -53,7 +53,10 @@ def test_foreign_leader(bench: Bench) -> None:
 
 
 def test_followers_certificate_cannot_lead(bench: Bench) -> None:
-    assert_never_starts(bench, bench.follower(), bench.credentials("127.0.0.1"))
+    credentials = bench.credentials("127.0.0.1")
+    run = bench.leader(*PROGRAM, followers=[bench.follower()], credentials=credentials).ends(FAILED)
+    assert "not a leader's" in run.stderr
+    assert (run.stdout, run.report["outcome"]) == ("", "failed")
 
 
 def test_vanishing_follower_halts_the_run(bench: Bench, policy: str) -> None:
