@@ -1,5 +1,6 @@
 #include "leader/report.h"
 
+#include <algorithm>
 #include <string>
 
 #include "absl/strings/str_cat.h"
@@ -107,6 +108,7 @@ std::string ToJson(const Report& report) {
 }
 
 std::string Describe(const wire::Divergence& divergence) {
+  constexpr int kShownEvents = 4;
   std::string lines = absl::StrCat("divergence: follower ", divergence.follower(), " disagrees");
   if (!divergence.syscall().empty()) absl::StrAppend(&lines, " at ", divergence.syscall());
   if (divergence.thread() != 0) absl::StrAppend(&lines, " in thread ", divergence.thread());
@@ -115,6 +117,10 @@ std::string Describe(const wire::Divergence& divergence) {
   absl::StrAppend(&lines, ").");
   AddSide(lines, "  leader:   ", divergence.leader());
   AddSide(lines, "  follower: ", divergence.variant());
+  const int recent = divergence.recent_events_size();
+  for (int first = std::max(recent - kShownEvents, 0), i = first; i < recent; ++i) {
+    AddLine(lines, i == first ? "  before:   " : "            ", divergence.recent_events(i));
+  }
   AddLine(lines, "", divergence.hint());
   // The text comes from another host and goes to a terminal.
   return Printable(lines);
