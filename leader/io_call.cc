@@ -41,7 +41,7 @@ class IoCall {
     const bool relaxed = IsRelaxed(row_, leader_.options().policy, descriptor_.socket);
     if (const std::optional<int64_t> held =
             relaxed ? TryToHold(task_, remote_, descriptor_) : std::nullopt) {
-      task_.Enter(remote_, 0);
+      task_.Enter(remote_, RecordHeader::kHeld);
       result.set_record(remote_.Result(0, *held, 0));
       return task_.Complete(remote_, std::move(result));
     }
@@ -49,6 +49,8 @@ class IoCall {
     const bool yields = Yields();
     const uint8_t flags = yields ? RecordHeader::kYields : 0;
     task_.Enter(remote_, flags);
+    // Before the wait, which then covers all that was written to such a pipe until now.
+    if (row_.sends && leader_.options().outputs == Outputs::kHeld) NoteEscapes();
     if (row_.sends && descriptor_.outside && leader_.options().outputs == Outputs::kHeld) {
       ++leader_.calls().lockstep;
       task_.AwaitFollowers();
@@ -132,7 +134,6 @@ class IoCall {
         (row_.effect == Effect::kUnsharesTable && (call_.args[0] & CLONE_FILES)) ||
         (row_.effect == Effect::kClosesMany && (call_.args[2] & CLOSE_RANGE_UNSHARE));
     if (unshares && task_.turn().members.size() > 1) task_.StopUsingHints();
-    if (row_.sends && descriptor_.outside) NoteEscapes();
     if (row_.number == SYS_connect) leader_.descriptors().NoteConnect(remote_.BlobData(0));
     if (!task_.uses_hints()) return;
     const auto fd = static_cast<uint32_t>(fd_);
@@ -146,8 +147,19 @@ class IoCall {
     }
   }
 
-  // A pipe that is passed to the outside is an output from then on.
+  void NoteEscape(int fd) {
+    if (leader_.descriptors().NoteEscape(task_, fd)) leader_.ForgetAllHints();
+  }
+
+  // A pipe is an output once it is passed to the outside. So is one that the kernel is told to
+  // forward, as that call may wait and then take bytes that nobody has verified.
   void NoteEscapes() {
+    const bool forwards =
+        row_.number == SYS_splice || row_.number == SYS_tee || row_.number == SYS_sendfile;
+    if (forwards && !descriptor_.regular) {
+      NoteEscape(static_cast<int>(call_.args[row_.fd_arg == 0 ? 1 : 0]));
+    }
+    if (!descriptor_.outside) return;
     for (const Region& region : remote_.regions()) {
       if (region.form != Region::kControl) continue;
       msghdr message = {};
@@ -159,8 +171,7 @@ class IoCall {
         const uint8_t* start = reinterpret_cast<uint8_t*>(part);
         const size_t size = std::min<size_t>(part->cmsg_len, region.copy + region.size - start);
         for (size_t at = CMSG_LEN(0); at + sizeof(int) <= size; at += sizeof(int)) {
-          if (leader_.descriptors().NoteEscape(task_, Load<int>(start + at)))
-            leader_.ForgetAllHints();
+          NoteEscape(Load<int>(start + at));
         }
       }
     }
@@ -176,6 +187,12 @@ class IoCall {
     descriptor_.duplicate.Reset();
     const int64_t result = task_.Execute(real);
     return row_.receives ? WithHeldError(task_, descriptor_, result) : result;
+  }
+
+  bool Duplicates() const {
+    const auto command = static_cast<int>(call_.args[1]);
+    return row_.number == SYS_dup || row_.number == SYS_dup2 || row_.number == SYS_dup3 ||
+           (row_.number == SYS_fcntl && (command == F_DUPFD || command == F_DUPFD_CLOEXEC));
   }
 
   // Learns from a call that has succeeded. Returns its result.
@@ -200,6 +217,8 @@ class IoCall {
     if (row_.number == SYS_epoll_create || row_.number == SYS_epoll_create1) {
       task_.notes().inherited.epolls.insert(new_fd);
     }
+    if (Duplicates())
+      task_.notes().inherited.twins.insert({static_cast<int>(call_.args[0]), new_fd});
     if (row_.number == SYS_listen) leader_.descriptors().NoteListener(task_, fd_);
     // A datagram socket can send elsewhere too.
     const bool is_pair = row_.number == SYS_socketpair && (call_.args[1] & 0xf) != SOCK_DGRAM;

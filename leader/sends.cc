@@ -188,9 +188,14 @@ void ReleaseQueues(LeaderTask& task, uint32_t first, uint32_t last) {
   for (auto queue = queues.lower_bound(static_cast<int>(first));
        queue != queues.end() && static_cast<uint32_t>(queue->first) <= last;
        queue = queues.erase(queue)) {
-    if (queue->second->connection()->empty()) continue;
+    const Connection& connection = *queue->second->connection();
+    // Only the kernel knows whether this is the last close, so let it decide without the duplicate.
+    LeaderSpace::Inherited& known = task.notes().inherited;
+    const bool may_not_be_last = known.twins.erase(queue->first) != 0 || known.shares_epolls;
+    if (may_not_be_last && !known.epolls.empty() && !connection.empty()) task.AwaitFollowers();
+    if (connection.empty()) continue;
     // The monitor's duplicate would keep the socket in the program's epoll sets.
-    std::erase_if(task.notes().inherited.epolls, [&](int epoll) {
+    std::erase_if(known.epolls, [&](int epoll) {
       const int64_t result = task.tracee().Run(
           {SYS_epoll_ctl,
            {static_cast<uint64_t>(epoll), EPOLL_CTL_DEL, static_cast<uint64_t>(queue->first)}});

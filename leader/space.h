@@ -28,6 +28,10 @@ struct LeaderSpace {
     absl::flat_hash_map<uint64_t, uint32_t> site_counts;
     std::vector<Range> trampoline_room;
     std::set<int> epolls;
+    // Some of those are its parent's too.
+    bool shares_epolls = false;
+    // Descriptors that may have a twin, made by dup. A stale entry costs one wait.
+    std::set<int> twins;
   };
 
   Inherited inherited;
