@@ -35,5 +35,5 @@ def mvx_guests(name, srcs, all_linkings = []):
         name = name,
         testonly = True,
         srcs = programs,
-        visibility = ["//tests:__pkg__"],
+        visibility = ["//tests:__subpackages__"],
     )

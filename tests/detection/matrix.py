@@ -1,0 +1,44 @@
+"""The detection matrix: what matrix_test.py expects, and the table that docs/security.md shows.
+
+`python3 tests/detection/matrix.py` prints the table.
+"""
+
+from typing import NamedTuple
+
+POLICIES = ["lockstep", "base", "nonsocket-ro", "nonsocket-rw", "socket-ro", "socket-rw"]
+
+
+class Row(NamedTuple):
+    name: str
+    title: str
+    native_effect: str
+    # The kind of divergence that stops it.
+    kind: str
+    needs_diversity: bool = True
+
+
+ROWS = [
+    Row("function_pointer", "Overwritten function pointer", "Runs a backdoor", "signal"),
+    Row("return_address", "Overwritten return address", "Runs a backdoor", "signal"),
+    Row("code_address", "Format string", "Sends a code address", "data"),
+    Row("canary", "Over-read on the stack", "Sends the canary", "data"),
+    Row("over_read", "Over-read on the heap", "Sends a function pointer", "data"),
+    Row("leader_bit", "Bit flipped in the leader", "Sends a wrong reply", "data", False),
+    Row("follower_bit", "Bit flipped in a follower", "Sends a wrong reply", "data", False),
+]
+
+
+def table() -> str:
+    lines = [
+        f"| Planted bug | Natively | Each of the {len(POLICIES)} policies | `--diversity none` |",
+        "|---|---|---|---|",
+    ]
+    for row in ROWS:
+        stopped = f"Stopped (`{row.kind}`)"
+        undiversified = "Succeeds" if row.needs_diversity else stopped
+        lines.append(f"| {row.title} | {row.native_effect} | {stopped} | {undiversified} |")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    print(table())
