@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <cstdlib>
 #include <iostream>
 #include <string>
@@ -10,6 +12,9 @@
 #include "base/log.h"
 #include "base/process/startup.h"
 #include "ops/certs.h"
+#include "ops/doctor/doctor.h"
+#include "ops/recordings/dump.h"
+#include "ops/recordings/replay.h"
 
 namespace mvx {
 namespace {
@@ -23,6 +28,9 @@ struct Command {
 
 constexpr Command kCommands[] = {
     {"certs", "Issues the credentials by which leaders and followers know each other", RunCerts},
+    {"doctor", "Checks this host and each follower", RunDoctor},
+    {"replay", "Runs a follower against a recording", RunReplay},
+    {"dump", "Prints a recording in the manner of strace", RunDump},
 };
 
 std::string Usage() {
@@ -58,5 +66,7 @@ int main(int argc, char** argv) {
   mvx::InitLog("mvxctl", /*verbose=*/false);
   const absl::StatusOr<int> status = mvx::Dispatch({argv + 1, argv + argc});
   if (!status.ok()) mvx::LogError(std::string(status.status().message()));
-  return status.value_or(mvx::kExitFailed);
+  std::cout.flush();
+  // gRPC's threads may still be running, so static destructors must not.
+  _exit(status.value_or(mvx::kExitFailed));
 }

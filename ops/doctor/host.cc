@@ -1,0 +1,133 @@
+#include "ops/doctor/host.h"
+
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "kernel/broker.h"
+#include "kernel/cpu.h"
+#include "kernel/launch.h"
+#include "proto/rdma/host.h"
+#include "proto/rdma/negotiate.h"
+
+namespace mvx {
+namespace {
+
+using Grade = Finding::Grade;
+
+// Runs `attempt` in a child, as its effects cannot be undone. Returns why it failed, if it did.
+std::optional<std::string> FailureOf(const std::function<bool()>& attempt) {
+  const pid_t pid = fork();
+  if (pid == 0) _exit(attempt() ? 0 : errno);
+  int status = 0;
+  if (pid < 0 || waitpid(pid, &status, 0) != pid) return strerror(errno);
+  if (WIFSIGNALED(status)) return strsignal(WTERMSIG(status));
+  if (WEXITSTATUS(status) != 0) return strerror(WEXITSTATUS(status));
+  return std::nullopt;
+}
+
+Finding CheckRelease() {
+  utsname system = {};
+  uname(&system);
+  char* rest = nullptr;
+  const int64_t major = std::strtol(system.release, &rest, 10);
+  const int64_t minor = *rest == '.' ? std::strtol(rest + 1, nullptr, 10) : 0;
+  const std::string text = absl::StrCat("Linux ", system.release);
+  if (major > 6 || (major == 6 && minor >= 1)) return {Grade::kOk, "kernel", text};
+  return {Grade::kFailure, "kernel", text + " is too old. Boot Linux 6.1 or later."};
+}
+
+Finding CheckPtrace() {
+  const absl::StatusOr<pid_t> pid = LaunchTraced([] { pause(); });
+  if (!pid.ok()) return {Grade::kFailure, "ptrace", std::string(pid.status().message())};
+  kill(*pid, SIGKILL);
+  for (int status = 0; waitpid(*pid, &status, 0) == *pid && WIFSTOPPED(status);) {
+    ptrace(PTRACE_CONT, *pid, 0, 0);
+  }
+  return {Grade::kOk, "ptrace", "this user can trace its children"};
+}
+
+Finding CheckSeccomp() {
+  const std::vector<sock_filter> allow_all = {BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+  const std::optional<std::string> failure = FailureOf([&] {
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && InstallBroker(allow_all) &&
+           TrapTimestampCounter();
+  });
+  if (!failure) return {Grade::kOk, "seccomp", "filters work, and rdtsc can be trapped"};
+  return {Grade::kFailure, "seccomp",
+          absl::StrCat("cannot install a filter and trap rdtsc: ", *failure,
+                       ". Use a kernel with CONFIG_SECCOMP_FILTER, and allow seccomp and prctl in "
+                       "the container or unit.")};
+}
+
+Finding CheckNamespaces() {
+  const std::optional<std::string> failure = FailureOf([] {
+    constexpr int kNamespaces = CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS;
+    return unshare(kNamespaces) == 0 || unshare(CLONE_NEWUSER | kNamespaces) == 0;
+  });
+  if (!failure) return {Grade::kOk, "namespaces", "a follower's variant gets empty ones"};
+  return {Grade::kWarning, "namespaces",
+          absl::StrCat("cannot create any: ", *failure,
+                       ". Only seccomp confines a follower's variant here. For a second wall, "
+                       "allow this user to create user namespaces.")};
+}
+
+Finding CheckProcessor() {
+  const absl::StatusOr<CpuModel> cpu = CpuModel::Local();
+  if (!cpu.ok()) return {Grade::kFailure, "processor", std::string(cpu.status().message())};
+  if (const std::vector<std::string> missing = cpu->MissingBaseline(); !missing.empty()) {
+    return {Grade::kFailure, "processor",
+            absl::StrCat("it lacks ", absl::StrJoin(missing, ", "),
+                         ". Unset MVX_HIDE_CPU_FEATURES, or use another host.")};
+  }
+  if (CanFaultOnCpuid()) return {Grade::kOk, "processor", "cpuid can be trapped"};
+  return {Grade::kNote, "processor", "cpuid cannot be trapped, so mvx patches it in mapped files"};
+}
+
+}  // namespace
+
+std::vector<Finding> CheckKernel() {
+  // If the caller ignored SIGCHLD, the children's statuses would be lost.
+  std::signal(SIGCHLD, SIG_DFL);
+  return {CheckRelease(), CheckPtrace(), CheckSeccomp(), CheckNamespaces(), CheckProcessor()};
+}
+
+std::vector<Finding> CheckRdma(const TransportOptions& options, size_t connections) {
+  if (options.transport == Transport::kGrpc) return {};
+  if (const absl::Status usable = CheckTransportOptions(options); !usable.ok()) {
+    return {{Grade::kFailure, "rdma", std::string(usable.message())}};
+  }
+  if (rdma::ListDevices().empty()) {
+    return {{Grade::kNote, "rdma", "no RDMA device, so runs use gRPC"}};
+  }
+  // Under `auto` a run falls back to gRPC.
+  const Grade bad = options.transport == Transport::kRdma ? Grade::kFailure : Grade::kWarning;
+  std::vector<Finding> findings;
+  for (const auto& [verdict, text, remedy] : rdma::CheckHost(connections)) {
+    using Verdict = rdma::Finding::Verdict;
+    if (verdict == Verdict::kGood) {
+      findings.push_back({Grade::kOk, "rdma", text});
+    } else {
+      findings.push_back({verdict == Verdict::kBad ? bad : Grade::kNote, "rdma",
+                          absl::StrCat(text, ". ", remedy)});
+    }
+  }
+  return findings;
+}
+
+}  // namespace mvx

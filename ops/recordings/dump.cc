@@ -1,0 +1,155 @@
+#include "ops/recordings/dump.h"
+
+#include <cstdlib>
+#include <iostream>
+#include <map>
+#include <optional>
+#include <string_view>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "base/flags/flag_set.h"
+#include "base/log.h"
+#include "kernel/marshal/text.h"
+#include "monitor/explain.h"
+#include "proto/record.h"
+#include "proto/recording/reader.h"
+
+namespace mvx {
+namespace {
+
+constexpr char kUsage[] =
+    "FILE\n\n"
+    "Prints a recording from `mvx-leader --record` in the manner of strace. Each line begins with\n"
+    "the run's own number for the thread.";
+
+// Joins a call and its result in one line, unless something comes between them.
+class Transcript {
+ public:
+  ~Transcript() { CloseLine(); }
+
+  void AddChunk(const wire::Chunk& chunk) {
+    if (chunk.has_event()) return AddEvent(chunk.thread(), chunk.event());
+    for (std::string_view rest = chunk.records(); !rest.empty();) {
+      const size_t size =
+          rest.size() < sizeof(RecordHeader) ? 0 : Load<RecordHeader>(rest.data()).size;
+      if (size < sizeof(RecordHeader) || size > rest.size()) return AddRecord(chunk.thread(), "");
+      AddRecord(chunk.thread(), rest.substr(0, size));
+      rest.remove_prefix(size);
+    }
+  }
+
+  void CloseLine() {
+    if (calling_) std::cout << " <unfinished ...>\n";
+    calling_.reset();
+  }
+
+ private:
+  void BeginLine(uint64_t thread) {
+    CloseLine();
+    std::cout << "[" << thread << "] ";
+  }
+
+  void AddLine(uint64_t thread, const std::string& text) {
+    BeginLine(thread);
+    std::cout << Printable(text) << "\n";
+  }
+
+  void AddRecord(uint64_t thread, std::string_view record, const std::string& note = "") {
+    const std::string text = FormatRecord(record);
+    if (!text.starts_with('=')) {
+      BeginLine(thread);
+      std::cout << text;
+      calling_ = thread;
+      unfinished_[thread] = text.substr(0, text.find('('));
+      return;
+    }
+    if (calling_ != thread) {
+      BeginLine(thread);
+      std::cout << "<... " << unfinished_[thread] << " resumed>";
+    }
+    unfinished_.erase(thread);
+    std::cout << " " << text << Printable(note) << "\n";
+    calling_.reset();
+  }
+
+  // Leaves out what is only mvx's own bookkeeping: turns and patches.
+  void AddEvent(uint64_t thread, const wire::Event& event) {
+    if (event.has_entry()) {
+      AddRecord(thread, event.entry());
+    } else if (event.has_result()) {
+      const std::string& file = event.result().mapping().file().name();
+      AddRecord(thread, event.result().record(), file.empty() ? "" : " <" + file + ">");
+    } else if (event.has_exec()) {
+      AddLine(thread, "--- executes " + ProgramOf(event.exec()) + " ---");
+    } else if (event.has_spawn()) {
+      AddLine(thread, absl::StrCat("--- creates [", event.spawn().thread(), "], with id ",
+                                   event.spawn().tid(), " ---"));
+    } else if (event.has_signal()) {
+      const std::string& info = event.signal().info();
+      AddLine(thread, "--- " + SignalName(info.empty() ? 0 : info.front()) + " ---");
+    } else if (event.has_fault()) {
+      const wire::Fault& fault = event.fault();
+      AddLine(thread, "--- " + DescribeFault(fault.signal(), fault.address(), fault.instruction()) +
+                          " ---");
+    } else if (event.has_instruction()) {
+      AddLine(thread,
+              absl::StrFormat("--- rdtsc or cpuid at %#x ---", event.instruction().address()));
+    } else if (event.has_spin()) {
+      AddLine(thread, absl::StrFormat("--- waits in a loop at %#x ---", event.spin().address()));
+    }
+    for (const uint64_t ended : event.killed().threads()) AddLine(ended, "+++ ended +++");
+  }
+
+  // The executable is mapped before its interpreter.
+  static std::string ProgramOf(const wire::Exec& exec) {
+    for (const wire::Mapping& mapping : exec.mappings()) {
+      if (mapping.has_file()) return mapping.file().name();
+    }
+    return "a program";
+  }
+
+  // The thread whose call stands on the open line.
+  std::optional<uint64_t> calling_;
+  // The name of the call that each thread is in.
+  std::map<uint64_t, std::string> unfinished_;
+};
+
+absl::StatusOr<int> Dump(const std::string& path) {
+  absl::StatusOr<recording::Reader> reader = recording::Reader::Open(path);
+  if (!reader.ok()) return reader.status();
+  Transcript transcript;
+  while (std::cout.good()) {
+    const auto next = reader->NextBatch();
+    if (!next.ok()) return next.status();
+    const std::optional<wire::LeaderMessage>& message = *next;
+    if (!message.has_value()) break;
+    for (const wire::Chunk& chunk : message->batch().chunks()) transcript.AddChunk(chunk);
+  }
+  transcript.CloseLine();
+  const wire::RecordingEnd& end = reader->end();
+  if (end.reason() == wire::RecordingEnd::FULL) {
+    std::cout << "+++ the recording was full +++\n";
+  } else {
+    std::cout << "+++ the run " << (end.reason() == wire::RecordingEnd::ENDED ? "ended" : "halted")
+              << " with status " << end.exit_status() << " +++\n";
+  }
+  if (!std::cout.flush()) return absl::DataLossError("cannot write to standard output");
+  return EXIT_SUCCESS;
+}
+
+}  // namespace
+
+absl::StatusOr<int> RunDump(const std::vector<std::string>& arguments) {
+  const FlagSet flags("mvxctl dump", kUsage);
+  const absl::StatusOr<CommandLine> line = flags.Parse(arguments, FlagSet::Placement::kAnywhere);
+  if (!line.ok()) return line.status();
+  if (line->answer.has_value()) {
+    std::cout << *line->answer;
+    return EXIT_SUCCESS;
+  }
+  if (line->operands.size() != 1) return flags.Mistake("name one recording");
+  return Dump(line->operands.front());
+}
+
+}  // namespace mvx

@@ -1,0 +1,142 @@
+#include "proto/recording/reader.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "absl/strings/str_cat.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "proto/channel.h"
+#include "proto/version.h"
+
+namespace mvx::recording {
+namespace {
+
+constexpr size_t kHashSize = 32;
+constexpr size_t kMaxFiles = size_t{1} << 20;
+
+}  // namespace
+
+absl::StatusOr<Reader> Reader::Open(const std::string& path) {
+  const std::string name = Escape(path);
+  UniqueFd file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+  struct stat status = {};
+  if (!file.valid() || fstat(file.get(), &status) != 0) return ErrnoError("cannot open " + name);
+  if (!S_ISREG(status.st_mode)) return absl::InvalidArgumentError(name + " is not a regular file.");
+  Reader reader(name, std::move(file), status.st_size);
+  if (absl::Status begun = reader.ReadBeginning(); !begun.ok()) return begun;
+  return reader;
+}
+
+absl::Status Reader::ReadBeginning() {
+  Preamble preamble;
+  absl::StatusOr<std::string> bytes = Read(0, std::min<uint64_t>(size_, sizeof preamble.magic));
+  if (bytes.ok() && !BytesOf(preamble).starts_with(*bytes)) {
+    return absl::InvalidArgumentError(
+        path_ + " is not a recording.\nMake one with `mvx-leader --record FILE`.");
+  }
+  bytes = Read(0, sizeof preamble);
+  if (!bytes.ok()) return bytes.status();
+  std::memcpy(&preamble, bytes->data(), sizeof preamble);
+  const auto other_version = [this](const char* what, uint32_t found, uint32_t own) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(path_, " has ", what, " version ", found, ", and this mvxctl reads version ",
+                     own, ".\nUse the release of mvx that recorded it."));
+  };
+  if (preamble.version != kFormatVersion) {
+    return other_version("format", preamble.version, kFormatVersion);
+  }
+
+  offset_ = sizeof preamble;
+  const absl::StatusOr<Frame> frame = ReadFrame(offset_);
+  if (!frame.ok()) return frame.status();
+  if (frame->kind != FrameKind::kHeader || !header_.ParseFromString(frame->content)) {
+    return Damaged(sizeof preamble);
+  }
+  if (header_.hello().protocol_version() != kProtocolVersion) {
+    return other_version("protocol", header_.hello().protocol_version(), kProtocolVersion);
+  }
+  after_header_ = offset_;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::optional<wire::LeaderMessage>> Reader::NextBatch() {
+  for (;;) {
+    const uint64_t start = offset_;
+    const absl::StatusOr<Frame> frame = ReadFrame(offset_);
+    if (!frame.ok()) return frame.status();
+    if (frame->kind == FrameKind::kEnd) {
+      if (!end_.ParseFromString(frame->content)) return Damaged(start);
+      if (offset_ != size_) return Damaged(offset_);
+      offset_ = start;
+      return std::nullopt;
+    }
+    wire::LeaderMessage message;
+    if (!message.ParseFromString(frame->content)) return Damaged(start);
+    if (frame->kind == FrameKind::kBatch) {
+      verified_ = frame->verified;
+      if (verified_ > batches_ || message.batch().sequence() != ++batches_) return Damaged(start);
+      return message;
+    }
+    if (frame->kind != FrameKind::kFile || message.file().sha256().size() != kHashSize) {
+      return Damaged(start);
+    }
+    files_[message.file().sha256()] = start;
+    if (files_.size() > kMaxFiles) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat(path_, " holds more than ", kMaxFiles, " files."));
+    }
+  }
+}
+
+void Reader::Rewind() {
+  offset_ = after_header_;
+  batches_ = 0;
+}
+
+absl::StatusOr<std::string> Reader::File(const std::string& sha256) const {
+  const auto found = files_.find(sha256);
+  if (found == files_.end()) {
+    return absl::DataLossError(path_ + " is damaged: it lacks a file that the program mapped.");
+  }
+  uint64_t offset = found->second;
+  absl::StatusOr<Frame> frame = ReadFrame(offset);
+  if (!frame.ok()) return frame.status();
+  return std::move(frame->content);
+}
+
+absl::StatusOr<Reader::Frame> Reader::ReadFrame(uint64_t& offset) const {
+  FrameHeader header;
+  absl::StatusOr<std::string> bytes = Read(offset, sizeof header);
+  if (!bytes.ok()) return bytes.status();
+  std::memcpy(&header, bytes->data(), sizeof header);
+  if (!header.IsIntact() || header.size > kMaxMessageSize) return Damaged(offset);
+  bytes = Read(offset + sizeof header, header.size);
+  if (!bytes.ok()) return bytes.status();
+  if (!header.Covers(*bytes)) return Damaged(offset);
+  offset += sizeof header + header.size;
+  return Frame{header.kind, header.verified, *std::move(bytes)};
+}
+
+absl::StatusOr<std::string> Reader::Read(uint64_t offset, uint64_t size) const {
+  // Nothing is allocated for bytes that the file only claims to have.
+  if (offset + size <= size_) {
+    absl::StatusOr<std::string> bytes = ReadAt(file_.get(), static_cast<off_t>(offset), size);
+    if (!bytes.ok())
+      return absl::DataLossError(absl::StrCat(path_, ": ", bytes.status().message()));
+    if (bytes->size() == size) return bytes;
+  }
+  return absl::DataLossError(absl::StrCat(
+      path_, " is truncated after ", size_,
+      " bytes.\nThe copy is incomplete, or its run never began, was killed or is still going."));
+}
+
+absl::Status Reader::Damaged(uint64_t offset) const {
+  return absl::DataLossError(absl::StrCat(path_, " is damaged in the frame at byte ", offset,
+                                          ".\nCopy it again from the leader's host."));
+}
+
+}  // namespace mvx::recording

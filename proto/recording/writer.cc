@@ -1,0 +1,70 @@
+#include "proto/recording/writer.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "absl/strings/str_cat.h"
+#include "base/files.h"
+
+namespace mvx::recording {
+namespace {
+
+// Recordings hold all of the program's input.
+constexpr mode_t kMode = 0600;
+constexpr uint64_t kRoomForEnd = 64;
+
+}  // namespace
+
+absl::StatusOr<Writer> Writer::Create(const std::string& path, uint64_t limit) {
+  if (limit < kLeastLimit) return absl::InvalidArgumentError("its limit is less than 4KiB");
+  // Without O_NONBLOCK, a FIFO would keep it waiting for a reader.
+  UniqueFd file(
+      open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, kMode));
+  struct stat status = {};
+  if (!file.valid() || fstat(file.get(), &status) != 0) return ErrnoError("open");
+  if (!S_ISREG(status.st_mode)) return absl::InvalidArgumentError("it is not a regular file");
+  if (fchmod(file.get(), kMode) != 0) return ErrnoError("chmod");
+  if (ftruncate(file.get(), 0) != 0) return ErrnoError("truncate");
+  Writer writer(std::move(file), limit);
+  if (absl::Status written = writer.Append(BytesOf(Preamble()), ""); !written.ok()) return written;
+  return writer;
+}
+
+absl::Status Writer::Append(std::string_view header, std::string_view content) {
+  absl::Status status = WriteAll(file_.get(), header);
+  if (status.ok()) status = WriteAll(file_.get(), content);
+  if (status.ok()) {
+    size_ += header.size() + content.size();
+  } else if (ftruncate(file_.get(), static_cast<off_t>(size_)) != 0) {
+    status.Update(ErrnoError("truncate"));
+  }
+  return status;
+}
+
+absl::Status Writer::Add(FrameKind kind, std::string_view content, uint64_t verified) {
+  const uint64_t start = size_;
+  if (start + sizeof(FrameHeader) + content.size() > limit_ - kRoomForEnd) {
+    return absl::OutOfRangeError(absl::StrCat("it has reached its limit of ", limit_, " bytes"));
+  }
+  absl::Status status = Append(BytesOf(FrameHeader::For(kind, content, verified)), content);
+  if (status.ok() && kind != FrameKind::kHeader) last_frame_ = start;
+  return status;
+}
+
+absl::Status Writer::End(const wire::RecordingEnd& end) {
+  const auto append = [this](const wire::RecordingEnd& message) {
+    const std::string content = message.SerializeAsString();
+    return Append(BytesOf(FrameHeader::For(FrameKind::kEnd, content)), content);
+  };
+  absl::Status status = append(end);
+  if (status.ok() || last_frame_ == 0) return status;
+  // On a full disk, the last frame makes way.
+  if (ftruncate(file_.get(), static_cast<off_t>(size_ = last_frame_)) != 0) return status;
+  wire::RecordingEnd full;
+  full.set_reason(wire::RecordingEnd::FULL);
+  status.Update(append(full));
+  return status;
+}
+
+}  // namespace mvx::recording
