@@ -12,6 +12,7 @@
 #include <csignal>
 #include <cstdint>
 #include <list>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -19,6 +20,7 @@
 #include "base/log.h"
 #include "base/process/spawn.h"
 #include "follower/admission.h"
+#include "follower/service_manager.h"
 
 namespace mvx {
 namespace {
@@ -71,7 +73,8 @@ class Daemon {
     std::vector<pollfd> watched = {{signals_.get(), POLLIN, 0}};
     std::vector<Child*> asking;
     for (Child& child : children_) {
-      if (child.state != State::kHandshake || !child.process.socket.valid()) continue;
+      const bool may_speak = child.state == State::kHandshake || child.state == State::kRunning;
+      if (!may_speak || !child.process.socket.valid()) continue;
       watched.push_back({child.process.socket.get(), POLLIN, 0});
       asking.push_back(&child);
     }
@@ -92,7 +95,12 @@ class Daemon {
       return absl::OkStatus();
     }
     for (size_t i = 0; i < asking.size(); ++i) {
-      if (watched[1 + i].revents != 0) Judge(*asking[i]);
+      if (watched[1 + i].revents == 0) continue;
+      if (asking[i]->state == State::kHandshake) {
+        Judge(*asking[i]);
+      } else if (!Hear(*asking[i])) {
+        asking[i]->process.socket.Reset();
+      }
     }
     for (size_t i = first_listener; i < watched.size(); ++i) {
       if (watched[i].revents != 0 && MayAccept(now)) Accept(watched[i].fd);
@@ -136,7 +144,7 @@ class Daemon {
   }
 
   void Judge(Child& child) {
-    const UniqueFd control = std::move(child.process.socket);
+    UniqueFd control = std::move(child.process.socket);
     if (!ReadAdmissionRequest(control.get())) return;
     absl::Status verdict;
     if (Count(State::kRunning) < settings_.max_runs) {
@@ -146,6 +154,17 @@ class Daemon {
           absl::StrCat("it is at its limit of --max-runs ", settings_.max_runs));
     }
     AnswerAdmission(control.get(), verdict);
+    if (settings_.observer == nullptr) return;
+    if (!verdict.ok()) return settings_.observer->OnRefused();
+    child.process.socket = std::move(control);
+    settings_.observer->OnAdmitted(child.process.pid);
+  }
+
+  // Passes on one message from an admitted child. Returns false if there is none.
+  bool Hear(const Child& child) const {
+    const std::optional<RunNews> news = ReceiveRunNews(child.process.socket.get());
+    if (news.has_value()) settings_.observer->OnNews(child.process.pid, *news);
+    return news.has_value();
   }
 
   void EndOverdueHandshakes(Clock::time_point now) {
@@ -162,6 +181,8 @@ class Daemon {
     const bool let_runs_finish = signal.ssi_signo == SIGTERM && !draining_;
     draining_ = true;
     listeners_.clear();
+    NotifyServiceManager("STOPPING=1");
+    if (settings_.observer != nullptr) settings_.observer->OnDraining();
     if (const size_t runs = Count(State::kRunning); runs > 0) {
       LogWarning(absl::StrCat(
           let_runs_finish ? "draining; runs left: " : "stopping; runs cut off: ", runs));
@@ -181,6 +202,11 @@ class Daemon {
         RetryLater(absl::InternalError("a process ended while it waited for a connection"));
       } else if (child->state != State::kKilled && WIFSIGNALED(status)) {
         LogError(absl::StrCat("run ", pid, " was killed by signal ", WTERMSIG(status)));
+      }
+      if (settings_.observer != nullptr) {
+        while (child->state == State::kRunning && Hear(*child)) {
+        }
+        settings_.observer->OnEnded(pid, status);
       }
       children_.erase(child);
     }
@@ -222,6 +248,7 @@ absl::Status RunDaemon(std::vector<UniqueFd> listeners, const DaemonSettings& se
   sigprocmask(SIG_BLOCK, &handled, nullptr);
   UniqueFd signals(signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK));
   if (!signals.valid()) return ErrnoError("signalfd");
+  NotifyServiceManager("READY=1");
   return Daemon(std::move(listeners), std::move(signals), settings).Run();
 }
 

@@ -1,8 +1,10 @@
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdlib>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -18,6 +20,8 @@
 #include "follower/file_cache.h"
 #include "follower/options.h"
 #include "follower/run.h"
+#include "follower/run_news.h"
+#include "follower/status.h"
 #include "proto/credentials.h"
 #include "proto/rdma/negotiate.h"
 #include "proto/socket_channel.h"
@@ -66,16 +70,33 @@ int FollowConnection(const FollowerOptions& options) {
   prctl(PR_SET_NAME, kName);
   absl::StatusOr<UniqueFd> control = TakeCompanionSocket();
   if (!control.ok()) return Fail(control.status());
+  const UniqueFd daemon(fcntl(control->get(), F_DUPFD_CLOEXEC, 0));
   absl::StatusOr<AdmittedLeader> leader = AwaitLeader(*std::move(control), options.credentials);
   if (!leader.ok()) return Fail(leader.status());
 
   const std::string run = absl::StrCat("run ", getpid(), " of leader ", leader->address, " ");
-  LogWarning(run + "started");
+  LogNotice(run + "started", {{"event", "run_started"}, {"leader", leader->address}});
   FileCache cache(options.cache, options.cache_size);
   auto channel = AnswerTransport(std::move(leader->channel), options.transport);
+  RunNews news;
+  news.leader = leader->address;
+  if (channel.ok()) news.transport = (*channel)->transport();
+  SendRunNews(daemon.get(), news);
   const FollowOutcome outcome =
       channel.ok() ? FollowRun(*std::move(channel), cache) : FollowOutcome{channel.status(), {}};
-  LogWarning(run + Summary(outcome));
+  if (outcome.divergence.has_value()) {
+    news.divergence_kind = outcome.divergence->kind();
+    news.divergence_call = outcome.divergence->syscall();
+    SendRunNews(daemon.get(), news);
+    LogError(run + Summary(outcome), {{"event", "divergence"},
+                                      {"leader", news.leader},
+                                      {"kind", news.divergence_kind},
+                                      {"syscall", news.divergence_call}});
+  } else if (outcome.status.ok()) {
+    LogNotice(run + Summary(outcome), {{"event", "run_ended"}, {"leader", news.leader}});
+  } else {
+    LogWarning(run + Summary(outcome), {{"event", "run_failed"}, {"leader", news.leader}});
+  }
   return ExitStatus(outcome);
 }
 
@@ -87,13 +108,22 @@ int Serve(FollowerOptions options) {
   const absl::StatusOr<std::string> folder = FindCredentials(options.credentials);
   if (!folder.ok()) return Fail(folder.status());
   options.credentials = *folder;
-  if (absl::Status status = LoadCredentials(*folder, Role::kFollower).status(); !status.ok()) {
-    return Fail(status);
-  }
+  const absl::StatusOr<Credentials> credentials = LoadCredentials(*folder, Role::kFollower);
+  if (!credentials.ok()) return Fail(credentials.status());
   if (!FileCache(options.cache, options.cache_size).persistent()) {
     LogWarning(absl::StrCat("cannot use the cache \"", options.cache,
                             "\", so each run keeps its files in memory.\n"
                             "Give --cache a writable folder that is not mounted noexec."));
+  }
+
+  std::shared_ptr<DaemonStatus> observer;
+  std::unique_ptr<HttpServer> status_port;
+  if (options.status.listen.has_value()) {
+    observer = std::make_shared<DaemonStatus>(*folder, credentials->expiry, options.max_runs);
+    auto server = ServeStatus(*options.status.listen, observer);
+    if (!server.ok()) return Fail(server.status());
+    status_port = *std::move(server);
+    LogNotice("serving metrics on " + status_port->address().ToString());
   }
 
   absl::StatusOr<std::vector<UniqueFd>> listeners = Listen(options.listen);
@@ -103,10 +133,11 @@ int Serve(FollowerOptions options) {
     return kExitFailed;
   }
   for (const UniqueFd& listener : *listeners) {
-    LogWarning("listening on " + LocalEndpoint(listener.get()).ToString());
+    LogNotice("listening on " + LocalEndpoint(listener.get()).ToString());
   }
   // That path is this very build, even after an upgrade has replaced the file.
-  DaemonSettings settings = {"/proc/self/exe", RunProcessArguments(options), options.max_runs};
+  DaemonSettings settings = {"/proc/self/exe", RunProcessArguments(options), options.max_runs,
+                             observer.get()};
   settings.run_arguments.insert(settings.run_arguments.begin(), kName);
   const absl::Status status = RunDaemon(*std::move(listeners), settings);
   return status.ok() ? EXIT_SUCCESS : Fail(status);
@@ -120,7 +151,7 @@ int Main(const std::vector<std::string>& arguments) {
 
   FollowerOptions options;
   const absl::StatusOr<CommandLine> line = ParseFollowerOptions(arguments, options);
-  InitLog(kName, options.verbose);
+  InitLog(kName, options.verbose, options.status.log_format);
   if (!line.ok()) return Fail(line.status());
   if (line->answer.has_value()) {
     return WriteAll(STDOUT_FILENO, *line->answer).ok() ? EXIT_SUCCESS : kExitFailed;

@@ -38,6 +38,7 @@ absl::StatusOr<CommandLine> ParseFollowerOptions(const std::vector<std::string>&
             ParseSize);
   flags.Add("--max-runs", "N", "The most runs to follow at once (64)", &options.max_runs,
             CountParser{1, kMostRuns});
+  AddStatusFlags(flags, options.status);
   flags.AddSwitch("--verbose", "Logs more than each run's start and end", &options.verbose);
   flags.Add("--role", "ROLE", "", &options.role,
             ChoiceParser<FollowerRole>{
@@ -56,6 +57,7 @@ std::vector<std::string> RunProcessArguments(const FollowerOptions& options) {
                                         absl::StrCat("--cache-size=", options.cache_size)};
   if (!options.cache.empty()) arguments.push_back("--cache=" + options.cache);
   if (options.verbose) arguments.emplace_back("--verbose");
+  if (options.status.log_format == LogFormat::kJson) arguments.emplace_back("--log-format=json");
   std::ranges::move(TransportArguments(options.transport), std::back_inserter(arguments));
   return arguments;
 }

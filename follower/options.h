@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/flags/flag_set.h"
+#include "monitor/status/options.h"
 #include "proto/endpoint.h"
 #include "proto/rdma/options.h"
 
@@ -24,6 +25,7 @@ struct FollowerOptions {
   FollowerRole role = FollowerRole::kDaemon;
   Endpoint listen;
   TransportOptions transport;
+  StatusOptions status;
   // Empty unless given.
   std::string credentials;
   // Empty if it was not given and there is no home folder.

@@ -8,6 +8,7 @@
 
 #include <array>
 #include <atomic>
+#include <charconv>
 #include <string>
 
 #include "base/unique_fd.h"
@@ -61,6 +62,42 @@ void CloseInherited(const std::vector<int>& descriptors) {
   }
 }
 
+// A service manager addresses inherited sockets and its watchdog to the process that it started.
+// That is this one, but they are meant for the program.
+class ProgramEnvironment {
+ public:
+  ProgramEnvironment() {
+    const std::string own_pid = std::to_string(getpid());
+    for (char** entry = environ; *entry != nullptr; ++entry) {
+      char* shown = *entry;
+      for (Address& address : addresses_) {
+        if (*entry == address.name + own_pid) shown = address.text.data();
+      }
+      entries_.push_back(shown);
+    }
+    entries_.push_back(nullptr);
+  }
+
+  // Safe between fork and exec.
+  char** ForThisProcess() {
+    for (Address& address : addresses_) {
+      char* digits =
+          address.text.data() + address.name.copy(address.text.data(), address.name.size());
+      std::to_chars(digits, &address.text.back(), getpid());
+    }
+    return entries_.data();
+  }
+
+ private:
+  struct Address {
+    std::string name;
+    std::array<char, 32> text = {};
+  };
+
+  Address addresses_[2] = {{"LISTEN_PID="}, {"WATCHDOG_PID="}};
+  std::vector<char*> entries_;
+};
+
 }  // namespace
 
 void RememberCallerSignals() {
@@ -83,6 +120,7 @@ absl::StatusOr<pid_t> LaunchProgram(const RunOptions& options,
   for (const std::string& argument : options.arguments) arguments.push_back(argument.c_str());
   arguments.push_back(nullptr);
   SignalActions actions = SignalActions::Ignoring(caller_signals.ignored);
+  ProgramEnvironment environment;
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   CatchSignals();
 
@@ -92,11 +130,13 @@ absl::StatusOr<pid_t> LaunchProgram(const RunOptions& options,
     }
     close_range(0, ~0U, CLOSE_RANGE_CLOEXEC);
     for (const int fd : options.inherited_descriptors) fcntl(fd, F_SETFD, 0);
+    // Under the filter, the first call has to be execve.
+    char** const variables = environment.ForThisProcess();
     // Only with privilege may a process that can still gain more install a filter.
     if (TrapTimestampCounter() &&
         (InstallBroker(broker) ||
          (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && InstallBroker(broker)))) {
-      syscall(SYS_execve, options.path.c_str(), arguments.data(), environ);
+      syscall(SYS_execve, options.path.c_str(), arguments.data(), variables);
     }
   });
   if (pid.ok()) CloseInherited(options.inherited_descriptors);

@@ -42,11 +42,12 @@ absl::StatusOr<std::string> FindFollowerBinary() {
                    folder.string(), ".\nInstall it there, or use --followers."));
 }
 
-absl::StatusOr<FollowerLink> StartEmbedded(std::string address, bool verbose) {
+absl::StatusOr<FollowerLink> StartEmbedded(std::string address, const LeaderOptions& options) {
   const absl::StatusOr<std::string> binary = FindFollowerBinary();
   if (!binary.ok()) return binary.status();
   std::vector<std::string> arguments = {*binary, "--role=embedded"};
-  if (verbose) arguments.emplace_back("--verbose");
+  if (options.verbose) arguments.emplace_back("--verbose");
+  if (options.status.log_format == LogFormat::kJson) arguments.emplace_back("--log-format=json");
   absl::StatusOr<Companion> process = SpawnCompanion(*binary, arguments, SOCK_STREAM);
   if (!process.ok()) return process.status();
   absl::StatusOr<std::unique_ptr<Channel>> channel = MakeSocketChannel(std::move(process->socket));
@@ -100,7 +101,7 @@ absl::StatusOr<std::vector<FollowerLink>> ConnectFollowers(const LeaderOptions& 
   // These first, so that they load while the handshakes are under way.
   std::vector<FollowerLink> embedded;
   for (size_t i = 0; i < options.local_followers; ++i) {
-    absl::StatusOr<FollowerLink> link = StartEmbedded(EmbeddedAddress(i), options.verbose);
+    absl::StatusOr<FollowerLink> link = StartEmbedded(EmbeddedAddress(i), options);
     if (!link.ok()) return link.status();
     embedded.push_back(*std::move(link));
   }

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "kernel/proc.h"
+#include "leader/stats.h"
 #include "monitor/explain.h"
 #include "monitor/hello.h"
 #include "monitor/symbols.h"
@@ -47,7 +48,7 @@ Leader::Leader(std::unique_ptr<Bell> bell, const RunOptions& options,
       replicator_(
           this->bell(), files(), options, std::move(followers),
           [this](size_t follower, wire::Mismatch& mismatch) { Explain(follower, mismatch); }),
-      outbox_(this->bell()),
+      outbox_(this->bell(), options.stats != nullptr ? &options.stats->output_hold : nullptr),
       shipper_(files()),
       descriptors_(options.inherited_descriptors) {}
 
@@ -71,7 +72,7 @@ absl::Status Leader::Start() {
   auto agreement = replicator_.Greet(placement_.hellos, {*own, CanFaultOnCpuid()});
   if (!agreement.ok()) return agreement.status();
   agreement_ = *std::move(agreement);
-  shipper_.set_finds_cpuid(!faults_on_cpuid());
+  shipper_.ChooseFixes(!faults_on_cpuid(), options_.diversity == Diversity::kFull);
   // Frames are aligned to 64 bytes, which may cost one more such step.
   const uint64_t extra = cpu().SaveAreaSize() - own->SaveAreaSize();
   frame_padding_ = extra == 0 ? 0 : (extra / 64 + 2) * 64;
@@ -104,6 +105,7 @@ void Leader::Loop() {
     CoverHeldOutputs();
     if (failure() || Finished()) return;
     replicator_.Flush();
+    replicator_.Publish(report_);
 
     const bool watching = Watch();
     const Clock::duration quiet = Clock::now() - last_activity_;
@@ -234,6 +236,7 @@ void Leader::OnDeath(Task& task, int status) {
   wire::Killed& killed = *event.mutable_killed();
   for (Task* thread : std::vector(task.process().threads)) {
     if (!AsLeading(*thread).exiting()) killed.add_threads(static_cast<uint64_t>(thread->id()));
+    if (AsLeading(*thread).HasTurn()) killed.set_ticket(thread->turn().page->serving.load());
     Remove(*thread);
   }
   if (!killed.threads().empty()) replicator_.Add(ThreadId::kRun, std::move(event));

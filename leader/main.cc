@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -14,8 +15,11 @@
 #include "leader/connect.h"
 #include "leader/options.h"
 #include "leader/program.h"
+#include "leader/recorder.h"
 #include "leader/report_file.h"
 #include "leader/run.h"
+#include "leader/status.h"
+#include "proto/credentials.h"
 
 namespace mvx {
 namespace {
@@ -32,6 +36,27 @@ Report FailToStart(const LeaderOptions& options, const absl::Status& cause,
   return report;
 }
 
+// Returns null if there is no --metrics-listen.
+absl::StatusOr<std::unique_ptr<HttpServer>> StartStatusPort(LeaderOptions& options) {
+  if (!options.status.listen.has_value()) return nullptr;
+  std::optional<absl::Time> expiry;
+  if (!options.followers.empty()) {
+    const absl::StatusOr<std::string> folder = FindCredentials(options.credentials);
+    const absl::StatusOr<Credentials> credentials =
+        folder.ok() ? LoadCredentials(*folder, Role::kLeader) : folder.status();
+    if (!credentials.ok()) return credentials.status();
+    expiry = credentials->expiry;
+  }
+  // The arguments may hold secrets.
+  const std::string& path = options.run.path;
+  const auto status = std::make_shared<LeaderStatus>(path.substr(path.rfind('/') + 1), expiry);
+  auto server = ServeStatus(*options.status.listen, status);
+  if (!server.ok()) return server;
+  options.run.stats = &status->stats();
+  LogInfo("serving metrics on " + (*server)->address().ToString());
+  return server;
+}
+
 Report Lead(LeaderOptions& options, std::vector<std::string> command) {
   absl::StatusOr<Program> program = FindProgram(std::move(command), std::getenv("PATH"));
   if (!program.ok()) {
@@ -41,9 +66,18 @@ Report Lead(LeaderOptions& options, std::vector<std::string> command) {
   options.run.path = std::move(program->path);
   options.run.arguments = std::move(program->arguments);
 
+  const absl::StatusOr<std::unique_ptr<HttpServer>> status_port = StartStatusPort(options);
+  if (!status_port.ok()) return FailToStart(options, status_port.status());
   absl::StatusOr<std::vector<FollowerLink>> followers = ConnectFollowers(options);
   if (!followers.ok()) return FailToStart(options, followers.status());
-  return RunLeader(options.run, *std::move(followers));
+  if (options.record.empty()) return RunLeader(options.run, *std::move(followers));
+
+  const auto recorder = Recorder::Create(options.record, options.record_limit);
+  if (!recorder.ok()) return FailToStart(options, recorder.status());
+  options.run.recorder = recorder->get();
+  Report report = RunLeader(options.run, *std::move(followers));
+  (*recorder)->End(report);
+  return report;
 }
 
 int Main(const std::vector<std::string>& arguments) {
@@ -52,7 +86,7 @@ int Main(const std::vector<std::string>& arguments) {
   options.run.inherited_descriptors = ClaimInheritedDescriptors();
 
   const absl::StatusOr<CommandLine> line = ParseLeaderOptions(arguments, options);
-  InitLog(kName, options.verbose);
+  InitLog(kName, options.verbose, options.status.log_format);
   if (line.ok() && line->answer.has_value()) {
     return WriteAll(STDOUT_FILENO, *line->answer).ok() ? EXIT_SUCCESS : kExitFailed;
   }

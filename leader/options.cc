@@ -70,6 +70,11 @@ absl::StatusOr<CommandLine> ParseLeaderOptions(const std::vector<std::string>& a
             ChoiceParser<std::monostate>{{{"serial", {}}}});
   flags.Add("--report", "FILE", "Where to write the JSON report, however the run ends",
             &options.report, ParsePath);
+  flags.Add("--record", "FILE", "Where to save the run, for `mvxctl replay`", &options.record,
+            ParsePath);
+  flags.Add("--record-limit", "SIZE", "Size at which the recording ends, but not the run (4GiB)",
+            &options.record_limit, ParseSize);
+  AddStatusFlags(flags, options.status);
   flags.AddSwitch("--verbose", "Prints progress on standard error", &options.verbose);
 
   absl::StatusOr<CommandLine> line = flags.Parse(arguments);

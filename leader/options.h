@@ -2,12 +2,14 @@
 #define MVX_LEADER_OPTIONS_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "base/flags/flag_set.h"
 #include "leader/run.h"
+#include "monitor/status/options.h"
 #include "proto/endpoint.h"
 #include "proto/rdma/options.h"
 
@@ -19,9 +21,12 @@ struct LeaderOptions {
   std::vector<Endpoint> followers;
   size_t local_followers = 0;
   TransportOptions transport;
+  StatusOptions status;
   // Empty unless given.
   std::string credentials;
   std::string report;
+  std::string record;
+  uint64_t record_limit = uint64_t{4} << 30;
   bool verbose = false;
 };
 

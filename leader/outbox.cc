@@ -119,6 +119,7 @@ void Outbox::Hold(const std::shared_ptr<Connection>& connection, std::string_vie
     return;
   }
   waiting_.push_back({connection, std::string(bytes)});
+  if (hold_times_ != nullptr) waiting_.back().since = Clock::now();
   ++unassigned_;
 }
 
@@ -139,6 +140,8 @@ void Outbox::Pump(uint64_t verified) {
        waiting_.pop_front()) {
     Waiting& send = waiting_.front();
     Connection& connection = *send.connection;
+    if (hold_times_ != nullptr && !send.bytes.empty())
+      hold_times_->Observe(Clock::now() - send.since);
     if (connection.failed_) {
       Release(connection, send.bytes.size());
       continue;

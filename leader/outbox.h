@@ -20,6 +20,7 @@
 #include "agents/shared.h"
 #include "base/unique_fd.h"
 #include "monitor/bell.h"
+#include "monitor/status/histogram.h"
 
 namespace mvx {
 
@@ -95,7 +96,8 @@ class Outbox {
     Clock::time_point last_progress_;
   };
 
-  explicit Outbox(Bell& bell) : bell_(bell), writable_(bell) {}
+  explicit Outbox(Bell& bell, Histogram* hold_times = nullptr)
+      : bell_(bell), hold_times_(hold_times), writable_(bell) {}
   ~Outbox();
 
   // Null if nothing is, or can be, held for that socket.
@@ -131,6 +133,7 @@ class Outbox {
     std::shared_ptr<Connection> connection;
     std::string bytes;  // None for a shutdown.
     uint64_t batch = 0;
+    Clock::time_point since = {};  // Only with `hold_times_`.
   };
 
   void Send(const std::shared_ptr<Connection>& connection);
@@ -140,6 +143,7 @@ class Outbox {
   bool StartWatcher();
 
   Bell& bell_;
+  Histogram* const hold_times_;
   absl::flat_hash_map<ino_t, std::weak_ptr<Connection>> connections_;
   // A thread waits for blocked sockets, since the monitor's own sleeps on its bell.
   Mailbox<ino_t> writable_;

@@ -5,8 +5,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "leader/recorder.h"
+#include "leader/stats.h"
 #include "proto/version.h"
 
 namespace mvx {
@@ -82,6 +85,8 @@ absl::StatusOr<Replicator::Agreement> Replicator::Greet(const std::vector<wire::
     LogInfo(absl::StrCat(name, " has joined over ", follower.report.transport, "."));
   }
   started_ = true;
+  if (options_.recorder != nullptr) options_.recorder->Begin(hellos.front(), own.cpu);
+  Publish({});
   WarnIfUnprotected();
   return own;
 }
@@ -90,7 +95,7 @@ wire::Chunk& Replicator::NewChunk(ThreadId thread, size_t size, uint64_t cpu_ms)
   // A call's result may be as large as a message.
   if (size > kBatchSize && !open_.chunks().empty()) {
     const bool urgent = open_.urgent();
-    opened_at_ = {};
+    opened_at_ = std::min(opened_at_, Clock::now() - kBatchAge);
     Flush();
     open_.set_urgent(urgent);
   }
@@ -124,14 +129,20 @@ void Replicator::Flush() {
   if (lag_ + open_size_ > options_.max_lag / 2) Demand();
   if (!open_.urgent() && open_size_ < kBatchSize && Clock::now() - opened_at_ < kBatchAge) return;
   open_.set_sequence(verified_ + unverified_.size() + 1);
-  unverified_.push_back({events_, open_size_});
+  unverified_.push_back(
+      {events_, open_size_, flushed_size_, open_.chunks().empty() ? Clock::now() : opened_at_});
+  flushed_size_ += open_size_;
   lag_ += std::exchange(open_size_, 0);
   wire::LeaderMessage message;
   message.mutable_batch()->Swap(&open_);
   const Channel::Message bytes = Serialize(message);
   for (Follower& follower : followers_) {
-    if (follower.channel != nullptr) follower.channel->Send(bytes);
+    if (follower.channel == nullptr) continue;
+    follower.channel->Send(bytes);
+    follower.bytes_sent += bytes->size();
   }
+  if (options_.recorder != nullptr)
+    options_.recorder->Add(message.batch(), *bytes, verified_, files_);
   Advance();
 }
 
@@ -148,6 +159,33 @@ void Replicator::Advance() {
     lag_ -= unverified_.front().size;
     unverified_.pop_front();
   }
+}
+
+void Replicator::Publish(const Report& report) const {
+  if (options_.stats == nullptr) return;
+  options_.stats->Update([&](RunStats::Snapshot& run) {
+    run.calls = report.calls;
+    run.sync_ops = report.sync_ops;
+    run.events = events_;
+    run.followers.resize(followers_.size());
+    for (size_t i = 0; i < followers_.size(); ++i) {
+      const Follower& follower = followers_[i];
+      RunStats::Follower& shown = run.followers[i];
+      if (shown.address.empty()) {
+        shown.address = follower.report.address;
+        shown.transport = follower.report.transport;
+      }
+      shown.up = follower.channel != nullptr;
+      shown.events_verified = follower.report.events_verified;
+      shown.stream_bytes = follower.bytes_sent;
+      shown.lag_bytes = shown.up ? open_size_ : 0;
+      shown.behind_since = shown.lag_bytes > 0 ? std::optional(opened_at_) : std::nullopt;
+      const uint64_t ahead = follower.verified - verified_;
+      if (!shown.up || ahead >= unverified_.size()) continue;
+      shown.lag_bytes += flushed_size_ - unverified_[ahead].offset;
+      shown.behind_since = unverified_[ahead].opened_at;
+    }
+  });
 }
 
 void Replicator::Receive() {
@@ -223,6 +261,7 @@ void Replicator::SendFile(Follower& follower, const std::string& sha256) {
   if (!content.ok()) {
     return Lose(follower, absl::StrCat("cannot send it a file: ", content.status().message()), "");
   }
+  follower.bytes_sent += content->size();
   wire::LeaderMessage message;
   message.mutable_file()->set_sha256(sha256);
   message.mutable_file()->set_content(*std::move(content));
@@ -237,10 +276,20 @@ void Replicator::Diverge(size_t index, wire::Mismatch& mismatch) {
   mismatch.mutable_divergence()->set_follower(follower.report.address);
   explain_(index, mismatch);
   if (!divergence_) divergence_ = mismatch.divergence();
+  const wire::Divergence& found = mismatch.divergence();
+  if (options_.stats != nullptr) {
+    options_.stats->Update([&](RunStats::Snapshot& run) {
+      run.followers[index].divergence = {absl::Now(), found.kind(), found.syscall().substr(0, 100)};
+    });
+  }
   const bool halts = options_.on_divergence == OnDivergence::kHalt;
   LogError(absl::StrCat(
-      Describe(mismatch.divergence()), "\n",
-      halts ? "The program was stopped." : "The program runs on without that follower."));
+               Describe(mismatch.divergence()), "\n",
+               halts ? "The program was stopped." : "The program runs on without that follower."),
+           {{"event", "divergence"},
+            {"follower", found.follower()},
+            {"kind", found.kind()},
+            {"syscall", found.syscall()}});
   if (halts) {
     halt_ = Outcome::kDiverged;
   } else {
@@ -260,21 +309,23 @@ void Replicator::Lose(Follower& follower, const std::string& cause, const std::s
   const size_t left = std::ranges::count_if(
       followers_, [](const Follower& other) { return other.report.state != FollowerState::kLost; });
   if (started_ && left >= options_.min_followers) {
-    LogWarning(text);
+    LogWarning(text, {{"event", "follower_lost"}, {"follower", follower.report.address}});
     return WarnIfUnprotected();
   }
   halt_ = Outcome::kFollowersLost;
   error_ = text;
   if (started_) {
     LogError(absl::StrCat(text, "\nThe program was stopped, as it needs ", options_.min_followers,
-                          " (--min-followers)."));
+                          " (--min-followers)."),
+             {{"event", "follower_lost"}, {"follower", follower.report.address}});
   }
 }
 
 void Replicator::WarnIfUnprotected() const {
   if (std::ranges::any_of(followers_, [](const Follower& f) { return f.channel != nullptr; }))
     return;
-  LogWarning("NO FOLLOWER IS LEFT: the program runs UNPROTECTED until it is restarted.");
+  LogWarning("NO FOLLOWER IS LEFT: the program runs UNPROTECTED until it is restarted.",
+             {{"event", "unprotected"}});
 }
 
 void Replicator::Finish(Report& report) {

@@ -57,6 +57,9 @@ class Replicator {
   // How long Receive may go uncalled.
   Clock::duration patience() const { return timeout_ / 4; }
 
+  // Brings RunOptions::stats, if any, up to date.
+  void Publish(const Report& report) const;
+
   // Set once the run must halt.
   std::optional<Outcome> halt() const { return halt_; }
   // Ends the conversation, and fills in the report's account of it.
@@ -68,6 +71,7 @@ class Replicator {
     // Null once it has left the run.
     std::unique_ptr<Channel> channel;
     uint64_t verified = 0;
+    uint64_t bytes_sent = 0;
     Clock::duration silence = {};
     std::optional<wire::Welcome> welcome;
   };
@@ -78,6 +82,8 @@ class Replicator {
   struct SentBatch {
     uint64_t events = 0;  // In it and all before it.
     uint64_t size = 0;
+    uint64_t offset = 0;  // The size of all before it.
+    Clock::time_point opened_at;
   };
 
   wire::Chunk& NewChunk(ThreadId thread, size_t size, uint64_t cpu_ms);
@@ -102,6 +108,7 @@ class Replicator {
   uint64_t open_size_ = 0;
   Clock::time_point opened_at_;
   uint64_t events_ = 0;
+  uint64_t flushed_size_ = 0;
   // The batches after `verified_`.
   std::deque<SentBatch> unverified_;
   uint64_t verified_ = 0;

@@ -16,6 +16,9 @@
 
 namespace mvx {
 
+class Recorder;
+class RunStats;
+
 struct RunOptions {
   // The file to execute, and its arguments from argv[0] on.
   std::string path;
@@ -30,6 +33,9 @@ struct RunOptions {
   size_t min_followers = 0;
   absl::Duration follower_timeout = absl::Seconds(10);
   uint64_t max_lag = uint64_t{16} << 20;
+  // Null unless asked for. They outlive the run.
+  RunStats* stats = nullptr;
+  Recorder* recorder = nullptr;
 };
 
 // A connected follower whose channel has not been started.
