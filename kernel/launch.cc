@@ -31,10 +31,10 @@ absl::StatusOr<pid_t> LaunchTraced(const std::function<void()>& body) {
     if (char byte = 0; read(traced.get(), &byte, 1) == 1) body();
     _exit(errno);
   }
-  const absl::Status status = pid < 0 ? ErrnoError("cannot start a process") : Tracee::Seize(pid);
+  absl::Status status = pid < 0 ? ErrnoError("cannot start a process") : Tracee::Seize(pid);
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (status.ok()) {
-    if (const absl::Status told = WriteAll(announce.get(), "."); !told.ok()) return told;
+    if (absl::Status told = WriteAll(announce.get(), "."); !told.ok()) return told;
     return pid;
   }
   announce.Reset();

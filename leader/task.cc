@@ -1,6 +1,7 @@
 #include "leader/task.h"
 
 #include <linux/sched.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <x86intrin.h>
 
@@ -24,6 +25,19 @@
 #include "monitor/instructions.h"
 
 namespace mvx {
+
+namespace {
+
+// Without an agent a new address space needs none of the monitor's state, and so loses the means to
+// forge a turn.
+void HideSharedState(LeaderTask& task) {
+  if (task.leader().uses_agent()) return;
+  const Zone& zone = task.monitor().zone();
+  task.Check(MapFixed(task.tracee(), {zone.run_page(), zone.slot(1)}, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE));
+}
+
+}  // namespace
 
 LeaderTask::LeaderTask(Leader& leader, ThreadId id, pid_t tid)
     : Task(leader, id, tid), leader_(leader), deferred_(*this) {
@@ -107,16 +121,18 @@ void LeaderTask::BeginChild(LeaderTask& parent, const CloneRequest& request, Nur
     notes_->inherited.shares_epolls = !notes_->inherited.epolls.empty();
   }
   const bool takes_turns = nursery.space->turn() == parent.space().turn();
-  BeginAsChild(parent, request, std::move(nursery),
-               [this, takes_turns, on_birth = std::move(on_birth)] {
-                 on_birth();
-                 if (takes_turns) {
-                   wire::Event event;
-                   event.set_turn(TakeTurn());
-                   Emit(std::move(event));
-                 }
-                 Live();
-               });
+  BeginAsChild(
+      parent, request, std::move(nursery),
+      [this, takes_turns, forked = !(request.flags & CLONE_VM), on_birth = std::move(on_birth)] {
+        on_birth();
+        if (forked) HideSharedState(*this);
+        if (takes_turns) {
+          wire::Event event;
+          event.set_turn(TakeTurn());
+          Emit(std::move(event));
+        }
+        Live();
+      });
 }
 
 void LeaderTask::OnNewProgram() {
@@ -126,6 +142,7 @@ void LeaderTask::OnNewProgram() {
   tracee().AdoptRegisters();
   wire::Event event;
   *event.mutable_exec() = PrepareNewProgram(*this);
+  HideSharedState(*this);
   Emit(std::move(event));
   deferred_.Update();
 }

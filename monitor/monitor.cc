@@ -14,8 +14,9 @@ absl::Status Monitor::Place(const Layout& layout, uint64_t agent_offset) {
   layout_ = layout;
   zone_.agent = layout.reserved().start + agent_offset;
   absl::StatusOr<UniqueFd> file = ReadOnlyMemoryFile("mvx-agent", AgentCode());
-  if (file.ok()) agent_file_ = *std::move(file);
-  return file.status();
+  if (!file.ok()) return file.status();
+  agent_file_ = *std::move(file);
+  return absl::OkStatus();
 }
 
 BrokerRules Monitor::AgentSites() const {

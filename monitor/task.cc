@@ -85,7 +85,7 @@ void Task::Fail(const std::string& reason) {
   Fiber::Abandon();
 }
 
-void AwaitTicket(std::shared_ptr<TurnPage> page, uint32_t ticket) {  // NOLINT(performance-*)
+void AwaitTicket(std::shared_ptr<TurnPage> page, uint32_t ticket) {
   std::atomic<uint16_t>& waits = page->monitor_waits[ticket % TurnPage::kLanes];
   ++waits;
   const absl::Cleanup done = [&waits] { --waits; };
