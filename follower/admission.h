@@ -17,7 +17,7 @@
 //   run process  AwaitLeader       a request for admission, once the peer has proved to be a leader
 //   daemon       AnswerAdmission   yes, or the reason why not
 //
-// So the daemon never reads a byte from the network, and strangers take up no run.
+// So the daemon never reads a byte from such a connection, and strangers take up no run.
 
 namespace mvx {
 

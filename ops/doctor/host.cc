@@ -68,6 +68,11 @@ Finding CheckSeccomp() {
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && InstallBroker(allow_all) &&
            TrapTimestampCounter();
   });
+  if (!failure && prctl(PR_GET_SECCOMP) == SECCOMP_MODE_FILTER) {
+    return {Grade::kWarning, "seccomp",
+            "a container or unit has put a filter around this process. A call that it refuses "
+            "never reaches the monitor, and so looks like a divergence. Run mvx without it."};
+  }
   if (!failure) return {Grade::kOk, "seccomp", "filters work, and rdtsc can be trapped"};
   return {Grade::kFailure, "seccomp",
           absl::StrCat("cannot install a filter and trap rdtsc: ", *failure,

@@ -1,0 +1,50 @@
+"""The package's content works by itself, away from the checkout."""
+
+import gzip
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).absolute().parent / "mvx.deb"
+
+
+def output(*command: str | Path) -> str:
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, cwd="/").stdout
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    folder = tmp_path_factory.mktemp("root")
+    output("dpkg-deb", "--extract", PACKAGE, folder)
+    return folder
+
+
+def test_runs_a_program(root: Path) -> None:
+    assert output(root / "usr/bin/mvx-leader", "echo", "hello") == "hello\n"
+
+
+def test_names_its_libraries() -> None:
+    assert "libgrpc" in output("dpkg-deb", "--field", PACKAGE, "Depends")
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["mvx-leader", "mvx-follower"] + [f"mvxctl {verb}" for verb in ("certs", "doctor", "replay")],
+)
+def test_every_flag_is_in_the_man_page_and_the_reference(root: Path, command: str) -> None:
+    program, *verb = command.split()
+    usage = output(root / "usr/bin" / program, *verb, "--help")
+    page = gzip.decompress((root / f"usr/share/man/man1/{program}.1.gz").read_bytes()).decode()
+    reference = (root / "usr/share/doc/mvx/reference.md").read_text()
+    flags = re.findall(r"^  (--[a-z-]+)", usage, re.MULTILINE)
+    assert flags
+    for flag in flags:
+        assert f".TP\n.B {flag}" in page.replace("\\-", "-") and flag in reference
+
+
+def test_grafana_is_pointed_at_the_dashboards(root: Path) -> None:
+    provider = root / "usr/share/mvx/monitoring/grafana/provisioning/dashboards/mvx.yml"
+    [folder] = re.findall(r"path: /(.*)", provider.read_text())
+    assert list((root / folder).glob("*.json"))

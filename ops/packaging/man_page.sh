@@ -1,0 +1,38 @@
+#!/bin/bash
+# usage: man_page.sh PROGRAM SUMMARY [COMMAND...]
+# Prints a man page made of the program's --help and each command's, so it cannot fall behind.
+set -euo pipefail
+
+program=$1
+name=${program##*/}
+
+# The usage, then paragraphs, and indented lists of a term and its meaning.
+# shellcheck disable=SC2016 # The backticks are text.
+to_roff() {
+  sed -E -e 's/\\/\\e/g; s/-/\\-/g; s/^[.'\'']/\\\&&/' \
+    -e 's/`([^`]*)`/\\fB\1\\fR/g' \
+    -e '1s/^[Uu]sage: (.*)/.B \1/' \
+    -e 's/^$/.PP/' \
+    -e 's/^ {3,}//' \
+    -e 's/^  (([^ ]| [^ ])+)( {2,}|$)/.TP\n.B \1\n/' \
+    -e 's/^\.TP\n\.B ([a-z]+) ([^\n]*)\n$/.TP\n.B \1\n\2/; s/\n$//'
+}
+
+echo ".TH ${name^^} 1 \"\" \"$("$program" --version)\""
+printf '.SH NAME\n%s \\- %s\n.SH DESCRIPTION\n' "$name" "$2"
+"$program" --help | to_roff
+for command in "${@:3}"; do
+  echo ".SH ${command^^}"
+  "$program" "$command" --help | to_roff
+done
+cat <<'END'
+.SH EXIT STATUS
+121 after a divergence, 122 if a leader has too few followers left, and 125 if mvx could not do its
+job.
+.SH SEE ALSO
+.BR mvx\-leader (1),
+.BR mvx\-follower (1),
+.BR mvxctl (1),
+and the manual in
+.IR /usr/share/doc/mvx .
+END
