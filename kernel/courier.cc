@@ -36,8 +36,12 @@ std::optional<rlimit> RaiseDescriptorLimit(pid_t pid) {
   rlimit limit = {};
   if (prlimit(pid, RLIMIT_NOFILE, nullptr, &limit) != 0) return std::nullopt;
   const rlim_t wanted = limit.rlim_cur + 2 + kMaxDescriptors;
-  const rlimit raised = {wanted, std::max(wanted, limit.rlim_max)};
-  return prlimit(pid, RLIMIT_NOFILE, &raised, nullptr) == 0 ? std::optional(limit) : std::nullopt;
+  // Only root may go beyond the hard limit.
+  for (const rlimit raised :
+       {rlimit{wanted, std::max(wanted, limit.rlim_max)}, rlimit{limit.rlim_max, limit.rlim_max}}) {
+    if (prlimit(pid, RLIMIT_NOFILE, &raised, nullptr) == 0) return limit;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -56,7 +60,11 @@ absl::StatusOr<Courier> Courier::Open(Tracee& tracee, pid_t pid, uint64_t page) 
   courier.descriptor_limit_ = RaiseDescriptorLimit(pid);
   const int64_t result =
       tracee.Run({SYS_socketpair, {AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, page}});
-  if (result < 0) return CallError("cannot open a socket in the variant", result);
+  if (result < 0) {
+    if (courier.descriptor_limit_)
+      prlimit(pid, RLIMIT_NOFILE, &*courier.descriptor_limit_, nullptr);
+    return CallError("cannot open a socket in the variant", result);
+  }
   const auto ends = tracee.Read<std::array<int, 2>>(page).value_or(std::array{-1, -1});
   absl::StatusOr<UniqueFd> sender = BorrowDescriptor(pid, tracee.tid(), ends[0]);
   tracee.Run({SYS_close, {static_cast<uint64_t>(ends[0])}});
