@@ -141,7 +141,7 @@ class MapCall {
       });
     }
     mapping.set_offset(shipment->offset);
-    AddCpuidPokes(*shipment, mapping);
+    AddFixes(*shipment, mapping);
     ApplyPokes(task_, mapping.pokes());
     *mapping.mutable_file() = std::move(shipment->file);
     if (protection() & PROT_EXEC) {

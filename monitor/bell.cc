@@ -28,6 +28,8 @@ void SharedFutex(std::atomic<uint32_t>& word, int operation, uint32_t value, uin
 }
 
 absl::StatusOr<std::unique_ptr<Bell>> Bell::Create() {
+  // Shared memory counts as a file, and `ulimit -f` must give a message and not kill the monitor.
+  std::signal(SIGXFSZ, SIG_IGN);
   absl::StatusOr<UniqueFd> file = CreateSharedFile("mvx-run");
   if (!file.ok()) return file.status();
   absl::StatusOr<std::shared_ptr<RunPage>> page = MapShared<RunPage>(file->get(), 0);
