@@ -1,0 +1,100 @@
+"""One run to do harm to: a leader in this network namespace, and two followers in their own."""
+
+import contextlib
+import os
+import random
+import signal
+
+from tests import proc
+from tests.faults.relay import Relay
+from tests.faults.workload import Client, Workload
+from tests.harness import Bench, Daemon, Word, eventually
+
+
+class Host:
+    """A network namespace with a link to this one."""
+
+    def __init__(self, bench: Bench, number: int) -> None:
+        self.leader_ip, self.ip = f"10.99.{number}.1", f"10.99.{number}.2"
+        holder = bench.start("unshare", "--net", "sh", "-c", "echo ready; exec sleep infinity")
+        holder.until_printed("ready")
+        self.enter: list[Word] = ["nsenter", "--net", "--target", holder.pid]
+        link = f"host{number}"
+        bench.run("ip", "link", "add", link, "type", "veth", "peer", link, "netns", holder.pid)
+        # The kernel would take its time over it.
+        bench.callback(bench.run, "ip", "link", "delete", link)
+        for side, ip in (([], self.leader_ip), (self.enter, self.ip)):
+            bench.run(*side, "ip", "address", "add", f"{ip}/24", "dev", link)
+            bench.run(*side, "ip", "link", "set", link, "up")
+
+
+class Stage:
+    """Faults befall `victim`, or the leader. The run needs only one of its followers."""
+
+    def __init__(self, bench: Bench, workload: Workload, seed: str) -> None:
+        self.bench = bench
+        self.workload = workload
+        # Threads draw at their own pace, so each has its own dice.
+        self.dice = random.Random(seed)
+        self.client = Client(workload, bench.work, random.Random(self.dice.random()))
+        self.host = Host(bench, 1)
+        other = Host(bench, 2)
+        self.bystander = bench.follower(other.ip, via=other.enter)
+
+    def start_victim(self, relayed: bool, disk_full: bool) -> None:
+        via = self.host.enter
+        if disk_full:
+            # A follower's cache is in the folder that it starts in.
+            fill = (
+                "mkdir cache && mount -t tmpfs -o size=64k none cache && fallocate -l 64k cache/x"
+            )
+            via = [*via, "unshare", "--mount", "sh", "-c", f'{fill} && exec "$@"', "sh"]
+        credentials = self.bench.credentials("127.0.0.1" if relayed else self.host.ip)
+        self.victim: Daemon = self.bench.follower(self.host.ip, credentials, via)
+        if relayed:
+            port = int(self.victim.address.rpartition(":")[2])
+            self.relay = Relay((self.host.ip, port), random.Random(self.dice.random()))
+            self.bench.enter_context(self.relay)
+            self.victim.address = self.relay.address
+
+    def start_leader(self, *flags: str) -> None:
+        self.leader = self.bench.leader(
+            *("--min-followers=1", "--transport=grpc", *flags, "--", *self.workload.program),
+            followers=[self.victim, self.bystander],
+        )
+        self.leader.until("the program to answer", lambda: self.client.read().returncode == 0)
+        self.bench.callback(self.client.stop)
+        self.client.start()
+
+    def await_writes(self, count: int) -> None:
+        goal = len(self.client.acknowledged) + count
+        self.leader.until("acknowledged writes", lambda: len(self.client.acknowledged) >= goal)
+
+    def victims_monitor(self) -> int:
+        return proc.tracer(self.victim.variants()[0])
+
+    def freeze(self, pid: int) -> None:
+        os.kill(pid, signal.SIGSTOP)
+        eventually("the stop", lambda: proc.status(pid)["State"].startswith("T"))
+
+    def drop_packets(self, to_victim: bool) -> None:
+        """Sends them to a hardware address that nobody has, so that the sender sees no error."""
+        side, ip = ([], self.host.ip) if to_victim else (self.host.enter, self.host.leader_ip)
+        entry = (ip, "lladdr", "02:00:00:00:00:01", "dev", "host1", "nud", "permanent")
+        self.bench.run(*side, "ip", "neighbour", "replace", *entry)
+
+    def flip_bit(self, variants: list[int]) -> None:
+        """Changes a token that is stored, in each copy, and has the program send it."""
+        self.client.stop()
+        token = self.dice.choice(self.client.acknowledged)
+        at, bit = self.dice.randrange(len(token)), 1 << self.dice.randrange(4)
+        corrupted = token[:at] + bytes([token[at] ^ bit]) + token[at + 1 :]
+        copies = 0
+        for pid in variants:
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                while address := proc.find(pid, token):
+                    proc.poke(pid, address, corrupted)
+                    copies += 1
+        assert copies, "the program does not keep its tokens in memory, so no bit could be flipped"
+        reply = self.client.read()
+        assert corrupted not in reply.stdout + reply.stderr, "an unverified byte got out"
