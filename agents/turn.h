@@ -27,6 +27,13 @@ inline void RingBell(RunPage& run) {
 // A thread that never blocks lets waiting ones run after this many calls.
 inline constexpr uint32_t kCallsPerTurn = 256;
 
+// One turn in 64 ends after one to four calls. A loop would otherwise always lose its turn at the
+// same call, and a thread that polls for a state in between would never see it.
+inline uint32_t CallsChargedAtStart(uint32_t ticket) {
+  const uint32_t dice = ticket * 0x9e37'79b1U >> 24;
+  return dice < 4 ? kCallsPerTurn - 1 - dice : 0;
+}
+
 inline bool OthersWait(const TurnPage& turn) {
   return turn.next.load(std::memory_order_relaxed) - turn.serving.load(std::memory_order_relaxed) >
          1;
@@ -36,7 +43,7 @@ inline uint32_t TakeTicket(TurnPage& turn, Slot& slot) {
   slot.claim.store(Slot::kClaiming, std::memory_order_relaxed);
   const uint32_t ticket = turn.next.fetch_add(1);
   slot.claim.store(ticket, std::memory_order_release);
-  slot.calls_in_turn = 0;
+  slot.calls_in_turn = CallsChargedAtStart(ticket);
   return ticket;
 }
 

@@ -251,9 +251,16 @@ void LeaderTask::Interlude() {
   if (std::exchange(must_yield_, false) && (OthersWait(*turn().page) || tracee().owes_stop())) {
     event.set_yield(true);
     Emit(event);
-    GiveUpTurn();
-    tracee().PayStop();
-    event.set_turn(TakeTurn());
+    if (tracee().owes_stop()) {
+      GiveUpTurn();
+      tracee().PayStop();
+      event.set_turn(TakeTurn());
+    } else {
+      // It queues first, so that the next thread knows from its first call that this one waits.
+      event.set_turn(TakeTicket(*turn().page, slot()));
+      PassTurn(*turn().page, leader_.bell().page());
+      AwaitTurn(event.turn());
+    }
     Emit(event);
   }
   deferred_.Deliver();
