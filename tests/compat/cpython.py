@@ -11,7 +11,7 @@ MODULES = """
 subprocess socket signal threading os posix io eintr selectors faulthandler
 thread threadsignals threading_local threadedtempfile queue sched fork1 wait3 wait4 popen pipes
 select poll epoll fcntl ioctl pty openpty resource time mmap file_eintr
-socketserver asyncore asynchat httplib wsgiref urllib2_localnet
+socketserver ssl asyncore asynchat httplib wsgiref urllib2_localnet
 file fileio largefile tempfile shutil glob pathlib posixpath stat filecmp fileinput dbm_dumb
 pwd grp errno uuid secrets getpass syslog locale ctypes
 array base64 binascii bisect bool cmath collections contextlib copy csv enum fractions gzip
