@@ -23,8 +23,10 @@ QUICK = {"epoll", "fcntl", "fileio", "posix", "stat", "thread"}
 
 PYTHON = ["/usr/bin/python3", "-u", "-m", "test"]
 START = re.compile(r"^(\w+) \(([\w.]+\.\1)\)", re.MULTILINE)
+# Another thread's traceback can come before the word on its line.
 END = re.compile(
-    r"(?:^|\.\.\. )(ok$|expected failure$|FAIL$|ERROR$|unexpected success$|skipped )", re.MULTILINE
+    r"(?:^|\.\.\. |\^)(ok$|expected failure$|FAIL$|ERROR$|unexpected success$|skipped )",
+    re.MULTILINE,
 )
 SUMMARY = re.compile(r"^(={70}|-{70}\nRan \d+ test)", re.MULTILINE)
 
