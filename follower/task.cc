@@ -323,10 +323,11 @@ void FollowerTask::OnInterrupt() {
   if (std::exchange(overdue_, false) && stream_.progress() == watched_progress_)
     DivergeByTimeout(*this);
   if (stream_.event() == nullptr || !stream_.event()->has_spin() || AgentOffset()) return;
-  const wire::Spin& spin = stream_.event()->spin();
-  if (!FindSpin(*this, std::min(spin.period(), kMaxSpinPeriod),
-                monitor().layout().FromLeader(spin.address())))
-    return;
+  // A search that keeps failing is no progress, and has to end as a timeout.
+  in_program_ = true;
+  const bool joined = JoinSpin(*this, stream_.event()->spin());
+  in_program_ = false;
+  if (!joined) return;
   stream_.Pop();
   Interlude();
 }

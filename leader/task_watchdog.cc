@@ -29,8 +29,10 @@ constexpr auto kQuiet = milliseconds(2);
 constexpr auto kStuckInCall = milliseconds(50);
 constexpr auto kStarvation = std::chrono::seconds(5);
 constexpr uint32_t kFirstProbeSteps = 48;
-// Looking for loops takes at most a twentieth of a thread's time.
-constexpr int kProbeShare = 20;
+// A probe that finds no loop is followed by this many times its duration without one. Threads wait
+// for a computing one all the time, and signals rarely do.
+constexpr int kRestForThreads = 20;
+constexpr int kRestForSignal = 2;
 
 }  // namespace
 
@@ -79,13 +81,13 @@ void LeaderTask::OnInterrupt() {
   if (!wanted) return;
   deferred_.KillIfOverdue();
   const Clock::time_point began = Clock::now();
-  probe_steps_ = std::clamp(2 * probe_steps_, kFirstProbeSteps, kMaxSpinPeriod);
-  const std::optional<Spin> spin = FindSpin(*this, probe_steps_, std::nullopt);
-  next_probe_ = Clock::now() + kProbeShare * (Clock::now() - began);
+  probe_steps_ = std::clamp(4 * probe_steps_, kFirstProbeSteps, kMaxSpinPeriod);
+  const std::optional<wire::Spin> spin = FindSpin(*this, probe_steps_);
+  const bool hurry = deferred_.deliverable() && probe_steps_ < kMaxSpinPeriod;
+  next_probe_ = Clock::now() + (hurry ? kRestForSignal : kRestForThreads) * (Clock::now() - began);
   if (!spin) return;
   wire::Event event;
-  event.mutable_spin()->set_address(spin->address);
-  event.mutable_spin()->set_period(spin->period);
+  *event.mutable_spin() = *spin;
   Emit(std::move(event));
   Interlude();
 }

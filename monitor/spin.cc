@@ -36,17 +36,20 @@ bool SameRegisters(user_regs_struct a, user_regs_struct b) {
   return memcmp(&a, &b, sizeof a) == 0;
 }
 
+// The registers before each instruction.
+using Round = std::vector<user_regs_struct>;
+
 class Stepper {
  public:
   explicit Stepper(Task& task) : task_(task), tracee_(task.tracee()) {}
 
-  // The addresses of one round, if the thread comes back to the state that it is in.
-  std::optional<std::vector<uint64_t>> FindRound(uint32_t limit) {
+  // One round, if the thread comes back to the state that it is in.
+  std::optional<Round> FindRound(uint32_t limit) {
     const user_regs_struct start = tracee_.regs;
     const std::string extended = tracee_.ExtendedRegisters();
-    std::vector<uint64_t> round;
+    Round round;
     while (round.size() < limit) {
-      round.push_back(tracee_.regs.rip);
+      round.push_back(tracee_.regs);
       if (!WatchOperands() || !Step()) break;
       if (SameRegisters(tracee_.regs, start) && MemoryIsUnchanged() &&
           tracee_.ExtendedRegisters() == extended) {
@@ -67,15 +70,21 @@ class Stepper {
   }
 
  private:
+  static constexpr uint64_t kBlockSize = 256;
+
   std::string Bytes(uint64_t address, size_t size) {
     std::string bytes(size, '\0');
     bytes.resize(tracee_.Read(address, bytes.data(), size));
     return bytes;
   }
 
+  // Whole blocks, so that what is remembered is from before the first access to any part of one.
   void Watch(uint64_t address, size_t size) {
-    if (const auto [entry, added] = watched_.try_emplace({address, size}); added) {
-      entry->second = Bytes(address, size);
+    for (uint64_t block = address / kBlockSize; block <= (address + size - 1) / kBlockSize;
+         ++block) {
+      if (const auto [entry, added] = watched_.try_emplace(block * kBlockSize); added) {
+        entry->second = Bytes(entry->first, kBlockSize);
+      }
     }
   }
 
@@ -110,38 +119,90 @@ class Stepper {
 
   bool MemoryIsUnchanged() {
     return std::ranges::all_of(watched_, [this](const auto& entry) {
-      return Bytes(entry.first.first, entry.first.second) == entry.second;
+      return Bytes(entry.first, kBlockSize) == entry.second;
     });
   }
 
   Task& task_;
   Tracee& tracee_;
-  std::map<std::pair<uint64_t, size_t>, std::string> watched_;
+  std::map<uint64_t, std::string> watched_;
 };
 
-std::optional<Spin> Search(Task& task, uint32_t limit, std::optional<uint64_t> stop_at) {
-  Stepper stepper(task);
-  const std::optional<std::vector<uint64_t>> round = stepper.FindRound(limit);
-  if (!round) return std::nullopt;
-  const auto stop = std::ranges::find_if(*round, [&](uint64_t address) {
-    return address == stop_at.value_or(address) && std::ranges::count(*round, address) == 1;
-  });
-  if (stop == round->end()) return std::nullopt;
-  for (auto at = round->begin(); at != stop; ++at) {
-    if (!stepper.Step()) return std::nullopt;
+// The general registers, as the leader has them where they hold addresses.
+std::vector<uint64_t> Fingerprint(const user_regs_struct& r, const Layout& layout) {
+  std::vector<uint64_t> values = {r.rax, r.rbx, r.rcx, r.rdx, r.rsi, r.rdi, r.rbp, r.rsp,
+                                  r.r8,  r.r9,  r.r10, r.r11, r.r12, r.r13, r.r14, r.r15};
+  for (uint64_t& value : values) value = layout.ToLeader(value);
+  return values;
+}
+
+// A point at an instruction that runs once in a round. A round may pass all of its instructions
+// several times, though, as when a loop swaps two buffers. Then the registers tell them apart.
+size_t ChoosePoint(const Round& round) {
+  std::map<uint64_t, std::vector<size_t>> visits;
+  for (size_t i = 0; i < round.size(); ++i) visits[round[i].rip].push_back(i);
+  const auto ambiguity = [&](const auto& entry) {
+    const std::vector<size_t>& points = entry.second;
+    return std::pair(
+        std::ranges::count_if(
+            points,
+            [&](size_t point) { return SameRegisters(round[point], round[points.front()]); }),
+        points.size());
+  };
+  return std::ranges::min_element(visits, {}, ambiguity)->second.front();
+}
+
+// Guard values never match, so it is the closest point that counts.
+std::optional<size_t> MatchPoint(const Round& round, const wire::Spin& spin, const Layout& layout) {
+  std::optional<size_t> best;
+  int best_score = -1;
+  for (size_t i = 0; i < round.size(); ++i) {
+    if (layout.ToLeader(round[i].rip) != spin.address()) continue;
+    const std::vector<uint64_t> own = Fingerprint(round[i], layout);
+    int score = 0;
+    for (int r = 0; r < std::min<int>(own.size(), spin.registers_size()); ++r) {
+      score += own[r] == spin.registers(r) ? 1 : 0;
+    }
+    if (score <= best_score) continue;
+    best = i;
+    best_score = score;
   }
-  return Spin{*stop, static_cast<uint32_t>(round->size())};
+  return best;
+}
+
+// Finds a round, and goes on to the point in it that `choose` returns. Returns the period, or 0.
+template <typename Choose>
+size_t StopInRound(Task& task, uint32_t limit, Choose choose) {
+  task.regs().orig_rax = ~uint64_t{0};
+  task.tracee().SetSignalMask(~kFaultSignals);
+  Stepper stepper(task);
+  const std::optional<Round> round = stepper.FindRound(limit);
+  std::optional<size_t> steps = round ? choose(*round) : std::nullopt;
+  while (steps > 0U && stepper.Step()) --*steps;
+  task.signals().ApplyMask();
+  task.signals().UndoTrap(SIGTRAP);
+  return steps == 0U ? round->size() : 0;
 }
 
 }  // namespace
 
-std::optional<Spin> FindSpin(Task& task, uint32_t limit, std::optional<uint64_t> stop_at) {
-  task.regs().orig_rax = ~uint64_t{0};
-  task.tracee().SetSignalMask(~kFaultSignals);
-  const std::optional<Spin> spin = Search(task, limit, stop_at);
-  task.signals().ApplyMask();
-  task.signals().UndoTrap(SIGTRAP);
+std::optional<wire::Spin> FindSpin(Task& task, uint32_t limit) {
+  const size_t period = StopInRound(
+      task, limit, [](const Round& round) { return std::optional(ChoosePoint(round)); });
+  if (period == 0) return std::nullopt;
+  wire::Spin spin;
+  spin.set_address(task.regs().rip);
+  spin.set_period(period);
+  for (const uint64_t value : Fingerprint(task.regs(), task.monitor().layout())) {
+    spin.add_registers(value);
+  }
   return spin;
+}
+
+bool JoinSpin(Task& task, const wire::Spin& spin) {
+  return StopInRound(task, std::min(spin.period(), kMaxSpinPeriod), [&](const Round& round) {
+           return MatchPoint(round, spin, task.monitor().layout());
+         }) != 0;
 }
 
 }  // namespace mvx

@@ -11,21 +11,18 @@
 #include <optional>
 
 #include "monitor/task.h"
+#include "proto/wire.pb.h"
 
 namespace mvx {
 
-inline constexpr uint32_t kMaxSpinPeriod = 4096;
-
-struct Spin {
-  // An instruction that runs once in each round.
-  uint64_t address = 0;
-  // The number of instructions in a round.
-  uint32_t period = 0;
-};
+inline constexpr uint32_t kMaxSpinPeriod = 12288;
 
 // Steps the interrupted thread for at most `limit` instructions. If it is in such a loop, the
-// thread is left at `stop_at`, or, without one, at an address of this function's choice.
-std::optional<Spin> FindSpin(Task& task, uint32_t limit, std::optional<uint64_t> stop_at);
+// thread is left at a point that other variants can find, and the result describes that point.
+std::optional<wire::Spin> FindSpin(Task& task, uint32_t limit);
+
+// Brings the interrupted thread to that point. Fails if it is not in the loop yet.
+bool JoinSpin(Task& task, const wire::Spin& spin);
 
 }  // namespace mvx
 

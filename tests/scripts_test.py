@@ -16,6 +16,9 @@ SCRIPTS = {
         seq 1000000 | head -n 1; echo "${PIPESTATUS[*]}"
         timeout 0.05 sleep 1000; echo $?
     """,
+    "busy-shell": r"""
+        dash -c 'trap "echo trapped; exit" USR1; (sleep 0.1; kill -USR1 $$) & while :; do :; done'
+    """,
     "archives": r"""
         mkdir -p tree/deep && seq 50000 > tree/deep/numbers && ln -s deep/numbers tree/link
         tar -c tree | zstd -T2 | zstd -d | xz -T2 -0 > tree.txz
