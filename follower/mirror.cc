@@ -83,6 +83,16 @@ void Repeat(FollowerTask& task, const Call& call) {
   }
 }
 
+// Starts a call that stops with `event` on its way. A signal from outside makes the kernel abandon
+// such a call, and is dropped before the next attempt.
+void StartUntil(FollowerTask& task, const Call& call, Stop event, const char* purpose) {
+  while (task.tracee().Start(call) != event) {
+    const int64_t result = task.tracee().Result();
+    if (!IsRestart(result))
+      task.Fail(absl::StrCat("cannot ", purpose, ": ", strerror(static_cast<int>(-result))));
+  }
+}
+
 int64_t Remap(FollowerTask& task, Call call, int64_t leaders) {
   const uint64_t address = OwnRange(task, leaders, call.args[2]).start;
   call.args[3] = address == call.args[0] ? 0 : call.args[3] | MREMAP_MAYMOVE | MREMAP_FIXED;
@@ -194,10 +204,7 @@ void MirrorSpawn(FollowerTask& task, const Call& call) {
                              (flags & CLONE_THREAD ? 0 : CLONE_PARENT);
   {
     const Monitor::ExpectedChild expected(follower);
-    if (tracee.Start({SYS_clone, {own_flags}}) != Stop::kSpawn) {
-      task.Fail(absl::StrCat("cannot create a thread or process: ",
-                             strerror(static_cast<int>(-tracee.Result()))));
-    }
+    StartUntil(task, {SYS_clone, {own_flags}}, Stop::kSpawn, "create a thread or process");
     auto child =
         std::make_unique<FollowerTask>(follower, id, static_cast<pid_t>(tracee.EventMessage()));
     child->BeginChild(task, *request, std::move(nursery), spawn.own_tid());
@@ -225,10 +232,7 @@ void MirrorExec(FollowerTask& task, const Call& stub_call) {
   for (Task* thread : task.process().threads) {
     if (thread != &task) static_cast<FollowerTask*>(thread)->Doom();
   }
-  if (tracee.Start(stub_call) != Stop::kExec) {
-    task.Fail(
-        absl::StrCat("cannot start a variant: ", strerror(static_cast<int>(-tracee.Result()))));
-  }
+  StartUntil(task, stub_call, Stop::kExec, "start a variant");
   tracee.Continue();
   tracee.AdoptRegisters();
   tracee.set_gadget(tracee.regs.rip);

@@ -55,7 +55,7 @@ int64_t Tracee::Request(__ptrace_request request, uint64_t address, const void* 
   return result;
 }
 
-void Tracee::CheckAlive() { EventMessage(); }
+void Tracee::CheckAlive() { SignalInfo(); }
 
 void Tracee::StopBeforeDeath() {
   Request(PTRACE_SETOPTIONS, 0, AsData(kOptions | PTRACE_O_TRACEEXIT));
@@ -130,7 +130,10 @@ Stop Tracee::Record(Stop stop) {
   if (stop != Stop::kSyscall) return stop;
   call_ = {regs.orig_rax, {regs.rdi, regs.rsi, regs.rdx, regs.r10, regs.r8, regs.r9}};
   regs.orig_rax = kNoCall;
-  if (EventMessage() == kForeignCallMark) return Stop::kForeignSyscall;
+  if (EventMessage() == kForeignCallMark) {
+    CheckAlive();  // The message of a dying thread is its status.
+    return Stop::kForeignSyscall;
+  }
   entered_at_ = regs.rip;
   return stop;
 }
@@ -192,6 +195,9 @@ uint64_t Tracee::EventMessage() {
 siginfo_t Tracee::SignalInfo() {
   siginfo_t info = {};
   Request(PTRACE_GETSIGINFO, 0, &info);
+  // The thread has been killed since it reported, and has stopped again on its way to death.
+  if (info.si_signo == SIGTRAP && info.si_code == (SIGTRAP | PTRACE_EVENT_EXIT << 8))
+    Fiber::Abandon();
   return info;
 }
 

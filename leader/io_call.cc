@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include <array>
+#include <csignal>
 #include <optional>
 #include <utility>
 
@@ -177,7 +178,20 @@ class IoCall {
     }
   }
 
+  // The kernel would hand the leader's own pointers back to all variants, as data on a socket.
+  bool NotifiesByThread() const {
+    const uint8_t* event =
+        row_.number == SYS_mq_notify ? remote_.Input(1, sizeof(sigevent)) : nullptr;
+    return event != nullptr && Load<sigevent>(event).sigev_notify == SIGEV_THREAD;
+  }
+
   int64_t Make(const Call& real) {
+    if (NotifiesByThread()) {
+      leader_.WarnOnce(row_.name,
+                       "refused mq_notify with SIGEV_THREAD, which mvx cannot check. The program "
+                       "was told ENOSYS.");
+      return -ENOSYS;
+    }
     if (row_.sends ||
         (row_.number == SYS_setsockopt && static_cast<int>(call_.args[1]) == SOL_TLS)) {
       if (const std::optional<int64_t> result = LetHeldSendsLeave(task_, call_, fd_, descriptor_))

@@ -1,5 +1,6 @@
 """When a peer is absent, foreign or dies, the run ends cleanly and nothing runs unchecked."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -97,6 +98,22 @@ def test_other_signals_to_a_followers_variant_are_dropped(bench: Bench) -> None:
         os.kill(pid, signal.SIGTERM)
     run.verified()
     assert (bench.work / "acted").exists()
+
+
+def test_such_signals_do_not_disturb_a_follower_that_forks(bench: Bench) -> None:
+    daemon = bench.follower()
+    script = "for i in $(seq 40); do (true); done; echo done"
+    run = bench.leader("sh", "-c", script, followers=[daemon])
+
+    def pester() -> bool:
+        for pid in filter(proc.tracer, proc.descendants(daemon.pid)):
+            with contextlib.suppress(ProcessLookupError):
+                for _ in range(500):
+                    os.kill(pid, signal.SIGUSR1)
+        return "done" in run.stdout
+
+    run.until("the last child", pester)
+    run.verified()
 
 
 @pytest.mark.parametrize("remote", [False, True], ids=["embedded", "remote"])

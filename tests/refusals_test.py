@@ -9,7 +9,12 @@ REFUSED = PROBES / "refused.no-pie"
 
 @pytest.mark.parametrize(
     ("call", "error", "named"),
-    [("number", "ENOSYS", "400"), ("ioctl", "ENOTTY", "ioctl"), ("ptrace", "EPERM", "ptrace")],
+    [
+        ("number", "ENOSYS", "400"),
+        ("ioctl", "ENOTTY", "ioctl"),
+        ("ptrace", "EPERM", "ptrace"),
+        ("mq_notify", "ENOSYS", "SIGEV_THREAD"),
+    ],
 )
 def test_named_once(bench: Bench, policy: str, call: str, error: str, named: str) -> None:
     run = bench.leader("--policy", policy, REFUSED, call).verified()

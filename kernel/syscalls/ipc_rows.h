@@ -114,7 +114,8 @@ inline constexpr Syscall kIpcRows[] = {
         .MayBlock(),
     Syscall(SYS_mq_notify, "mq_notify")
         .Args(Fd(), In(shape::kSigevent))
-        .Note("SIGEV_THREAD diverges: glibc sends itself a code address through the kernel."),
+        .Note("SIGEV_THREAD is refused with ENOSYS: glibc sends itself a code address through the "
+              "kernel."),
 };
 
 }  // namespace mvx

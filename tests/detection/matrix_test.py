@@ -35,7 +35,7 @@ BUGS = {
 
 
 def attack(bench: Bench, row: Row, flags: Flags) -> tuple[Victim, bytes, bool]:
-    """Returns the victim, all that it sent in answer, and whether that is what the attack wanted."""
+    """Returns the victim, all that it sent in answer, and whether the attack wanted that."""
     victim = Victim(bench, BUGS[row.name], flags)
     match row.name:
         case "function_pointer" | "return_address":

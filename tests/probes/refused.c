@@ -27,6 +27,9 @@ static long Call(const char* name) {
     return syscall(__X32_SYSCALL_BIT | SYS_write, STDOUT_FILENO, "leaked\n", 7);
   }
   if (strcmp(name, "ptrace") == 0) return ptrace(PTRACE_PEEKDATA, getpid(), zeros, NULL);
+  if (strcmp(name, "mq_notify") == 0) {
+    return syscall(SYS_mq_notify, -1, &(struct sigevent){.sigev_notify = SIGEV_THREAD});
+  }
   if (strcmp(name, "rseq") == 0) return syscall(SYS_rseq, zeros, 32, 0, 0);
   CHECK(strcmp(name, "io_uring") == 0);
   return syscall(SYS_io_uring_setup, 1, zeros);
