@@ -33,6 +33,10 @@ constexpr auto kDrainLimitAtExit = seconds(60);
 constexpr auto kDrainLimitAtHalt = seconds(1);
 // A call is exempted only after the followers have agreed to this many of its kind.
 constexpr uint32_t kApprovalsForExemption = 32;
+// A program that has made no call for this long has caught up with its input.
+constexpr auto kCaughtUp = milliseconds(10);
+constexpr auto kMaxSignalDelay = milliseconds(50);
+constexpr size_t kMaxUnforwarded = 4096;
 constexpr size_t kMaxWarnings = 200;
 constexpr size_t kMaxNotDiversified = 1000;
 
@@ -110,7 +114,8 @@ void Leader::Loop() {
     const bool watching = Watch();
     const Clock::duration quiet = Clock::now() - last_activity_;
     // Agents publish without a fence, so it says that it sleeps one nap before it does.
-    const bool napping = watching || !replicator_.idle() || quiet < 2 * kNap;
+    const bool napping =
+        watching || !replicator_.idle() || !unforwarded_.empty() || quiet < 2 * kNap;
     const bool sleeping = !napping && bell().page().monitor_state == RunPage::kAsleep;
     bell().Wait(count, napping ? RunPage::kNapping : RunPage::kAsleep,
                 sleeping   ? replicator_.patience()
@@ -266,6 +271,19 @@ void Leader::ForwardSignals() {
     if (info.si_code == SI_KERNEL ? info.si_signo != SIGHUP || getsid(0) != getpid()
                                   : IsTraced(info.si_pid))
       continue;
+    if (unforwarded_.empty()) unforwarded_since_ = Clock::now();
+    if (unforwarded_.size() < kMaxUnforwarded) unforwarded_.push_back(info);
+  }
+  if (unforwarded_.empty()) return;
+  // A server is slower to close connections with held outputs. A signal that was sent after its
+  // clients left should not overtake that, so it waits a moment for a busy server to catch up.
+  const bool serving = std::ranges::any_of(tasks(), [](const auto& entry) {
+    return entry.second->has_space() && !AsLeading(*entry.second).notes().queues.empty();
+  });
+  if (serving && Clock::now() - last_activity_ < kCaughtUp &&
+      Clock::now() - unforwarded_since_ < kMaxSignalDelay)
+    return;
+  for (const siginfo_t& info : std::exchange(unforwarded_, {})) {
     for (const auto& [id, task] : tasks()) {
       const pid_t pid = task->process().pid;
       // Once the first process has ended, a daemon that it left stands in for it.

@@ -115,6 +115,8 @@ class Leader : public Monitor {
   uint64_t released_ = 0;
   std::optional<uint64_t> last_batch_;
   bool stop_requested_ = false;
+  std::vector<siginfo_t> unforwarded_;
+  Clock::time_point unforwarded_since_;
 
   Clock::time_point last_activity_;
   Clock::time_point last_watch_;
