@@ -41,6 +41,7 @@ class Leader : public Monitor {
   Outbox& outbox() { return outbox_; }
   Shipper& shipper() { return shipper_; }
   Descriptors& descriptors() { return descriptors_; }
+  Report& report() { return report_; }
   CallCounts& calls() { return report_.calls; }
   const CpuModel& cpu() const { return agreement_.cpu; }
   bool faults_on_cpuid() const { return agreement_.faults_on_cpuid; }

@@ -1,7 +1,6 @@
 #include "leader/options.h"
 
 #include <optional>
-#include <variant>
 
 #include "absl/strings/str_cat.h"
 #include "base/flags/values.h"
@@ -45,14 +44,33 @@ void AddRunFlags(FlagSet& flags, RunOptions& run) {
             &run.max_lag, ParseSize);
 }
 
+void AddMemoryFlags(FlagSet& flags, RunOptions& run) {
+  flags.Add("--threads", "MODE", "serial, wall-of-clocks, partial-order or total-order (serial)",
+            &run.threads,
+            ChoiceParser<Threads>{{{"serial", Threads::kSerial},
+                                   {"wall-of-clocks", Threads::kWallOfClocks},
+                                   {"partial-order", Threads::kPartialOrder},
+                                   {"total-order", Threads::kTotalOrder}}});
+  flags.AddSwitch("--shm-pointers", "Lets variants store pointers in external shared memory",
+                  &run.shm_pointers);
+  flags.Add("--shm-internal", "GLOB,...", "Named segments that no outsider uses", &run.shm_internal,
+            ParseList);
+  flags.Add("--shm-profile", "FILE", "Keeps the sites that access shared memory between runs",
+            &run.shm_profile, ParsePath);
+  flags.Add("--partial", "FUNCTION,...", "Followers run only inside these functions", &run.partial,
+            ParseList);
+  flags.Add("--partial-learn", "FILE", "Writes the pointer targets that a trusted run migrates",
+            &run.partial_learn, ParsePath);
+  flags.Add("--partial-profile", "FILE", "The pointer targets that may be migrated",
+            &run.partial_profile, ParsePath);
+}
+
 }  // namespace
 
 absl::StatusOr<CommandLine> ParseLeaderOptions(const std::vector<std::string>& arguments,
                                                LeaderOptions& options) {
   std::optional<size_t> local_followers;
   std::optional<size_t> min_followers;
-  // For flags whose every value means the same.
-  std::monostate same;
 
   FlagSet flags("mvx-leader", kUsage);
   flags.Add("--followers", "HOST[:PORT],...", "Follower daemons; the default port is 7410",
@@ -66,8 +84,7 @@ absl::StatusOr<CommandLine> ParseLeaderOptions(const std::vector<std::string>& a
             ParsePath);
   AddTransportFlags(flags, options.transport);
   AddRunFlags(flags, options.run);
-  flags.Add("--threads", "serial", "How threads are kept in step (serial)", &same,
-            ChoiceParser<std::monostate>{{{"serial", {}}}});
+  AddMemoryFlags(flags, options.run);
   flags.Add("--report", "FILE", "Where to write the JSON report, however the run ends",
             &options.report, ParsePath);
   flags.Add("--record", "FILE", "Where to save the run, for `mvxctl replay`", &options.record,

@@ -166,6 +166,7 @@ void Replicator::Publish(const Report& report) const {
   options_.stats->Update([&](RunStats::Snapshot& run) {
     run.calls = report.calls;
     run.sync_ops = report.sync_ops;
+    run.shm_accesses = report.shm_accesses;
     run.events = events_;
     run.followers.resize(followers_.size());
     for (size_t i = 0; i < followers_.size(); ++i) {

@@ -92,8 +92,9 @@ std::string ToJson(const Report& report) {
                    {"monitor", report.calls.monitor},
                    {"lockstep", report.calls.lockstep}};
   json["sync_ops"] = report.sync_ops;
-  json["shm_accesses"] = {{"agent", 0}, {"monitor", 0}};
-  json["partial_entries"] = 0;
+  json["shm_accesses"] = {{"agent", report.shm_accesses.agent},
+                          {"monitor", report.shm_accesses.monitor}};
+  json["partial_entries"] = report.partial_entries;
   json["not_diversified"] = report.not_diversified;
   json["followers"] = Json::array();
   for (const FollowerReport& follower : report.followers) {

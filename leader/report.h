@@ -27,6 +27,11 @@ struct CallCounts {
   uint64_t lockstep = 0;
 };
 
+struct AccessCounts {
+  uint64_t agent = 0;
+  uint64_t monitor = 0;
+};
+
 // How a run ended.
 struct Report {
   Outcome outcome = Outcome::kFailed;
@@ -36,6 +41,8 @@ struct Report {
   uint64_t events = 0;
   CallCounts calls;
   uint64_t sync_ops = 0;
+  AccessCounts shm_accesses;
+  uint64_t partial_entries = 0;
   std::vector<std::string> not_diversified;
   std::vector<FollowerReport> followers;
   // The first one.

@@ -28,11 +28,22 @@ struct RunOptions {
   Level policy = Level::kSocketRw;
   Outputs outputs = Outputs::kHeld;
   Diversity diversity = Diversity::kCode;
+  Threads threads = Threads::kSerial;
   OnDivergence on_divergence = OnDivergence::kHalt;
   double temporal_exemption = 0;
   size_t min_followers = 0;
   absl::Duration follower_timeout = absl::Seconds(10);
   uint64_t max_lag = uint64_t{16} << 20;
+
+  bool shm_pointers = false;
+  // Patterns for the names of segments.
+  std::vector<std::string> shm_internal;
+  std::string shm_profile;
+
+  // The functions in which followers run, if not in all.
+  std::vector<std::string> partial;
+  std::string partial_learn;
+  std::string partial_profile;
   // Null unless asked for. They outlive the run.
   RunStats* stats = nullptr;
   Recorder* recorder = nullptr;

@@ -39,6 +39,7 @@ class RunStats {
     CallCounts calls;
     uint64_t events = 0;
     uint64_t sync_ops = 0;
+    AccessCounts shm_accesses;
     // Empty until the program has started.
     std::vector<Follower> followers;
   };

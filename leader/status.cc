@@ -62,8 +62,11 @@ Exposition LeaderStatus::Metrics() {
        {std::pair("agent", run.calls.agent), std::pair("monitor", run.calls.monitor)}) {
     out.AddCounter("mvx_syscalls_total", "System calls and clock reads, by who handled them.",
                    calls, {{"path", path}});
-    out.AddCounter("mvx_shm_accesses_total", "Replicated accesses to external shared memory.", 0,
-                   {{"path", path}});
+  }
+  for (const auto& [path, accesses] : {std::pair("agent", run.shm_accesses.agent),
+                                       std::pair("monitor", run.shm_accesses.monitor)}) {
+    out.AddCounter("mvx_shm_accesses_total", "Replicated accesses to external shared memory.",
+                   accesses, {{"path", path}});
   }
   out.AddCounter("mvx_events_total", "Events that the leader has produced.", run.events);
   out.AddCounter("mvx_sync_ops_total", "Synchronising operations between threads.", run.sync_ops);

@@ -24,6 +24,9 @@ struct RecordHeader {
     kAttention = 1 << 4,
     // Not an event: the data of the held sendfile that follows. It stays on the leader.
     kFileData = 1 << 5,
+    // Not part of a call: a synchronising operation, or an access to external shared memory.
+    kSync = 1 << 6,
+    kShm = 1 << 7,
   };
 
   uint32_t size = 0;  // Of the whole record.

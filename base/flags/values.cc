@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 
 namespace mvx {
 namespace {
@@ -61,6 +62,13 @@ absl::StatusOr<double> ParseProbability(const std::string& text) {
 absl::StatusOr<std::string> ParsePath(const std::string& text) {
   if (text.empty()) return absl::InvalidArgumentError("expected a path");
   return text;
+}
+
+absl::StatusOr<std::vector<std::string>> ParseList(const std::string& text) {
+  std::vector<std::string> items = absl::StrSplit(text, ',', absl::SkipWhitespace());
+  for (std::string& item : items) absl::StripAsciiWhitespace(&item);
+  if (items.empty()) return absl::InvalidArgumentError("expected at least one name");
+  return items;
 }
 
 absl::StatusOr<size_t> CountParser::operator()(const std::string& text) const {

@@ -26,6 +26,9 @@ absl::StatusOr<double> ParseProbability(const std::string& text);
 
 absl::StatusOr<std::string> ParsePath(const std::string& text);
 
+// Items between commas, without the spaces around them. Empty ones do not count.
+absl::StatusOr<std::vector<std::string>> ParseList(const std::string& text);
+
 // A whole number from `least` to `most`.
 struct CountParser {
   size_t least;
