@@ -1,9 +1,9 @@
 #!/bin/bash
-# The body of //:install. Bazel names what to install, with one --program=PATH for each.
+# The body of //:install. Bazel names what to install, with --program=PATH and --header=PATH.
 set -euo pipefail
 
 usage="usage: ./bazelw run //:install -- [--prefix DIR]
-Installs mvx's programs in DIR/bin. DIR defaults to /usr/local."
+Installs mvx's programs in DIR/bin, and mvx.h in DIR/include. DIR defaults to /usr/local."
 
 refuse() {
   printf 'install: %s\n%s\n' "$1" "$usage" >&2
@@ -12,9 +12,11 @@ refuse() {
 
 prefix=/usr/local
 programs=()
+headers=()
 while (($#)); do
   case $1 in
     --program=*) programs+=("${1#*=}") ;;
+    --header=*) headers+=("${1#*=}") ;;
     --prefix=*) prefix=${1#*=} ;;
     --prefix)
       prefix=${2:-}
@@ -39,8 +41,9 @@ case $prefix in
 esac
 
 umask 022
-if ! mkdir -p "$prefix/bin" || ! install -m 755 -t "$prefix/bin" "${programs[@]}"; then
-  echo "install: cannot write to $prefix/bin. Choose another --prefix, such as ~/.local." >&2
+if ! install -D -m 755 -t "$prefix/bin" "${programs[@]}" ||
+  ! install -D -m 644 -t "$prefix/include" "${headers[@]}"; then
+  echo "install: cannot write to $prefix. Choose another --prefix, such as ~/.local." >&2
   exit 1
 fi
 echo "Installed ${programs[*]##*/} in $prefix/bin"

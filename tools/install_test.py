@@ -6,7 +6,7 @@ import pytest
 
 def install(caller, *arguments):
     return subprocess.run(
-        ["tools/install.sh", "--program=/bin/true", *arguments],
+        ["tools/install.sh", "--program=/bin/true", "--header=/usr/include/elf.h", *arguments],
         env={**os.environ, "BUILD_WORKING_DIRECTORY": str(caller), "HOME": str(caller)},
         umask=0o077,
         capture_output=True,
@@ -19,6 +19,7 @@ def test_installs_for_everyone_relative_to_the_caller(tmp_path, arguments):
     assert install(tmp_path, *arguments).returncode == 0
     for path in ("a b", "a b/bin", "a b/bin/true"):
         assert (tmp_path / path).lstat().st_mode & 0o777 == 0o755
+    assert (tmp_path / "a b/include/elf.h").lstat().st_mode & 0o777 == 0o644
 
 
 @pytest.mark.parametrize("arguments", [["--prefix"], ["--prefix="], ["--prefx", "x"]])

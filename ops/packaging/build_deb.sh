@@ -1,17 +1,18 @@
 #!/bin/bash
-# usage: build_deb.sh OUTPUT LEADER FOLLOWER MVXCTL
+# usage: build_deb.sh OUTPUT LEADER FOLLOWER MVXCTL CC CXX
 # The body of //ops/packaging:deb. It runs at the top of the source tree.
 set -euo pipefail
 umask 022
 
 output=$1
+version=$("$2" --version)
 here=ops/packaging
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 root=$work/root
 
 put() { install -D -m 644 -t "$root/$1" "${@:2}"; }
-man_page() { "$here/man_page.sh" "$@" | gzip -9n >"$root/usr/share/man/man1/${1##*/}.1.gz"; }
+man_page() { "$here/man_page.sh" "$version" "$@" | gzip -9n >"$root/usr/share/man/man1/${1##*/}.1.gz"; }
 
 # Function names stay, for backtraces.
 install -D -t "$root/usr/bin" "${@:2}"
@@ -21,7 +22,10 @@ mkdir -p "$root/usr/share/man/man1"
 man_page "$2" "run a program while followers check it"
 man_page "$3" "check programs that run on other hosts"
 man_page "$4" "issue credentials, check hosts and read recordings" certs doctor replay dump
+man_page "$5" "compile C for the parallel thread modes of mvx"
+man_page "$6" "compile C++ for the parallel thread modes of mvx"
 
+put usr/include agents/include/mvx.h
 put lib/systemd/system $here/systemd/*.service
 put usr/share/doc/mvx docs/*.md docs/*.png
 put usr/share/doc/mvx/examples $here/systemd/*.conf $here/kubernetes/*
@@ -36,7 +40,6 @@ touch "$work/debian/control"
 size=$(du -sk --apparent-size "$root" | cut -f 1)
 install -D -t "$root/DEBIAN" $here/debian/{postinst,prerm,postrm}
 libraries=$(cd "$work" && dpkg-shlibdeps -O --warnings=0 root/usr/bin/*)
-version=$("$2" --version)
 sed -e "s/@VERSION@/${version##* }/; s/@SIZE@/$size/; s/@LIBRARIES@/${libraries#*=}/" \
   $here/debian/control >"$root/DEBIAN/control"
 echo /etc/default/mvx-follower >"$root/DEBIAN/conffiles"

@@ -25,6 +25,17 @@ def test_runs_a_program(root: Path) -> None:
     assert output(root / "usr/bin/mvx-leader", "echo", "hello") == "hello\n"
 
 
+@pytest.mark.parametrize("compiler", ["mvx-cc", "mvx-c++"])
+def test_compiles_a_program(root: Path, tmp_path: Path, compiler: str) -> None:
+    source = tmp_path / "user.c"
+    source.write_text("#include <mvx.h>\nint main(void) { return 0; }")
+    output(root / "usr/bin" / compiler, source, "-o", tmp_path / "user")
+    output(tmp_path / "user")
+    assert b"volatile" in gzip.decompress(
+        (root / f"usr/share/man/man1/{compiler}.1.gz").read_bytes()
+    )
+
+
 def test_names_its_libraries() -> None:
     assert "libgrpc" in output("dpkg-deb", "--field", PACKAGE, "Depends")
 
