@@ -39,6 +39,7 @@ pkg_config_repository(
             "libdw",
             "libelf",
         ],
+        "nghttp2": ["libnghttp2"],
         "prometheus": [
             "prometheus-cpp-core",
             "prometheus-cpp-pull",

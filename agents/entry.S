@@ -102,33 +102,46 @@ memcpy:
         ret
 
 // rax is not zero until the end, so a fault only has to move the thread to copy_end.
+// `rep movsb` takes long to start, and on some processors crawls unless its operands are aligned.
         .globl CopyOrFault
 CopyOrFault:
         mov %rdx, %rax
-        cmp $128, %rdx
-        ja 4f
         cmp $8, %rdx
-        jb 2f
-        lea -8(%rdx), %r8
-        xor %ecx, %ecx
-1:      mov (%rsi,%rcx), %r9
-        mov %r9, (%rdi,%rcx)
-        add $8, %rcx
-        cmp %r8, %rcx
-        jb 1b
-        mov (%rsi,%r8), %r9
-        mov %r9, (%rdi,%r8)
-        jmp 5f
-2:      test %rdx, %rdx
-        jz 5f
-3:      movzbl -1(%rsi,%rdx), %ecx
+        jb 4f
+        lea -8(%rsi,%rdx), %r10         // The last word, which may overlap the one before it.
+        lea -8(%rdi,%rdx), %r11
+        cmp $32, %rdx
+        jbe 3f
+1:      mov (%rsi), %r8
+        mov 8(%rsi), %r9
+        mov %r8, (%rdi)
+        mov %r9, 8(%rdi)
+        mov 16(%rsi), %r8
+        mov 24(%rsi), %r9
+        mov %r8, 16(%rdi)
+        mov %r9, 24(%rdi)
+        add $32, %rsi
+        add $32, %rdi
+        sub $32, %rdx
+        cmp $32, %rdx
+        ja 1b
+        jmp 3f
+2:      mov (%rsi), %r8
+        mov %r8, (%rdi)
+        add $8, %rsi
+        add $8, %rdi
+3:      cmp %r10, %rsi
+        jb 2b
+        mov (%r10), %r8
+        mov %r8, (%r11)
+        jmp 6f
+4:      test %rdx, %rdx
+        jz 6f
+5:      movzbl -1(%rsi,%rdx), %ecx
         mov %cl, -1(%rdi,%rdx)
         dec %rdx
-        jnz 3b
-        jmp 5f
-4:      mov %rdx, %rcx
-        rep movsb
-5:      xor %eax, %eax
+        jnz 5b
+6:      xor %eax, %eax
 copy_end:
         ret
 

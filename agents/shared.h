@@ -27,6 +27,9 @@ struct RunPage {
   std::atomic<uint32_t> monitor_state;
   // Leader: held outputs take too much memory, so the monitor decides on each send.
   alignas(64) std::atomic<uint32_t> queues_full;
+  // Leader: the monitor expects a verdict in a moment and will then look at the rings, so a held
+  // send need not wake it.
+  std::atomic<uint32_t> expects_verdict;
   // Follower: the monitor wants to hear as soon as an agent has run out of events.
   std::atomic<uint32_t> wants_progress;
 };

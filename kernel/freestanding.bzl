@@ -3,6 +3,8 @@
 FREESTANDING_COPTS = [
     "-fPIE",
     "-mgeneral-regs-only",
+    # Without vector registers the compiler would use `rep` for small structs, which is slow.
+    "-mstringop-strategy=unrolled_loop",
     "-fno-stack-protector",
     "-fno-exceptions",
     "-fno-rtti",

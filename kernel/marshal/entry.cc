@@ -3,13 +3,8 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
+#include "kernel/marshal/vector_digest.h"
 #include "proto/record.h"
-
-#define XXH_NO_STDLIB
-#define XXH_NO_STREAM
-#define XXH_VECTOR 0  // The agent leaves the vector registers alone.
-#include <xxhash.h>
-
 namespace mvx {
 
 namespace {
@@ -77,6 +72,23 @@ void CopyBits(const Region& region, uint8_t* out) {
   Store(last, Load<uint64_t>(last) << region.spare_bits >> region.spare_bits);
 }
 
+// The vector registers are the program's. The compiler uses none in this file, so they stay as they
+// are around the call.
+void WriteFastDigest(const uint8_t* bytes, size_t size, uint8_t* digest) {
+  uint8_t saved[16][16];
+  asm volatile(
+      ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n"
+      "movups %%xmm\\n, 16 * \\n(%0)\n"
+      ".endr" ::"r"(saved)
+      : "memory");
+  WriteDigestWithSse2(bytes, size, digest);
+  asm volatile(
+      ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n"
+      "movups 16 * \\n(%0), %%xmm\\n\n"
+      ".endr" ::"r"(saved)
+      : "memory");
+}
+
 bool IsPlain(const Region& region) {
   return region.form == Region::kText ||
          (region.form == Region::kElements && (region.shape == nullptr || region.shape->plain()));
@@ -121,7 +133,7 @@ size_t WriteBlob(const Region& region, const Layout& layout, uint8_t flags, Stro
     if (header.encoding == BlobHeader::kStrongDigest) {
       strong(region.copy, region.size, out);
     } else {
-      Store(out, XXH3_128bits(region.copy, region.size));
+      WriteFastDigest(region.copy, region.size, out);
     }
   }
   return sizeof header + header.stored_size();
