@@ -42,6 +42,7 @@ install -D -t "$root/DEBIAN" $here/debian/{postinst,prerm,postrm}
 libraries=$(cd "$work" && dpkg-shlibdeps -O --warnings=0 root/usr/bin/*)
 sed -e "s/@VERSION@/${version##* }/; s/@SIZE@/$size/; s/@LIBRARIES@/${libraries#*=}/" \
   $here/debian/control >"$root/DEBIAN/control"
+for tool in ar ranlib; do install agents/compiler/archiver.sh "$root/usr/bin/mvx-gcc-$tool"; done
 echo /etc/default/mvx-follower >"$root/DEBIAN/conffiles"
 
 # A fixed date, so that the same sources give the same package.
