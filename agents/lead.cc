@@ -50,7 +50,8 @@ class LeadingCall {
     if (row_.effect == Effect::kCloses) ProcessOf(slot_).SetHint(fd(), 0);
     if (may_block_ && slot_.has_held_output) {
       slot_.has_held_output = false;
-      RingBell(RunOf(slot_));
+      std::atomic_thread_fence(std::memory_order_seq_cst);
+      if (RunOf(slot_).expects_verdict.load() == 0) RingBell(RunOf(slot_));
     }
     if (yields()) {
       PassTurn(TurnOf(slot_), RunOf(slot_));

@@ -51,6 +51,7 @@ Follower::Follower(std::unique_ptr<Bell> bell, std::unique_ptr<Channel> leader, 
 FollowOutcome Follower::Run() {
   leader_->Start({[this](std::string message) { inbox_.Post(std::move(message)); },
                   [this](absl::Status reason) { inbox_.Post(std::move(reason)); }});
+  leader_->Attend(SIGCHLD);  // Which rings the bell.
   for (const Clock::time_point began = Clock::now();;) {
     const uint32_t count = bell().Count();
     Receive();
@@ -108,6 +109,7 @@ void Follower::Acknowledge(uint64_t verified) {
 }
 
 void Follower::Receive() {
+  leader_->Poll();
   for (auto& incoming : inbox_.Take()) {
     if (!running()) return;
     if (const auto* reason = std::get_if<absl::Status>(&incoming)) {
@@ -165,6 +167,7 @@ absl::Status Follower::Start(const wire::Hello& hello) {
 
   welcome.mutable_cpu()->Add(cpu->words().begin(), cpu->words().end());
   welcome.set_faults_on_cpuid(CanFaultOnCpuid());
+  welcome.set_takes_repeats(true);
   Send(message);
   started_ = true;
   last_verdict_ = Clock::now();
@@ -176,6 +179,7 @@ void Follower::Distribute(wire::Batch& batch) {
   if (batch.urgent()) demanded_ = received_;
   for (wire::Chunk& chunk : *batch.mutable_chunks()) {
     const ThreadId id{chunk.thread()};
+    if (!repeats_.Restore(chunk)) return Fail("the leader sent a damaged batch");
     backlog_ += chunk.ByteSizeLong();
     const bool fits = chunk.has_event() ||
                       (!chunk.records().empty() && chunk.records().size() <= Ring::kCapacity);

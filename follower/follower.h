@@ -17,6 +17,7 @@
 #include "follower/stream.h"
 #include "monitor/monitor.h"
 #include "proto/channel.h"
+#include "proto/repeats.h"
 #include "proto/wire.pb.h"
 
 namespace mvx {
@@ -68,6 +69,7 @@ class Follower : public Monitor {
   std::optional<absl::Status> ended_;
   std::optional<wire::Mismatch> mismatch_;
 
+  RepeatRestorer repeats_;
   std::map<ThreadId, Stream> streams_;
   absl::flat_hash_map<uint64_t, std::weak_ptr<TurnGroup>> turns_;
   std::unique_ptr<Fiber> run_stream_;

@@ -117,10 +117,9 @@ void Leader::Loop() {
     const bool napping =
         watching || !replicator_.idle() || !unforwarded_.empty() || quiet < 2 * kNap;
     const bool sleeping = !napping && bell().page().monitor_state == RunPage::kAsleep;
-    bell().Wait(count, napping ? RunPage::kNapping : RunPage::kAsleep,
-                sleeping   ? replicator_.patience()
-                : watching ? Clock::duration(kWatchInterval)
-                           : kNap);
+    bell().Wait(
+        count, napping ? RunPage::kNapping : RunPage::kAsleep,
+        sleeping ? replicator_.patience() : replicator_.Nap(watching ? kWatchInterval : kNap));
   }
 }
 
@@ -137,7 +136,7 @@ void Leader::CoverHeldOutputs() {
   if (count == 0) return;
   outbox_.Seal();
   DrainRings();
-  outbox_.Assign(count, replicator_.Demand());
+  outbox_.Assign(count, replicator_.DemandForOutputs());
   if (outbox_.unassigned() > 0) bell().Ring();
 }
 

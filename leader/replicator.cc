@@ -1,6 +1,7 @@
 #include "leader/replicator.h"
 
 #include <algorithm>
+#include <csignal>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -16,9 +17,11 @@ namespace mvx {
 
 namespace {
 
-// Each batch costs the leader about 100 microseconds, whatever its size.
+// Each batch costs both hosts a few wake-ups, whatever its size.
 constexpr auto kBatchAge = std::chrono::milliseconds(4);
 constexpr uint64_t kBatchSize = uint64_t{512} << 10;
+// With distant followers, held outputs wait at most this long for the verdict on earlier ones.
+constexpr auto kLongestGathering = std::chrono::milliseconds(1);
 // What an event costs a follower beside its bytes.
 constexpr uint64_t kChunkOverhead = 16;
 constexpr size_t kMaxComplaint = 2000;
@@ -46,6 +49,7 @@ Replicator::Replicator(Bell& bell, FileTable& files, const RunOptions& options,
     follower.channel->Start(
         {[this, index](std::string message) { inbox_.Post({index, std::move(message)}); },
          [this, index](absl::Status reason) { inbox_.Post({index, std::move(reason)}); }});
+    follower.channel->Attend(SIGCHLD);  // Which rings the bell.
   }
 }
 
@@ -85,7 +89,14 @@ absl::StatusOr<Replicator::Agreement> Replicator::Greet(const std::vector<wire::
     LogInfo(absl::StrCat(name, " has joined over ", follower.report.transport, "."));
   }
   started_ = true;
-  if (options_.recorder != nullptr) options_.recorder->Begin(hellos.front(), own.cpu);
+  // A recording keeps the records whole, so that every reader can take them as they are.
+  if (options_.recorder != nullptr) {
+    options_.recorder->Begin(hellos.front(), own.cpu);
+  } else if (std::ranges::all_of(followers_, [](const Follower& follower) {
+               return follower.welcome.value().takes_repeats();
+             })) {
+    repeats_ = std::make_unique<RepeatRemover>();
+  }
   Publish({});
   WarnIfUnprotected();
   return own;
@@ -115,6 +126,7 @@ void Replicator::Add(ThreadId thread, wire::Event event, uint64_t cpu_ms) {
 void Replicator::AddRecords(ThreadId thread, std::string records, uint64_t count, uint64_t cpu_ms) {
   wire::Chunk& chunk = NewChunk(thread, records.size(), cpu_ms);
   chunk.set_records(std::move(records));
+  if (repeats_ != nullptr) repeats_->Shorten(chunk);
   events_ += count;
 }
 
@@ -123,12 +135,31 @@ uint64_t Replicator::Demand() {
   return verified_ + unverified_.size() + 1;
 }
 
+uint64_t Replicator::DemandForOutputs() {
+  has_outputs_ = true;
+  return verified_ + unverified_.size() + 1;
+}
+
+void Replicator::SetGathering(std::optional<Clock::time_point> until) {
+  gathering_until_ = until;
+  bell_.page().expects_verdict = until.has_value();
+}
+
+Clock::duration Replicator::Nap(Clock::duration longest) const {
+  return gathering_until_ ? std::min(longest, *gathering_until_ - Clock::now()) : longest;
+}
+
 void Replicator::Flush() {
-  if (idle()) return;
+  if (!HasOpenBatch()) return;
+  if (has_outputs_ && !gathering_until_) Demand();
   // Followers answer at once when asked to, and else now and then.
   if (lag_ + open_size_ > options_.max_lag / 2) Demand();
   if (!open_.urgent() && open_size_ < kBatchSize && Clock::now() - opened_at_ < kBatchAge) return;
   open_.set_sequence(verified_ + unverified_.size() + 1);
+  if (std::exchange(has_outputs_, false)) {
+    outputs_batch_ = Demand();
+    SetGathering(Clock::now() + kLongestGathering);
+  }
   unverified_.push_back(
       {events_, open_size_, flushed_size_, open_.chunks().empty() ? Clock::now() : opened_at_});
   flushed_size_ += open_size_;
@@ -193,7 +224,10 @@ void Replicator::Receive() {
   // Time in which this process was stopped or busy is not the followers' silence.
   const Clock::time_point now = Clock::now();
   const Clock::duration elapsed = std::min(now - std::exchange(last_receive_, now), patience());
-  for (Follower& follower : followers_) follower.silence += elapsed;
+  for (Follower& follower : followers_) {
+    follower.silence += elapsed;
+    if (follower.channel != nullptr) follower.channel->Poll();
+  }
   for (Incoming& incoming : inbox_.Take()) {
     Follower& follower = followers_[incoming.index];
     if (follower.channel == nullptr) continue;
@@ -213,6 +247,10 @@ void Replicator::Receive() {
          "Check that host and the network, or raise --follower-timeout.");
   }
   Advance();
+  // The caller looks at the rings after this, so it finds each send for which no agent will ring.
+  if (gathering_until_ && (verified_ >= outputs_batch_ || now >= *gathering_until_)) {
+    SetGathering(std::nullopt);
+  }
 }
 
 void Replicator::Handle(size_t index, const std::string& bytes) {

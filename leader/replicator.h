@@ -19,6 +19,7 @@
 #include "monitor/bell.h"
 #include "monitor/file_table.h"
 #include "monitor/task.h"
+#include "proto/repeats.h"
 #include "proto/wire.pb.h"
 
 namespace mvx {
@@ -45,10 +46,15 @@ class Replicator {
 
   // Says that someone waits for all that has been added. Returns the batch that will hold it.
   uint64_t Demand();
+  // The same for held outputs. While the verdict on the last of them is due, they gather for the
+  // next batch: a round trip costs as much as several requests.
+  uint64_t DemandForOutputs();
   // The last batch that every follower still in the run has verified.
   uint64_t verified() const { return verified_; }
   bool lagging() const { return lag_ + open_size_ > options_.max_lag; }
-  bool idle() const { return open_.chunks().empty() && !open_.urgent(); }
+  bool idle() const { return !HasOpenBatch() && !gathering_until_; }
+  // How long Flush may go uncalled when it is not idle, if that is less than `longest`.
+  Clock::duration Nap(Clock::duration longest) const;
 
   // Handles what followers have said, and notices those that say nothing.
   void Receive();
@@ -86,6 +92,8 @@ class Replicator {
     Clock::time_point opened_at;
   };
 
+  bool HasOpenBatch() const { return !open_.chunks().empty() || open_.urgent() || has_outputs_; }
+  void SetGathering(std::optional<Clock::time_point> until);
   wire::Chunk& NewChunk(ThreadId thread, size_t size, uint64_t cpu_ms);
   void Handle(size_t index, const std::string& bytes);
   void SendFile(Follower& follower, const std::string& sha256);
@@ -108,6 +116,12 @@ class Replicator {
   uint64_t open_size_ = 0;
   Clock::time_point opened_at_;
   uint64_t events_ = 0;
+  // Null unless every follower takes repeats.
+  std::unique_ptr<RepeatRemover> repeats_;
+  // Outputs wait for the open batch. They gather until `outputs_batch_` is verified, or for a time.
+  bool has_outputs_ = false;
+  uint64_t outputs_batch_ = 0;
+  std::optional<Clock::time_point> gathering_until_;
   uint64_t flushed_size_ = 0;
   // The batches after `verified_`.
   std::deque<SentBatch> unverified_;

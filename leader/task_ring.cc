@@ -11,6 +11,20 @@
 
 namespace mvx {
 
+namespace {
+
+// As Ring::CopyOut, without filling the string with zeros first.
+std::string CopyOf(const Ring& ring, uint64_t position, size_t size) {
+  const std::string_view bytes(reinterpret_cast<const char*>(ring.bytes), Ring::kCapacity);
+  std::string copy;
+  copy.reserve(size);
+  copy += bytes.substr(position % Ring::kCapacity, size);
+  copy += bytes.substr(0, size - copy.size());
+  return copy;
+}
+
+}  // namespace
+
 bool LeaderTask::Drain() {
   if (!has_space() || !leader_.uses_agent()) return false;
   Ring& ring = slot().ring;
@@ -20,8 +34,8 @@ bool LeaderTask::Drain() {
     // The variant can still write to the ring, so validate the copy and never the original.
     const bool bounded =
         written - freed_ <= Ring::kCapacity && written - drained_ <= Ring::kCapacity;
-    std::string records(bounded ? written - drained_ : 0, '\0');
-    ring.CopyOut(std::exchange(drained_, written), records.data(), records.size());
+    std::string records = CopyOf(ring, drained_, bounded ? written - drained_ : 0);
+    drained_ = written;
     uint64_t count = 0;
     if (!bounded || !SplitRecords(records, count)) {
       leader_.Fail(

@@ -35,6 +35,12 @@ class Channel {
   // Begins to deliver messages. Call it once, before Send.
   virtual void Start(Receiver receiver) = 0;
 
+  // Spares each message a change of thread, if the transport can. After Start, it makes the calling
+  // thread the channel's: that gets `signal` when there is work, and must then call Poll. It should
+  // do so every few seconds anyway, and no other thread may call Close.
+  virtual void Attend(int /*signal*/) {}
+  virtual void Poll() {}
+
   // Queues a message and never blocks. Safe from any thread, and from a callback. After a failure,
   // which on_closed reports, it drops the message.
   virtual void Send(Message message) = 0;

@@ -10,7 +10,7 @@
 namespace mvx {
 namespace {
 
-// gRPC gives one code to every failure to connect, and keeps the cause in its text.
+// Failures to connect have few codes, and keep their cause in the text.
 struct Symptom {
   const char* text;
   bool unreachable;
@@ -18,6 +18,7 @@ struct Symptom {
   const char* remedy;
 };
 
+constexpr char kNotAccepted[] = "it did not accept this leader's certificate";
 constexpr char kCheckNetwork[] = "Check the address, the route to it and any firewall between.";
 constexpr char kCheckAuthority[] =
     "Give both ends unexpired credentials from one `mvxctl certs` folder, and check that the port "
@@ -29,17 +30,19 @@ constexpr Symptom kSymptoms[] = {
     {"no route to host", true, "no route to host", kCheckNetwork},
     {"network is unreachable", true, "the network is unreachable", kCheckNetwork},
     {"cannot assign requested address", true, "the network is unreachable", kCheckNetwork},
-    {"is not in peer certificate", false, "its certificate is for another name",
+    {"is for another name", false, "its certificate is for another name",
      "Call it by the name that was given to `mvxctl certs`, or issue it one for this name."},
-    {"certificate verify failed", false, "its certificate is from another CA, or has expired",
+    {"is not trusted", false, "its certificate is from another CA, or has expired",
      kCheckAuthority},
-    {"handshake failed", false, "the TLS handshake failed", kCheckAuthority},
-    {"handshake read failed", false, "it hung up during the TLS handshake",
+    {"hung up during", false, "it hung up during the TLS handshake",
      "See the follower's log, and check that the port is mvx-follower's."},
     // Under TLS 1.3 a client learns only after its handshake that it was not accepted.
-    {"socket closed", false, "it did not accept this leader's certificate", kCheckAuthority},
-    {"connection reset", false, "it did not accept this leader's certificate", kCheckAuthority},
-    {"broken pipe", false, "it did not accept this leader's certificate", kCheckAuthority},
+    {"alert unknown ca", false, kNotAccepted, kCheckAuthority},
+    {"certificate", false, kNotAccepted, kCheckAuthority},
+    {"connection was closed", false, kNotAccepted, kCheckAuthority},
+    {"connection reset", false, kNotAccepted, kCheckAuthority},
+    {"broken pipe", false, kNotAccepted, kCheckAuthority},
+    {"tls failed", false, "the TLS handshake failed", kCheckAuthority},
 };
 
 const Symptom* FindSymptom(const absl::Status& failure) {

@@ -6,7 +6,7 @@
 
 namespace mvx {
 
-// Both take the status with which resolving a follower's name, or gRPC's call to it, failed.
+// Both take the status with which resolving a follower's name, or the call to it, failed.
 
 // Whether nothing answered at that address.
 bool IsUnreachable(const absl::Status& failure);

@@ -13,14 +13,10 @@
 #include "proto/endpoint.h"
 
 // The "grpc" transport: one streaming call on a connection of its own, under mutual TLS.
-//
-// gRPC's threads last as long as the process, which should therefore end with _exit. All channels
-// of a process deliver on the same thread.
 
 namespace mvx {
 
-// Starts gRPC, which takes some milliseconds. The functions below do so if need be. No other thread
-// may be using the environment during the first call.
+// Does the one-time work of the functions below ahead of them, which saves some milliseconds.
 void InitGrpc();
 
 // Returns once the follower has admitted this leader. An error names the follower, the cause and

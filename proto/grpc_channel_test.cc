@@ -4,8 +4,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <cstdio>
-#include <cstdlib>
 #include <string>
 #include <thread>
 
@@ -123,13 +121,3 @@ TEST(GrpcChannelTest, GivesUpOnASilentFollower) {
 
 }  // namespace
 }  // namespace mvx
-
-int main(int argc, char** argv) {
-  testing::InitGoogleTest(&argc, argv);
-  // Nothing would connect if a proxy were used.
-  setenv("grpc_proxy", "http://127.0.0.1:0", 1);
-  mvx::InitGrpc();
-  const int status = RUN_ALL_TESTS();
-  std::fflush(nullptr);
-  _exit(status);
-}

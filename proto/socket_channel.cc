@@ -1,24 +1,21 @@
 #include "proto/socket_channel.h"
 
-#include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
-#include <condition_variable>
 #include <cstdint>
 #include <cstring>
 #include <deque>
 #include <mutex>
 #include <optional>
-#include <thread>
 #include <utility>
 
 #include "absl/time/clock.h"
 #include "base/files.h"
-#include "base/process/blocked_signals.h"
+#include "proto/pump.h"
 
 namespace mvx {
 namespace {
@@ -30,7 +27,7 @@ constexpr Header kGoodbye = UINT32_MAX;
 static_assert(kMaxMessageSize < kGoodbye);
 
 constexpr size_t kReadSize = size_t{256} << 10;
-// The more the kernel takes at once, the less is left for the channel's thread. It caps this.
+// The more the kernel takes at once, the less is left for the pump. It caps this.
 constexpr int kSendBufferSize = 4 << 20;
 
 // Rebuilds messages from a byte stream.
@@ -65,34 +62,27 @@ class FrameReader {
   std::string message_;
 };
 
-// Send writes on the caller's thread. The channel's own thread reads, and writes only what did not
-// fit into the socket.
+// Send writes on the caller's thread. The pump reads, and writes only what did not fit into the
+// socket.
 class SocketChannel final : public Channel {
  public:
   SocketChannel(UniqueFd socket, UniqueFd wake)
-      : socket_(std::move(socket)), wake_(std::move(wake)) {}
+      : socket_(std::move(socket)),
+        pump_(socket_.get(), std::move(wake), [this] { return Step(); }) {}
   SocketChannel(const SocketChannel&) = delete;
   SocketChannel& operator=(const SocketChannel&) = delete;
 
   ~SocketChannel() override {
     dropped_ = true;
     shutdown(socket_.get(), SHUT_RDWR);
-    if (thread_.joinable()) thread_.join();
   }
 
   void Start(Receiver receiver) override {
-    const BlockedSignals blocked;
-    thread_ = std::thread([this, receiver = std::move(receiver)] {
-      absl::Status reason = Serve(receiver);
-      {
-        const std::lock_guard lock(mutex_);
-        StopSending();
-      }
-      // Tells a peer that is closing that all has arrived.
-      shutdown(socket_.get(), SHUT_WR);
-      if (!dropped_) receiver.on_closed(std::move(reason));
-    });
+    receiver_ = std::move(receiver);
+    pump_.Start();
   }
+  void Attend(int signal) override { pump_.Attend(signal); }
+  void Poll() override { pump_.Poll(); }
 
   void Send(Message message) override {
     const auto size = static_cast<Header>(std::min(message->size(), kMaxMessageSize + 1));
@@ -107,8 +97,8 @@ class SocketChannel final : public Channel {
     closing_ = true;
     Enqueue({kGoodbye, std::make_shared<const std::string>()});
     open_ = false;
-    drained_.wait_until(lock, absl::ToChronoTime(absl::Now() + patience),
-                        [this] { return queue_.empty(); });
+    lock.unlock();
+    pump_.Await(absl::Now() + patience, [this] { return backlog_ == 0; });
   }
 
   std::string_view transport() const override { return "local"; }
@@ -127,12 +117,12 @@ class SocketChannel final : public Channel {
     queue_.push_back(std::move(frame));
     if (queue_.size() > 1) return;
     WriteSome();
-    if (!queue_.empty()) eventfd_write(wake_.get(), 1);
+    if (!queue_.empty()) pump_.Nudge();
   }
 
   // Makes one attempt only, so that a large message does not keep its sender busy.
-  void WriteSome() {
-    if (queue_.empty()) return;
+  Pump::Need WriteSome() {
+    if (queue_.empty()) return Pump::Need::kInput;
     Frame& frame = queue_.front();
     const size_t of_header = std::min(written_, sizeof(Header));
     const size_t of_message = written_ - of_header;
@@ -145,63 +135,64 @@ class SocketChannel final : public Channel {
     request.msg_iovlen = std::size(parts);
     const ssize_t count = sendmsg(socket_.get(), &request, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (count < 0) {
-      if (errno == EAGAIN) return;
+      if (errno == EAGAIN) return Pump::Need::kInputOrRoom;
       // The reader reports the failure, once it has delivered what the peer sent before it.
       StopSending();
       shutdown(socket_.get(), SHUT_RDWR);
-      return;
+      return Pump::Need::kNothing;
     }
     backlog_ -= count;
     written_ += count;
     if (written_ == frame.size()) {
       queue_.pop_front();
       written_ = 0;
-      if (queue_.empty()) drained_.notify_all();
     }
+    return queue_.empty() ? Pump::Need::kInput : Pump::Need::kNothing;
   }
 
   void StopSending() {
     open_ = false;
     queue_.clear();
     backlog_ = 0;
-    drained_.notify_all();
   }
 
-  absl::Status Serve(const Receiver& receiver) {
-    FrameReader reader;
-    const auto buffer = std::make_unique_for_overwrite<char[]>(kReadSize);
-    while (!dropped_) {
-      pollfd watched[] = {{socket_.get(), POLLIN, 0}, {wake_.get(), POLLIN, 0}};
-      if (backlog_ > 0) watched[0].events |= POLLOUT;
-      if (poll(watched, std::size(watched), -1) < 0 && errno != EINTR) return ErrnoError("poll");
-      if (eventfd_t ignored = 0; watched[1].revents != 0) eventfd_read(wake_.get(), &ignored);
-      if ((watched[0].revents & POLLOUT) != 0) {
-        const std::lock_guard lock(mutex_);
-        WriteSome();
-      }
-      if ((watched[0].revents & ~POLLOUT) == 0) continue;
-
-      const ssize_t count = recv(socket_.get(), buffer.get(), kReadSize, MSG_DONTWAIT);
-      if (count < 0 && errno == EAGAIN) continue;
-      if (count <= 0) break;
-      const std::string_view bytes(buffer.get(), count);
-      if (std::optional<absl::Status> end = reader.Consume(bytes, receiver)) return *end;
+  Pump::Need Step() {
+    const ssize_t count = recv(socket_.get(), buffer_.get(), kReadSize, MSG_DONTWAIT);
+    std::optional<absl::Status> end;
+    if (count > 0) {
+      end = reader_.Consume({buffer_.get(), static_cast<size_t>(count)}, receiver_);
+    } else if (count == 0 || errno != EAGAIN) {
+      end = closing_ ? absl::OkStatus() : absl::UnavailableError("the connection was lost");
     }
-    return closing_ ? absl::OkStatus() : absl::UnavailableError("the connection was lost");
+    std::unique_lock lock(mutex_);
+    if (!end) {
+      const Pump::Need need = WriteSome();
+      return count == kReadSize ? Pump::Need::kNothing : need;
+    }
+    StopSending();
+    lock.unlock();
+    // Tells a peer that is closing that all has arrived.
+    shutdown(socket_.get(), SHUT_WR);
+    if (!dropped_) receiver_.on_closed(*std::move(end));
+    return Pump::Need::kNoMoreSteps;
   }
 
   const UniqueFd socket_;
-  const UniqueFd wake_;
-  std::thread thread_;
+  // These belong to the pump's steps.
+  Receiver receiver_;
+  FrameReader reader_;
+  const std::unique_ptr<char[]> buffer_ = std::make_unique_for_overwrite<char[]>(kReadSize);
+
   std::atomic<bool> closing_ = false;
   std::atomic<bool> dropped_ = false;
   std::atomic<size_t> backlog_ = 0;
 
-  std::mutex mutex_;  // Guards the rest, and changes to backlog_.
-  std::condition_variable drained_;
+  std::mutex mutex_;  // Guards these, and changes to backlog_.
   bool open_ = true;
   std::deque<Frame> queue_;
   size_t written_ = 0;  // Of the first frame.
+
+  Pump pump_;  // Last, so that its steps end first.
 };
 
 }  // namespace

@@ -35,6 +35,8 @@ class Prelude final : public Channel {
   absl::StatusOr<int> WatchNext();
 
   void Start(Receiver receiver) override;
+  void Attend(int signal) override { channel_->Attend(signal); }
+  void Poll() override { channel_->Poll(); }
   void Send(Message message) override { channel_->Send(std::move(message)); }
   size_t Backlog() const override { return channel_->Backlog(); }
   void Close(absl::Duration patience) override { channel_->Close(patience); }
