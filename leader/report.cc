@@ -104,8 +104,8 @@ std::string ToJson(const Report& report) {
                                  {"events_verified", follower.events_verified}});
   }
   if (report.divergence.has_value()) json["divergence"] = JsonOf(*report.divergence);
-  // A path need not be UTF-8.
-  return json.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + "\n";
+  // A path need not be UTF-8, and a follower's text could hold controls for a terminal.
+  return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
 }
 
 std::string Describe(const wire::Divergence& divergence) {
