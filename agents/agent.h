@@ -69,6 +69,9 @@ inline ProcessPage& ProcessOf(const Slot& slot) {
   return *reinterpret_cast<ProcessPage*>(slot.process_page);
 }
 
+// Follower: waits for a record. Returns false if the next event is one for the monitor.
+bool AwaitRing(Slot& slot);
+
 // Each returns true if the call is complete, with its result in `slot.result`. Otherwise the thread
 // goes on to the program's own `syscall` instruction, and `slot.handoff` tells the monitor more.
 bool Lead(Slot& slot, const Syscall& row, const Call& call);

@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include "agents/agent.h"
+#include "agents/sync/offsets.h"
 #include "agents/turn.h"
 #include "kernel/syscalls/table.h"
 
@@ -12,6 +13,13 @@ namespace mvx {
 static_assert(offsetof(Slot, entry) == 0 && offsetof(Slot, self) == 8 &&
               offsetof(Slot, stack_top) == 16 && offsetof(Slot, program_stack) == 24 &&
               offsetof(Slot, attention) == 32);
+static_assert(offsetof(Slot, sync.cell) == MVX_SYNC_CELL &&
+              offsetof(Slot, sync.enter) == MVX_SYNC_ENTER &&
+              offsetof(Slot, sync.leave) == MVX_SYNC_LEAVE &&
+              offsetof(Slot, sync.access) == MVX_SYNC_ACCESS &&
+              offsetof(Slot, sync.wrapper) == MVX_SYNC_WRAPPER &&
+              offsetof(Slot, sync.spare) == MVX_SYNC_SPARE &&
+              offsetof(Slot, sync.routine) == MVX_SYNC_ROUTINE);
 
 void SharedFutex(std::atomic<uint32_t>& word, int operation, uint32_t value, uint32_t bits) {
   const Call call = {

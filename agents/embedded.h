@@ -1,6 +1,8 @@
 #ifndef MVX_AGENTS_EMBEDDED_H_
 #define MVX_AGENTS_EMBEDDED_H_
 
+#include <elf.h>
+
 #include <string_view>
 
 #include "agents/shared.h"
@@ -17,6 +19,8 @@ inline AgentHeader AgentOffsets() { return Load<AgentHeader>(mvx_agent_start); }
 
 // An ELF file that is ready to use when mapped whole.
 inline std::string_view VdsoImage() { return {mvx_vdso_start, mvx_vdso_end}; }
+// Where it has the sync agent's wrapper of functions.
+inline uint64_t SectionWrapperOffset() { return Load<Elf64_Ehdr>(mvx_vdso_start).e_entry; }
 
 }  // namespace mvx
 

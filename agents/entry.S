@@ -18,6 +18,10 @@ header:                                 // An AgentHeader.
         .long futex - header
         .long CopyOrFault - header
         .long copy_end - header
+        .long enter_section - header
+        .long leave_section - header
+        .long order_access - header
+        .long OutOfStep - header
 
         .text
 // A trampoline jumps here in place of a `syscall` instruction, with the address after that

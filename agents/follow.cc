@@ -1,6 +1,7 @@
 // A follower's agent: compares a call with the leader's, and takes the leader's result.
 
 #include "agents/agent.h"
+#include "agents/sync/calls.h"
 #include "agents/turn.h"
 #include "kernel/marshal/entry.h"
 #include "kernel/marshal/outcome.h"
@@ -33,17 +34,7 @@ class WindowTranslator {
 size_t AwaitRecord(Slot& slot) {
   Ring& ring = slot.ring;
   const uint64_t position = ring.consumed.load(std::memory_order_relaxed);
-  while (ring.written.load(std::memory_order_acquire) == position) {
-    const uint32_t wakeups = slot.wakeups.load();
-    slot.sleeping.store(1);
-    const bool attention = slot.attention.load() != 0;
-    if (ring.written.load() == position) {
-      if (attention) return 0;
-      if (RunOf(slot).wants_progress.load() != 0) RingBell(RunOf(slot));
-      SharedFutex(slot.wakeups, FUTEX_WAIT_BITSET, wakeups, FUTEX_BITSET_MATCH_ANY);
-    }
-    slot.sleeping.store(0, std::memory_order_relaxed);
-  }
+  if (!AwaitRing(slot)) return 0;
   uint32_t size = 0;
   ring.CopyOut(position, &size, sizeof size);
   if (size > kMaxAgentRecord) return 0;
@@ -69,11 +60,30 @@ bool Equal(const uint8_t* a, const uint8_t* b, size_t size) {
 
 }  // namespace
 
+bool AwaitRing(Slot& slot) {
+  Ring& ring = slot.ring;
+  const uint64_t position = ring.consumed.load(std::memory_order_relaxed);
+  while (ring.written.load(std::memory_order_acquire) == position) {
+    const uint32_t wakeups = slot.wakeups.load();
+    slot.sleeping.store(1);
+    const bool attention = slot.attention.load() != 0;
+    if (ring.written.load() == position) {
+      if (attention) return false;
+      if (RunOf(slot).wants_progress.load() != 0) RingBell(RunOf(slot));
+      SharedFutex(slot.wakeups, FUTEX_WAIT_BITSET, wakeups, FUTEX_BITSET_MATCH_ANY);
+    }
+    slot.sleeping.store(0, std::memory_order_relaxed);
+  }
+  return true;
+}
+
 // Whatever does not match goes to the monitor, which looks again and reports the divergence.
 bool Follow(Slot& slot, const Syscall& row, const Call& call) {
   LocalAccess access(slot);
   if (!SuitsAgent(MakePlan(row, call, access))) return false;
 
+  const bool ordered = slot.sync.ordered;
+  if (ordered) BeforeEntry(slot);
   size_t size = AwaitRecord(slot);
   if (size == 0) return false;
   const uint8_t flags = Load<RecordHeader>(slot.incoming).flags & kAgentEntryFlags;
@@ -83,14 +93,15 @@ bool Follow(Slot& slot, const Syscall& row, const Call& call) {
   }
   slot.handoff = Slot::kEntered;
   slot.entry_flags = flags;
-  if (flags & RecordHeader::kYields) PassTurn(TurnOf(slot), RunOf(slot));
+  const bool yields = flags & RecordHeader::kYields;
+  if (yields) ordered ? AfterEntry(slot) : PassTurn(TurnOf(slot), RunOf(slot));
   Consume(slot, size);
 
   size = AwaitRecord(slot);
   const size_t offset = OutputsOffset(flags);
   const auto result = Load<ResultHeader>(slot.incoming);
   if (size < offset || !(result.record.flags & RecordHeader::kResult)) return false;
-  if (flags & RecordHeader::kYields) {
+  if (yields && !ordered) {
     SleepUntilTurn(TurnOf(slot), Load<uint32_t>(slot.incoming + sizeof result));
   }
   WindowTranslator translator(slot);
@@ -100,6 +111,7 @@ bool Follow(Slot& slot, const Syscall& row, const Call& call) {
   const bool attention = result.record.flags & RecordHeader::kAttention;
   slot.result = result.value;
   slot.handoff = attention ? Slot::kReturned : Slot::kUntouched;
+  if (ordered && !attention) AfterResult(slot);
   return !attention;
 }
 

@@ -6,6 +6,7 @@
 
 #include "agents/agent.h"
 #include "agents/held.h"
+#include "agents/sync/calls.h"
 #include "agents/turn.h"
 #include "kernel/marshal/entry.h"
 #include "kernel/marshal/outcome.h"
@@ -38,6 +39,7 @@ class LeadingCall {
 
   bool Run() {
     if (!Classify()) return false;
+    if (ordered() && flags_ != 0) BeforeEntry(slot_);
     const PlanSummary plan = MakePlan(row_, call_, access_);
     if (!SuitsAgent(plan) || !HasRoom(plan.entry_size + plan.result_size)) return false;
     if (flags_ & RecordHeader::kHeld) return Hold();
@@ -53,12 +55,14 @@ class LeadingCall {
       std::atomic_thread_fence(std::memory_order_seq_cst);
       if (RunOf(slot_).expects_verdict.load() == 0) RingBell(RunOf(slot_));
     }
-    if (yields()) {
+    if (yields() && ordered()) {
+      AfterEntry(slot_);
+    } else if (yields()) {
       PassTurn(TurnOf(slot_), RunOf(slot_));
       slot_.claim.store(Slot::kNoClaim, std::memory_order_release);
     }
     const int64_t result = CallUnlessAttention(&real);
-    if (yields()) {
+    if (yields() && !ordered()) {
       ticket_ = TakeTicket(TurnOf(slot_), slot_);
       // The holder may be waiting in a loop that only the monitor can get it out of.
       if (OthersWait(TurnOf(slot_)) && RunOf(slot_).monitor_state.load() == RunPage::kAsleep) {
@@ -72,6 +76,7 @@ class LeadingCall {
 
  private:
   uint32_t fd() const { return static_cast<uint32_t>(call_.args[row_.fd_arg]); }
+  bool ordered() const { return slot_.sync.ordered; }
   bool yields() const { return flags_ & RecordHeader::kYields; }
 
   uint8_t HintOf(uint32_t descriptor) {
@@ -93,7 +98,7 @@ class LeadingCall {
   bool Classify() {
     if (!slot_.uses_hints || !SuitsAgent(row_, slot_.policy)) return false;
     const TurnPage& turn = TurnOf(slot_);
-    const bool shared = turn.members.load(kRelaxed) > 1;
+    const bool shared = !ordered() && turn.members.load(kRelaxed) > 1;
     const bool holds = row_.sends && slot_.holds_outputs;
     const bool needs_hint =
         holds || row_.receives || (shared && row_.blocking == Syscall::kBlocksOnFd) ||
@@ -112,7 +117,9 @@ class LeadingCall {
     if (holds && !PassesUnderHeld(row_)) return false;
     may_block_ = row_.blocking == Syscall::kMayBlock ||
                  (row_.blocking == Syscall::kBlocksOnFd && !(hint & DescriptorHint::kNeverBlocks));
-    if (shared && may_block_) flags_ = RecordHeader::kYields;
+    // Parallel threads may learn of each other through any call but a mere query.
+    if (ordered() ? may_block_ || row_.level != Level::kBase : shared && may_block_)
+      flags_ = RecordHeader::kYields;
     // The monitor ends a long turn: that is rare, and not every call can do it.
     return !shared || may_block_ || !OthersWait(turn) || ++slot_.calls_in_turn < kCallsPerTurn;
   }
@@ -206,6 +213,7 @@ class LeadingCall {
     Publish(slot_.record, FinishResult(slot_.record, flags_, result, ticket_, size, attention));
     slot_.result = result;
     if (attention) slot_.handoff = Slot::kReturned;
+    if (ordered() && !attention) AfterResult(slot_);
     return !attention;
   }
 

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "agents/sync/state.h"
 #include "kernel/layout.h"
 #include "kernel/syscalls/row.h"
 #include "proto/ring.h"
@@ -46,6 +47,8 @@ struct TurnPage {
   // How many threads the monitor waits for, and how many agents sleep, by ticket modulo kLanes.
   std::atomic<uint16_t> monitor_waits[kLanes];
   std::atomic<uint16_t> sleepers[kLanes];
+  // The wall of clocks, for the parallel modes. Few of its pages are ever touched.
+  SyncClock clocks[kClocks];
 };
 
 // What the leader's agent knows of one descriptor.
@@ -108,6 +111,7 @@ struct Slot {
   std::atomic<uint32_t> attention;
 
   uint32_t secret;
+  SyncState sync;
   uint64_t run_page;
   uint64_t turn_page;
   uint64_t process_page;
@@ -130,7 +134,7 @@ struct Slot {
   uint32_t calls_in_turn;
   bool has_held_output;
 
-  // Follower: the futex on which the agent waits for events.
+  // The futex on which the agent waits: for events, or on the leader for room in the ring.
   alignas(64) std::atomic<uint32_t> wakeups;
   std::atomic<uint32_t> sleeping;
 
@@ -156,6 +160,11 @@ struct AgentHeader {
   // The only code that touches the program's memory. After a fault it goes on at `copy_end`.
   uint32_t copy_start;
   uint32_t copy_end;
+  // The sync agent's entries, and its trap for a follower that cannot do what the leader did.
+  uint32_t enter_section;
+  uint32_t leave_section;
+  uint32_t order_access;
+  uint32_t out_of_step;
 };
 
 }  // namespace mvx

@@ -1,4 +1,5 @@
 /* A shared object of one read-only segment whose file offsets equal its addresses. */
+ENTRY(__mvx_section)
 SECTIONS {
   . = SIZEOF_HEADERS;
   .hash : { *(.hash) } :text

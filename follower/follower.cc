@@ -154,11 +154,15 @@ absl::Status Follower::Start(const wire::Hello& hello) {
   const absl::StatusOr<CpuModel> cpu = CpuModel::Local();
   if (!cpu.ok()) return cpu.status();
   hello_ = hello;
+  // Which variables share a clock is the leader's business.
+  if (hello.parallel())
+    set_threads(hello.one_clock() ? Threads::kTotalOrder : Threads::kWallOfClocks);
   if (absl::Status placed = Place(LayoutOf(hello), hello.agent_offset()); !placed.ok())
     return placed;
   RaiseOwnDescriptorLimit();
-  const absl::StatusOr<pid_t> pid =
-      StartSandbox(zone().agent, BuildBroker(hello.uses_agent() ? AgentSites() : BrokerRules()));
+  const absl::StatusOr<pid_t> pid = StartSandbox(
+      zone().agent,
+      BuildBroker(hello.uses_agent() || hello.parallel() ? AgentSites() : BrokerRules()));
   if (!pid.ok()) return pid.status();
   auto task = std::make_unique<FollowerTask>(*this, ThreadId::kFirst, *pid);
   task->BeginFirst();
@@ -299,6 +303,7 @@ void Follower::Kill(const wire::Killed& killed) {
 void Follower::SkipTurn(const wire::SkippedTurn& skipped) {
   const std::shared_ptr<TurnGroup> group = turns_[skipped.turn_group()].lock();
   if (group == nullptr) return;
+  if (skipped.has_clock()) return SkipClock(group, skipped, bell().page());
   AwaitTicket(group->page, skipped.ticket());
   // A thread that was killed just after it announced a yield has passed the turn on here.
   if (group->page->serving.load() == skipped.ticket()) PassTurn(*group->page, bell().page());

@@ -22,6 +22,7 @@
 #include "kernel/memory_calls.h"
 #include "kernel/sandbox.h"
 #include "kernel/syscalls/results.h"
+#include "monitor/patches.h"
 
 namespace mvx {
 
@@ -51,15 +52,6 @@ uint64_t Lend(FollowerTask& task, const wire::File& file) {
   notes.lent = task.Check(notes.courier->Lend(task.tracee(), {fetched->fd.get()})).front();
   notes.lent_hash = file.sha256();
   return notes.lent;
-}
-
-void ApplyPokes(FollowerTask& task, const google::protobuf::RepeatedPtrField<wire::Poke>& pokes) {
-  for (const wire::Poke& poke : pokes) {
-    if (!task.space().Poke(OwnRange(task, poke.address(), poke.bytes().size()).start,
-                           poke.bytes())) {
-      task.Fail("cannot patch the variant's code");
-    }
-  }
 }
 
 void Map(FollowerTask& task, const wire::Mapping& mapping) {
@@ -163,6 +155,7 @@ std::optional<int64_t> MirrorCall(FollowerTask& task, const RemoteCall& remote, 
       break;
     case Handling::kMap:
       Map(task, result.mapping());
+      MirrorPatch(task, result.patch());
       return task.monitor().layout().FromLeader(value);
     case Handling::kRemap:
       return Remap(task, call, value);
@@ -241,6 +234,8 @@ void MirrorExec(FollowerTask& task, const Call& stub_call) {
   tracee.Run({SYS_munmap, {layout.reserved().end, kUserSpaceEnd - layout.reserved().end}});
   LimitStack(task, exec.stack_limit());
   for (const wire::Mapping& mapping : exec.mappings()) Map(task, mapping);
+  for (const wire::Patch& patch : exec.patches()) MirrorPatch(task, patch);
+  task.SetSectionWrapper(layout.FromLeader(exec.section_wrapper()));
 
   std::optional<InitialStack> stack = InitialStack::Parse(exec.stack());
   if (!stack) task.Reject("a damaged stack");
@@ -259,7 +254,7 @@ void MirrorExec(FollowerTask& task, const Call& stub_call) {
 
 void MirrorPatch(FollowerTask& task, const wire::Patch& patch) {
   if (patch.has_mapping()) Map(task, patch.mapping());
-  ApplyPokes(task, patch.pokes());
+  ApplyPatch(task, patch);
 }
 
 }  // namespace mvx

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "agents/embedded.h"
 #include "follower/divergence.h"
 #include "follower/follower.h"
 #include "follower/mirror.h"
@@ -18,6 +19,7 @@
 #include "kernel/proc.h"
 #include "kernel/robust_list.h"
 #include "monitor/instructions.h"
+#include "monitor/patches.h"
 #include "monitor/spin.h"
 
 namespace mvx {
@@ -111,6 +113,7 @@ bool FollowerTask::FollowTurn() {
   AwaitEvent();
   const wire::Event* event = stream_.event();
   if (event != nullptr && event->has_yield()) {
+    ordering().Release();
     GiveUpTurn();
   } else if (event != nullptr && event->has_turn()) {
     AwaitTurn(event->turn());
@@ -123,7 +126,9 @@ bool FollowerTask::FollowTurn() {
 
 void FollowerTask::Live() {
   for (;;) {
-    stream_.set_paused(guards_.exchanged() || !follower_.hello().uses_agent());
+    Depart(*this);
+    stream_.set_paused(guards_.exchanged() ||
+                       !(follower_.hello().uses_agent() || follower_.hello().parallel()));
     follower_.Sync(stream_);
     in_program_ = true;
     const Stop stop = tracee().Resume();
@@ -162,13 +167,20 @@ void FollowerTask::OnCall(const Call& call) {
     return TakeResult(remote, slot().entry_flags);
   }
 
+  Arrive(*this);
   const uint8_t flags = MatchEntry(remote);
+  const bool by_monitor = stream_.event() != nullptr;
   const bool runs = remote.row() != nullptr && !(flags & RecordHeader::kAttention);
   const Handling handling = runs ? remote.row()->handling : Handling::kRefused;
   // Once this entry is verified the leader's thread ends, and the next thread looks at all this.
-  if (handling == Handling::kExitThread) SettleLegacy();
+  if (handling == Handling::kExitThread) {
+    SettleLegacy();
+    ordering().Release();
+  }
   stream_.Pop();
-  if (flags & RecordHeader::kYields) GiveUpTurn();
+  const bool yields = flags & RecordHeader::kYields;
+  if (ordering().active() && (by_monitor || yields)) ordering().wall().BeginCall(yields);
+  if (yields && (by_monitor || !ordering().active())) GiveUpTurn();
   if (handling == Handling::kExitThread) {
     Doom();
     tracee().Run(call);
@@ -208,7 +220,11 @@ void FollowerTask::TakeResult(RemoteCall& call, uint8_t entry_flags) {
               absl::StrCat("waits for the result of ", CallName(call.call().number)));
   }
   const auto header = Load<ResultHeader>(record.data());
-  if (entry_flags & RecordHeader::kYields) AwaitTurn(Load<uint32_t>(&record[sizeof header]));
+  // In the parallel modes agents know nothing of the turn.
+  if ((entry_flags & RecordHeader::kYields) &&
+      (stream_.event() != nullptr || !ordering().active())) {
+    AwaitTurn(Load<uint32_t>(&record[sizeof header]));
+  }
   const wire::Result& result =
       stream_.event() != nullptr ? stream_.event()->result() : wire::Result::default_instance();
   const bool ran = call.row() != nullptr && !(entry_flags & RecordHeader::kAttention);
@@ -255,10 +271,13 @@ void FollowerTask::EnterHandler(const siginfo_t& info, uint64_t mask, uint64_t l
       !signals().MoveFrame(monitor().layout().FromLeader(leaders_frame))) {
     DivergeAt(*this, "signal", "cannot enter the handler on the same stack");
   }
+  ordering().EnterHandler(info.si_signo, regs().rsp);
 }
 
 void FollowerTask::OnFault(const siginfo_t& info) {
-  if (RecoverAgentFault(info)) return;
+  if (RecoverAgentFault(info) || FollowRedirect(*this, info)) return;
+  if (AgentOffset() == AgentOffsets().out_of_step) DivergeOutOfStep(*this);
+  Arrive(*this);
   const Layout& layout = monitor().layout();
   const std::optional<TrappedInstruction> trapped = FindTrappedInstruction(*this, info);
   AwaitEvent();
@@ -270,6 +289,7 @@ void FollowerTask::OnFault(const siginfo_t& info) {
         trapped == TrappedInstruction::kCpuid ? static_cast<uint32_t>(regs().rax) : 0;
     if (instruction.address() != layout.ToLeader(regs().rip) || instruction.leaf() != leaf ||
         instruction.results_size() != 4) {
+      if (trapped == TrappedInstruction::kCheckpoint) DivergeOutOfStep(*this);
       DivergeAt(*this, "call", trapped == TrappedInstruction::kCpuid ? "cpuid" : "rdtsc");
     }
     CompleteInstruction(*this, *trapped,
@@ -293,6 +313,7 @@ void FollowerTask::OnFault(const siginfo_t& info) {
 void FollowerTask::Watch(Clock::time_point now) {
   constexpr auto kSpinInterval = milliseconds(1);
   constexpr auto kCheckInterval = milliseconds(200);
+  if (deadlock_.Look(*this, now) && in_program_) tracee().Interrupt();
   const bool progressed =
       stream_.progress() != std::exchange(watched_progress_, stream_.progress());
   if (progressed || stream_.empty() || !in_program_) {
@@ -320,6 +341,7 @@ void FollowerTask::Watch(Clock::time_point now) {
 
 void FollowerTask::OnInterrupt() {
   if (stream_.empty()) return;
+  if (deadlock_.found()) DivergeByDeadlock(*this);
   if (std::exchange(overdue_, false) && stream_.progress() == watched_progress_)
     DivergeByTimeout(*this);
   if (stream_.event() == nullptr || !stream_.event()->has_spin() || AgentOffset()) return;

@@ -9,6 +9,7 @@
 
 #include "absl/time/time.h"
 #include "follower/guards.h"
+#include "follower/ordering.h"
 #include "follower/space.h"
 #include "follower/stream.h"
 #include "kernel/marshal/remote.h"
@@ -39,6 +40,8 @@ class FollowerTask : public Task {
   FollowerSpace& notes() const { return *notes_; }
   Legacy& legacy() { return legacy_; }
   Guards& guards() { return guards_; }
+  const DeadlockWatch& deadlock() const { return deadlock_; }
+  bool in_program() const { return in_program_; }
   // Whether the monitor knows why the thread will die.
   bool doomed() const { return doomed_; }
   void Doom() { doomed_ = true; }
@@ -83,6 +86,7 @@ class FollowerTask : public Task {
   std::shared_ptr<FollowerSpace> notes_;
   Legacy legacy_;
   Guards guards_;
+  DeadlockWatch deadlock_;
   bool doomed_ = false;
   bool in_program_ = false;
 

@@ -95,8 +95,10 @@ Code ForAgentCalls(const BrokerRules& rules) {
 
 Code ForAgentFutexes() {
   const Code operations = LoadWord(ArgLow(1)) + If(BPF_JEQ, FUTEX_WAIT_BITSET, Allow()) +
-                          If(BPF_JEQ, FUTEX_WAKE_BITSET, Allow()) + Trace();
-  return IfWord(offsetof(seccomp_data, nr), SYS_futex, operations) + Trace();
+                          If(BPF_JEQ, FUTEX_WAKE_BITSET, Allow()) +
+                          If(BPF_JEQ, FUTEX_WAIT, Allow()) + Trace();
+  return IfWord(offsetof(seccomp_data, nr), SYS_futex, operations) +
+         If(BPF_JEQ, SYS_sched_yield, Allow()) + Trace();
 }
 
 }  // namespace

@@ -15,6 +15,7 @@
 #include "leader/io_call.h"
 #include "leader/leader.h"
 #include "leader/mappings.h"
+#include "leader/scratch.h"
 #include "leader/spawn.h"
 #include "leader/task.h"
 
@@ -70,6 +71,24 @@ bool YieldsToSignals(Handling handling) {
          handling == Handling::kExitThread || handling == Handling::kExitProcess;
 }
 
+std::optional<int64_t> SpawnOrExec(LeaderTask& task, RemoteCall& remote) {
+  Call real = remote.call();
+  // In the parallel modes another thread could change the arguments after they were compared.
+  std::optional<Scratch> scratch;
+  if (task.ordering().active()) {
+    if (remote.summary().faulty) return -EFAULT;
+    scratch.emplace(task, remote, real);
+  }
+  const bool spawns = remote.row()->handling == Handling::kClone;
+  if (!spawns && task.tracee().Start(real) == Stop::kExec) {
+    task.OnNewProgram();
+    return std::nullopt;
+  }
+  const int64_t result = spawns ? Spawn(task, real) : task.tracee().Result();
+  if (scratch) scratch->Finish();
+  return result;
+}
+
 // Empty if the call has no result, because the thread runs a new program.
 std::optional<int64_t> Perform(LeaderTask& task, RemoteCall& remote, wire::Result& result) {
   const Call& call = remote.call();
@@ -86,11 +105,8 @@ std::optional<int64_t> Perform(LeaderTask& task, RemoteCall& remote, wire::Resul
     case Handling::kChangeMapping:
       return ChangeMapping(task, call);
     case Handling::kClone:
-      return Spawn(task, call);
     case Handling::kExec:
-      if (tracee.Start(call) != Stop::kExec) return tracee.Result();
-      task.OnNewProgram();
-      return std::nullopt;
+      return SpawnOrExec(task, remote);
     case Handling::kSignalAction:
       return task.signals().ChangeAction(remote, true);
     case Handling::kSignalMask:

@@ -36,7 +36,7 @@ int DeferredSignals::Receive(const siginfo_t& info) {
       return info.si_signo;
     case Disposition::kKill:
       // The survivors would see how far it got, and that differs between variants.
-      if (!task_.SharesWithOtherProcess() || !task_.HasTurn()) return info.si_signo;
+      if (!task_.SharesWithOtherProcess() || !OthersRelyOn(task_)) return info.si_signo;
       break;
     case Disposition::kHandle:
       break;

@@ -23,6 +23,7 @@
 #include "leader/mappings.h"
 #include "leader/shipping.h"
 #include "leader/task.h"
+#include "monitor/patches.h"
 
 namespace mvx {
 
@@ -62,6 +63,10 @@ class NewProgram {
     for (Image& image : images_) Adopt(image, image.range().Contains(stack->Get(AT_ENTRY)));
     stack->Relocate([this](uint64_t address) { return Moved(address); });
     stack->Set(AT_SYSINFO_EHDR, MapVdso());
+    for (const wire::Mapping& mapping : exec_.mappings()) {
+      if (auto patch = leader_.instrumenter().Instrument(task_, mapping))
+        *exec_.add_patches() = *std::move(patch);
+    }
     stack->Set(AT_HWCAP2, stack->Get(AT_HWCAP2) & ~uint64_t{HWCAP2_FSGSBASE});
     stack->Set(AT_MINSIGSTKSZ, stack->Get(AT_MINSIGSTKSZ) + leader_.frame_padding());
     tracee_.Write(tracee_.regs.rsp, stack->bytes().data(), stack->bytes().size());
@@ -207,6 +212,8 @@ class NewProgram {
       task_.Check(MapFixed(tracee_, vdso.range, vdso.protection, MAP_PRIVATE, lent));
     });
     *Describe(vdso).mutable_file() = shipment.file;
+    exec_.set_section_wrapper(vdso.range.start + SectionWrapperOffset());
+    task_.SetSectionWrapper(exec_.section_wrapper());
     return vdso.range.start;
   }
 

@@ -61,11 +61,12 @@ class IoCall {
     Prepare();
     Call real = WithinLimits();
     std::optional<Scratch> scratch;
-    if (yields) {
-      scratch.emplace(task_, remote_, real);
-      task_.GiveUpTurn();
-    }
-    int64_t value = Make(real);
+    // In the parallel modes other threads run during every call.
+    const bool parallel = task_.ordering().active();
+    if (yields || (parallel && CanUsePrivateBuffers())) scratch.emplace(task_, remote_, real);
+    if (yields) task_.GiveUpTurn();
+    // They could change the readable part of a bad buffer after it was compared.
+    int64_t value = parallel && !scratch && row_.sends ? -EFAULT : Make(real);
     const uint32_t ticket = yields ? task_.TakeTurn() : 0;
 
     if (!IsError(value)) value = Examine(value, result);
@@ -111,9 +112,10 @@ class IoCall {
     const bool may_block =
         row_.blocking == Syscall::kMayBlock ||
         (row_.blocking == Syscall::kBlocksOnFd && descriptor_.exists && !descriptor_.never_blocks);
-    return may_block && task_.turn().members.size() > 1 && !remote_.summary().faulty &&
-           PrepareOutputs(remote_);
+    return may_block && task_.turn().members.size() > 1 && CanUsePrivateBuffers();
   }
+
+  bool CanUsePrivateBuffers() { return !remote_.summary().faulty && PrepareOutputs(remote_); }
 
   // A read may always be short, and no more than this can travel.
   Call WithinLimits() const {

@@ -69,6 +69,7 @@ Report Leader::Run() {
 }
 
 absl::Status Leader::Start() {
+  set_threads(options_.threads);
   const absl::StatusOr<CpuModel> own = CpuModel::Local();
   if (!own.ok()) return own.status();
   if (absl::Status placed = Place(placement_.layout, placement_.agent_offset); !placed.ok())
@@ -81,7 +82,7 @@ absl::Status Leader::Start() {
   const uint64_t extra = cpu().SaveAreaSize() - own->SaveAreaSize();
   frame_padding_ = extra == 0 ? 0 : (extra / 64 + 2) * 64;
 
-  BrokerRules rules = uses_agent() ? AgentSites() : BrokerRules();
+  BrokerRules rules = uses_rings() ? AgentSites() : BrokerRules();
   rules.policy = options_.policy;
   rules.holds_outputs = options_.outputs == Outputs::kHeld;
   rules.secret = secret();
@@ -103,6 +104,7 @@ void Leader::Loop() {
     outbox_.Pump(released_ = replicator_.verified());
     ForwardSignals();
     Reap();
+    orphaned_clocks_.Free(*this);
     std::erase_if(repairs_, [this](const Repair& repair) { return RepairTurn(repair); });
     DrainRings();
     if (Fiber::RunReady()) last_activity_ = Clock::now();
@@ -313,6 +315,13 @@ void Leader::NoteNotDiversified(const std::string& name) {
 }
 
 void Leader::Explain(size_t follower, wire::Mismatch& mismatch) {
+  ExplainCall(follower, mismatch);
+  if (threads() != Threads::kSerial && last_thread_ > 1) {
+    absl::StrAppend(mismatch.mutable_divergence()->mutable_hint(), " ", kRaceHint);
+  }
+}
+
+void Leader::ExplainCall(size_t follower, wire::Mismatch& mismatch) {
   const auto found = tasks().find(ThreadId{mismatch.thread()});
   if (found == tasks().end()) return;
   LeaderTask& task = AsLeading(*found->second);

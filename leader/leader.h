@@ -15,6 +15,8 @@
 #include "kernel/cpu.h"
 #include "leader/caller.h"
 #include "leader/descriptors.h"
+#include "leader/instrumentation.h"
+#include "leader/ordering.h"
 #include "leader/outbox.h"
 #include "leader/placement.h"
 #include "leader/replicator.h"
@@ -40,6 +42,8 @@ class Leader : public Monitor {
   Replicator& replicator() { return replicator_; }
   Outbox& outbox() { return outbox_; }
   Shipper& shipper() { return shipper_; }
+  Instrumenter& instrumenter() { return instrumenter_; }
+  OrphanedClocks& orphaned_clocks() { return orphaned_clocks_; }
   Descriptors& descriptors() { return descriptors_; }
   Report& report() { return report_; }
   CallCounts& calls() { return report_.calls; }
@@ -50,6 +54,8 @@ class Leader : public Monitor {
   uint32_t secret() const { return placement_.secret; }
   uint64_t pinned_cursor() const { return placement_.pinned_cursor; }
   bool uses_agent() const { return options_.policy != Level::kLockstep; }
+  // Whether anything of mvx's runs in the variant, if only the sync agent.
+  bool uses_rings() const { return uses_agent() || threads() != Threads::kSerial; }
   bool queues_outputs() const {
     return options_.outputs == Outputs::kHeld && options_.policy == Level::kSocketRw;
   }
@@ -93,6 +99,7 @@ class Leader : public Monitor {
   bool RepairTurn(const Repair& repair);
   void ForwardSignals();
   void Explain(size_t follower, wire::Mismatch& mismatch);
+  void ExplainCall(size_t follower, wire::Mismatch& mismatch);
 
   void OnDeath(Task& task, int status) override;
   void OnExec(Task& task) override;
@@ -103,6 +110,8 @@ class Leader : public Monitor {
   Replicator replicator_;
   Outbox outbox_;
   Shipper shipper_;
+  Instrumenter instrumenter_;
+  OrphanedClocks orphaned_clocks_;
   Descriptors descriptors_;
   Replicator::Agreement agreement_;
   uint64_t frame_padding_ = 0;

@@ -18,6 +18,7 @@
 #include "leader/leader.h"
 #include "leader/shipping.h"
 #include "leader/task.h"
+#include "monitor/patches.h"
 
 namespace mvx {
 
@@ -59,6 +60,8 @@ class MapCall {
       return -ENOMEM;
     }
     if (shared() && !mapping.has_file()) task_.notes().inherited.shares_memory = true;
+    if (auto patch = leader_.instrumenter().Instrument(task_, mapping))
+      *result.mutable_patch() = *std::move(patch);
     *result.mutable_mapping() = std::move(mapping);
     return address;
   }
@@ -187,13 +190,6 @@ int64_t ChangeMapping(LeaderTask& task, const Call& call) {
 std::optional<uint64_t> PlaceImage(LeaderTask& task, uint64_t size) {
   return FindGap(ReadMaps(task.tracee().tid()), task.monitor().layout().images(),
                  task.notes().inherited.image_cursor, size);
-}
-
-void ApplyPokes(LeaderTask& task, const google::protobuf::RepeatedPtrField<wire::Poke>& pokes) {
-  for (const wire::Poke& poke : pokes) {
-    if (!task.space().Poke(poke.address(), poke.bytes()))
-      task.Fail("cannot patch the program's code");
-  }
 }
 
 }  // namespace mvx

@@ -24,8 +24,6 @@ int64_t ChangeMapping(LeaderTask& task, const Call& call);
 // A free address for an image of `size` bytes.
 std::optional<uint64_t> PlaceImage(LeaderTask& task, uint64_t size);
 
-void ApplyPokes(LeaderTask& task, const google::protobuf::RepeatedPtrField<wire::Poke>& pokes);
-
 }  // namespace mvx
 
 #endif  // MVX_LEADER_MAPPINGS_H_

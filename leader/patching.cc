@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "agents/patcher.h"
@@ -11,6 +12,7 @@
 #include "leader/leader.h"
 #include "leader/mappings.h"
 #include "leader/task.h"
+#include "monitor/patches.h"
 
 namespace mvx {
 
@@ -33,26 +35,33 @@ Range Neighbourhood(const Layout& layout, uint64_t site) {
           std::min(site + kReach, layout.images().end)};
 }
 
-Range* FindRoom(LeaderTask& task, const std::vector<MapsEntry>& maps, uint64_t site,
-                wire::Patch& patch) {
+}  // namespace
+
+std::optional<uint64_t> TakeTrampolineRoom(LeaderTask& task, uint64_t site, uint64_t size,
+                                           wire::Patch& patch) {
+  size = (size + 15) & ~uint64_t{15};
   const Range near = Neighbourhood(task.monitor().layout(), site);
   std::vector<Range>& rooms = task.notes().inherited.trampoline_room;
   for (Range& room : rooms) {
-    if (room.size() >= kMaxTrampolineSize && near.Contains(room.start)) return &room;
+    if (room.size() >= size && near.Contains(room.start))
+      return std::exchange(room.start, room.start + size);
   }
-  if (near.end <= near.start) return nullptr;
-  const std::optional<uint64_t> start = FindGap(maps, near, PageDown(site), kRoomSize);
-  const Range room = Span(start.value_or(0), kRoomSize);
+  if (near.end <= near.start) return std::nullopt;
+  const uint64_t room_size = PageUp(size) + kRoomSize;
+  const std::optional<uint64_t> start =
+      FindGap(ReadMaps(task.tracee().tid()), near, PageDown(site), room_size);
+  const Range room = Span(start.value_or(0), room_size);
   if (!start ||
       !MapFixed(task.tracee(), room, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS).ok()) {
-    return nullptr;
+    return std::nullopt;
   }
   wire::Mapping& mapping = *patch.mutable_mapping();
   mapping.set_address(room.start);
   mapping.set_size(room.size());
   mapping.set_protection(PROT_READ | PROT_EXEC);
   mapping.set_flags(MAP_PRIVATE);
-  return &rooms.emplace_back(room);
+  rooms.push_back({room.start + size, room.end});
+  return room.start;
 }
 
 void AddPoke(wire::Patch& patch, uint64_t address, const std::string& bytes) {
@@ -60,8 +69,6 @@ void AddPoke(wire::Patch& patch, uint64_t address, const std::string& bytes) {
   poke.set_address(address);
   poke.set_bytes(bytes);
 }
-
-}  // namespace
 
 std::optional<wire::Patch> PatchIfHot(LeaderTask& task, uint64_t site) {
   uint32_t& count = task.notes().inherited.site_counts[site];
@@ -79,13 +86,12 @@ std::optional<wire::Patch> PatchIfHot(LeaderTask& task, uint64_t site) {
   code.resize(task.tracee().Read(start, code.data(), code.size()));
 
   wire::Patch patch;
-  Range* room = FindRoom(task, maps, site, patch);
-  if (room == nullptr) return std::nullopt;
-  if (const std::optional<SitePatch> made = PatchSite(code, site, room->start)) {
-    AddPoke(patch, room->start, made->trampoline);
+  const std::optional<uint64_t> room = TakeTrampolineRoom(task, site, kMaxTrampolineSize, patch);
+  if (!room) return std::nullopt;
+  if (const std::optional<SitePatch> made = PatchSite(code, site, *room)) {
+    AddPoke(patch, *room, made->trampoline);
     AddPoke(patch, made->address, made->jump);
-    room->start += (made->trampoline.size() + 15) & ~size_t{15};
-    ApplyPokes(task, patch.pokes());
+    ApplyPatch(task, patch);
   }
   return patch;
 }

@@ -45,6 +45,8 @@ Placement ChoosePlacement(const RunOptions& options, size_t followers) {
     hello.set_agent_offset(placement.agent_offset);
     hello.set_own_guards(options.diversity != Diversity::kNone);
     hello.set_uses_agent(options.policy != Level::kLockstep);
+    hello.set_parallel(options.threads != Threads::kSerial);
+    hello.set_one_clock(options.threads == Threads::kTotalOrder);
     hello.set_timeout_ms(absl::ToInt64Milliseconds(options.follower_timeout));
     hello.set_max_lag(options.max_lag);
   }

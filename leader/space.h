@@ -21,6 +21,8 @@ struct LeaderSpace {
     bool shares_memory = false;
     // What the program last asked for, where the monitor only remembers it.
     bool dumpable = true;
+    // The parallel modes have found libc's functions.
+    bool has_libc = false;
     Range interpreter;
     // Where the search for room for an image begins.
     uint64_t image_cursor = 0;

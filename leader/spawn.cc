@@ -23,6 +23,7 @@ void AwaitVforkChild(LeaderTask& task) {
   wire::Event event;
   event.set_yield(true);
   task.Emit(event);
+  task.ordering().Release();
   task.GiveUpTurn();
   task.tracee().Continue();
   event.set_turn(task.TakeTurn());
@@ -62,6 +63,7 @@ int64_t Spawn(LeaderTask& task, const Call& call) {
                     "The program was told EINVAL.");
     return -EINVAL;
   }
+  if (flags & CLONE_THREAD) CheckForLibc(task);
   if (!(flags & CLONE_VM) && !HasSpareDescriptors(task)) return -EAGAIN;
   absl::StatusOr<Task::Nursery> nursery =
       task.PrepareChild(*request, task.notes().inherited.shares_memory, leader.NewTurnId());

@@ -20,9 +20,11 @@
 #include "leader/calls.h"
 #include "leader/exec.h"
 #include "leader/leader.h"
+#include "leader/ordering.h"
 #include "leader/patching.h"
 #include "leader/stats.h"
 #include "monitor/instructions.h"
+#include "monitor/patches.h"
 
 namespace mvx {
 
@@ -31,7 +33,7 @@ namespace {
 // Without an agent a new address space needs none of the monitor's state, and so loses the means to
 // forge a turn.
 void HideSharedState(LeaderTask& task) {
-  if (task.leader().uses_agent()) return;
+  if (task.leader().uses_rings()) return;
   const Zone& zone = task.monitor().zone();
   task.Check(MapFixed(task.tracee(), {zone.run_page(), zone.slot(1)}, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE));
@@ -45,7 +47,7 @@ LeaderTask::LeaderTask(Leader& leader, ThreadId id, pid_t tid)
   // Stopped with the turn, it would stop the other processes too, and the one that continues it.
   // They cannot tell that it runs on to its next call, since they run only after that.
   tracee().set_stop_guard([this] {
-    if (!HasTurn() || !SharesWithOtherProcess()) return true;
+    if (!OthersRelyOn(*this) || !SharesWithOtherProcess()) return true;
     must_yield_ = true;
     UpdateAttention();
     return false;
@@ -62,6 +64,7 @@ void LeaderTask::ConfigureSlot(Slot& slot) {
   slot.holds_outputs = options.outputs == Outputs::kHeld;
   slot.uses_hints = uses_hints_;
   slot.ring_limit = static_cast<uint32_t>(std::min<uint64_t>(Ring::kCapacity, options.max_lag));
+  ConfigureOrdering(*this, slot.sync);
   drained_ = freed_ = 0;
   if (notes_ == nullptr) notes_ = std::make_shared<LeaderSpace>();
 }
@@ -71,6 +74,7 @@ void LeaderTask::StopUsingHints() { uses_hints_ = slot().uses_hints = false; }
 void LeaderTask::LeaveSpace() {
   if (!has_space()) return;
   Drain();
+  leader_.orphaned_clocks().Collect(*this);
   notes_ = nullptr;
   const std::shared_ptr<TurnGroup> group = space().turn();
   Task::LeaveSpace();
@@ -149,6 +153,7 @@ void LeaderTask::OnNewProgram() {
 
 void LeaderTask::Live() {
   for (int signal = 0;;) {
+    Depart(*this);
     activity_ = Activity::kProgram;
     const Stop stop = tracee().Resume(std::exchange(signal, 0));
     activity_ = Activity::kMonitor;
@@ -171,10 +176,12 @@ void LeaderTask::OnCall(Call call) {
                       " from inside the agent, where mvx allows no such thing"));
   }
   if (std::exchange(slot().handoff, Slot::kUntouched) == Slot::kReturned && leader_.uses_agent()) {
+    Arrive(*this, false);
     Return(call, slot().result);
     return Interlude();
   }
   leader_.AwaitRoom();
+  Arrive(*this, true);
   ++leader_.calls().monitor;
   RemoteCall remote(tracee(), FindRow(call), call);
   if (remote.summary().overflowed) Fail("out of memory for the arguments of a call");
@@ -191,12 +198,17 @@ void LeaderTask::Emit(wire::Event event) {
   leader_.replicator().Add(id(), std::move(event), NoteProgress());
 }
 
+void LeaderTask::EmitRecord(std::string record) {
+  leader_.replicator().AddRecords(id(), std::move(record), 1, NoteProgress());
+}
+
 void LeaderTask::Enter(const RemoteCall& call, uint8_t flags) {
   call_ = &call;
   entry_ = call.Entry(leader_.layout(), flags | RecordHeader::kStrongDigest);
   wire::Event event;
   event.set_entry(entry_);
   Emit(std::move(event));
+  if (ordering().active()) ordering().wall().BeginCall(flags & RecordHeader::kYields);
 }
 
 const RemoteCall* LeaderTask::CallWithEntry(std::string_view entry) const {
@@ -251,6 +263,7 @@ void LeaderTask::Interlude() {
   if (std::exchange(must_yield_, false) && (OthersWait(*turn().page) || tracee().owes_stop())) {
     event.set_yield(true);
     Emit(event);
+    ordering().Release();
     if (tracee().owes_stop()) {
       GiveUpTurn();
       tracee().PayStop();
@@ -282,6 +295,7 @@ uint64_t LeaderTask::EnterHandler(const siginfo_t& info, uint64_t mask) {
     no_room.si_code = SI_KERNEL;
     signals().Die(no_room);
   }
+  ordering().EnterHandler(info.si_signo, regs().rsp);
   return regs().rsp;
 }
 
@@ -302,7 +316,8 @@ int LeaderTask::OnSignal() {
 }
 
 void LeaderTask::OnFault(const siginfo_t& info) {
-  if (RecoverAgentFault(info)) return;
+  if (RecoverAgentFault(info) || FollowRedirect(*this, info)) return;
+  Arrive(*this, false);
   wire::Event event;
   if (const std::optional<TrappedInstruction> trapped = FindTrappedInstruction(*this, info)) {
     wire::Instruction& instruction = *event.mutable_instruction();
@@ -311,6 +326,8 @@ void LeaderTask::OnFault(const siginfo_t& info) {
     if (trapped == TrappedInstruction::kCpuid) {
       instruction.set_leaf(static_cast<uint32_t>(regs().rax));
       results = leader_.cpu().Cpuid(instruction.leaf(), static_cast<uint32_t>(regs().rcx));
+    } else if (trapped == TrappedInstruction::kCheckpoint) {
+      UpdateAttention();
     } else {
       const uint64_t time =
           trapped == TrappedInstruction::kRdtsc ? __rdtsc() : __rdtscp(&results[2]);

@@ -54,6 +54,8 @@ class LeaderTask : public Task {
   // For the task's own fiber.
 
   void Emit(wire::Event event);
+  // Publishes a record in the agent's stead.
+  void EmitRecord(std::string record);
   // Publishes a call's entry. Until Complete, it is the call at which the thread is stopped.
   void Enter(const RemoteCall& call, uint8_t flags);
   // Publishes the result, whose record is made, and lets the thread go on from the call.
@@ -104,6 +106,7 @@ class LeaderTask : public Task {
   // The ring: how far it is drained, how much of that the agent knows, and a sendfile's data.
   uint64_t drained_ = 0;
   uint64_t freed_ = 0;
+  bool demanded_room_ = false;
   std::string file_data_;
 
   Clock::time_point last_event_ = Clock::now();

@@ -26,7 +26,7 @@ std::string CopyOf(const Ring& ring, uint64_t position, size_t size) {
 }  // namespace
 
 bool LeaderTask::Drain() {
-  if (!has_space() || !leader_.uses_agent()) return false;
+  if (!has_space() || !leader_.uses_rings()) return false;
   Ring& ring = slot().ring;
   const uint64_t written = ring.written.load(std::memory_order_acquire);
   const bool news = written != drained_;
@@ -47,7 +47,16 @@ bool LeaderTask::Drain() {
   // All that is published is sent, since a follower may need it to verify what it has. Beyond the
   // allowed lag the room is just not given back, and the agent leaves its calls to the monitor.
   if (freed_ != drained_ && !leader_.replicator().lagging()) {
-    ring.consumed.store(freed_ = drained_, std::memory_order_release);
+    ring.consumed = freed_ = drained_;
+  }
+  // The sync agent cannot do that, and sleeps.
+  if (slot().sleeping != 0 && freed_ != drained_) {
+    if (news || !std::exchange(demanded_room_, true)) leader_.replicator().Demand();
+  } else if (slot().sleeping != 0) {
+    demanded_room_ = false;
+    slot().sleeping = 0;
+    ++slot().wakeups;
+    SharedFutex(slot().wakeups, FUTEX_WAKE, 1, 0);
   }
   return news;
 }
@@ -68,7 +77,11 @@ bool LeaderTask::SplitRecords(std::string& records, uint64_t& count) {
       file_data_ = record.substr(sizeof header);
       continue;
     }
-    if (!(header.flags & RecordHeader::kResult)) {
+    if (header.flags & RecordHeader::kSync) {
+      if (!CountSyncRecord(leader_, record)) return false;
+    } else if (!leader_.uses_agent()) {
+      return false;
+    } else if (!(header.flags & RecordHeader::kResult)) {
       ++leader_.calls().agent;
       if (header.flags & ~kAgentEntryFlags) return false;
       if (header.flags & RecordHeader::kHeld) {

@@ -41,7 +41,9 @@ bool LeaderTask::Watch(Clock::time_point now) {
   const bool starves = HasTurn() && OthersWait(*turn().page);
   const uint32_t ticket = turn().page->serving.load();
   if (!starves || ticket != std::exchange(contended_ticket_, ticket)) contended_since_.reset();
-  if (!starves && !(HasTurn() && deferred_.deliverable())) return OthersWait(*turn().page);
+  if (!starves &&
+      !(OthersRelyOn(*this) && (deferred_.deliverable() || (must_yield_ && ordering().active()))))
+    return OthersWait(*turn().page);
 
   if (starves && !contended_since_) contended_since_ = now;
   if (starves && now - *contended_since_ >= kTimeSlice && !std::exchange(must_yield_, true)) {
@@ -61,17 +63,18 @@ bool LeaderTask::Watch(Clock::time_point now) {
         "starvation",
         absl::StrFormat(
             "thread %d (%s) has computed for 5 s without a system call, while %s.\nThe run is "
-            "still "
-            "checked. If the thread is waiting for that, it has to sleep or yield in its loop: "
-            "--threads serial cannot pre-empt it, and wall-of-clocks is not available yet.",
+            "still checked. If the thread is waiting for that, it has to sleep or yield in its "
+            "loop: "
+            "mvx cannot pre-empt it.%s",
             tracee().tid(), Escape(name),
-            starves ? "other threads wait for their turn" : "a signal waits for it"));
+            starves ? "other threads wait for their turn" : "a signal waits for it",
+            starves ? " --threads wall-of-clocks lets threads run in parallel." : ""));
   }
   return true;
 }
 
 void LeaderTask::OnInterrupt() {
-  const bool wanted = HasTurn() && (must_yield_ || deferred_.deliverable());
+  const bool wanted = OthersRelyOn(*this) && (must_yield_ || deferred_.deliverable());
   if (AgentOffset()) {
     const bool blocked = AgentOffset() == AgentOffsets().call + kSyscallInstructionSize &&
                          IsInterrupted(static_cast<int64_t>(regs().rax));
@@ -89,6 +92,7 @@ void LeaderTask::OnInterrupt() {
   wire::Event event;
   *event.mutable_spin() = *spin;
   Emit(std::move(event));
+  Arrive(*this, false);
   Interlude();
 }
 

@@ -22,7 +22,7 @@ namespace {
 
 constexpr uint64_t kReadWrite = PROT_READ | PROT_WRITE;
 
-static_assert(Zone::kMaxOffset + (uint64_t{8} << 20) + Zone::kMaxSlots * Zone::kSlotSize +
+static_assert(Zone::kMaxOffset + (uint64_t{16} << 20) + Zone::kMaxSlots * Zone::kSlotSize +
                   (uint64_t{8} << 30) <
               kWindowSize / 2);
 

@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "agents/shared.h"
@@ -35,7 +36,7 @@ struct Zone {
   uint64_t injection_page() const { return agent + (uint64_t{4} << 20); }
   uint64_t run_page() const { return injection_page() + kPageSize; }
   uint64_t turn_page() const { return run_page() + kPageSize; }
-  uint64_t process_page() const { return turn_page() + kPageSize; }
+  uint64_t process_page() const { return turn_page() + PageUp(sizeof(TurnPage)); }
   uint64_t slot(uint32_t index) const {
     return process_page() + PageUp(sizeof(ProcessPage)) + index * kSlotSize;
   }
@@ -52,6 +53,13 @@ struct TurnGroup {
 
 class AddressSpace {
  public:
+  // What patches need the monitor to know. A fork copies it.
+  struct Code {
+    // Where a thread goes on that meets a patch's trap.
+    absl::flat_hash_map<uint64_t, uint64_t> redirects;
+    uint64_t section_wrapper = 0;
+  };
+
   // The monitor's side of a new one. It takes part in `turn`, or else in a new one numbered
   // `turn_id`, whose first thread has the turn.
   static absl::StatusOr<std::shared_ptr<AddressSpace>> Create(Zone zone, uint64_t turn_id,
@@ -75,6 +83,7 @@ class AddressSpace {
   // Writes whatever the memory's protection.
   bool Poke(uint64_t address, std::string_view bytes) const;
 
+  Code& code() { return code_; }
   ProcessPage& page() const { return *page_; }
   const std::shared_ptr<TurnGroup>& turn() const { return turn_; }
 
@@ -83,6 +92,7 @@ class AddressSpace {
   absl::Status MapOwnFile(Tracee& tracee, uint64_t descriptor);
 
   Zone zone_;
+  Code code_;
   UniqueFd file_;
   UniqueFd memory_;
   std::shared_ptr<ProcessPage> page_;

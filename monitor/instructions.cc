@@ -14,18 +14,21 @@ std::optional<TrappedInstruction> FindTrappedInstruction(Task& task, const sigin
   if (code.starts_with("\x0f\x01\xf9")) return TrappedInstruction::kRdtscp;
   if (code.starts_with(kCpuid) || code.starts_with(kTrappingCpuid))
     return TrappedInstruction::kCpuid;
+  if (code.starts_with(kCheckpointInstruction) && task.ordering().active())
+    return TrappedInstruction::kCheckpoint;
   return std::nullopt;
 }
 
 void CompleteInstruction(Task& task, TrappedInstruction instruction,
                          std::span<const uint32_t, 4> results) {
   user_regs_struct& regs = task.regs();
+  regs.rip += instruction == TrappedInstruction::kRdtscp ? 3 : 2;
+  task.signals().UndoTrap(SIGSEGV);
+  if (instruction == TrappedInstruction::kCheckpoint) return;
   regs.rax = results[0];
   if (instruction == TrappedInstruction::kCpuid) regs.rbx = results[1];
   if (instruction != TrappedInstruction::kRdtsc) regs.rcx = results[2];
   regs.rdx = results[3];
-  regs.rip += instruction == TrappedInstruction::kRdtscp ? 3 : 2;
-  task.signals().UndoTrap(SIGSEGV);
 }
 
 }  // namespace mvx

@@ -1,4 +1,5 @@
-// The instructions that read a hidden input, and that mvx therefore makes fault.
+// The instructions that read a hidden input, and that mvx therefore makes fault; and the sync
+// agent's checkpoint, where a thread that makes no call can be given its signals.
 
 #ifndef MVX_MONITOR_INSTRUCTIONS_H_
 #define MVX_MONITOR_INSTRUCTIONS_H_
@@ -12,7 +13,7 @@
 
 namespace mvx {
 
-enum class TrappedInstruction : uint8_t { kRdtsc, kRdtscp, kCpuid };
+enum class TrappedInstruction : uint8_t { kRdtsc, kRdtscp, kCpuid, kCheckpoint };
 
 // The one that raised `fault`, if any.
 std::optional<TrappedInstruction> FindTrappedInstruction(Task& task, const siginfo_t& fault);

@@ -16,6 +16,7 @@
 #include "kernel/layout.h"
 #include "monitor/bell.h"
 #include "monitor/file_table.h"
+#include "monitor/settings.h"
 #include "monitor/task.h"
 
 namespace mvx {
@@ -30,6 +31,7 @@ class Monitor {
 
   Bell& bell() const { return *bell_; }
   const Layout& layout() const { return layout_; }
+  Threads threads() const { return threads_; }
   const Zone& zone() const { return zone_; }
   int agent_file() const { return agent_file_.get(); }
   FileTable& files() { return files_; }
@@ -54,6 +56,7 @@ class Monitor {
   bool IsTraced(pid_t tid) const { return living_.contains(tid); }
 
  protected:
+  void set_threads(Threads threads) { threads_ = threads; }
   // Decides where the variant lies.
   absl::Status Place(const Layout& layout, uint64_t agent_offset);
   // The parts of the seccomp filter's rules that follow from that.
@@ -82,6 +85,7 @@ class Monitor {
   std::unique_ptr<Bell> bell_;
   Layout layout_;
   Zone zone_;
+  Threads threads_ = Threads::kSerial;
   UniqueFd agent_file_;
   FileTable files_;
   std::optional<std::string> failure_;

@@ -16,7 +16,7 @@
 namespace mvx {
 
 Task::Task(Monitor& monitor, ThreadId id, pid_t tid)
-    : monitor_(monitor), id_(id), tracee_(tid), signals_(*this) {
+    : monitor_(monitor), id_(id), tracee_(tid), signals_(*this), ordering_(*this) {
   auto process = std::make_shared<Process>();
   process->pid = tid;
   Join(std::move(process));
@@ -51,6 +51,7 @@ void Task::EnterSpace(std::shared_ptr<AddressSpace> space, AddressSpace::Lease l
   state.index = static_cast<uint16_t>(lease_.index);
   // The first member of a group has the turn, with ticket 0.
   state.claim = turn().members.size() == 1 ? 0 : Slot::kNoClaim;
+  ordering_.Reset(turn().members.size() == 1);
   ConfigureSlot(state);
 }
 
@@ -92,7 +93,15 @@ void AwaitTicket(std::shared_ptr<TurnPage> page, uint32_t ticket) {
   Fiber::Until([&] { return static_cast<int32_t>(page->serving.load() - ticket) >= 0; });
 }
 
+void Task::AwaitTurn(uint32_t ticket) {
+  slot().sync.waits = true;
+  AwaitTicket(turn().page, ticket);
+  slot().sync.waits = false;
+  ordering_.set_has_turn(true);
+}
+
 void Task::GiveUpTurn() {
+  ordering_.set_has_turn(false);
   PassTurn(*turn().page, monitor_.bell().page());
   slot().claim = Slot::kNoClaim;
 }
@@ -105,6 +114,7 @@ absl::StatusOr<Task::Nursery> Task::PrepareChild(const CloneRequest& request, bo
         AddressSpace::Create(monitor_.zone(), turn_id, shares_memory ? space_->turn() : nullptr);
   }
   if (!space.ok()) return space.status();
+  if (*space != space_) (*space)->code() = space_->code();
   absl::StatusOr<AddressSpace::Lease> lease = AddressSpace::LeaseSlot(*space, tracee_);
   if (!lease.ok()) return lease.status();
   return Nursery{*std::move(space), *std::move(lease)};
@@ -122,6 +132,7 @@ void Task::BeginAsChild(Task& parent, const CloneRequest& request, Nursery nurse
     *process_->actions = *parent.process_->actions;
   }
   EnterSpace(std::move(nursery.space), std::move(nursery.lease));
+  ordering_.Inherit(parent.ordering_, !(request.flags & CLONE_VM));
   tracee_.set_gadget(monitor_.zone().agent + AgentOffsets().gadget);
 
   user_regs_struct context = parent.regs();
@@ -151,6 +162,10 @@ void Task::EnterNewProgram(uint64_t turn_id, bool fault_on_cpuid) {
   if (fault_on_cpuid && tracee_.Run({SYS_arch_prctl, {ARCH_SET_CPUID, 0}}) != 0) {
     Fail("cannot make cpuid fault");
   }
+}
+
+void Task::SetSectionWrapper(uint64_t address) {
+  slot().sync.wrapper = space_->code().section_wrapper = address;
 }
 
 void Task::Return(const Call& call, int64_t result) {

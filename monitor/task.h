@@ -19,6 +19,7 @@
 #include "kernel/signals.h"
 #include "kernel/tracee.h"
 #include "monitor/address_space.h"
+#include "monitor/ordering.h"
 #include "monitor/thread_signals.h"
 
 namespace mvx {
@@ -50,6 +51,8 @@ class Task {
   Tracee& tracee() { return tracee_; }
   user_regs_struct& regs() { return tracee_.regs; }
   ThreadSignals& signals() { return signals_; }
+  Ordering& ordering() { return ordering_; }
+  const Ordering& ordering() const { return ordering_; }
   Process& process() const { return *process_; }
   // These three exist once the first program has been executed, and until the task leaves.
   AddressSpace& space() const { return *space_; }
@@ -91,7 +94,7 @@ class Task {
     return *std::move(value);
   }
 
-  void AwaitTurn(uint32_t ticket) { AwaitTicket(turn().page, ticket); }
+  void AwaitTurn(uint32_t ticket);
   void GiveUpTurn();
 
   // All that a new thread or process needs from its parent's monitor, made before the call so that
@@ -108,6 +111,8 @@ class Task {
 
   // After exec: replaces the address space. The tracee's gadget must work.
   void EnterNewProgram(uint64_t turn_id, bool fault_on_cpuid);
+
+  void SetSectionWrapper(uint64_t address);
 
   // Makes the program's call end with `result`. If that asks for a restart, the signals that are
   // delivered next decide whether it happens.
@@ -130,6 +135,7 @@ class Task {
   const ThreadId id_;
   Tracee tracee_;
   ThreadSignals signals_;
+  Ordering ordering_;
   std::shared_ptr<Process> process_;
   std::shared_ptr<AddressSpace> space_;
   AddressSpace::Lease lease_;

@@ -117,6 +117,11 @@ std::string FormatRecord(std::string_view record) {
     const auto result = Load<ResultHeader>(record.data());
     if (result.record.flags & RecordHeader::kResult) return FormatResult(result.value);
   }
+  if (record.size() >= sizeof(RecordHeader) + 4 &&
+      Load<RecordHeader>(record.data()).flags == RecordHeader::kSync) {
+    return absl::StrCat("sync(clock ", Load<RecordHeader>(record.data()).number, ", time ",
+                        Load<uint32_t>(&record[sizeof(RecordHeader)]) / 2, ")");
+  }
   const std::optional<ParsedEntry> entry = ParseEntry(record);
   if (!entry) return "(a damaged record)";
   std::vector<std::string> args;
