@@ -35,7 +35,8 @@ class Wall {
 
   // Only for the kernel to read.
   static std::atomic<uint32_t>& FutexOf(SyncClock& clock) {
-    return *static_cast<std::atomic<uint32_t>*>(static_cast<void*>(&clock.word));
+    void* low_half = &clock.word;
+    return *static_cast<std::atomic<uint32_t>*>(low_half);
   }
   static uint32_t TimeOf(const SyncClock& clock) {
     return static_cast<uint32_t>(clock.word.load(std::memory_order_acquire)) & ~SyncClock::kLocked;
