@@ -2,7 +2,14 @@
 ENTRY(entry)
 SECTIONS {
   . = 0;
-  .text : { KEEP(*(.header)) *(.text .text.*) *(.rodata .rodata.*) }
+  .text : {
+    /* SegmentTable::kOffset and kShmHeaderOffset. */
+    HIDDEN(segment_table = . + 0x200000);
+    KEEP(*(.header))
+    . = 128;
+    KEEP(*(.header.shm))
+    *(.text .text.*) *(.rodata .rodata.*)
+  }
   .unwanted : { *(.data .data.* .bss .bss.* .tdata .tbss .got .init_array) }
   .relocations : { *(.rela.*) }
   /DISCARD/ : { *(.eh_frame*) *(.note.*) *(.comment) }

@@ -6,6 +6,7 @@
 
 #include "agents/agent.h"
 #include "agents/held.h"
+#include "agents/shm/touch.h"
 #include "agents/sync/calls.h"
 #include "agents/turn.h"
 #include "kernel/marshal/entry.h"
@@ -42,6 +43,7 @@ class LeadingCall {
     if (ordered() && flags_ != 0) BeforeEntry(slot_);
     const PlanSummary plan = MakePlan(row_, call_, access_);
     if (!SuitsAgent(plan) || !HasRoom(plan.entry_size + plan.result_size)) return false;
+    if (NamesSegment(row_, call_, access_.regions())) return false;
     if (flags_ & RecordHeader::kHeld) return Hold();
 
     const size_t size = Encode();

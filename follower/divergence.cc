@@ -8,7 +8,9 @@
 #include "follower/task.h"
 #include "kernel/marshal/text.h"
 #include "monitor/explain.h"
+#include "monitor/segment_explain.h"
 #include "monitor/symbols.h"
+#include "proto/access.h"
 
 namespace mvx {
 
@@ -64,7 +66,9 @@ class Account {
 void DivergeAtCall(FollowerTask& task, const RemoteCall& call, const std::string& own) {
   const Stream& stream = task.stream();
   const bool leader_faulted = stream.event() != nullptr && stream.event()->has_fault();
-  Account account(task, leader_faulted ? "signal" : "call", FormatRecord(own));
+  const bool leader_accessed = IsAccessRecord(stream.record().data(), stream.record().size());
+  const char* kind = leader_faulted ? "signal" : leader_accessed ? "shm" : "call";
+  Account account(task, kind, FormatRecord(own));
   if (leader_faulted) {
     account.divergence().set_hint(
         "The leader crashed and this follower did not. The leader's memory is corrupted, perhaps "
@@ -83,6 +87,16 @@ void DivergeAtCall(FollowerTask& task, const RemoteCall& call, const std::string
     account.mismatch().set_blob(*blob);
     account.mismatch().set_data(std::string(call.BlobData(*blob).substr(0, kMaxData)));
   }
+  account.Send();
+}
+
+void DivergeAtAccess(FollowerTask& task, const std::string& own) {
+  Account account(task, "shm", FormatRecord(own));
+  Clues clues = {task.monitor().layout(),
+                 [&](uint64_t address) { return account.DescribeLeaders(address); }};
+  ReadGuards(task, clues);
+  ExplainAccesses(task.stream().record(), own, clues, task.follower().hello().shm().pointers(),
+                  account.divergence());
   account.Send();
 }
 

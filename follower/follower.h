@@ -14,6 +14,7 @@
 #include "base/fiber/fiber.h"
 #include "follower/file_cache.h"
 #include "follower/run.h"
+#include "follower/segment_mappings.h"
 #include "follower/stream.h"
 #include "monitor/monitor.h"
 #include "proto/channel.h"
@@ -37,6 +38,7 @@ class Follower : public Monitor {
   void Sync(Stream& stream) { backlog_ -= stream.Sync(); }
   // False if the leader has used that id before.
   bool ClaimThreadId(ThreadId id) const { return id > ThreadId::kFirst && !tasks().contains(id); }
+  FollowerSources& segments() { return segments_; }
   void NoteTurn(const std::shared_ptr<TurnGroup>& group);
   // For a fiber: the file, from the cache or else from the leader.
   absl::StatusOr<std::shared_ptr<const MappedFile>> Fetch(const wire::File& file);
@@ -72,6 +74,7 @@ class Follower : public Monitor {
   RepeatRestorer repeats_;
   std::map<ThreadId, Stream> streams_;
   absl::flat_hash_map<uint64_t, std::weak_ptr<TurnGroup>> turns_;
+  FollowerSources segments_;
   std::unique_ptr<Fiber> run_stream_;
   // The name of each file that has been asked for, by its hash.
   std::map<std::string, std::string> requested_;

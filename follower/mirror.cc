@@ -252,6 +252,8 @@ void MirrorExec(FollowerTask& task, const Call& stub_call) {
   task.stream().Pop();
 }
 
+void MirrorMapping(FollowerTask& task, const wire::Mapping& mapping) { Map(task, mapping); }
+
 void MirrorPatch(FollowerTask& task, const wire::Patch& patch) {
   if (patch.has_mapping()) Map(task, patch.mapping());
   ApplyPatch(task, patch);

@@ -25,6 +25,7 @@ void MirrorSpawn(FollowerTask& task, const Call& call);
 void MirrorExec(FollowerTask& task, const Call& stub_call);
 Call StubCall(FollowerTask& task);
 
+void MirrorMapping(FollowerTask& task, const wire::Mapping& mapping);
 void MirrorPatch(FollowerTask& task, const wire::Patch& patch);
 
 }  // namespace mvx

@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "kernel/courier.h"
+#include "monitor/segment_memory.h"
 
 namespace mvx {
 
@@ -13,6 +14,7 @@ namespace mvx {
 struct FollowerSpace {
   // The part that a fork copies.
   struct Inherited {
+    Segments segments;
     uint64_t heap_end = 0;
     // The variant's own epoll cookies, by the leader's, where translation does not give them.
     absl::flat_hash_map<uint64_t, uint64_t> cookies;

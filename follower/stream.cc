@@ -30,6 +30,7 @@ std::string_view FirstRecord(std::string_view bytes) {
 }
 
 std::string_view RecordOf(const wire::Event& event) {
+  if (event.has_shm()) return FirstRecord(event.shm().access());
   return FirstRecord(event.has_result() ? event.result().record() : event.entry());
 }
 
@@ -38,6 +39,8 @@ std::string DescribeEvent(const wire::Event& event) {
     case wire::Event::kEntry:
     case wire::Event::kResult:
       return FormatRecord(RecordOf(event));
+    case wire::Event::kShm:
+      return event.shm().has_access() ? FormatRecord(RecordOf(event)) : "(a pause at an access)";
     case wire::Event::kFault:
       return DescribeFault(event.fault().signal(), event.fault().address(),
                            event.fault().instruction());

@@ -14,6 +14,7 @@
 #include "follower/follower.h"
 #include "follower/mirror.h"
 #include "follower/outputs.h"
+#include "follower/segment_port.h"
 #include "kernel/marshal/outcome.h"
 #include "kernel/marshal/text.h"
 #include "kernel/proc.h"
@@ -155,7 +156,8 @@ void FollowerTask::OnCall(const Call& call) {
     return Interlude();
   }
   guards_.OnCall(tracee(), call.number);
-  RemoteCall remote(tracee(), FindRow(call), call);
+  FollowerPort segments(*this);
+  RemoteCall remote(tracee(), FindRow(call), call, &segments);
   if (remote.summary().overflowed) Fail("out of memory for the arguments of a call");
   if (handoff == Slot::kEntered) {
     // The agent verifies only what the leader's agent published, and that has no effect here.
@@ -229,7 +231,7 @@ void FollowerTask::TakeResult(RemoteCall& call, uint8_t entry_flags) {
       stream_.event() != nullptr ? stream_.event()->result() : wire::Result::default_instance();
   const bool ran = call.row() != nullptr && !(entry_flags & RecordHeader::kAttention);
   const std::optional<int64_t> value =
-      ran ? MirrorCall(*this, call, header.value, result) : header.value;
+      ran ? MirrorWithSegments(*this, call, header.value, result) : header.value;
   if (!DeliverOutputs(*this, call, BytesOf(record).subspan(offset), result)) {
     DivergeAt(*this, "data",
               absl::StrCat("cannot take the output of ",
@@ -274,10 +276,11 @@ void FollowerTask::EnterHandler(const siginfo_t& info, uint64_t mask, uint64_t l
   ordering().EnterHandler(info.si_signo, regs().rsp);
 }
 
-void FollowerTask::OnFault(const siginfo_t& info) {
+void FollowerTask::OnFault(siginfo_t info) {
   if (RecoverAgentFault(info) || FollowRedirect(*this, info)) return;
   if (AgentOffset() == AgentOffsets().out_of_step) DivergeOutOfStep(*this);
   Arrive(*this);
+  if (OnSegmentFault(info)) return;
   const Layout& layout = monitor().layout();
   const std::optional<TrappedInstruction> trapped = FindTrappedInstruction(*this, info);
   AwaitEvent();

@@ -76,7 +76,9 @@ class FollowerTask : public Task {
   void OnCall(const Call& call);
   uint8_t MatchEntry(const RemoteCall& call);
   void TakeResult(RemoteCall& call, uint8_t entry_flags);
-  void OnFault(const siginfo_t& info);
+  void OnFault(siginfo_t info);
+  // Completes an access to an external segment. If that faults, it replaces `info` and fails.
+  bool OnSegmentFault(siginfo_t& info);
   void OnInterrupt();
   void Interlude();
   void EnterHandler(const siginfo_t& info, uint64_t mask, uint64_t leaders_frame);

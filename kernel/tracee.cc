@@ -229,6 +229,11 @@ std::string Tracee::ExtendedRegisters() {
   return state;
 }
 
+void Tracee::SetExtendedRegisters(std::string state) {
+  const iovec buffer = {state.data(), state.size()};
+  Request(PTRACE_SETREGSET, NT_X86_XSTATE, &buffer);
+}
+
 size_t Tracee::Read(uint64_t address, void* to, size_t size) {
   const size_t copied = ReadProcessMemory(tid_, address, to, size);
   if (copied < size) CheckAlive();

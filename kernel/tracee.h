@@ -105,6 +105,7 @@ class Tracee {
   // Shows `visit` the first few pending signals of the thread and of its process.
   void PeekSignals(const std::function<void(const siginfo_t&)>& visit);
   std::string ExtendedRegisters();
+  void SetExtendedRegisters(std::string state);
 
   // These obey the memory's protection. Read returns how many bytes it got.
   size_t Read(uint64_t address, void* to, size_t size);

@@ -14,8 +14,8 @@
 #include "kernel/syscalls/results.h"
 #include "leader/io_call.h"
 #include "leader/leader.h"
-#include "leader/mappings.h"
 #include "leader/scratch.h"
+#include "leader/segment_mappings.h"
 #include "leader/spawn.h"
 #include "leader/task.h"
 
@@ -75,7 +75,7 @@ std::optional<int64_t> SpawnOrExec(LeaderTask& task, RemoteCall& remote) {
   Call real = remote.call();
   // In the parallel modes another thread could change the arguments after they were compared.
   std::optional<Scratch> scratch;
-  if (task.ordering().active()) {
+  if (task.ordering().active() || remote.overlaid()) {
     if (remote.summary().faulty) return -EFAULT;
     scratch.emplace(task, remote, real);
   }
@@ -93,17 +93,21 @@ std::optional<int64_t> SpawnOrExec(LeaderTask& task, RemoteCall& remote) {
 std::optional<int64_t> Perform(LeaderTask& task, RemoteCall& remote, wire::Result& result) {
   const Call& call = remote.call();
   Tracee& tracee = task.tracee();
-  switch (remote.row()->handling) {
+  const Handling handling = remote.row()->handling;
+  if (remote.overlaid() && handling != Handling::kExec && handling != Handling::kRefused) {
+    task.Fail(absl::StrCat("cannot replicate ", remote.row()->name,
+                           " with an argument in external shared memory.\nIf no outside process "
+                           "uses the segment, name it in --shm-internal."));
+  }
+  switch (handling) {
     case Handling::kRefused:
       return Refuse(task, *remote.row());
     case Handling::kEmulated:
       return EmulateProcessControl(task, call);
     case Handling::kMap:
-      return MapMemory(task, call, result);
     case Handling::kRemap:
-      return RemapMemory(task, call);
     case Handling::kChangeMapping:
-      return ChangeMapping(task, call);
+      return ChangeMemory(task, call, result);
     case Handling::kClone:
     case Handling::kExec:
       return SpawnOrExec(task, remote);

@@ -183,8 +183,8 @@ class NewProgram {
     }
     if (!is_program)
       task_.notes().inherited.interpreter = Span(Moved(image.range().start), image.range().size());
-    Shipment shipment = task_.Check(
-        leader_.shipper().Prepare(std::move(file), name, Span(0, ~uint64_t{0}), true, false));
+    Shipment shipment =
+        task_.Check(leader_.shipper().Prepare(std::move(file), name, Span(0, ~uint64_t{0}), true));
     for (const MapsEntry& part : image.parts) {
       wire::Mapping& mapping = Describe(part, image.shift);
       if (part.inode == 0) continue;

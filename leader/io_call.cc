@@ -18,6 +18,7 @@
 #include "leader/leader.h"
 #include "leader/maps_file.h"
 #include "leader/scratch.h"
+#include "leader/segment_port.h"
 #include "leader/sends.h"
 #include "leader/shipping.h"
 #include "leader/task.h"
@@ -52,7 +53,7 @@ class IoCall {
     task_.Enter(remote_, flags);
     // Before the wait, which then covers all that was written to such a pipe until now.
     if (row_.sends && leader_.options().outputs == Outputs::kHeld) NoteEscapes();
-    if (row_.sends && descriptor_.outside && leader_.options().outputs == Outputs::kHeld) {
+    if (HasOutputToHold()) {
       ++leader_.calls().lockstep;
       task_.AwaitFollowers();
     } else if (!relaxed) {
@@ -63,7 +64,8 @@ class IoCall {
     std::optional<Scratch> scratch;
     // In the parallel modes other threads run during every call.
     const bool parallel = task_.ordering().active();
-    if (yields || (parallel && CanUsePrivateBuffers())) scratch.emplace(task_, remote_, real);
+    const bool wants_copies = (parallel || remote_.overlaid()) && !ChangesSharedFutex(remote_);
+    if (yields || (wants_copies && CanUsePrivateBuffers())) scratch.emplace(task_, remote_, real);
     if (yields) task_.GiveUpTurn();
     // They could change the readable part of a bad buffer after it was compared.
     int64_t value = parallel && !scratch && row_.sends ? -EFAULT : Make(real);
@@ -105,6 +107,12 @@ class IoCall {
       flags = (queue->second->connection()->has_error() ? 0 : flags) | DescriptorHint::kQueued;
     }
     task_.space().page().SetHint(fd, flags);
+  }
+
+  bool HasOutputToHold() {
+    const RunOptions& options = leader_.options();
+    return (row_.sends && descriptor_.outside && options.outputs == Outputs::kHeld) ||
+           (HoldsSegmentWrites(options) && segments_.IsChangedBy(remote_));
   }
 
   // A call whose memory is bad keeps the turn: with private buffers it would not fail as it should.
@@ -201,7 +209,7 @@ class IoCall {
     }
     // A duplicate that outlived a `close` by another thread would keep the file open.
     descriptor_.duplicate.Reset();
-    const int64_t result = task_.Execute(real);
+    const int64_t result = segments_.Execute(real);
     return row_.receives ? WithHeldError(task_, descriptor_, result) : result;
   }
 
@@ -253,6 +261,7 @@ class IoCall {
   const Call& call_;
   const int fd_;
   Descriptor descriptor_;
+  LeaderPort segments_{task_};
 };
 
 }  // namespace

@@ -22,6 +22,7 @@
 #include "leader/replicator.h"
 #include "leader/report.h"
 #include "leader/run.h"
+#include "leader/segment_book.h"
 #include "leader/shipping.h"
 #include "leader/task.h"
 #include "monitor/monitor.h"
@@ -45,6 +46,7 @@ class Leader : public Monitor {
   Instrumenter& instrumenter() { return instrumenter_; }
   OrphanedClocks& orphaned_clocks() { return orphaned_clocks_; }
   Descriptors& descriptors() { return descriptors_; }
+  SegmentBook& segments() { return segments_; }
   Report& report() { return report_; }
   CallCounts& calls() { return report_.calls; }
   const CpuModel& cpu() const { return agreement_.cpu; }
@@ -113,6 +115,7 @@ class Leader : public Monitor {
   Instrumenter instrumenter_;
   OrphanedClocks orphaned_clocks_;
   Descriptors descriptors_;
+  SegmentBook segments_{options_};
   Replicator::Agreement agreement_;
   uint64_t frame_padding_ = 0;
   Report report_;

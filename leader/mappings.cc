@@ -83,19 +83,13 @@ class MapCall {
   int64_t OpenFile() {
     const auto fd = static_cast<int>(call_.args[4]);
     const std::string path = DescriptorPath(task_.tracee().tid(), fd);
-    struct stat link = {};
     struct stat status = {};
-    if (lstat(path.c_str(), &link) != 0 || stat(path.c_str(), &status) != 0) return -EBADF;
+    if (stat(path.c_str(), &status) != 0) return -EBADF;
     if (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 5)) return 0;  // /dev/zero
     name_ = ReadLink(path);
     if (S_ISDIR(status.st_mode) || S_ISFIFO(status.st_mode)) return -ENODEV;
     if (!S_ISREG(status.st_mode))
       return Refuse("device", "mvx cannot replicate a device's memory.");
-    // The link's mode says how the file was opened.
-    may_be_written_ = shared() && (link.st_mode & S_IWUSR);
-    if (may_be_written_ && (protection() & PROT_WRITE)) {
-      return Refuse("shared file", "mvx cannot replicate a writable shared mapping of a file yet.");
-    }
     file_.Reset(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     if (!file_.valid()) {
       file_ = BorrowDescriptor(task_.process().pid, task_.tracee().tid(), fd).value_or(UniqueFd());
@@ -130,8 +124,8 @@ class MapCall {
   }
 
   bool Ship(wire::Mapping& mapping) {
-    absl::StatusOr<Shipment> shipment = leader_.shipper().Prepare(
-        std::move(file_), name_, Span(call_.args[5], size()), false, may_be_written_);
+    absl::StatusOr<Shipment> shipment =
+        leader_.shipper().Prepare(std::move(file_), name_, Span(call_.args[5], size()), false);
     if (!shipment.ok()) {
       leader_.WarnOnce(
           name_, absl::StrCat(shipment.status().message(), ".\nThe program was told ENOMEM."));
@@ -159,7 +153,6 @@ class MapCall {
   Call call_;
   UniqueFd file_;
   std::string name_;
-  bool may_be_written_ = false;
 };
 
 }  // namespace

@@ -43,6 +43,7 @@ Placement ChoosePlacement(const RunOptions& options, size_t followers) {
     if (options.diversity == Diversity::kFull)
       hello.set_data_shift((shifts[i % shifts.size()] + 1) * kWindowSize);
     hello.set_agent_offset(placement.agent_offset);
+    if (options.shm_pointers) hello.mutable_shm()->set_pointers(true);
     hello.set_own_guards(options.diversity != Diversity::kNone);
     hello.set_uses_agent(options.policy != Level::kLockstep);
     hello.set_parallel(options.threads != Threads::kSerial);

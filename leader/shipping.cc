@@ -21,12 +21,6 @@ namespace {
 
 constexpr size_t kMaxKnown = 4096;
 
-// Packages replace these by renaming, so what is mapped never changes.
-bool IsSystemFile(const struct stat& status, std::string_view name) {
-  return status.st_uid == 0 && !(status.st_mode & (S_IWGRP | S_IWOTH)) &&
-         (name.starts_with("/usr/") || name.starts_with("/lib/") || name.starts_with("/lib64/"));
-}
-
 // Timestamps are coarse: a file that has only just changed may change again without showing it.
 bool HasSettled(const struct stat& status) { return time(nullptr) - status.st_ctime > 2; }
 
@@ -43,6 +37,11 @@ absl::StatusOr<Shipment> ShipPart(int file, const std::string& name, Range part)
 }
 
 }  // namespace
+
+bool IsSystemFile(const struct stat& status, std::string_view name) {
+  return status.st_uid == 0 && !(status.st_mode & (S_IWGRP | S_IWOTH)) &&
+         (name.starts_with("/usr/") || name.starts_with("/lib/") || name.starts_with("/lib64/"));
+}
 
 ElfType ElfTypeOf(int fd) {
   Elf64_Ehdr header;
@@ -79,11 +78,11 @@ std::vector<CodeFix> Shipper::FindFixes(int fd) const {
 }
 
 absl::StatusOr<Shipment> Shipper::Prepare(UniqueFd file, const std::string& name, Range part,
-                                          bool is_protected, bool may_be_written) {
+                                          bool is_protected) {
   struct stat status = {};
   if (fstat(file.get(), &status) != 0) return ErrnoError(Escape(name));
   const auto size = static_cast<uint64_t>(status.st_size);
-  const bool stable = is_protected || (IsSystemFile(status, name) && !may_be_written);
+  const bool stable = is_protected || IsSystemFile(status, name);
   // Other files hold the program's data, which has no place in a follower's cache.
   if (size > kMaxShipment || (!stable && ElfTypeOf(file.get()) == ElfType::kNone)) {
     part = {part.start, std::max(part.start, std::min(part.end, size))};

@@ -27,6 +27,9 @@ inline constexpr uint64_t kMaxShipment = uint64_t{1} << 30;
 enum class ElfType : uint8_t { kNone, kFixed, kMovable };
 ElfType ElfTypeOf(int fd);
 
+// Packages replace these by renaming, so what is mapped never changes.
+bool IsSystemFile(const struct stat& status, std::string_view name);
+
 struct Shipment {
   // How followers get the bytes, and where the mapping begins in them.
   wire::File file;
@@ -41,9 +44,9 @@ class Shipper {
   explicit Shipper(FileTable& files) : files_(files) {}
 
   // Prepares the bytes in `part` of a regular file. `is_protected` says that the kernel keeps the
-  // file from changing, and `may_be_written` that the mapping could later write to it.
+  // file from changing.
   absl::StatusOr<Shipment> Prepare(UniqueFd file, const std::string& name, Range part,
-                                   bool is_protected, bool may_be_written);
+                                   bool is_protected);
 
   const Shipment& Vdso();
 

@@ -10,6 +10,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "kernel/layout.h"
 #include "leader/outbox.h"
+#include "monitor/segment_memory.h"
 
 namespace mvx {
 
@@ -17,6 +18,7 @@ namespace mvx {
 struct LeaderSpace {
   // The part that a fork copies.
   struct Inherited {
+    Segments segments;
     // It has, or had, writable memory that a fork shares.
     bool shares_memory = false;
     // What the program last asked for, where the monitor only remembers it.

@@ -22,6 +22,7 @@
 #include "leader/leader.h"
 #include "leader/ordering.h"
 #include "leader/patching.h"
+#include "leader/segment_port.h"
 #include "leader/stats.h"
 #include "monitor/instructions.h"
 #include "monitor/patches.h"
@@ -147,6 +148,8 @@ void LeaderTask::OnNewProgram() {
   wire::Event event;
   *event.mutable_exec() = PrepareNewProgram(*this);
   HideSharedState(*this);
+  // Pointers mean the same to all that descend from one program, so these share their shadows.
+  notes_->inherited.shares_memory = leader_.options().shm_pointers;
   Emit(std::move(event));
   deferred_.Update();
 }
@@ -183,7 +186,8 @@ void LeaderTask::OnCall(Call call) {
   leader_.AwaitRoom();
   Arrive(*this, true);
   ++leader_.calls().monitor;
-  RemoteCall remote(tracee(), FindRow(call), call);
+  LeaderPort segments(*this);
+  RemoteCall remote(tracee(), FindRow(call), call, &segments);
   if (remote.summary().overflowed) Fail("out of memory for the arguments of a call");
   if (!tracee().owes_stop() || remote.row() == nullptr) return HandleCall(*this, remote);
   // The call has to wait until the process is continued.
@@ -315,9 +319,10 @@ int LeaderTask::OnSignal() {
   return passed;
 }
 
-void LeaderTask::OnFault(const siginfo_t& info) {
+void LeaderTask::OnFault(siginfo_t info) {
   if (RecoverAgentFault(info) || FollowRedirect(*this, info)) return;
   Arrive(*this, false);
+  if (OnSegmentFault(info)) return;
   wire::Event event;
   if (const std::optional<TrappedInstruction> trapped = FindTrappedInstruction(*this, info)) {
     wire::Instruction& instruction = *event.mutable_instruction();

@@ -82,7 +82,9 @@ class LeaderTask : public Task {
   void Live();
   void OnCall(Call call);
   int OnSignal();
-  void OnFault(const siginfo_t& info);
+  void OnFault(siginfo_t info);
+  // Completes an access to an external segment. If that faults, it replaces `info` and fails.
+  bool OnSegmentFault(siginfo_t& info);
   void OnInterrupt();
   void SteerAgent(bool to_monitor);
   void ShortenTimeout(Call& call);

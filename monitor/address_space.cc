@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_format.h"
 #include "agents/embedded.h"
+#include "agents/shm/shared.h"
 #include "base/files.h"
 #include "kernel/courier.h"
 #include "kernel/proc.h"
@@ -50,7 +51,8 @@ absl::StatusOr<std::shared_ptr<AddressSpace>> AddressSpace::Create(
     auto turn_page = MapShared<TurnPage>(file->get(), 0);
     if (!turn_page.ok()) return turn_page.status();
     (*turn_page)->next = 1;
-    turn = std::make_shared<TurnGroup>(TurnGroup{turn_id, *std::move(turn_page), {}});
+    turn = std::make_shared<TurnGroup>(TurnGroup{
+        turn_id, *std::move(turn_page), {}, UniqueFd(fcntl(file->get(), F_DUPFD_CLOEXEC, 0))});
   }
   space->zone_ = zone;
   space->file_ = *std::move(file);
@@ -82,6 +84,8 @@ absl::Status AddressSpace::InstallAfterExec(Tracee& tracee, int agent_file, int 
   tracee.set_gadget(zone_.agent + AgentOffsets().gadget);
   status = MapFixed(tracee, Span(zone_.run_page(), kPageSize), kReadWrite, MAP_SHARED, (*lent)[1]);
   status.Update(MapOwnFile(tracee, (*lent)[2]));
+  status.Update(MapFixed(tracee, Span(zone_.agent + SegmentTable::kOffset, sizeof(SegmentTable)),
+                         PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS));
   courier->Close(tracee);
   return status;
 }
@@ -94,6 +98,19 @@ absl::Status AddressSpace::InstallAfterFork(Tracee& tracee) {
   if (!lent.ok()) return lent.status();
   absl::Status status = MapOwnFile(tracee, lent->front());
   courier->Close(tracee);
+  return status;
+}
+
+absl::Status AddressSpace::JoinTurn(std::shared_ptr<TurnGroup> turn, Tracee* tracee) {
+  turn_ = std::move(turn);
+  if (tracee == nullptr) return absl::OkStatus();
+  absl::StatusOr<Courier> courier = Courier::Open(*tracee, tracee->tid(), zone_.injection_page());
+  if (!courier.ok()) return courier.status();
+  const auto lent = courier->Lend(*tracee, {turn_->file.get()});
+  if (!lent.ok()) return lent.status();
+  absl::Status status = MapFixed(*tracee, {zone_.turn_page(), zone_.process_page()}, kReadWrite,
+                                 MAP_SHARED, lent->front());
+  courier->Close(*tracee);
   return status;
 }
 

@@ -49,6 +49,8 @@ struct TurnGroup {
   uint64_t id = 0;
   std::shared_ptr<TurnPage> page;
   std::vector<Task*> members;
+  // It begins with the page.
+  UniqueFd file;
 };
 
 class AddressSpace {
@@ -70,6 +72,9 @@ class AddressSpace {
   absl::Status InstallAfterExec(Tracee& tracee, int agent_file, int run_file);
   // The same in the child of a fork, which so loses all access to its parent's.
   absl::Status InstallAfterFork(Tracee& tracee);
+
+  // Takes part in another turn from now on. A `tracee` that is given gets to see its page.
+  absl::Status JoinTurn(std::shared_ptr<TurnGroup> turn, Tracee* tracee);
 
   struct Lease {
     uint32_t index = 0;

@@ -33,6 +33,9 @@ class Ordering {
   // The task is the child of `parent`'s call, and has its slot.
   void Inherit(Ordering& parent, bool is_fork);
 
+  // The thread has got memory that others may come to share. For the parallel modes only.
+  void Activate();
+
   // Lets go of all clocks. The thread takes them again before it goes on.
   void Release() const;
   // A handler runs outside the section that its signal interrupted. `frame` is its stack pointer.
@@ -40,8 +43,6 @@ class Ordering {
   void LeaveHandler(uint64_t frame);
 
  private:
-  void Activate();
-
   Task& task_;
   bool active_ = false;
   bool has_turn_ = false;

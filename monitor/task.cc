@@ -12,6 +12,7 @@
 #include "agents/turn.h"
 #include "kernel/syscalls/results.h"
 #include "monitor/monitor.h"
+#include "monitor/segment_stage.h"
 
 namespace mvx {
 
@@ -106,6 +107,15 @@ void Task::GiveUpTurn() {
   slot().claim = Slot::kNoClaim;
 }
 
+void Task::JoinTurn(std::shared_ptr<TurnGroup> group, bool with_agent) {
+  ordering().Release();
+  turn().members.clear();
+  slot().claim = Slot::kNoClaim;
+  group->members.push_back(this);
+  group->page->members = group->members.size();
+  Check(space_->JoinTurn(std::move(group), with_agent ? &tracee_ : nullptr));
+}
+
 absl::StatusOr<Task::Nursery> Task::PrepareChild(const CloneRequest& request, bool shares_memory,
                                                  uint64_t turn_id) {
   absl::StatusOr<std::shared_ptr<AddressSpace>> space = space_;
@@ -189,8 +199,11 @@ void Task::SettleInterruption(const SignalAction* action) {
 bool Task::RecoverAgentFault(const siginfo_t& info) {
   const AgentHeader agent = AgentOffsets();
   const uint32_t offset = AgentOffset().value_or(0);
-  if (offset < agent.copy_start || offset >= agent.copy_end) return false;
-  regs().rip = monitor_.zone().agent + agent.copy_end;
+  if (offset >= agent.copy_start && offset < agent.copy_end) {
+    regs().rip = monitor_.zone().agent + agent.copy_end;
+  } else if (!RecoverTouchFault(*this)) {
+    return false;
+  }
   signals_.UndoTrap(info.si_signo);
   return true;
 }

@@ -96,6 +96,8 @@ class Task {
 
   void AwaitTurn(uint32_t ticket);
   void GiveUpTurn();
+  // Leaves a turn group of which it is the only member for `group`, where it has no ticket yet.
+  void JoinTurn(std::shared_ptr<TurnGroup> group, bool with_agent);
 
   // All that a new thread or process needs from its parent's monitor, made before the call so that
   // a shortage is the call's error. A process that `shares_memory` stays in the turn group.

@@ -72,23 +72,6 @@ void CopyBits(const Region& region, uint8_t* out) {
   Store(last, Load<uint64_t>(last) << region.spare_bits >> region.spare_bits);
 }
 
-// The vector registers are the program's. The compiler uses none in this file, so they stay as they
-// are around the call.
-void WriteFastDigest(const uint8_t* bytes, size_t size, uint8_t* digest) {
-  uint8_t saved[16][16];
-  asm volatile(
-      ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n"
-      "movups %%xmm\\n, 16 * \\n(%0)\n"
-      ".endr" ::"r"(saved)
-      : "memory");
-  WriteDigestWithSse2(bytes, size, digest);
-  asm volatile(
-      ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n"
-      "movups 16 * \\n(%0), %%xmm\\n\n"
-      ".endr" ::"r"(saved)
-      : "memory");
-}
-
 bool IsPlain(const Region& region) {
   return region.form == Region::kText ||
          (region.form == Region::kElements && (region.shape == nullptr || region.shape->plain()));
@@ -159,6 +142,23 @@ uint64_t ComparedValue(const Syscall& row, const Call& call, size_t index, const
 }
 
 }  // namespace
+
+// The vector registers are the program's. The compiler uses none in this file, so they stay as they
+// are around the call.
+void WriteFastDigest(const uint8_t* bytes, size_t size, uint8_t* digest) {
+  uint8_t saved[16][16];
+  asm volatile(
+      ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n"
+      "movups %%xmm\\n, 16 * \\n(%0)\n"
+      ".endr" ::"r"(saved)
+      : "memory");
+  WriteDigestWithSse2(bytes, size, digest);
+  asm volatile(
+      ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n"
+      "movups 16 * \\n(%0), %%xmm\\n\n"
+      ".endr" ::"r"(saved)
+      : "memory");
+}
 
 size_t EncodeEntry(const Syscall* row, const Call& call, std::span<const Region> plan,
                    const Layout& layout, uint8_t flags, StrongDigest strong, uint8_t* out) {

@@ -18,6 +18,9 @@ namespace mvx {
 // Writes the SHA-256 of some bytes. Only monitors have one.
 using StrongDigest = void (*)(const uint8_t* bytes, size_t size, uint8_t* digest);
 
+// Writes their 128-bit XXH3, and leaves the vector registers as they are.
+void WriteFastDigest(const uint8_t* bytes, size_t size, uint8_t* digest);
+
 // Writes the entry to `out`, which has room for PlanSummary::entry_size, and returns its size.
 // `row` is null for a call that has none. `strong` is needed with RecordHeader::kStrongDigest.
 size_t EncodeEntry(const Syscall* row, const Call& call, std::span<const Region> plan,

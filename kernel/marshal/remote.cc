@@ -27,9 +27,21 @@ std::string AsString(const uint8_t* bytes, size_t size) {
 
 }  // namespace
 
-RemoteCall::RemoteCall(Tracee& tracee, const Syscall* row, const Call& call)
-    : tracee_(tracee), row_(row), call_(call) {
+RemoteCall::RemoteCall(Tracee& tracee, const Syscall* row, const Call& call, Overlay* overlay)
+    : tracee_(tracee), row_(row), call_(call), overlay_(overlay) {
   if (row != nullptr) summary_ = MakePlan(*row, call_, *this);
+  for (const Region& region : regions_) overlaid_ |= IsOverlaid(region.address, region.size);
+  phase_ = Overlay::kPreparing;
+}
+
+size_t RemoteCall::Read(uint64_t address, void* to, size_t size) {
+  return IsOverlaid(address, size) ? overlay_->Read(phase_, address, to, size)
+                                   : tracee_.Read(address, to, size);
+}
+
+bool RemoteCall::Write(uint64_t address, const void* from, size_t size) {
+  return IsOverlaid(address, size) ? overlay_->Write(phase_, address, from, size)
+                                   : tracee_.Write(address, from, size);
 }
 
 uint8_t* RemoteCall::Allocate(size_t size) {
@@ -43,6 +55,7 @@ std::string RemoteCall::Entry(const Layout& layout, uint8_t flags) const {
 }
 
 std::string RemoteCall::Result(uint8_t entry_flags, int64_t value, uint32_t ticket) {
+  phase_ = Overlay::kFinishing;
   const auto record = std::make_unique_for_overwrite<uint8_t[]>(summary_.result_size);
   const size_t size = CollectOutputs(*this, value, record.get() + OutputsOffset(entry_flags));
   return AsString(record.get(),

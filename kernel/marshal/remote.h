@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "kernel/layout.h"
+#include "kernel/marshal/overlay.h"
 #include "kernel/marshal/plan.h"
 #include "kernel/tracee.h"
 
@@ -20,11 +21,13 @@ namespace mvx {
 class RemoteCall {
  public:
   // `row` is null for a call that has none.
-  RemoteCall(Tracee& tracee, const Syscall* row, const Call& call);
+  RemoteCall(Tracee& tracee, const Syscall* row, const Call& call, Overlay* overlay = nullptr);
 
   const Syscall* row() const { return row_; }
   const Call& call() const { return call_; }
   const PlanSummary& summary() const { return summary_; }
+  // Whether some of its memory lies in the overlay.
+  bool overlaid() const { return overlaid_; }
 
   // The entry record. Call it before redirecting.
   std::string Entry(const Layout& layout, uint8_t flags) const;
@@ -35,18 +38,23 @@ class RemoteCall {
   // The data of the entry's blob number `index`.
   std::string_view BlobData(size_t index) const;
 
-  size_t Read(uint64_t address, void* to, size_t size) { return tracee_.Read(address, to, size); }
-  bool Write(uint64_t address, const void* from, size_t size) {
-    return tracee_.Write(address, from, size);
-  }
+  size_t Read(uint64_t address, void* to, size_t size);
+  bool Write(uint64_t address, const void* from, size_t size);
   uint8_t* Allocate(size_t size);
   Region* AddRegion() { return &regions_.emplace_back(); }
   std::span<Region> regions() { return regions_; }
 
  private:
+  bool IsOverlaid(uint64_t address, size_t size) const {
+    return overlay_ != nullptr && overlay_->Touches(Span(address, size));
+  }
+
   Tracee& tracee_;
   const Syscall* row_;
   Call call_;
+  Overlay* overlay_;
+  Overlay::Phase phase_ = Overlay::kPlanning;
+  bool overlaid_ = false;
   std::vector<std::unique_ptr<uint8_t[]>> copies_;
   std::vector<Region> regions_;
   PlanSummary summary_;

@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/log.h"
+#include "kernel/marshal/access_text.h"
 #include "kernel/marshal/outcome.h"
 #include "kernel/syscalls/results.h"
 
@@ -78,8 +79,8 @@ std::optional<ParsedEntry> ParseEntry(std::string_view record) {
   const auto header = Load<RecordHeader>(record.data());
   const size_t args_size = 8 * size_t{header.arg_count};
   record.remove_prefix(sizeof header);
-  if ((header.flags & RecordHeader::kResult) || header.arg_count > kMaxArgs ||
-      record.size() < args_size) {
+  if ((header.flags & (RecordHeader::kResult | RecordHeader::kShm)) ||
+      header.arg_count > kMaxArgs || record.size() < args_size) {
     return std::nullopt;
   }
   ParsedEntry entry;
@@ -115,6 +116,7 @@ std::string CallName(uint64_t number) {
 std::string FormatRecord(std::string_view record) {
   if (record.size() >= sizeof(ResultHeader)) {
     const auto result = Load<ResultHeader>(record.data());
+    if (result.record.flags & RecordHeader::kShm) return FormatAccess(record);
     if (result.record.flags & RecordHeader::kResult) return FormatResult(result.value);
   }
   if (record.size() >= sizeof(RecordHeader) + 4 &&

@@ -46,7 +46,6 @@ inline constexpr Arg kSemaphoreOperations = In(Bytes(6)).Count(2).UnlessNegative
 
 inline constexpr char kWholeSet[] =
     "Only the kernel knows the array's length; GETVAL and SETVAL work.";
-inline constexpr char kNamedMemory[] = "Named shared memory is not replicated.";
 
 inline constexpr Syscall kIpcRows[] = {
     Syscall(SYS_semget, "semget").Args(Int(), Int(), Flags()),
@@ -86,8 +85,8 @@ inline constexpr Syscall kIpcRows[] = {
     Msgctl(MSG_INFO, "MSG_INFO", Out(Bytes(32))),
 
     Syscall(SYS_shmget, "shmget").Args(Int(), Long(), Flags()),
-    Syscall(SYS_shmat, "shmat").Refused(ENOSYS, kNamedMemory),
-    Syscall(SYS_shmdt, "shmdt").Refused(EINVAL, kNamedMemory),
+    Syscall(SYS_shmat, "shmat").Args(Int(), Address(), Flags()).HandledAs(Handling::kMap),
+    Syscall(SYS_shmdt, "shmdt").Args(Address()).HandledAs(Handling::kChangeMapping),
     Shmctl(IPC_RMID, "IPC_RMID"),
     Shmctl(IPC_SET, "IPC_SET", In(kSegment)),
     Shmctl(IPC_STAT, "IPC_STAT", Out(kSegment)),

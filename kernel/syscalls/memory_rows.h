@@ -30,7 +30,7 @@ inline constexpr Syscall kMemoryRows[] = {
     Syscall(SYS_mmap, "mmap")
         .Args(Address(), Long(), Flags(), Flags(), Fd(), Long())
         .HandledAs(Handling::kMap)
-        .Note("A file that may change is mapped as a snapshot. A writable shared one is refused."),
+        .Note("A file that may change is a snapshot if mapped private, and a segment if shared."),
     Syscall(SYS_munmap, "munmap")
         .Args(Address(), Long())
         .RelaxedFrom(Level::kNonsocketRo)

@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "kernel/marshal/text.h"
 #include "monitor/explain.h"
+#include "proto/access.h"
 #include "proto/record.h"
 #include "proto/recording/reader.h"
 
@@ -57,6 +58,8 @@ class Transcript {
 
   void AddRecord(uint64_t thread, std::string_view record, const std::string& note = "") {
     const std::string text = FormatRecord(record);
+    if (IsAccessRecord(record.data(), record.size()))
+      return AddLine(thread, "--- " + text + " ---");
     if (!text.starts_with('=')) {
       BeginLine(thread);
       std::cout << text;
@@ -80,6 +83,8 @@ class Transcript {
     } else if (event.has_result()) {
       const std::string& file = event.result().mapping().file().name();
       AddRecord(thread, event.result().record(), file.empty() ? "" : " <" + file + ">");
+    } else if (event.shm().has_access()) {
+      AddRecord(thread, event.shm().access());
     } else if (event.has_exec()) {
       AddLine(thread, "--- executes " + ProgramOf(event.exec()) + " ---");
     } else if (event.has_spawn()) {

@@ -1,0 +1,28 @@
+// The catch-all: completes whatever instruction has faulted on an external segment. Both monitors
+// run it, and so make the same accesses in the same order.
+
+#ifndef MVX_MONITOR_SEGMENT_FAULT_H_
+#define MVX_MONITOR_SEGMENT_FAULT_H_
+
+#include <csignal>
+#include <cstdint>
+#include <optional>
+
+#include "monitor/segment_memory.h"
+
+namespace mvx {
+
+bool IsSegmentFault(Task& task, const Segments& segments, const siginfo_t& fault);
+
+struct Completion {
+  // The fault that the program gets instead. The thread is stopped so that it can take it.
+  std::optional<siginfo_t> fault;
+  // An agent could have made the access.
+  bool suits_agent = false;
+};
+
+Completion CompleteSegmentAccess(SegmentMemory& memory, const siginfo_t& fault);
+
+}  // namespace mvx
+
+#endif  // MVX_MONITOR_SEGMENT_FAULT_H_
