@@ -98,7 +98,8 @@ Code ForAgentFutexes() {
                           If(BPF_JEQ, FUTEX_WAKE_BITSET, Allow()) +
                           If(BPF_JEQ, FUTEX_WAIT, Allow()) + Trace();
   return IfWord(offsetof(seccomp_data, nr), SYS_futex, operations) +
-         If(BPF_JEQ, SYS_sched_yield, Allow()) + Trace();
+         If(BPF_JEQ, SYS_sched_yield, Allow()) + If(BPF_JEQ, SYS_restart_syscall, Allow()) +
+         Trace();
 }
 
 }  // namespace

@@ -71,6 +71,14 @@ bool YieldsToSignals(Handling handling) {
          handling == Handling::kExitThread || handling == Handling::kExitProcess;
 }
 
+// The row describes the first version of clone_args, and the kernel reads as much as the call says.
+void CopyLaterMembers(LeaderTask& task, const Call& call, const Call& real) {
+  if (call.args[0] == 0 || call.args[1] <= CLONE_ARGS_SIZE_VER0 || call.args[1] > kPageSize) return;
+  std::string rest(call.args[1] - CLONE_ARGS_SIZE_VER0, '\0');
+  task.tracee().Read(call.args[0] + CLONE_ARGS_SIZE_VER0, rest.data(), rest.size());
+  task.space().Poke(real.args[0] + CLONE_ARGS_SIZE_VER0, rest);
+}
+
 std::optional<int64_t> SpawnOrExec(LeaderTask& task, RemoteCall& remote) {
   Call real = remote.call();
   // In the parallel modes another thread could change the arguments after they were compared.
@@ -78,6 +86,7 @@ std::optional<int64_t> SpawnOrExec(LeaderTask& task, RemoteCall& remote) {
   if (task.ordering().active() || remote.overlaid()) {
     if (remote.summary().faulty) return -EFAULT;
     scratch.emplace(task, remote, real);
+    if (real.number == SYS_clone3) CopyLaterMembers(task, remote.call(), real);
   }
   const bool spawns = remote.row()->handling == Handling::kClone;
   if (!spawns && task.tracee().Start(real) == Stop::kExec) {

@@ -50,6 +50,13 @@ const Family kFamilies[] = {
      {"pthread_create", "pthread_join", "pthread_tryjoin_np", "pthread_timedjoin_np",
       "pthread_clockjoin_np", "pthread_detach", "pthread_cancel", "pthread_testcancel",
       "pthread_getattr_np", "pthread_key_create", "pthread_key_delete", "thrd_join", "fork"}},
+    // These load a library or a table on first use, and test for that with a plain load.
+    {Home::kLibc,
+     SectionKind::kRuntime,
+     false,
+     {"libc_unwind_link_get", "getaddrinfo", "getnameinfo", "gethostbyname_r", "gethostbyname2_r",
+      "gethostbyaddr_r", "getservbyname_r", "getservbyport_r", "getprotobyname_r", "getpwnam_r",
+      "getpwuid_r", "getgrnam_r", "getgrgid_r", "getgrouplist", "initgroups"}},
     // A thread's way out begins with the first two. A static program may lack the first.
     {Home::kLibc, SectionKind::kEnding, false, {"call_tls_dtors", "nptl_deallocate_tsd", "exit"}},
     {Home::kAllocator,

@@ -24,11 +24,16 @@ char MarkOf(const Instruction& instruction) {
 
 // Whether an atomic or marked instruction may begin here. Decoding is slow, and few functions have
 // one.
-bool MayBeSite(std::string_view bytes) {
+bool MayBeSite(std::string_view code, size_t start) {
+  const std::string_view bytes = code.substr(start);
+  const char before = start > 0 ? code[start - 1] : '\0';
   const auto byte = [&](size_t at) {
     return at < bytes.size() ? static_cast<uint8_t>(bytes[at]) : 0;
   };
-  if ((byte(0) & 0xfe) == 0x86) return byte(1) < 0xc0;
+  // Most such bytes are those of a `ja` or `jbe` to somewhere near.
+  const bool jumps =
+      before == 0x0f && byte(1) < 0x80 && byte(3) == byte(4) && (byte(4) == 0 || byte(4) == 0xff);
+  if ((byte(0) & 0xfe) == 0x86) return byte(1) < 0xc0 && !jumps;
   if (byte(0) != 0xf0) return byte(0) == 0x0f && bytes.starts_with(kMark);
   size_t at = 1;
   while (at < 4 && (byte(at) == 0x66 || (byte(at) & 0xf0) == 0x40 || (byte(at) & 0xfe) == 0xf2))
@@ -108,7 +113,7 @@ class Search {
     for (const ElfCode::Function& function : code_.functions()) {
       const std::string_view bytes = code_.Bytes(function.range);
       size_t at = 0;
-      while (at < bytes.size() && !test(bytes.substr(at), function.range.start + at)) ++at;
+      while (at < bytes.size() && !test(bytes, at, function.range.start + at)) ++at;
       if (at < bytes.size() && !covered.contains(&function)) FindIn(Decode(function));
     }
   }
@@ -118,7 +123,8 @@ class Search {
     clues_.has_futures = std::ranges::any_of(code_.symbols(), [](const ElfCode::Symbol& symbol) {
       return symbol.name.find("_M_futex_wait_until") != std::string_view::npos;
     });
-    ForFunctionsWith([](std::string_view bytes, uint64_t /*address*/) { return MayBeSite(bytes); },
+    ForFunctionsWith([](std::string_view bytes, size_t at,
+                        uint64_t /*address*/) { return MayBeSite(bytes, at); },
                      covered);
     if (clues_.globals.empty() && !clues_.has_futures) return;
 
@@ -131,9 +137,9 @@ class Search {
              clues_.IsGlobal(address, 5);
     };
     ForFunctionsWith(
-        [&](std::string_view bytes, uint64_t address) {
-          if (bytes.size() < 4) return false;
-          const auto word = Load<int32_t>(bytes.data());
+        [&](std::string_view bytes, size_t at, uint64_t address) {
+          if (bytes.size() - at < 4) return false;
+          const auto word = Load<int32_t>(&bytes[at]);
           return is_near(address + 4 + word) || is_near(word) ||
                  (clues_.has_futures && word == kFutureMask);
         },
