@@ -103,7 +103,7 @@ class Marker {
     } else if (!description_.empty() && line.starts_with("# ")) {
       description_ += line;
     } else if (line.starts_with('\t') && !line.starts_with("\t.")) {
-      TakeInstruction(WithoutAnnotation(line).substr(1));
+      TakeInstruction(WithoutAnnotation(line.substr(1)));
       description_.clear();
     } else if (!description_.empty() && Has(line, "\t[c=")) {
       // The instruction is spelt as data, or starts with a label.
