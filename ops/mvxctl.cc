@@ -15,6 +15,7 @@
 #include "ops/doctor/doctor.h"
 #include "ops/recordings/dump.h"
 #include "ops/recordings/replay.h"
+#include "ops/scan/scan.h"
 
 namespace mvx {
 namespace {
@@ -31,6 +32,7 @@ constexpr Command kCommands[] = {
     {"doctor", "Checks this host and each follower", RunDoctor},
     {"replay", "Runs a follower against a recording", RunReplay},
     {"dump", "Prints a recording in the manner of strace", RunDump},
+    {"scan", "Lists how a program synchronises, and says which thread mode suits it", RunScan},
 };
 
 std::string Usage() {

@@ -1,0 +1,45 @@
+// What one ELF file does to synchronise, as the parallel thread modes would find it.
+
+#ifndef MVX_OPS_SCAN_FINDINGS_H_
+#define MVX_OPS_SCAN_FINDINGS_H_
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace mvx {
+
+struct Finding {
+  enum Kind : uint8_t { kAtomic, kCompanion, kMarked, kStretch, kFunction, kRuntime, kUnsupported };
+
+  Kind kind = kAtomic;
+  // The file's own, as objdump shows it.
+  uint64_t address = 0;
+  bool slow = false;
+  // These are escaped. The last two may be empty.
+  std::string instruction;
+  std::string function;
+  std::string source;
+};
+
+struct Findings {
+  std::string soname;
+  bool has_libc = false;
+  // The names of the functions that it takes from other files, and of its own, if it has symbols.
+  std::set<std::string> imports;
+  std::set<std::string> definitions;
+  // By address.
+  std::vector<Finding> sites;
+
+  size_t Count(Finding::Kind kind) const;
+};
+
+// Empty if the file is no x86-64 program or library. Without `with_sources` it reads no debug
+// information.
+std::optional<Findings> Examine(int fd, bool with_sources);
+
+}  // namespace mvx
+
+#endif  // MVX_OPS_SCAN_FINDINGS_H_
