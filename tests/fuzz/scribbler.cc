@@ -1,0 +1,65 @@
+// usage: scribbler SEED
+// A corrupted variant: it publishes forged records, and overwrites what it shares with its monitor.
+
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <random>
+
+#include "agents/shared.h"
+#include "proto/record.h"
+
+namespace {
+
+using mvx::Slot;
+
+Slot& OwnSlot() {
+  Slot* slot = nullptr;
+  asm volatile("mov %%gs:%c1, %0" : "=r"(slot) : "i"(offsetof(Slot, self)));
+  return *slot;
+}
+
+uint64_t Odd(std::mt19937_64& dice) {
+  const uint64_t bit = uint64_t{1} << dice() % 64;
+  const uint64_t choices[] = {dice() % 8, dice() % 256, bit, bit - 1, -bit};
+  return choices[dice() % std::size(choices)];
+}
+
+void Publish(mvx::Ring& ring, std::mt19937_64& dice, bool must_count) {
+  constexpr uint16_t kNumbers[] = {SYS_write, SYS_sendto, SYS_sendfile, SYS_getppid, SYS_mmap};
+  uint64_t words[32];
+  for (uint64_t& word : words) word = Odd(dice);
+  const size_t size = 8 * (1 + dice() % std::size(words));
+  mvx::RecordHeader header;
+  header.size = dice() % 8 == 0 ? Odd(dice) : size;
+  header.number = dice() % 4 == 0 ? Odd(dice) : kNumbers[dice() % std::size(kNumbers)];
+  header.flags = dice() % 4 == 0 ? dice() : (1 << dice() % 9);
+  header.arg_count = dice() % 8;
+  // Such a record stays on the leader, and does no harm by itself.
+  if (must_count) header.flags &= ~mvx::RecordHeader::kFileData;
+  mvx::Store(words, header);
+  ring.CopyIn(ring.written, words, size);
+  ring.written += !must_count && dice() % 4 == 0 ? Odd(dice) % (4 * mvx::Ring::kCapacity) : size;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  if (argc != 2) return 2;
+  std::mt19937_64 dice(strtoull(argv[1], nullptr, 10));
+  // Enough for the site to be patched.
+  for (int i = 0; i < 10; ++i) getppid();
+  Slot& slot = OwnSlot();
+  for (int i = 0, count = 1 + dice() % 3; i < count; ++i) Publish(slot.ring, dice, i == 0);
+  if (dice() % 4 == 0) {
+    const size_t at = dice() % (offsetof(Slot, stack) / 8) * 8;
+    mvx::Store(reinterpret_cast<char*>(&slot) + at, Odd(dice));
+  }
+  for (int i = 0; i < 10; ++i) getppid();
+  return write(STDOUT_FILENO, "out", 3) == 3 ? 0 : 1;
+}
