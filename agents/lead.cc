@@ -52,10 +52,9 @@ class LeadingCall {
     AddSecret(slot_, row_, real);
     Publish(slot_.record, size);
     if (row_.effect == Effect::kCloses) ProcessOf(slot_).SetHint(fd(), 0);
-    if (may_block_ && slot_.has_held_output) {
-      slot_.has_held_output = false;
-      std::atomic_thread_fence(std::memory_order_seq_cst);
-      if (RunOf(slot_).expects_verdict.load() == 0) RingBell(RunOf(slot_));
+    if (may_block_ && slot_.last_held != 0) {
+      slot_.last_held = 0;
+      if (RunOf(slot_).replies_awaited.load() <= 0) RingBell(RunOf(slot_));
     }
     if (yields() && ordered()) {
       AfterEntry(slot_);
@@ -187,7 +186,9 @@ class LeadingCall {
       Publish(slot_.incoming, record_size);
     }
     Publish(slot_.record, Encode());
-    slot_.has_held_output = true;
+    // Sends to one connection in a row are one reply. This is also the fence after publishing them.
+    RunOf(slot_).replies_awaited.fetch_sub(slot_.last_held != fd() + 1 ? 1 : 0);
+    slot_.last_held = fd() + 1;
     return Finish(result);
   }
 

@@ -28,9 +28,8 @@ struct RunPage {
   std::atomic<uint32_t> monitor_state;
   // Leader: held outputs take too much memory, so the monitor decides on each send.
   alignas(64) std::atomic<uint32_t> queues_full;
-  // Leader: the monitor expects a verdict in a moment and will then look at the rings, so a held
-  // send need not wake it.
-  std::atomic<uint32_t> expects_verdict;
+  // Leader: how many more replies the monitor waits for before it wants to hear of held outputs.
+  std::atomic<int32_t> replies_awaited;
   // Follower: the monitor wants to hear as soon as an agent has run out of events.
   std::atomic<uint32_t> wants_progress;
 };
@@ -132,7 +131,8 @@ struct Slot {
   // tickets of threads that were killed.
   std::atomic<uint64_t> claim;
   uint32_t calls_in_turn;
-  bool has_held_output;
+  // Leader: one more than the descriptor of its last held send since it last blocked; else 0.
+  uint32_t last_held;
 
   // The futex on which the agent waits: for events, or on the leader for room in the ring.
   alignas(64) std::atomic<uint32_t> wakeups;

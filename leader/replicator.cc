@@ -20,8 +20,6 @@ namespace {
 // Each batch costs both hosts a few wake-ups, whatever its size.
 constexpr auto kBatchAge = std::chrono::milliseconds(4);
 constexpr uint64_t kBatchSize = uint64_t{512} << 10;
-// With distant followers, held outputs wait at most this long for the verdict on earlier ones.
-constexpr auto kLongestGathering = std::chrono::milliseconds(1);
 // What an event costs a follower beside its bytes.
 constexpr uint64_t kChunkOverhead = 16;
 constexpr size_t kMaxComplaint = 2000;
@@ -140,26 +138,19 @@ uint64_t Replicator::DemandForOutputs() {
   return verified_ + unverified_.size() + 1;
 }
 
-void Replicator::SetGathering(std::optional<Clock::time_point> until) {
-  gathering_until_ = until;
-  bell_.page().expects_verdict = until.has_value();
-}
-
 Clock::duration Replicator::Nap(Clock::duration longest) const {
-  return gathering_until_ ? std::min(longest, *gathering_until_ - Clock::now()) : longest;
+  const std::optional<Clock::time_point> deadline = gathering_.deadline();
+  return deadline ? std::min(longest, *deadline - Clock::now()) : longest;
 }
 
 void Replicator::Flush() {
   if (!HasOpenBatch()) return;
-  if (has_outputs_ && !gathering_until_) Demand();
+  if (has_outputs_ && gathering_.complete()) Demand();
   // Followers answer at once when asked to, and else now and then.
   if (lag_ + open_size_ > options_.max_lag / 2) Demand();
   if (!open_.urgent() && open_size_ < kBatchSize && Clock::now() - opened_at_ < kBatchAge) return;
   open_.set_sequence(verified_ + unverified_.size() + 1);
-  if (std::exchange(has_outputs_, false)) {
-    outputs_batch_ = Demand();
-    SetGathering(Clock::now() + kLongestGathering);
-  }
+  if (std::exchange(has_outputs_, false)) gathering_.OnSent(Demand(), Clock::now());
   unverified_.push_back(
       {events_, open_size_, flushed_size_, open_.chunks().empty() ? Clock::now() : opened_at_});
   flushed_size_ += open_size_;
@@ -247,10 +238,7 @@ void Replicator::Receive() {
          "Check that host and the network, or raise --follower-timeout.");
   }
   Advance();
-  // The caller looks at the rings after this, so it finds each send for which no agent will ring.
-  if (gathering_until_ && (verified_ >= outputs_batch_ || now >= *gathering_until_)) {
-    SetGathering(std::nullopt);
-  }
+  gathering_.Update(verified_, now);
 }
 
 void Replicator::Handle(size_t index, const std::string& bytes) {

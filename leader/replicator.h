@@ -14,6 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "kernel/cpu.h"
+#include "leader/gathering.h"
 #include "leader/report.h"
 #include "leader/run.h"
 #include "monitor/bell.h"
@@ -46,13 +47,12 @@ class Replicator {
 
   // Says that someone waits for all that has been added. Returns the batch that will hold it.
   uint64_t Demand();
-  // The same for held outputs. While the verdict on the last of them is due, they gather for the
-  // next batch: a round trip costs as much as several requests.
+  // The same for held outputs, which may first gather a little.
   uint64_t DemandForOutputs();
   // The last batch that every follower still in the run has verified.
   uint64_t verified() const { return verified_; }
   bool lagging() const { return lag_ + open_size_ > options_.max_lag; }
-  bool idle() const { return !HasOpenBatch() && !gathering_until_; }
+  bool idle() const { return !HasOpenBatch() && !gathering_.deadline(); }
   // How long Flush may go uncalled when it is not idle, if that is less than `longest`.
   Clock::duration Nap(Clock::duration longest) const;
 
@@ -93,7 +93,6 @@ class Replicator {
   };
 
   bool HasOpenBatch() const { return !open_.chunks().empty() || open_.urgent() || has_outputs_; }
-  void SetGathering(std::optional<Clock::time_point> until);
   wire::Chunk& NewChunk(ThreadId thread, size_t size, uint64_t cpu_ms);
   void Handle(size_t index, const std::string& bytes);
   void SendFile(Follower& follower, const std::string& sha256);
@@ -118,10 +117,9 @@ class Replicator {
   uint64_t events_ = 0;
   // Null unless every follower takes repeats.
   std::unique_ptr<RepeatRemover> repeats_;
-  // Outputs wait for the open batch. They gather until `outputs_batch_` is verified, or for a time.
+  // Held outputs wait for the open batch.
   bool has_outputs_ = false;
-  uint64_t outputs_batch_ = 0;
-  std::optional<Clock::time_point> gathering_until_;
+  Gathering gathering_{bell_.page().replies_awaited};
   uint64_t flushed_size_ = 0;
   // The batches after `verified_`.
   std::deque<SentBatch> unverified_;

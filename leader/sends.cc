@@ -121,6 +121,8 @@ std::optional<int64_t> TryToHold(LeaderTask& task, RemoteCall& call, Descriptor&
   const std::string bytes = TakeBytes(task, call, *connection);
   if (bytes.empty()) return std::nullopt;
   leader.outbox().Hold(connection, bytes);
+  if (std::exchange(task.slot().last_held, fd + 1) != fd + 1)
+    --leader.bell().page().replies_awaited;
   std::unique_ptr<Outbox::Reference>& reference = task.notes().queues[static_cast<int>(fd)];
   if (reference == nullptr) {
     reference = std::make_unique<Outbox::Reference>(connection, task.space().page().hints[fd]);
