@@ -1,6 +1,7 @@
 #include "leader/calls.h"
 
 #include <linux/prctl.h>
+#include <linux/sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
