@@ -32,6 +32,19 @@ int64_t OwnCall(const Slot& slot, Call call) {
   return CallNow(&call);
 }
 
+bool CallUnchecked(Slot& slot, const Syscall& row, Call call) {
+  if (!SuitsAgent(row, slot.policy)) return false;
+  AddSecret(slot, row, call);
+  slot.unchecked_calls.store(slot.unchecked_calls.load(kRelaxed) + 1, kRelaxed);
+  slot.in_unchecked_call.store(true, kRelaxed);
+  slot.result = CallUnlessAttention(&call);
+  // The monitor asks for attention and then looks at this, so one of the two sees the other.
+  slot.in_unchecked_call.store(false);
+  const bool attention = IsRestart(slot.result) || slot.attention.load() != 0;
+  if (attention) slot.handoff = Slot::kReturned;
+  return !attention;
+}
+
 // One call on its way through the agent.
 class LeadingCall {
  public:
@@ -233,6 +246,7 @@ class LeadingCall {
 
 bool Lead(Slot& slot, const Syscall& row, const Call& call) {
   if (slot.attention.load(kRelaxed) != 0) return false;
+  if (slot.outside_gates) return CallUnchecked(slot, row, call);
   return LeadingCall(slot, row, call).Run();
 }
 

@@ -134,6 +134,12 @@ struct Slot {
   // Leader: one more than the descriptor of its last held send since it last blocked; else 0.
   uint32_t last_held;
 
+  // Leader, in a partial run: the thread is outside gates, so the agent only makes its calls. It
+  // counts them, and says while it is in one.
+  bool outside_gates;
+  std::atomic<bool> in_unchecked_call;
+  std::atomic<uint64_t> unchecked_calls;
+
   // The futex on which the agent waits: for events, or on the leader for room in the ring.
   alignas(64) std::atomic<uint32_t> wakeups;
   std::atomic<uint32_t> sleeping;

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "follower/follower.h"
+#include "follower/partial/replica.h"
 #include "follower/task.h"
 #include "kernel/marshal/text.h"
 #include "monitor/explain.h"
@@ -48,6 +49,9 @@ class Account {
   [[noreturn]] void Send() {
     for (std::string& frame : symbols_.Backtrace(task_.regs())) {
       divergence().mutable_variant()->add_backtrace(std::move(frame));
+    }
+    if (const Replica* replica = task_.replica()) {
+      replica->Explain(mismatch_, [this](uint64_t address) { return DescribeLeaders(address); });
     }
     // A variant that was killed meanwhile is lost, and has not diverged.
     task_.tracee().CheckAlive();

@@ -160,13 +160,7 @@ absl::Status Follower::Start(const wire::Hello& hello) {
   if (absl::Status placed = Place(LayoutOf(hello), hello.agent_offset()); !placed.ok())
     return placed;
   RaiseOwnDescriptorLimit();
-  const absl::StatusOr<pid_t> pid = StartSandbox(
-      zone().agent,
-      BuildBroker(hello.uses_agent() || hello.parallel() ? AgentSites() : BrokerRules()));
-  if (!pid.ok()) return pid.status();
-  auto task = std::make_unique<FollowerTask>(*this, ThreadId::kFirst, *pid);
-  task->BeginFirst();
-  Adopt(std::move(task));
+  if (absl::Status begun = BeginProcess(ThreadId::kFirst); !begun.ok()) return begun;
   run_stream_ = std::make_unique<Fiber>([this] { FollowRunStream(); });
 
   welcome.mutable_cpu()->Add(cpu->words().begin(), cpu->words().end());
@@ -175,6 +169,17 @@ absl::Status Follower::Start(const wire::Hello& hello) {
   Send(message);
   started_ = true;
   last_verdict_ = Clock::now();
+  return absl::OkStatus();
+}
+
+absl::Status Follower::BeginProcess(ThreadId id) {
+  const absl::StatusOr<pid_t> pid = StartSandbox(
+      zone().agent,
+      BuildBroker(hello_.uses_agent() || hello_.parallel() ? AgentSites() : BrokerRules()));
+  if (!pid.ok()) return pid.status();
+  auto task = std::make_unique<FollowerTask>(*this, id, *pid);
+  task->BeginFirst();
+  Adopt(std::move(task));
   return absl::OkStatus();
 }
 
@@ -268,6 +273,10 @@ void Follower::FollowRunStream() {
       Kill(event->killed());
     } else if (event != nullptr && event->has_skipped_turn()) {
       SkipTurn(event->skipped_turn());
+    } else if (event != nullptr && hello_.has_partial() &&
+               ClaimThreadId(ThreadId{event->partial().birth()})) {
+      const absl::Status begun = BeginProcess(ThreadId{event->partial().birth()});
+      if (!begun.ok()) return Fail(std::string(begun.message()));
     } else {
       return Fail("the leader sent an event that belongs to no thread");
     }

@@ -50,6 +50,8 @@ class Follower : public Monitor {
   void Receive();
   void Handle(wire::LeaderMessage& message);
   absl::Status Start(const wire::Hello& hello);
+  // Starts a sandbox, whose stream begins with an `exec` event.
+  absl::Status BeginProcess(ThreadId id);
   void Distribute(wire::Batch& batch);
   void Store(const wire::FileContent& file);
   uint64_t SyncStreams();

@@ -30,14 +30,6 @@ namespace {
 
 constexpr uint64_t kAnonymous = MAP_ANONYMOUS | MAP_NORESERVE;
 
-// The variant's own range for one of the leader's.
-Range OwnRange(FollowerTask& task, uint64_t address, uint64_t size) {
-  const Layout& layout = task.monitor().layout();
-  const Range range = Span(layout.FromLeader(address), size);
-  if (range.Overlaps(layout.reserved())) task.Reject("an address that lies in the agent");
-  return range;
-}
-
 // The variant's descriptor for `file`.
 uint64_t Lend(FollowerTask& task, const wire::File& file) {
   FollowerSpace& notes = task.notes();
@@ -132,6 +124,13 @@ void MirrorLimit(FollowerTask& task, const RemoteCall& remote) {
 }
 
 }  // namespace
+
+Range OwnRange(FollowerTask& task, uint64_t address, uint64_t size) {
+  const Layout& layout = task.monitor().layout();
+  const Range range = Span(layout.FromLeader(address), size);
+  if (range.Overlaps(layout.reserved())) task.Reject("an address that lies in the agent");
+  return range;
+}
 
 std::optional<int64_t> MirrorCall(FollowerTask& task, const RemoteCall& remote, int64_t value,
                                   const wire::Result& result) {

@@ -12,6 +12,7 @@
 #include "agents/turn.h"
 #include "kernel/marshal/text.h"
 #include "monitor/explain.h"
+#include "monitor/partial/text.h"
 #include "proto/record.h"
 
 namespace mvx {
@@ -49,6 +50,8 @@ std::string DescribeEvent(const wire::Event& event) {
           "--- ", SignalName(event.signal().info().empty() ? 0 : event.signal().info()[0]), " ---");
     case wire::Event::kInstruction:
       return absl::StrFormat("rdtsc or cpuid at %#x", event.instruction().address());
+    case wire::Event::kPartial:
+      return DescribePartial(event.partial());
     case wire::Event::kSpin:
       return absl::StrFormat("waits in a loop at %#x", event.spin().address());
     default: {

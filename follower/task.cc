@@ -14,6 +14,7 @@
 #include "follower/follower.h"
 #include "follower/mirror.h"
 #include "follower/outputs.h"
+#include "follower/partial/replica.h"
 #include "follower/segment_port.h"
 #include "kernel/marshal/outcome.h"
 #include "kernel/marshal/text.h"
@@ -38,6 +39,7 @@ FollowerTask::FollowerTask(Follower& follower, ThreadId id, pid_t tid)
     : Task(follower, id, tid), follower_(follower), stream_(follower.StreamOf(id)) {
   // Only the leader's signals count.
   tracee().set_signal_handler([](const siginfo_t& /*info*/) { return 0; });
+  if (follower.hello().has_partial()) replica_ = std::make_unique<Replica>(*this);
 }
 
 FollowerTask::~FollowerTask() { End(); }
@@ -127,6 +129,7 @@ bool FollowerTask::FollowTurn() {
 
 void FollowerTask::Live() {
   for (;;) {
+    if (replica_ != nullptr) replica_->AwaitEntry();
     Depart(*this);
     stream_.set_paused(guards_.exchanged() ||
                        !(follower_.hello().uses_agent() || follower_.hello().parallel()));
@@ -135,6 +138,7 @@ void FollowerTask::Live() {
     const Stop stop = tracee().Resume();
     in_program_ = false;
     follower_.Sync(stream_);
+    if (replica_ != nullptr && replica_->OnStop(stop)) continue;
     if (stop == Stop::kSyscall) {
       OnCall(tracee().call());
     } else if (stop == Stop::kForeignSyscall) {
@@ -213,6 +217,7 @@ uint8_t FollowerTask::MatchEntry(const RemoteCall& call) {
 }
 
 void FollowerTask::TakeResult(RemoteCall& call, uint8_t entry_flags) {
+  if (replica_ != nullptr && replica_->LeavesAt(wire::GateLeave::CALL)) return;
   AwaitEvent();
   std::string record(stream_.record());
   const size_t offset = OutputsOffset(entry_flags);
@@ -244,6 +249,7 @@ void FollowerTask::TakeResult(RemoteCall& call, uint8_t entry_flags) {
 
 void FollowerTask::Interlude() {
   for (;; stream_.Pop()) {
+    if (replica_ != nullptr && replica_->LeavesAt(wire::GateLeave::INTERLUDE)) return;
     while (FollowTurn()) {
     }
     const wire::Event* event = stream_.event();

@@ -20,6 +20,7 @@
 namespace mvx {
 
 class Follower;
+class Replica;
 
 // One thread of a follower's variant.
 class FollowerTask : public Task {
@@ -38,6 +39,8 @@ class FollowerTask : public Task {
   Follower& follower() const { return follower_; }
   Stream& stream() const { return stream_; }
   FollowerSpace& notes() const { return *notes_; }
+  // Null unless the run is partial.
+  Replica* replica() const { return replica_.get(); }
   Legacy& legacy() { return legacy_; }
   Guards& guards() { return guards_; }
   const DeadlockWatch& deadlock() const { return deadlock_; }
@@ -71,6 +74,8 @@ class FollowerTask : public Task {
   [[noreturn]] void Reject(const std::string& what);
 
  private:
+  friend class Replica;
+
   void ConfigureSlot(Slot& slot) override;
   void Live();
   void OnCall(const Call& call);
@@ -88,6 +93,7 @@ class FollowerTask : public Task {
   std::shared_ptr<FollowerSpace> notes_;
   Legacy legacy_;
   Guards guards_;
+  std::unique_ptr<Replica> replica_;
   DeadlockWatch deadlock_;
   bool doomed_ = false;
   bool in_program_ = false;

@@ -246,7 +246,9 @@ class IoCall {
     if (row_.number == SYS_listen) leader_.descriptors().NoteListener(task_, fd_);
     // A datagram socket can send elsewhere too.
     const bool is_pair = row_.number == SYS_socketpair && (call_.args[1] & 0xf) != SOCK_DGRAM;
-    if (is_pair || row_.number == SYS_pipe || row_.number == SYS_pipe2) {
+    // In a partial run, whoever reads the other end may be unchecked.
+    if ((is_pair || row_.number == SYS_pipe || row_.number == SYS_pipe2) &&
+        leader_.partial() == nullptr) {
       if (const auto ends = task_.tracee().Read<std::array<int, 2>>(call_.args[is_pair ? 3 : 0])) {
         leader_.descriptors().NoteInsidePair(task_, (*ends)[0], (*ends)[1]);
       }

@@ -11,6 +11,8 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "kernel/proc.h"
+#include "leader/partial/run.h"
+#include "leader/partial/thread.h"
 #include "leader/stats.h"
 #include "monitor/explain.h"
 #include "monitor/hello.h"
@@ -59,6 +61,11 @@ Leader::Leader(std::unique_ptr<Bell> bell, const RunOptions& options,
 Report Leader::Run() {
   if (const absl::Status started = Start(); started.ok()) {
     Loop();
+    const bool verified = !failure() && !replicator_.halt();
+    const absl::Status finished = partial_ != nullptr && verified
+                                      ? partial_->Finish(report_.partial_entries)
+                                      : absl::OkStatus();
+    if (!finished.ok()) Fail(std::string(finished.message()));
   } else {
     Fail(std::string(started.message()));
   }
@@ -70,6 +77,16 @@ Report Leader::Run() {
 
 absl::Status Leader::Start() {
   set_threads(options_.threads);
+  if (PartialRun::IsWanted(options_)) {
+    absl::StatusOr<std::unique_ptr<PartialRun>> partial = PartialRun::Create(options_);
+    if (!partial.ok()) return partial.status();
+    partial_ = *std::move(partial);
+    for (wire::Hello& hello : placement_.hellos) {
+      hello.mutable_partial();
+      // Migrated pages hold canaries and guarded pointers.
+      hello.set_own_guards(false);
+    }
+  }
   const absl::StatusOr<CpuModel> own = CpuModel::Local();
   if (!own.ok()) return own.status();
   if (absl::Status placed = Place(placement_.layout, placement_.agent_offset); !placed.ok())
@@ -84,7 +101,8 @@ absl::Status Leader::Start() {
 
   BrokerRules rules = uses_rings() ? AgentSites() : BrokerRules();
   rules.policy = options_.policy;
-  rules.holds_outputs = options_.outputs == Outputs::kHeld;
+  // Outside gates the agent sends at once.
+  rules.holds_outputs = options_.outputs == Outputs::kHeld && partial_ == nullptr;
   rules.secret = secret();
   const absl::StatusOr<pid_t> pid = LaunchProgram(options_, BuildBroker(rules));
   if (!pid.ok()) return pid.status();
@@ -173,6 +191,7 @@ void Leader::AwaitRoom() {
 }
 
 void Leader::Lockstep(LeaderTask& task, const Syscall& row) {
+  if (partial_ != nullptr && !task.partial()->inside()) return;
   const bool may_be_exempted = options_.temporal_exemption > 0 && row.level != Level::kNever;
   if (may_be_exempted && approvals_[&row] >= kApprovalsForExemption &&
       RandomFraction() < options_.temporal_exemption) {
@@ -245,7 +264,9 @@ void Leader::OnDeath(Task& task, int status) {
     if (AsLeading(*thread).HasTurn()) killed.set_ticket(thread->turn().page->serving.load());
     Remove(*thread);
   }
-  if (!killed.threads().empty()) replicator_.Add(ThreadId::kRun, std::move(event));
+  // In a partial run, followers have replicas in place of threads.
+  if (!killed.threads().empty() && partial_ == nullptr)
+    replicator_.Add(ThreadId::kRun, std::move(event));
 }
 
 void Leader::OnExec(Task& task) {

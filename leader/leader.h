@@ -29,6 +29,8 @@
 
 namespace mvx {
 
+class PartialRun;
+
 // The leader's monitor: one run, from the greeting of the followers to the report.
 class Leader : public Monitor {
  public:
@@ -47,6 +49,8 @@ class Leader : public Monitor {
   OrphanedClocks& orphaned_clocks() { return orphaned_clocks_; }
   Descriptors& descriptors() { return descriptors_; }
   SegmentBook& segments() { return segments_; }
+  // Null unless followers run only inside gates.
+  PartialRun* partial() const { return partial_.get(); }
   Report& report() { return report_; }
   CallCounts& calls() { return report_.calls; }
   const CpuModel& cpu() const { return agreement_.cpu; }
@@ -59,7 +63,8 @@ class Leader : public Monitor {
   // Whether anything of mvx's runs in the variant, if only the sync agent.
   bool uses_rings() const { return uses_agent() || threads() != Threads::kSerial; }
   bool queues_outputs() const {
-    return options_.outputs == Outputs::kHeld && options_.policy == Level::kSocketRw;
+    return options_.outputs == Outputs::kHeld && options_.policy == Level::kSocketRw &&
+           partial_ == nullptr;
   }
   // The last verified batch whose held outputs have been offered to their sockets.
   uint64_t released() const { return released_; }
@@ -116,6 +121,7 @@ class Leader : public Monitor {
   OrphanedClocks orphaned_clocks_;
   Descriptors descriptors_;
   SegmentBook segments_{options_};
+  std::shared_ptr<PartialRun> partial_;
   Replicator::Agreement agreement_;
   uint64_t frame_padding_ = 0;
   Report report_;

@@ -59,6 +59,8 @@ void AddMemoryFlags(FlagSet& flags, RunOptions& run) {
             &run.shm_profile, ParsePath);
   flags.Add("--partial", "FUNCTION,...", "Followers run only inside these functions", &run.partial,
             ParseList);
+  flags.Add("--partial-trust", "FUNCTION,...", "Callees of those that followers do not run",
+            &run.partial_trust, ParseList);
   flags.Add("--partial-learn", "FILE", "Writes the pointer targets that a trusted run migrates",
             &run.partial_learn, ParsePath);
   flags.Add("--partial-profile", "FILE", "The pointer targets that may be migrated",

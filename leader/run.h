@@ -42,6 +42,7 @@ struct RunOptions {
 
   // The functions in which followers run, if not in all.
   std::vector<std::string> partial;
+  std::vector<std::string> partial_trust;
   std::string partial_learn;
   std::string partial_profile;
   // Null unless asked for. They outlive the run.

@@ -21,6 +21,7 @@
 #include "leader/exec.h"
 #include "leader/leader.h"
 #include "leader/ordering.h"
+#include "leader/partial/thread.h"
 #include "leader/patching.h"
 #include "leader/segment_port.h"
 #include "leader/stats.h"
@@ -53,6 +54,7 @@ LeaderTask::LeaderTask(Leader& leader, ThreadId id, pid_t tid)
     UpdateAttention();
     return false;
   });
+  if (leader.partial() != nullptr) partial_ = std::make_unique<PartialThread>(*this);
 }
 
 LeaderTask::~LeaderTask() { End(); }
@@ -125,6 +127,7 @@ void LeaderTask::BeginChild(LeaderTask& parent, const CloneRequest& request, Nur
     notes_->inherited = parent.notes_->inherited;
     notes_->inherited.shares_epolls = !notes_->inherited.epolls.empty();
   }
+  if (partial_ != nullptr) partial_->BeginChild(*parent.partial_, request);
   const bool takes_turns = nursery.space->turn() == parent.space().turn();
   BeginAsChild(
       parent, request, std::move(nursery),
@@ -157,10 +160,12 @@ void LeaderTask::OnNewProgram() {
 void LeaderTask::Live() {
   for (int signal = 0;;) {
     Depart(*this);
+    if (partial_ != nullptr) partial_->BeforeResume(signal == 0);
     activity_ = Activity::kProgram;
     const Stop stop = tracee().Resume(std::exchange(signal, 0));
     activity_ = Activity::kMonitor;
     Drain();
+    if (partial_ != nullptr && partial_->OnStop(stop)) continue;
     if (stop == Stop::kSyscall) {
       OnCall(tracee().call());
     } else if (stop == Stop::kForeignSyscall) {
@@ -198,8 +203,11 @@ void LeaderTask::OnCall(Call call) {
   Complete(remote, std::move(result));
 }
 
+ThreadId LeaderTask::stream() const { return partial_ != nullptr ? partial_->stream() : id(); }
+
 void LeaderTask::Emit(wire::Event event) {
-  leader_.replicator().Add(id(), std::move(event), NoteProgress());
+  if (partial_ != nullptr && !partial_->Observe(event)) return;
+  leader_.replicator().Add(stream(), std::move(event), NoteProgress());
 }
 
 void LeaderTask::EmitRecord(std::string record) {
@@ -264,6 +272,7 @@ void LeaderTask::Interlude() {
     *event.mutable_patch() = *std::exchange(patch_, std::nullopt);
     Emit(event);
   }
+  if (partial_ != nullptr && partial_->OnInterlude()) return;
   if (std::exchange(must_yield_, false) && (OthersWait(*turn().page) || tracee().owes_stop())) {
     event.set_yield(true);
     Emit(event);
@@ -288,6 +297,10 @@ void LeaderTask::Interlude() {
 }
 
 void LeaderTask::UpdateAttention() {
+  if (partial_ != nullptr && has_space() && partial_->wants_attention()) {
+    slot().attention = 1;
+    return;
+  }
   if (has_space()) slot().attention = deferred_.deliverable() || must_yield_;
 }
 

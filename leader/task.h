@@ -16,6 +16,7 @@
 namespace mvx {
 
 class Leader;
+class PartialThread;
 
 // One thread of the leader's variant.
 class LeaderTask : public Task {
@@ -26,6 +27,8 @@ class LeaderTask : public Task {
   Leader& leader() const { return leader_; }
   LeaderSpace& notes() const { return *notes_; }
   const std::shared_ptr<LeaderSpace>& shared_notes() const { return notes_; }
+  // Null unless the run is partial.
+  PartialThread* partial() const { return partial_.get(); }
   DeferredSignals& deferred() { return deferred_; }
   // Whether the thread's descriptors are those that the address space's hints describe.
   bool uses_hints() const { return uses_hints_; }
@@ -75,6 +78,8 @@ class LeaderTask : public Task {
   void WithLentFile(int fd, const std::function<void(uint64_t)>& use);
 
  private:
+  friend class PartialThread;
+
   // What the fiber waits for.
   enum class Activity : uint8_t { kMonitor, kProgram, kCall };
 
@@ -93,11 +98,13 @@ class LeaderTask : public Task {
   void FinishAgentTransfer();
   void Interlude();
   bool SplitRecords(std::string& records, uint64_t& count);
+  ThreadId stream() const;
   uint64_t NoteProgress();
 
   Leader& leader_;
   std::shared_ptr<LeaderSpace> notes_;
   DeferredSignals deferred_;
+  std::unique_ptr<PartialThread> partial_;
   Activity activity_ = Activity::kMonitor;
   bool uses_hints_ = true;
   bool exiting_ = false;

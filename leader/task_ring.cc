@@ -6,6 +6,7 @@
 
 #include "kernel/proc.h"
 #include "leader/leader.h"
+#include "leader/partial/thread.h"
 #include "leader/sends.h"
 #include "leader/task.h"
 
@@ -26,6 +27,7 @@ std::string CopyOf(const Ring& ring, uint64_t position, size_t size) {
 }  // namespace
 
 bool LeaderTask::Drain() {
+  if (partial_ != nullptr) partial_->CountCalls();
   if (!has_space() || !leader_.uses_rings()) return false;
   Ring& ring = slot().ring;
   const uint64_t written = ring.written.load(std::memory_order_acquire);
@@ -42,7 +44,8 @@ bool LeaderTask::Drain() {
           "the program has overwritten the agent's records, so its calls cannot be checked");
       return false;
     }
-    if (count > 0) leader_.replicator().AddRecords(id(), std::move(records), count, NoteProgress());
+    if (count > 0)
+      leader_.replicator().AddRecords(stream(), std::move(records), count, NoteProgress());
   }
   // All that is published is sent, since a follower may need it to verify what it has. Beyond the
   // allowed lag the room is just not given back, and the agent leaves its calls to the monitor.

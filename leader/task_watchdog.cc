@@ -12,6 +12,7 @@
 #include "kernel/proc.h"
 #include "kernel/syscalls/results.h"
 #include "leader/leader.h"
+#include "leader/partial/thread.h"
 #include "leader/task.h"
 #include "monitor/spin.h"
 
@@ -38,6 +39,7 @@ constexpr int kRestForSignal = 2;
 
 bool LeaderTask::Watch(Clock::time_point now) {
   if (ended() || !has_space()) return false;
+  if (partial_ != nullptr && !partial_->inside()) return partial_->WatchOutside();
   const bool starves = HasTurn() && OthersWait(*turn().page);
   const uint32_t ticket = turn().page->serving.load();
   if (!starves || ticket != std::exchange(contended_ticket_, ticket)) contended_since_.reset();

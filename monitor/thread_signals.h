@@ -45,9 +45,10 @@ class ThreadSignals {
   // Gives the signal its default action, which kills the process.
   [[noreturn]] void Die(const siginfo_t& info);
 
- private:
+  // Gives the kernel an action, and leaves the shadow alone.
   void InstallAction(int signal, const SignalAction& action);
 
+ private:
   Task& task_;
   uint64_t mask_ = 0;
   uint64_t kept_back_ = 0;

@@ -17,4 +17,42 @@ static __inline__ void mvx_sync_begin(const volatile void* variable) {
 
 static __inline__ void mvx_sync_end(void) { __asm__ __volatile__(MVX_MARK("e") : : : "memory"); }
 
+// For partial execution. No vector register carries a value across these marks, as only the general
+// ones are translated.
+#if defined(__AVX512F__)
+#define MVX_WIDE_CLOBBERS                                                                       \
+  , "xmm16", "xmm17", "xmm18", "xmm19", "xmm20", "xmm21", "xmm22", "xmm23", "xmm24", "xmm25",   \
+      "xmm26", "xmm27", "xmm28", "xmm29", "xmm30", "xmm31", "k1", "k2", "k3", "k4", "k5", "k6", \
+      "k7"
+#else
+#define MVX_WIDE_CLOBBERS
+#endif
+#if defined(__SSE__)
+#define MVX_GATE_CLOBBERS                                                                   \
+  "memory", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", \
+      "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15" MVX_WIDE_CLOBBERS
+#else
+#define MVX_GATE_CLOBBERS "memory"
+#endif
+// The marks have to stand in the caller's own frame.
+#define MVX_IN_CALLER static __inline__ __attribute__((__always_inline__))
+
+// Under `--partial mvx_enter`, followers run between these two calls. Pairs may nest.
+MVX_IN_CALLER void mvx_enter(void) { __asm__ __volatile__(MVX_MARK("[") : : : MVX_GATE_CLOBBERS); }
+MVX_IN_CALLER void mvx_exit(void) { __asm__ __volatile__(MVX_MARK("]") : : : MVX_GATE_CLOBBERS); }
+
+// Inside a gate, the leader alone runs what stands between these two, as a call of a trusted
+// callee.
+MVX_IN_CALLER void mvx_trusted_begin(void) {
+  __asm__ __volatile__(MVX_MARK("(") : : : MVX_GATE_CLOBBERS);
+}
+MVX_IN_CALLER void mvx_trusted_end(void) {
+  __asm__ __volatile__(MVX_MARK(")") : : : MVX_GATE_CLOBBERS);
+}
+
+// From now on, pointers to this function, or into this global object, are translated for followers
+// as if the profile had them. Inside a gate it does nothing: the pointer could come from the input.
+#define mvx_declare_pointer(pointer) \
+  __asm__ __volatile__(MVX_MARK("p") : : "D"((__UINTPTR_TYPE__)(pointer)) : "memory")
+
 #endif  // MVX_H_

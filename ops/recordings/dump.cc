@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "kernel/marshal/text.h"
 #include "monitor/explain.h"
+#include "monitor/partial/text.h"
 #include "proto/access.h"
 #include "proto/record.h"
 #include "proto/recording/reader.h"
@@ -100,6 +101,8 @@ class Transcript {
     } else if (event.has_instruction()) {
       AddLine(thread,
               absl::StrFormat("--- rdtsc or cpuid at %#x ---", event.instruction().address()));
+    } else if (event.has_partial()) {
+      AddLine(thread, "--- " + DescribePartial(event.partial()) + " ---");
     } else if (event.has_spin()) {
       AddLine(thread, absl::StrFormat("--- waits in a loop at %#x ---", event.spin().address()));
     }

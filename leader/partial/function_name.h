@@ -1,0 +1,33 @@
+#ifndef MVX_LEADER_PARTIAL_FUNCTION_NAME_H_
+#define MVX_LEADER_PARTIAL_FUNCTION_NAME_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "leader/partial/module.h"
+
+namespace mvx {
+
+// A function as the operator names it: NAME, MODULE:NAME or MODULE+OFFSET.
+struct FunctionName {
+  static absl::StatusOr<FunctionName> Parse(std::string_view text);
+
+  // Whether `module` is the one that it names: by path, by file name, or by that less its version.
+  bool Names(std::string_view path) const;
+  // Its addresses in `in`. A C++ name stands for all overloads, and any for the compiler's clones.
+  absl::StatusOr<std::vector<uint64_t>> Find(const Module& in) const;
+
+  std::string text;
+  // Empty for any.
+  std::string module;
+  std::string symbol;
+  std::optional<uint64_t> offset;
+};
+
+}  // namespace mvx
+
+#endif  // MVX_LEADER_PARTIAL_FUNCTION_NAME_H_

@@ -1,0 +1,118 @@
+// What partial execution needs to know of an executable or library. Addresses are those in the
+// file, as nm and objdump show them.
+
+#ifndef MVX_LEADER_PARTIAL_MODULE_H_
+#define MVX_LEADER_PARTIAL_MODULE_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "kernel/layout.h"
+
+struct Elf;
+struct Dwarf_CFI_s;
+
+namespace mvx {
+
+class Module {
+ public:
+  struct Symbol {
+    enum Kind : uint8_t { kFunction, kIndirectFunction, kObject };
+    Range range;
+    Kind kind = kFunction;
+    std::string_view name;
+  };
+
+  // A mark of mvx.h.
+  struct Mark {
+    uint64_t address = 0;
+    char letter = 0;
+  };
+
+  // How to get from a frame to its caller's.
+  struct FrameRule {
+    // The frame ends this far above rsp, or rbp. Its last word is the return address.
+    bool from_rbp = false;
+    int64_t size = 0;
+    // Where the caller's rbp is saved, from that end.
+    std::optional<int64_t> saved_rbp;
+  };
+
+  // Null unless `fd` is an ELF file. `path` is where its separate debug file is looked for.
+  static std::unique_ptr<Module> Open(int fd, std::string path, std::string_view sha256);
+  ~Module();
+
+  const std::string& path() const { return path_; }
+  std::string name() const { return path_.substr(path_.rfind('/') + 1); }
+  // The build id in hexadecimal, or else the file's hash.
+  const std::string& id() const { return id_; }
+  Range extent() const { return extent_; }
+  // The address of the code at a file offset.
+  std::optional<uint64_t> CodeAtOffset(uint64_t offset) const;
+
+  // In rising order. They include those of the debug file.
+  const std::vector<Symbol>& symbols() const { return symbols_; }
+  // Null if none holds `address`.
+  const Symbol* SymbolAt(uint64_t address) const;
+  std::vector<Mark> FindMarks() const;
+
+  bool IsCode(uint64_t address) const;
+  // Whether a symbol or the unwind table says that a function begins there.
+  bool BeginsFunction(uint64_t address) const;
+  bool knows_functions() const { return !function_starts_.empty(); }
+  // Whether it begins a function, or is code whose address other code takes.
+  bool IsEntry(uint64_t address) const;
+  // The data object that holds `address`. Without a symbol, it ends wherever code names another.
+  Range ObjectAt(uint64_t address) const;
+  // Whether only the loader writes there.
+  bool IsLoaderTable(uint64_t address) const {
+    return relro_.Contains(address) || got_.Contains(address);
+  }
+
+  std::optional<FrameRule> RuleAt(uint64_t address) const;
+
+ private:
+  struct File;
+  struct Segment {
+    Range range;
+    uint64_t offset = 0;
+    std::string_view bytes;
+  };
+
+  Module();
+  void ReadSegments();
+  void ReadSections();
+  void ReadSymbols(Elf* elf);
+  void ReadUnwindTable(std::string_view table, uint64_t address);
+  void OpenDebugFile();
+  const std::vector<uint64_t>& References() const;
+  std::optional<FrameRule> FindRule(uint64_t address) const;
+
+  std::string path_;
+  std::string id_;
+  std::unique_ptr<File> file_;
+  std::unique_ptr<File> debug_file_;
+  Dwarf_CFI_s* unwind_ = nullptr;
+
+  Range extent_;
+  Range relro_;
+  Range got_;
+  std::vector<Segment> code_segments_;
+  std::vector<Range> code_;
+  std::vector<Symbol> symbols_;
+  std::vector<uint64_t> function_starts_;
+  std::vector<uint64_t> section_bounds_;
+
+  // Both are worked out when first needed.
+  mutable std::vector<uint64_t> references_;
+  mutable absl::flat_hash_map<uint64_t, std::optional<FrameRule>> rules_;
+};
+
+}  // namespace mvx
+
+#endif  // MVX_LEADER_PARTIAL_MODULE_H_

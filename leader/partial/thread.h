@@ -1,0 +1,122 @@
+// One leading thread of a partial run.
+//
+// *Inside* a gate the thread is replicated like any other. It has the turn, and whatever else could
+// write to its memory stands still. *Outside*, it publishes nothing and runs in parallel with the
+// others; it takes the turn only to change the address space. Where a gate's thread would give up
+// the turn, it *pauses*: it leaves, and enters again at the same instruction.
+
+#ifndef MVX_LEADER_PARTIAL_THREAD_H_
+#define MVX_LEADER_PARTIAL_THREAD_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "kernel/clone.h"
+#include "kernel/marshal/remote.h"
+#include "leader/partial/frames.h"
+#include "leader/partial/space.h"
+#include "proto/wire.pb.h"
+
+namespace mvx {
+
+class LeaderTask;
+
+// Whether the call may change the mappings of its address space.
+bool ChangesMemory(const Call& call);
+
+class PartialThread {
+ public:
+  explicit PartialThread(LeaderTask& task);
+  ~PartialThread();
+  PartialThread(const PartialThread&) = delete;
+  PartialThread& operator=(const PartialThread&) = delete;
+
+  bool inside() const { return inside_; }
+  // Where its events go. Outside there should be none, and followers reject them.
+  ThreadId stream() const;
+  // Whether its agent has to leave the next call to the monitor.
+  bool wants_attention() const { return !inside_ && (owes_wait_ || frozen_); }
+
+  // For the event loop.
+  void BeginChild(const PartialThread& parent, const CloneRequest& request);
+  // Adds the agent's calls outside gates to the run's count.
+  void CountCalls();
+  // In place of LeaderTask::Watch while the thread is outside.
+  bool WatchOutside();
+
+  // For the task's own fiber.
+  // `may_inject` says that no signal is waiting to be passed on.
+  void BeforeResume(bool may_inject);
+  // Returns whether it has dealt with the stop.
+  bool OnStop(Stop stop);
+  // Learns from an event of the thread's. Returns whether followers are to get it.
+  bool Observe(const wire::Event& event);
+  // Returns whether it has dealt with the rest of the interlude.
+  bool OnInterlude();
+  // Makes it safe to patch the `syscall` at `site`, if that can be done.
+  bool PrepareToPatch(uint64_t site);
+
+ private:
+  // How the thread enters.
+  struct Entry {
+    // The slot of the thread that left the registers behind, if they are not new.
+    std::optional<uint32_t> earlier_context = std::nullopt;
+    bool resumes = false;
+    std::optional<uint64_t> call = std::nullopt;
+  };
+
+  // thread.cc
+  void Join(std::shared_ptr<PartialSpace> space);
+  void OnNewProgram(const wire::Exec& exec);
+  void OnResult(const wire::Result& result);
+  void OnTrap(uint64_t address);
+  void PassTrap(uint64_t address);
+  bool OnFault(const siginfo_t& info);
+
+  // thread_switch.cc
+  void Enter(const Entry& entry);
+  void Leave(wire::GateLeave leave);
+  void Pause(wire::GateLeave::Place place);
+  void Resume(std::optional<uint64_t> call = std::nullopt);
+  std::vector<uint64_t> ArmWanted();
+  void TakeTurn();
+  void Freeze(bool other_processes);
+  void Release();
+  void StandStill();
+  bool Runs() const;
+
+  // thread_calls.cc
+  bool OnCallInside(const Call& call);
+  bool HasToPause(const RemoteCall& remote);
+  void OnCallOutside(const Call& call);
+  void MakeCall(RemoteCall& remote);
+
+  LeaderTask& task_;
+  std::shared_ptr<PartialSpace> space_;
+  GateFrames frames_;
+  bool inside_ = false;
+  bool paused_ = false;
+  // How a thread that is born inside a gate enters.
+  std::optional<Entry> birth_;
+  uint64_t rax_at_entry_ = 0;
+
+  // A gate's work may be unverified, so the thread's next call waits.
+  bool owes_wait_ = false;
+  // The thread with the turn needs this one to stand still; or this one needs others to.
+  bool frozen_ = false;
+  bool freezes_ = false;
+  bool job_stopped_ = false;
+
+  Call call_;
+  pid_t own_tid_ = 0;
+  // Its stack_t.
+  std::string signal_stack_;
+  uint64_t counted_calls_ = 0;
+  uint64_t calls_at_last_stop_ = 0;
+};
+
+}  // namespace mvx
+
+#endif  // MVX_LEADER_PARTIAL_THREAD_H_

@@ -1,0 +1,188 @@
+// The calls that stop in the monitor in a partial run.
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "kernel/marshal/outcome.h"
+#include "kernel/memory_calls.h"
+#include "kernel/proc.h"
+#include "leader/calls.h"
+#include "leader/leader.h"
+#include "leader/partial/migrator.h"
+#include "leader/partial/thread.h"
+#include "leader/task.h"
+
+namespace mvx {
+
+namespace {
+
+// Calls that mvx refuses, wholly or in part, only because it cannot replicate them. The other
+// refusals protect the monitor's own means, and hold outside gates too.
+constexpr uint64_t kOnlyUnreplicable[] = {SYS_io_setup,
+                                          SYS_io_destroy,
+                                          SYS_io_submit,
+                                          SYS_io_cancel,
+                                          SYS_io_getevents,
+                                          SYS_io_pgetevents,
+                                          SYS_io_uring_setup,
+                                          SYS_io_uring_enter,
+                                          SYS_io_uring_register,
+                                          SYS_perf_event_open,
+                                          SYS_bpf,
+                                          SYS_futex,
+                                          SYS_futex_waitv,
+                                          SYS_shmat,
+                                          SYS_shmdt,
+                                          SYS_semctl,
+                                          SYS_msgctl,
+                                          SYS_shmctl,
+                                          SYS_vmsplice,
+                                          SYS_process_vm_readv,
+                                          SYS_ioctl,
+                                          SYS_fcntl,
+                                          SYS_getsockopt,
+                                          SYS_setsockopt,
+                                          SYS_keyctl};
+
+// Whether an mmap is of data that followers get from the leader's memory, and not from their
+// caches.
+bool MapsData(LeaderTask& task, const Call& call) {
+  const auto flags = static_cast<uint32_t>(call.args[3]);
+  if (call.number != SYS_mmap || (flags & MAP_ANONYMOUS)) return false;
+  const std::string path = DescriptorPath(task.tracee().tid(), static_cast<int>(call.args[4]));
+  struct stat status = {};
+  struct stat link = {};
+  if (stat(path.c_str(), &status) != 0 || lstat(path.c_str(), &link) != 0) return false;
+  if (!S_ISREG(status.st_mode)) return status.st_rdev != makedev(1, 5);  // /dev/zero
+  if (!(link.st_mode & S_IWUSR) && IsSystemFile(status, ReadLink(path))) return false;
+  if ((flags & MAP_TYPE) != MAP_PRIVATE) return true;
+  const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  return ElfTypeOf(file.get()) == ElfType::kNone;
+}
+
+int64_t MapAsItIs(LeaderTask& task, Call call) {
+  const bool attaches = call.number == SYS_shmat;
+  uint64_t& address = call.args[attaches ? 1 : 0];
+  const Range wanted = Span(address, attaches ? 1 : call.args[1]);
+  if (wanted.Overlaps({kCodeWindows.start, kLeaderData.start})) {
+    if (attaches || (call.args[3] & (MAP_FIXED | MAP_FIXED_NOREPLACE))) return -ENOMEM;
+    address = 0;
+  }
+  return task.tracee().Run(NormalizeMemoryCall(call));
+}
+
+bool ChangesThreads(const Syscall* row) {
+  return row != nullptr &&
+         (row->handling == Handling::kClone || row->handling == Handling::kExec ||
+          row->handling == Handling::kExitThread || row->handling == Handling::kExitProcess);
+}
+
+// One byte more than the plan has, since it may have ended at memory that is concealed.
+Range ExtentOf(const Region& region) {
+  return Span(region.address, region.size + (region.cut_short ? 1 : 0));
+}
+
+}  // namespace
+
+bool ChangesMemory(const Call& call) {
+  return call.number == SYS_mmap || call.number == SYS_munmap || call.number == SYS_mremap ||
+         call.number == SYS_mprotect || call.number == SYS_madvise || call.number == SYS_brk ||
+         call.number == SYS_shmat || call.number == SYS_shmdt;
+}
+
+bool PartialThread::HasToPause(const RemoteCall& remote) {
+  const Call& call = remote.call();
+  const Syscall& row = *remote.row();
+  if (ChangesThreads(&row) || call.number == SYS_shmat || call.number == SYS_shmdt) return true;
+  if (call.number == SYS_mmap && (call.args[3] & MAP_TYPE) != MAP_PRIVATE && MapsData(task_, call))
+    return true;
+  // The replica has a copy of foreign memory at best, and the leader has restricted it.
+  for (size_t i = 0; i < row.arg_count; ++i) {
+    const Range named =
+        Span(call.args[i], ChangesMemory(call) && i == 0 && row.arg_count > 1 ? call.args[1] : 1);
+    if (row.args[i].kind == Arg::kAddress && !space_->migrator()->foreign().Within(named).empty())
+      return true;
+  }
+  if (task_.turn().members.size() == 1 || row.blocking == Syscall::kNeverBlocks) return false;
+  return row.blocking == Syscall::kMayBlock ||
+         !task_.leader()
+              .descriptors()
+              .Describe(task_, static_cast<int>(call.args[row.fd_arg]))
+              .never_blocks;
+}
+
+bool PartialThread::OnCallInside(const Call& call) {
+  const Syscall* row = FindRow(call);
+  Migrator& migrator = *space_->migrator();
+  if (row == nullptr || (row->handling == Handling::kLeader && task_.turn().members.size() == 1 &&
+                         migrator.foreign().empty())) {
+    return false;
+  }
+  RemoteCall remote(task_.tracee(), row, call);
+  if (remote.summary().overflowed) return false;
+  std::vector<Range> concealed;
+  bool pauses = HasToPause(remote);
+  for (const Region& region : remote.regions()) {
+    for (const auto& [range, memory] : migrator.foreign().Within(ExtentOf(region))) {
+      if (memory.concealed) concealed.push_back(range);
+      pauses |= memory.concealed || (memory.external && (region.direction & kOut));
+    }
+  }
+  if (!pauses) return false;
+
+  // Followers compare the call, and get its effects with the next migration.
+  ++task_.leader().calls().monitor;
+  task_.Enter(remote, RecordHeader::kAttention);
+  Pause(wire::GateLeave::CALL);
+  if (concealed.empty()) {
+    MakeCall(remote);
+  } else {
+    for (const Range range : concealed) migrator.Reveal(range);
+    task_.call_ = nullptr;
+    task_.Return(call, kRestartAlways);
+  }
+  if (paused_) Resume(call.number);
+  return true;
+}
+
+void PartialThread::OnCallOutside(const Call& call) {
+  ++task_.leader().calls().monitor;
+  StandStill();
+  RemoteCall remote(task_.tracee(), FindRow(call), call);
+  MakeCall(remote);
+}
+
+void PartialThread::MakeCall(RemoteCall& remote) {
+  const Call& call = remote.call();
+  const Syscall* row = remote.row();
+  Release();
+  if (std::exchange(owes_wait_, false)) {
+    ++task_.leader().calls().lockstep;
+    task_.AwaitFollowers();
+  }
+  if (ChangesMemory(call) || ChangesThreads(row)) TakeTurn();
+
+  int64_t value = 0;
+  if (call.number == SYS_shmat || MapsData(task_, call)) {
+    value = MapAsItIs(task_, call);
+  } else if (row != nullptr && row->handling == Handling::kLeader) {
+    value = task_.Execute(call);
+  } else if (std::ranges::count(kOnlyUnreplicable, call.number) != 0) {
+    value = task_.tracee().Run(call);
+  } else {
+    return HandleCall(task_, remote);
+  }
+  wire::Result result;
+  std::string& record = *result.mutable_record();
+  record.resize(OutputsOffset(0));
+  FinishResult(BytesOf(record).data(), 0, value, 0, 0, false);
+  task_.Complete(remote, std::move(result));
+}
+
+}  // namespace mvx
