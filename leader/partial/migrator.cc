@@ -7,6 +7,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/log.h"
 #include "kernel/courier.h"
 #include "kernel/syscalls/results.h"
 #include "leader/leader.h"
