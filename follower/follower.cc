@@ -16,6 +16,7 @@
 #include "kernel/sandbox.h"
 #include "monitor/explain.h"
 #include "monitor/hello.h"
+#include "proto/parse.h"
 #include "proto/version.h"
 
 namespace mvx {
@@ -30,6 +31,8 @@ constexpr auto kLazyVerdictInterval = milliseconds(50);
 constexpr auto kBusyNap = milliseconds(2);
 // Beside the allowed lag a leader may have sent its rings' contents, and one largest result.
 constexpr uint64_t kBacklogAllowance = 3 * kMaxMessageSize;
+// A new thread's events may come before this variant has created it.
+constexpr size_t kMaxUnbornThreads = size_t{1} << 16;
 
 FollowerTask& AsFollowing(Task& task) { return static_cast<FollowerTask&>(task); }
 
@@ -117,8 +120,7 @@ void Follower::Receive() {
       return;
     }
     wire::LeaderMessage message;
-    if (!message.ParseFromString(std::exchange(std::get<std::string>(incoming), {})))
-      message.Clear();
+    ParseUntrusted(std::exchange(std::get<std::string>(incoming), {}), message);
     Handle(message);
   }
 }
@@ -195,6 +197,9 @@ void Follower::Distribute(wire::Batch& batch) {
     if (!fits ||
         (backlog_ > kBacklogAllowance && backlog_ - kBacklogAllowance > hello_.max_lag())) {
       return Fail("the leader sent a damaged batch, or more than its --max-lag allows");
+    }
+    if (streams_.size() > tasks().size() + kMaxUnbornThreads) {
+      return Fail("the leader sent events for threads that it never created");
     }
     streams_[id].Add(std::move(chunk), received_);
     if (const auto task = tasks().find(id); task != tasks().end()) task->second->Wake();

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "leader/recorder.h"
 #include "leader/stats.h"
+#include "proto/parse.h"
 #include "proto/version.h"
 
 namespace mvx {
@@ -245,7 +246,7 @@ void Replicator::Handle(size_t index, const std::string& bytes) {
   constexpr char kSameRelease[] = "Install the same release of mvx on both hosts.";
   Follower& follower = followers_[index];
   wire::FollowerMessage message;
-  if (!message.ParseFromString(bytes)) message.Clear();
+  ParseUntrusted(bytes, message);
   switch (message.kind_case()) {
     case wire::FollowerMessage::kWelcome:
       follower.welcome = message.welcome();

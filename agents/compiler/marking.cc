@@ -126,7 +126,7 @@ class Marker {
     result_.text += '\t';
     for (const std::string_view function : {kWideLoad, kWideStore}) {
       const size_t at = instruction.find(function);
-      if (at == kNowhere || !Has("\t *$[:", instruction.substr(at - 1, 1))) continue;
+      if (at == kNowhere || at == 0 || !Has("\t *$[:", instruction.substr(at - 1, 1))) continue;
       if (!Has("@[(,", instruction.substr(at + function.size(), 1))) continue;
       result_.text.append(instruction.substr(0, at)).append("__mvx");
       instruction.remove_prefix(at);

@@ -10,6 +10,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "proto/channel.h"
+#include "proto/parse.h"
 #include "proto/version.h"
 
 namespace mvx::recording {
@@ -53,7 +54,7 @@ absl::Status Reader::ReadBeginning() {
   offset_ = sizeof preamble;
   const absl::StatusOr<Frame> frame = ReadFrame(offset_);
   if (!frame.ok()) return frame.status();
-  if (frame->kind != FrameKind::kHeader || !header_.ParseFromString(frame->content)) {
+  if (frame->kind != FrameKind::kHeader || !ParseUntrusted(frame->content, header_)) {
     return Damaged(sizeof preamble);
   }
   if (header_.hello().protocol_version() != kProtocolVersion) {
@@ -69,13 +70,13 @@ absl::StatusOr<std::optional<wire::LeaderMessage>> Reader::NextBatch() {
     const absl::StatusOr<Frame> frame = ReadFrame(offset_);
     if (!frame.ok()) return frame.status();
     if (frame->kind == FrameKind::kEnd) {
-      if (!end_.ParseFromString(frame->content)) return Damaged(start);
+      if (!ParseUntrusted(frame->content, end_)) return Damaged(start);
       if (offset_ != size_) return Damaged(offset_);
       offset_ = start;
       return std::nullopt;
     }
     wire::LeaderMessage message;
-    if (!message.ParseFromString(frame->content)) return Damaged(start);
+    if (!ParseUntrusted(frame->content, message)) return Damaged(start);
     if (frame->kind == FrameKind::kBatch) {
       verified_ = frame->verified;
       if (verified_ > batches_ || message.batch().sequence() != ++batches_) return Damaged(start);
