@@ -37,7 +37,7 @@ def test_compiles_a_program(root: Path, tmp_path: Path, compiler: str) -> None:
 
 
 def test_names_its_libraries() -> None:
-    assert "libgrpc" in output("dpkg-deb", "--field", PACKAGE, "Depends")
+    assert "libnghttp2" in output("dpkg-deb", "--field", PACKAGE, "Depends")
 
 
 @pytest.mark.parametrize(
