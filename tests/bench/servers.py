@@ -1,0 +1,139 @@
+"""Servers under load."""
+
+import csv
+import random
+import re
+import signal
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tests.bench import costs
+from tests.harness import Bench, Job, Word, unused_port
+from tests.operations.port import Port
+from tests.web_servers import configure
+
+Start = Callable[..., Job]
+
+PAGE_SIZE = 4096
+MICROSECONDS = {"us": 1, "ms": 1e3, "s": 1e6}
+
+
+class Served(NamedTuple):
+    """What a client saw. Latencies are in any one unit."""
+
+    requests: int
+    seconds: float
+    median_latency: float
+    tail_latency: float
+
+
+@dataclass(frozen=True)
+class Server:
+    name: str
+    connections: int
+    seconds: int = 2
+    # For web servers: how many different pages are asked for, and whether connections are kept.
+    pages: int = 1
+    keep_alive: bool = True
+
+    def __call__(self, bench: Bench, start: Start, protected: bool) -> costs.Costs:
+        port, metrics = unused_port(), Port()
+        server = start(*([metrics.flag] if protected else []), *self._command(bench, port))
+        server.until_listening(port)
+        load = self._warm_up(bench, port)
+
+        def streamed() -> float:
+            sent = metrics.samples().items() if protected else []
+            return max((size for name, size in sent if "stream_bytes" in name), default=0)
+
+        cpu, stream = costs.tree_cpu_seconds(server.pid), streamed()
+        served = load()
+        found = {
+            costs.CPU: (costs.tree_cpu_seconds(server.pid) - cpu) / served.requests,
+            costs.REQUEST_TIME: served.seconds / served.requests,
+            costs.MEDIAN_LATENCY: served.median_latency,
+            costs.TAIL_LATENCY: served.tail_latency,
+            costs.STREAM: (streamed() - stream) / served.requests,
+            costs.MEMORY: costs.peak_mebibytes(server.pid),
+        }
+        _stop(server, protected)
+        return found
+
+    def _command(self, bench: Bench, port: int) -> list[Word]:
+        if self.name == "redis":
+            return _redis_command(port)
+        for number in range(self.pages):
+            (bench.work / f"{number}.html").write_bytes(random.Random(number).randbytes(PAGE_SIZE))
+        return [*configure(bench, self.name, port)]
+
+    def _warm_up(self, bench: Bench, port: int) -> Callable[[], Served]:
+        """Returns the load that is to be measured."""
+        if self.name != "redis":
+            self._load_web(bench, port, 1)
+            return lambda: self._load_web(bench, port, self.seconds)
+        # Its client takes a number of requests, and policies differ twentyfold in speed.
+        trial = self._load_redis(bench, port, 40 * self.connections)
+        count = int(self.seconds * trial.requests / trial.seconds)
+        return lambda: self._load_redis(bench, port, count)
+
+    def _load_redis(self, bench: Bench, port: int, requests: int) -> Served:
+        each = requests // 2
+        flags: list[Word] = ["-p", port, "-t", "set,get", "-c", self.connections, "-n", each]
+        tests = list(csv.DictReader(bench.run("redis-benchmark", "--csv", *flags).splitlines()))
+        return Served(
+            2 * each,
+            sum(each / float(test["rps"]) for test in tests),
+            statistics.mean(float(test["p50_latency_ms"]) for test in tests),
+            statistics.mean(float(test["p99_latency_ms"]) for test in tests),
+        )
+
+    def _load_web(self, bench: Bench, port: int, seconds: int) -> Served:
+        flags: list[Word] = ["--latency", "-t1", f"-c{self.connections}", f"-d{seconds}s"]
+        if not self.keep_alive:
+            flags += ["-H", "Connection: close"]
+        if self.pages > 1:
+            script = bench.work / "pages.lua"
+            script.write_text(
+                "local n = 0\nrequest = function()\n"
+                f"  n = (n + 1) % {self.pages}\n"
+                "  return wrk.format(nil, '/' .. n .. '.html')\nend\n"
+            )
+            flags += ["-s", script]
+        summary = bench.run("wrk", *flags, f"http://127.0.0.1:{port}/0.html")
+        total = re.search(r"(\d+) requests in ([\d.]+)s", summary)
+        if not total or "Non-2xx" in summary or "Socket errors" in summary:
+            raise SystemExit(f"{self.name} did not answer as it should:\n{summary}")
+        median, tail = (
+            float(number) * MICROSECONDS[unit]
+            for number, unit in re.findall(r"(?:50|99)%\s+([\d.]+)(\w+)", summary)
+        )
+        return Served(int(total[1]), float(total[2]), median, tail)
+
+
+def _redis_command(port: int) -> list[Word]:
+    return ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""]
+
+
+def _stop(server: Job, protected: bool) -> None:
+    server.signal(signal.SIGTERM)
+    if protected:
+        server.verified()
+    else:
+        server.ends()
+
+
+def idle_redis(bench: Bench, start: Start, protected: bool) -> costs.Costs:
+    if not protected:
+        return {}
+    port = unused_port()
+    server = start(*_redis_command(port))
+    server.until_listening(port)
+    time.sleep(1)  # Its timer's calls take a few rounds to reach the agent.
+    cpu, began = costs.own_cpu_seconds(server.pid), time.monotonic()
+    time.sleep(3)
+    share = (costs.own_cpu_seconds(server.pid) - cpu) / (time.monotonic() - began)
+    _stop(server, protected)
+    return {costs.IDLE_CPU: 100 * share}
