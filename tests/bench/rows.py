@@ -36,6 +36,7 @@ class Row:
 
 
 REDIS = Server("redis", connections=50)
+BRIEF_REDIS = replace(REDIS, seconds=1)
 NGINX = Server("nginx", connections=10)
 LIGHTTPD = Server("lighttpd", connections=10)
 STRICTER_POLICIES = ("lockstep", "base", "nonsocket-ro", "nonsocket-rw", "socket-ro")
@@ -56,8 +57,9 @@ def servers() -> Iterator[Row]:
 
 def traffic() -> Iterator[Row]:
     goals = {**COST, STREAM: None, **BOUNDED}
-    yield Row("redis, 500 connections", replace(REDIS, connections=500), goals)
-    yield Row("redis, ten times as long", replace(REDIS, seconds=10 * REDIS.seconds), goals)
+    yield Row("redis, 1 s", BRIEF_REDIS, goals)
+    yield Row("redis, 10 s", replace(REDIS, seconds=10), goals)
+    yield Row("redis, 500 connections", replace(BRIEF_REDIS, connections=500), goals)
     yield Row("lighttpd, 100 connections", replace(LIGHTTPD, connections=100), goals)
     yield Row("lighttpd, 2000 pages in turn", replace(LIGHTTPD, pages=2000), goals)
     yield Row("nginx, a connection per request", replace(NGINX, keep_alive=False), goals)
@@ -65,20 +67,20 @@ def traffic() -> Iterator[Row]:
 
 def policies() -> Iterator[Row]:
     for policy in STRICTER_POLICIES:
-        yield Row(f"redis, direct, {policy}", REDIS, COST, [*DIRECT, f"--policy={policy}"])
+        yield Row(f"redis, direct, {policy}", BRIEF_REDIS, COST, [*DIRECT, f"--policy={policy}"])
 
 
 def followers() -> Iterator[Row]:
     for count in range(2, 8):
         goals = {**COST, CPU: 1.45 if count == 3 else None}
-        yield Row(f"redis, direct, {count} followers", REDIS, goals, DIRECT, followers=count)
+        yield Row(f"redis, direct, {count} followers", BRIEF_REDIS, goals, DIRECT, followers=count)
 
 
 def distance() -> Iterator[Row]:
     goals = {**COST, **LATENCY}
     for delay in (0.1, 0.5, 1, 5):
-        yield Row(f"redis, held, {delay} ms added", REDIS, goals, added_round_trip_ms=delay)
-    yield Row("redis, direct, 5 ms added", REDIS, goals, DIRECT, added_round_trip_ms=5)
+        yield Row(f"redis, held, {delay} ms added", BRIEF_REDIS, goals, added_round_trip_ms=delay)
+    yield Row("redis, direct, 5 ms added", BRIEF_REDIS, goals, DIRECT, added_round_trip_ms=5)
 
 
 def commands() -> Iterator[Row]:
