@@ -71,6 +71,11 @@ inline ProcessPage& ProcessOf(const Slot& slot) {
 
 // Follower: waits for a record. Returns false if the next event is one for the monitor.
 bool AwaitRing(Slot& slot);
+// The same. It copies the record to `slot.incoming`, and returns its size or else 0.
+size_t AwaitRecord(Slot& slot);
+void Consume(Slot& slot, size_t size);
+// Leader: waits until the ring takes a record of `size` bytes.
+void AwaitRingRoom(Slot& slot, size_t size);
 
 // Each returns true if the call is complete, with its result in `slot.result`. Otherwise the thread
 // goes on to the program's own `syscall` instruction, and `slot.handoff` tells the monitor more.

@@ -29,24 +29,6 @@ class WindowTranslator {
   bool cookies_differ_;
 };
 
-// Copies the next record to `slot.incoming` and returns its size, or 0 if the next event is one
-// for the monitor. The monitor puts whole records in the ring, of at most kMaxAgentRecord.
-size_t AwaitRecord(Slot& slot) {
-  Ring& ring = slot.ring;
-  const uint64_t position = ring.consumed.load(std::memory_order_relaxed);
-  if (!AwaitRing(slot)) return 0;
-  uint32_t size = 0;
-  ring.CopyOut(position, &size, sizeof size);
-  if (size > kMaxAgentRecord) return 0;
-  ring.CopyOut(position, slot.incoming, size);
-  return size;
-}
-
-void Consume(Slot& slot, size_t size) {
-  slot.ring.consumed.store(slot.ring.consumed.load(std::memory_order_relaxed) + size,
-                           std::memory_order_release);
-}
-
 bool Equal(const uint8_t* a, const uint8_t* b, size_t size) {
   size_t at = 0;
   for (; at + 8 <= size; at += 8) {
@@ -75,6 +57,23 @@ bool AwaitRing(Slot& slot) {
     slot.sleeping.store(0, std::memory_order_relaxed);
   }
   return true;
+}
+
+// The monitor puts whole records in the ring, of at most kMaxAgentRecord.
+size_t AwaitRecord(Slot& slot) {
+  Ring& ring = slot.ring;
+  const uint64_t position = ring.consumed.load(std::memory_order_relaxed);
+  if (!AwaitRing(slot)) return 0;
+  uint32_t size = 0;
+  ring.CopyOut(position, &size, sizeof size);
+  if (size > kMaxAgentRecord) return 0;
+  ring.CopyOut(position, slot.incoming, size);
+  return size;
+}
+
+void Consume(Slot& slot, size_t size) {
+  slot.ring.consumed.store(slot.ring.consumed.load(std::memory_order_relaxed) + size,
+                           std::memory_order_release);
 }
 
 // Whatever does not match goes to the monitor, which looks again and reports the divergence.

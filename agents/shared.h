@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "agents/shm/state.h"
 #include "agents/sync/state.h"
 #include "kernel/layout.h"
 #include "kernel/syscalls/row.h"
@@ -111,6 +112,7 @@ struct Slot {
 
   uint32_t secret;
   SyncState sync;
+  ShmState shm;
   uint64_t run_page;
   uint64_t turn_page;
   uint64_t process_page;

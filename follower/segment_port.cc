@@ -38,6 +38,7 @@ void FollowerPort::Replicate(Access& access, const Segment& segment) {
     if (!IsAccessRecord(bytes, record.size()) || !MatchesRequest(access, bytes, layout, pointers)) {
       std::string own(kMaxRequest, '\0');
       own.resize(EncodeRequest(access, layout, false, BytesOf(own).data()));
+      ReturnToSite(task_, true);
       DivergeAtAccess(task_, own);
     }
     announced = Load<AccessHeader>(bytes).marks & AccessHeader::kAnnounced;
@@ -47,7 +48,11 @@ void FollowerPort::Replicate(Access& access, const Segment& segment) {
 }
 
 bool FollowerTask::OnSegmentFault(siginfo_t& info) {
-  if (!IsSegmentFault(*this, notes().inherited.segments, info)) return false;
+  const Segments& segments = notes().inherited.segments;
+  if (!IsSegmentFault(*this, segments, info)) {
+    if (segments.bounds.end != 0) ReturnToSite(*this, false);
+    return false;
+  }
   AwaitEvent();
   const bool attention = stream_.event() != nullptr && stream_.event()->shm().attention();
   if (attention) stream_.Pop();
@@ -55,6 +60,7 @@ bool FollowerTask::OnSegmentFault(siginfo_t& info) {
   const Completion completion = CompleteSegmentAccess(port, info);
   if (completion.fault) {
     info = *completion.fault;
+    ReturnToSite(*this, false);
     return false;
   }
   if (attention) Interlude();

@@ -21,6 +21,7 @@
 #include "kernel/proc.h"
 #include "kernel/robust_list.h"
 #include "monitor/instructions.h"
+#include "monitor/late_patches.h"
 #include "monitor/patches.h"
 #include "monitor/spin.h"
 
@@ -47,6 +48,7 @@ FollowerTask::~FollowerTask() { End(); }
 void FollowerTask::ConfigureSlot(Slot& slot) {
   if (notes_ == nullptr) notes_ = std::make_shared<FollowerSpace>();
   space().page().cookies_differ = !notes_->inherited.cookies.empty();
+  slot.shm.pointers = follower_.hello().shm().pointers();
   stream_.Attach(&slot);
   follower_.NoteTurn(space().turn());
 }
@@ -134,6 +136,7 @@ void FollowerTask::Live() {
     stream_.set_paused(guards_.exchanged() ||
                        !(follower_.hello().uses_agent() || follower_.hello().parallel()));
     follower_.Sync(stream_);
+    LeaveLateJump(*this);
     in_program_ = true;
     const Stop stop = tracee().Resume();
     in_program_ = false;

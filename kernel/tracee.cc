@@ -65,6 +65,7 @@ void Tracee::LetDie(pid_t tid) { ptrace(PTRACE_CONT, tid, nullptr, nullptr); }
 
 void Tracee::Report(int status) {
   status_ = status;
+  ++stops_;
   if (waiter_ != nullptr) std::exchange(waiter_, nullptr)->Wake();
 }
 
@@ -122,7 +123,10 @@ Stop Tracee::Go(__ptrace_request how, int signal) {
 
 Stop Tracee::RunProgram(__ptrace_request how, int signal) {
   Request(PTRACE_SETREGS, 0, &regs);
-  return Record(Go(how, signal));
+  runs_program_ = true;
+  const Stop stop = Go(how, signal);
+  runs_program_ = false;
+  return Record(stop);
 }
 
 Stop Tracee::Record(Stop stop) {

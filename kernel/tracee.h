@@ -65,6 +65,10 @@ class Tracee {
   // What to do with the signal that the thread has stopped with.
   int HandleSignal() { return on_signal_(SignalInfo()); }
 
+  // Whether the thread is running the program, and how often it has stopped.
+  bool runs_program() const { return runs_program_ && !status_; }
+  uint64_t stops() const { return stops_; }
+
   // For the event loop: a stop that waitpid reported.
   void Report(int status);
   // For the event loop: makes a running thread stop with kInterrupt. On a stopped thread it
@@ -149,6 +153,8 @@ class Tracee {
   std::function<int(const siginfo_t&)> on_signal_;
   std::function<bool()> may_stop_ = [] { return true; };
   bool owes_stop_ = false;
+  bool runs_program_ = false;
+  uint64_t stops_ = 0;
 };
 
 // Copies from and to a process whether or not it is stopped. Both return the number of bytes.

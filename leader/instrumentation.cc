@@ -54,7 +54,7 @@ std::optional<std::string> WriteDetours(const SyncSites& sites, const std::vecto
     for (const Window* window : part.windows) {
       const Detour detour = WriteDetour(*window, out, [&](const Instruction& instruction) {
         const auto site = sites.sites.find(instruction.address);
-        if (site == sites.sites.end()) return out.Move(instruction);
+        if (site == sites.sites.end()) return out.MoveWithRoom(instruction);
         WriteSyncTrampoline(site->second, instruction, out);
       });
       if (detour.bytes.empty()) return std::nullopt;

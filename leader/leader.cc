@@ -76,6 +76,7 @@ Report Leader::Run() {
 }
 
 absl::Status Leader::Start() {
+  if (absl::Status opened = segments_.OpenProfile(); !opened.ok()) return opened;
   set_threads(options_.threads);
   if (PartialRun::IsWanted(options_)) {
     absl::StatusOr<std::unique_ptr<PartialRun>> partial = PartialRun::Create(options_);
@@ -126,6 +127,7 @@ void Leader::Loop() {
     std::erase_if(repairs_, [this](const Repair& repair) { return RepairTurn(repair); });
     DrainRings();
     if (Fiber::RunReady()) last_activity_ = Clock::now();
+    held_writes_.Serve(*this);
     CoverHeldOutputs();
     if (failure() || Finished()) return;
     replicator_.Flush();

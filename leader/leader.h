@@ -23,6 +23,7 @@
 #include "leader/report.h"
 #include "leader/run.h"
 #include "leader/segment_book.h"
+#include "leader/segment_writes.h"
 #include "leader/shipping.h"
 #include "leader/task.h"
 #include "monitor/monitor.h"
@@ -48,6 +49,7 @@ class Leader : public Monitor {
   Instrumenter& instrumenter() { return instrumenter_; }
   OrphanedClocks& orphaned_clocks() { return orphaned_clocks_; }
   Descriptors& descriptors() { return descriptors_; }
+  HeldWrites& held_writes() { return held_writes_; }
   SegmentBook& segments() { return segments_; }
   // Null unless followers run only inside gates.
   PartialRun* partial() const { return partial_.get(); }
@@ -121,6 +123,7 @@ class Leader : public Monitor {
   OrphanedClocks orphaned_clocks_;
   Descriptors descriptors_;
   SegmentBook segments_{options_};
+  HeldWrites held_writes_;
   std::shared_ptr<PartialRun> partial_;
   Replicator::Agreement agreement_;
   uint64_t frame_padding_ = 0;

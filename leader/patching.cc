@@ -61,6 +61,7 @@ std::optional<uint64_t> TakeTrampolineRoom(LeaderTask& task, uint64_t site, uint
   mapping.set_size(room.size());
   mapping.set_protection(PROT_READ | PROT_EXEC);
   mapping.set_flags(MAP_PRIVATE);
+  task.notes().inherited.trampolines.push_back(room);
   rooms.push_back({room.start + size, room.end});
   return room.start;
 }

@@ -20,6 +20,7 @@
 #include "leader/mappings.h"
 #include "leader/segment_book.h"
 #include "leader/segment_internal.h"
+#include "leader/segment_patching.h"
 #include "leader/segment_port.h"
 #include "leader/task.h"
 #include "monitor/segment_mappings.h"
@@ -180,6 +181,7 @@ class SegmentCall {
     } else {
       port_.OnProtection(segment_);
       AddExternalSegment(port_, segment_);
+      PatchKnownAccesses(task_);
     }
     return address;
   }

@@ -10,6 +10,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "kernel/layout.h"
 #include "leader/outbox.h"
+#include "leader/segment_book.h"
 #include "monitor/segment_memory.h"
 
 namespace mvx {
@@ -19,6 +20,7 @@ struct LeaderSpace {
   // The part that a fork copies.
   struct Inherited {
     Segments segments;
+    SegmentSites segment_sites;
     // It has, or had, writable memory that a fork shares.
     bool shares_memory = false;
     // What the program last asked for, where the monitor only remembers it.
@@ -30,6 +32,8 @@ struct LeaderSpace {
     uint64_t image_cursor = 0;
     // How often each `syscall` site has stopped in the monitor.
     absl::flat_hash_map<uint64_t, uint32_t> site_counts;
+    // The mappings for trampolines, and what is free of them.
+    std::vector<Range> trampolines;
     std::vector<Range> trampoline_room;
     std::set<int> epolls;
     // Some of those are its parent's too.

@@ -26,6 +26,7 @@
 #include "leader/segment_port.h"
 #include "leader/stats.h"
 #include "monitor/instructions.h"
+#include "monitor/late_patches.h"
 #include "monitor/patches.h"
 
 namespace mvx {
@@ -66,6 +67,8 @@ void LeaderTask::ConfigureSlot(Slot& slot) {
   slot.policy = options.policy;
   slot.holds_outputs = options.outputs == Outputs::kHeld;
   slot.uses_hints = uses_hints_;
+  slot.shm.holds_writes = HoldsSegmentWrites(options);
+  slot.shm.pointers = options.shm_pointers;
   slot.ring_limit = static_cast<uint32_t>(std::min<uint64_t>(Ring::kCapacity, options.max_lag));
   ConfigureOrdering(*this, slot.sync);
   drained_ = freed_ = 0;
@@ -161,6 +164,7 @@ void LeaderTask::Live() {
   for (int signal = 0;;) {
     Depart(*this);
     if (partial_ != nullptr) partial_->BeforeResume(signal == 0);
+    LeaveLateJump(*this);
     activity_ = Activity::kProgram;
     const Stop stop = tracee().Resume(std::exchange(signal, 0));
     activity_ = Activity::kMonitor;
@@ -251,13 +255,14 @@ void LeaderTask::Complete(const RemoteCall& call, wire::Result result) {
   if (!returned_from_handler || header.value != 0) Return(call.call(), header.value);
   if (row != nullptr && leader_.uses_agent() && uses_hints_ &&
       SuitsAgent(*row, leader_.options().policy)) {
-    patch_ = PatchIfHot(*this, regs().rip - kSyscallInstructionSize);
+    if (auto patch = PatchIfHot(*this, regs().rip - kSyscallInstructionSize))
+      Announce(*std::move(patch));
   }
   // A timer that is quicker than its handler is here must not keep the program from running.
   deferred_.Collect(!returned_from_handler);
   must_yield_ |= OthersWait(*turn().page) && ++slot().calls_in_turn >= kCallsPerTurn;
   const bool attention =
-      IsRestart(header.value) || deferred_.deliverable() || patch_ || must_yield_;
+      IsRestart(header.value) || deferred_.deliverable() || !patches_.empty() || must_yield_;
   if (attention) header.record.flags |= RecordHeader::kAttention;
   Store(record.data(), header);
   wire::Event event;
@@ -268,8 +273,8 @@ void LeaderTask::Complete(const RemoteCall& call, wire::Result result) {
 
 void LeaderTask::Interlude() {
   wire::Event event;
-  if (patch_) {
-    *event.mutable_patch() = *std::exchange(patch_, std::nullopt);
+  for (wire::Patch& patch : std::exchange(patches_, {})) {
+    *event.mutable_patch() = std::move(patch);
     Emit(event);
   }
   if (partial_ != nullptr && partial_->OnInterlude()) return;

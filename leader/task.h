@@ -6,6 +6,8 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "kernel/marshal/remote.h"
 #include "leader/deferred_signals.h"
@@ -74,6 +76,8 @@ class LeaderTask : public Task {
   // Returns the address of the handler's frame.
   uint64_t EnterHandler(const siginfo_t& info, uint64_t mask);
   void UpdateAttention();
+  // Followers apply the patch in the next interlude, which the present event has to ask for.
+  void Announce(wire::Patch patch) { patches_.push_back(std::move(patch)); }
   // Runs `use` with the variant's number for one of the monitor's files.
   void WithLentFile(int fd, const std::function<void(uint64_t)>& use);
 
@@ -110,7 +114,7 @@ class LeaderTask : public Task {
   bool exiting_ = false;
   const RemoteCall* call_ = nullptr;
   std::string entry_;
-  std::optional<wire::Patch> patch_;
+  std::vector<wire::Patch> patches_;
 
   // The ring: how far it is drained, how much of that the agent knows, and a sendfile's data.
   uint64_t drained_ = 0;

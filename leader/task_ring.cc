@@ -84,6 +84,8 @@ bool LeaderTask::SplitRecords(std::string& records, uint64_t& count) {
       if (!CountSyncRecord(leader_, record)) return false;
     } else if (!leader_.uses_agent()) {
       return false;
+    } else if (header.flags & RecordHeader::kShm) {
+      if (!leader_.held_writes().Take(*this, record)) return false;
     } else if (!(header.flags & RecordHeader::kResult)) {
       ++leader_.calls().agent;
       if (header.flags & ~kAgentEntryFlags) return false;

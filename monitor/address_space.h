@@ -7,7 +7,9 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -59,6 +61,8 @@ class AddressSpace {
   struct Code {
     // Where a thread goes on that meets a patch's trap.
     absl::flat_hash_map<uint64_t, uint64_t> redirects;
+    // What late patches have replaced, by the address of their jump.
+    std::map<uint64_t, std::string> replaced;
     uint64_t section_wrapper = 0;
   };
 

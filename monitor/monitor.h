@@ -53,6 +53,8 @@ class Monitor {
   };
 
   void Adopt(std::unique_ptr<Task> task);
+  // Null if it is gone.
+  Task* Find(ThreadId id) const { return tasks_.contains(id) ? tasks_.at(id).get() : nullptr; }
   bool IsTraced(pid_t tid) const { return living_.contains(tid); }
 
  protected:

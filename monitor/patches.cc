@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "agents/code/detour.h"
+#include "monitor/late_patches.h"
 #include "monitor/monitor.h"
 #include "monitor/task.h"
 
@@ -33,12 +34,15 @@ void ApplyPatch(Task& task, const wire::Patch& patch) {
   for (const wire::Redirect& redirect : patch.redirects()) {
     redirects[layout.FromLeader(redirect.from())] = layout.FromLeader(redirect.to());
   }
-  if (!task.ordering().active()) return ApplyPokes(task, patch.pokes());
   for (const wire::Poke& poke : patch.pokes()) {
     const uint64_t address = layout.FromLeader(poke.address());
     const std::string_view bytes = poke.bytes();
+    if (IsLateJump(task, address, bytes)) {
+      WriteLateJump(task, address, bytes);
+      continue;
+    }
     // No thread may see half a jump. One that comes meanwhile meets a trap, and starts again.
-    if (bytes.starts_with(kJumpByte)) {
+    if (task.ordering().active() && bytes.starts_with(kJumpByte)) {
       redirects[address] = address;
       Poke(task, address, {&kTrapByte, 1});
       Poke(task, address + 1, bytes.substr(1));

@@ -15,7 +15,8 @@ class Task;
 void ApplyPokes(Task& task, const google::protobuf::RepeatedPtrField<wire::Poke>& pokes);
 
 // All of `patch` but its mapping. In the parallel modes other threads may be running that code, so
-// there the first five bytes of a poke into it must lie within one instruction.
+// there the first five bytes of a poke into it must lie within one instruction, unless
+// a redirect leads from its first: see late_patches.h.
 void ApplyPatch(Task& task, const wire::Patch& patch);
 
 // If a patch has caused `fault`, sends the thread on its way. That is no event: each variant meets

@@ -1,15 +1,19 @@
 #include "monitor/segment_fault.h"
 
 #include <string>
+#include <tuple>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "agents/disassembler.h"
+#include "agents/shm/sites.h"
+#include "monitor/late_patches.h"
 #include "monitor/monitor.h"
 #include "monitor/segment_instructions.h"
 #include "monitor/symbols.h"
 #include "monitor/task.h"
+#include "shm/bulk.h"
 
 namespace mvx {
 
@@ -19,6 +23,7 @@ using Kind = MemoryInstruction::Kind;
 
 [[noreturn]] void Refuse(SegmentMemory& memory, const std::string& code, uint64_t address) {
   Task& task = memory.task();
+  ReturnToSite(task, true);
   const uint64_t site = task.regs().rip;
   const cs_insn* decoded = SharedDisassembler().Decode(code, site);
   const std::string text =
@@ -47,9 +52,45 @@ Progress Complete(SegmentMemory& memory, const MemoryInstruction& instruction,
   return CompleteOperand(memory, instruction, code, address);
 }
 
+std::optional<BulkSite> BulkSiteAt(Task& task) {
+  const std::optional<BulkSite> site = task.tracee().Read<BulkSite>(task.regs().rip);
+  const bool valid = site && site->mark == BulkSite::kMark &&
+                     site->function >= AccessOrigin::kMemmove &&
+                     site->function <= AccessOrigin::kStrlen;
+  return valid ? site : std::nullopt;
+}
+
+// The agent has left the rest of a bulk function to the monitor. After a fault the thread stays at
+// the site, so that a handler which returns lets the function go on.
+Completion CompleteBulk(SegmentMemory& memory, const BulkSite& site) {
+  user_regs_struct& regs = memory.task().regs();
+  BulkCall call = {regs.rdi, regs.rsi, regs.rdx, regs.rax};
+  const bool completed = Bulk(memory, site.function, call).Run();
+  std::tie(regs.rdi, regs.rsi, regs.rdx, regs.rax) =
+      std::tie(call.first, call.second, call.count, call.result);
+  if (!completed) {
+    memory.task().signals().StopForSignal();
+    return {memory.fault()};
+  }
+  regs.rip += offsetof(BulkSite, leave);
+  return {};
+}
+
 }  // namespace
 
+void ReturnToSite(Task& task, bool for_good) {
+  user_regs_struct& regs = task.regs();
+  const auto site = task.tracee().Read<SegmentSite>(regs.rip - sizeof(SegmentSite));
+  if (site && site->mark == SegmentSite::kMark) {
+    regs.rip += site->origin;
+  } else if (for_good) {
+    regs.rip += BulkSiteAt(task).value_or(BulkSite()).origin;
+  }
+}
+
 bool IsSegmentFault(Task& task, const Segments& segments, const siginfo_t& fault) {
+  if (segments.bounds.end == 0) return false;
+  if (fault.si_signo == SIGSEGV && fault.si_code == SI_KERNEL) return BulkSiteAt(task).has_value();
   if (fault.si_signo != SIGSEGV || fault.si_code != SEGV_ACCERR || task.AgentOffset()) return false;
   // No segment is executable, so a jump into one is a fault of the program's own.
   return segments.external.Locate(reinterpret_cast<uint64_t>(fault.si_addr)).shared &&
@@ -60,8 +101,8 @@ Completion CompleteSegmentAccess(SegmentMemory& memory, const siginfo_t& fault) 
   Task& task = memory.task();
   const auto faulted_at = reinterpret_cast<uint64_t>(fault.si_addr);
   task.signals().UndoTrap(SIGSEGV);
-  std::string code(kMaxInstructionSize, '\0');
-  code.resize(task.tracee().Read(task.regs().rip, code.data(), code.size()));
+  if (const std::optional<BulkSite> site = BulkSiteAt(task)) return CompleteBulk(memory, *site);
+  std::string code = FaultedCode(task);
   const cs_insn* decoded = SharedDisassembler().Decode(code, task.regs().rip);
   const std::optional<MemoryInstruction> instruction =
       decoded != nullptr ? DescribeInstruction(*decoded) : std::nullopt;

@@ -14,6 +14,10 @@ namespace mvx {
 
 bool IsSegmentFault(Task& task, const Segments& segments, const siginfo_t& fault);
 
+// If the thread is at a trampoline's copy of an access, moves it to where that came from, for the
+// sake of handlers and backtraces. A thread that stops `for_good` also leaves a bulk function's.
+void ReturnToSite(Task& task, bool for_good);
+
 struct Completion {
   // The fault that the program gets instead. The thread is stopped so that it can take it.
   std::optional<siginfo_t> fault;

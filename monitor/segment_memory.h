@@ -17,6 +17,16 @@ namespace mvx {
 
 class Task;
 
+// A fork finds the stage free, whatever another thread was doing there.
+struct StageState {
+  StageState() = default;
+  StageState(const StageState& /*parents*/) {}
+  StageState& operator=(const StageState& /*parents*/) { return *this; }
+
+  bool taken = false;
+  std::string code;
+};
+
 // The named shared memory of one address space. A fork copies it.
 struct Segments {
   SegmentMap external;
@@ -25,11 +35,10 @@ struct Segments {
   // What the variant's SegmentTable says.
   Range bounds;
   uint64_t version = 0;
-  // The code that the stage holds.
-  std::string staged;
+  StageState stage;
 };
 
-// For the fiber of a task that is stopped and has the turn. It is the `Memory` of shm/bulk.h.
+// For the fiber of a task that is stopped. It is the `Memory` of shm/bulk.h.
 class SegmentMemory {
  public:
   SegmentMemory(Task& task, Segments& segments) : task_(task), segments_(segments) {}

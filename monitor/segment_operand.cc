@@ -76,7 +76,8 @@ class Operand {
 
   // Runs the instruction on the copy at `copy`. A fault on the stage itself is `missing`, if the
   // program lacks that part of the operand too.
-  bool Run(uint64_t copy, const std::optional<siginfo_t>& missing = std::nullopt) {
+  bool Run(const StageUse& use, uint64_t copy,
+           const std::optional<siginfo_t>& missing = std::nullopt) {
     user_regs_struct& regs = task_.regs();
     // Neither is a register that the instruction changes.
     const bool selects_bit = instruction_.addend == MemoryInstruction::kBitOffset;
@@ -84,7 +85,7 @@ class Operand {
     const uint64_t saved = steering;
     if (selects_bit) steering &= 8 * bytes_.size() - 1;
     if (instruction_.through_rdi) steering = copy;
-    progress_.fault = RunOnStage(task_, memory_.segments().staged, code_, copy);
+    progress_.fault = use.Run(code_, copy);
     if (selects_bit || instruction_.through_rdi) steering = saved;
     if (!progress_.fault) return true;
     const auto where = reinterpret_cast<uint64_t>(progress_.fault->si_addr);
@@ -97,14 +98,11 @@ class Operand {
     return false;
   }
 
-  void Put(uint64_t copy, std::string_view bytes) {
-    if (!task_.space().Poke(copy, bytes)) task_.Fail("cannot write to the variant's memory");
-  }
-
   bool RunOnWritable() {
     const uint64_t copy = stage_.writable + kPageSize - bytes_.size();
-    Put(copy, bytes_);
-    if (!Run(copy)) return false;
+    const StageUse use(task_, memory_.segments().stage);
+    use.Put(copy, bytes_);
+    if (!Run(use, copy)) return false;
     task_.tracee().Read(copy, bytes_.data(), bytes_.size());
     return true;
   }
@@ -116,20 +114,20 @@ class Operand {
     const size_t readable = memory_.Read(kOrigin, address_, AsBytes(bytes_));
     const std::optional<siginfo_t> missing =
         readable < size ? std::optional(memory_.fault()) : std::nullopt;
-    uint64_t copy = stage_.readable + kPageSize - readable;
-    if (readable != 0) {
-      Put(copy, std::string_view(bytes_).substr(0, readable));
-    } else {
-      const size_t skipped = kPageSize - address_ % kPageSize;
+    Range present = {0, readable};
+    if (readable == 0) {
+      present = {kPageSize - address_ % kPageSize, size};
       progress_.fault = missing;
-      if (!instruction_.masked || skipped >= size ||
-          memory_.Read(kOrigin, address_ + skipped, AsBytes(bytes_).subspan(skipped)) == 0) {
+      if (!instruction_.masked || present.start >= size ||
+          memory_.Read(kOrigin, address_ + present.start, AsBytes(bytes_).subspan(present.start)) ==
+              0) {
         return;
       }
-      copy = stage_.readable - skipped;
-      Put(stage_.readable, std::string_view(bytes_).substr(skipped));
     }
-    Run(copy, missing);
+    const uint64_t copy = stage_.readable + (readable == 0 ? -present.start : kPageSize - readable);
+    const StageUse use(task_, memory_.segments().stage);
+    use.Put(copy + present.start, std::string_view(bytes_).substr(present.start, present.size()));
+    Run(use, copy, missing);
   }
 
   // Only the bytes that the instruction writes may reach the segment. Those that look untouched are

@@ -53,20 +53,27 @@ void BuildStage(Task& task) {
   }
 }
 
-std::optional<siginfo_t> RunOnStage(Task& task, std::string& staged, std::string_view code,
-                                    uint64_t copy) {
-  const uint64_t start = Stage(task.monitor().zone()).code;
-  if (staged != code) {
-    staged = code;
-    if (!task.space().Poke(start, staged + kHalt))
-      task.Fail("cannot write to the variant's memory");
+StageUse::StageUse(Task& task, StageState& state) : task_(task), state_(state) {
+  if (state.taken) Fiber::Until([&state] { return !state.taken; });
+  state.taken = true;
+}
+
+void StageUse::Put(uint64_t address, std::string_view bytes) const {
+  if (!task_.space().Poke(address, bytes)) task_.Fail("cannot write to the variant's memory");
+}
+
+std::optional<siginfo_t> StageUse::Run(std::string_view code, uint64_t copy) const {
+  const uint64_t start = Stage(task_.monitor().zone()).code;
+  if (state_.code != code) {
+    state_.code = code;
+    Put(start, state_.code + kHalt);
   }
-  user_regs_struct& regs = task.regs();
+  user_regs_struct& regs = task_.regs();
   const user_regs_struct before = regs;
   regs.rip = start;
   regs.gs_base = copy;
   regs.eflags &= ~kTrapFlag;
-  siginfo_t info = RunToFault(task);
+  siginfo_t info = RunToFault(task_);
   const bool completed = regs.rip == start + code.size();
   regs.rip = before.rip;
   regs.gs_base = before.gs_base;

@@ -11,6 +11,7 @@
 
 #include "agents/shm/shared.h"
 #include "monitor/address_space.h"
+#include "monitor/segment_memory.h"
 #include "shm/access.h"
 
 namespace mvx {
@@ -35,10 +36,24 @@ struct Stage {
 // Once for an address space, before its first segment.
 void BuildStage(Task& task);
 
-// Runs `code` in the thread's context with the GS base at `copy`, and leaves the thread at the
-// instruction where it was. Returns its fault, if it has one. `staged` is what the stage holds.
-std::optional<siginfo_t> RunOnStage(Task& task, std::string& staged, std::string_view code,
-                                    uint64_t copy);
+// One thread's use of it. A follower may check the accesses of several threads at once, as those of
+// the leader's agent take no turn. So the holder must not wait for an event.
+class StageUse {
+ public:
+  StageUse(Task& task, StageState& state);
+  ~StageUse() { state_.taken = false; }
+  StageUse(const StageUse&) = delete;
+  StageUse& operator=(const StageUse&) = delete;
+
+  void Put(uint64_t address, std::string_view bytes) const;
+  // Runs `code` in the thread's context with the GS base at `copy`, and leaves the thread at the
+  // instruction where it was. Returns its fault, if it has one.
+  std::optional<siginfo_t> Run(std::string_view code, uint64_t copy) const;
+
+ private:
+  Task& task_;
+  StageState& state_;
+};
 
 // Makes the access on the variant's memory at `real`, and sets its outcome. Returns its fault.
 std::optional<siginfo_t> PerformInVariant(Task& task, Access& access, uint64_t real);

@@ -1,7 +1,7 @@
 // String instructions. A repeated one is one access for as many elements as can be.
 
 #include <algorithm>
-#include <string>
+#include <vector>
 
 #include "monitor/monitor.h"
 #include "monitor/segment_instructions.h"
@@ -74,20 +74,20 @@ Progress Scan(SegmentMemory& memory, const MemoryInstruction& instruction, std::
     count = std::min(count, std::max<uint64_t>(room / instruction.size, 1));
   }
   user_regs_struct staged = regs;
-  uint64_t copy = Stage(task.monitor().zone()).readable;
-  for (const auto pointer : pointers) {
-    const std::span bytes(memory.buffer(), count * instruction.size);
-    if (memory.Read(AccessOrigin::kInstruction, regs.*pointer, bytes) != bytes.size()) {
+  const uint64_t copies = Stage(task.monitor().zone()).readable;
+  std::vector<uint8_t> page(kPageSize);
+  for (size_t i = 0; i < pointers.size(); ++i) {
+    const std::span bytes(&page[i * kPart], count * instruction.size);
+    if (memory.Read(AccessOrigin::kInstruction, regs.*pointers[i], bytes) != bytes.size()) {
       return {memory.fault()};
     }
-    task.space().Poke(copy, {reinterpret_cast<const char*>(bytes.data()), bytes.size()});
-    staged.*pointer = std::exchange(copy, copy + kPart);
+    staged.*pointers[i] = copies + i * kPart;
   }
   if (repeats) staged.rcx = count;
+  const StageUse use(task, memory.segments().stage);
+  use.Put(copies, {reinterpret_cast<const char*>(page.data()), page.size()});
   regs = staged;
-  if (RunOnStage(task, memory.segments().staged, code, regs.gs_base)) {
-    return {.fault = {}, .impossible = true};
-  }
+  if (use.Run(code, regs.gs_base)) return {.fault = {}, .impossible = true};
   for (const auto pointer : pointers) regs.*pointer += before.*pointer - staged.*pointer;
   if (!repeats) return {};
   regs.rcx += before.rcx - count;

@@ -3,27 +3,44 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "agents/disassembler.h"
 #include "monitor/monitor.h"
+#include "monitor/segment_stage.h"
 
 namespace mvx {
 
 namespace {
 
 std::optional<uint64_t> RegisterValue(const user_regs_struct& regs, x86_reg name) {
-  const std::pair<x86_reg, uint64_t> values[] = {
-      {X86_REG_INVALID, 0},    {X86_REG_RAX, regs.rax},   {X86_REG_RBX, regs.rbx},
-      {X86_REG_RCX, regs.rcx}, {X86_REG_RDX, regs.rdx},   {X86_REG_RSI, regs.rsi},
-      {X86_REG_RDI, regs.rdi}, {X86_REG_RBP, regs.rbp},   {X86_REG_RSP, regs.rsp},
-      {X86_REG_R8, regs.r8},   {X86_REG_R9, regs.r9},     {X86_REG_R10, regs.r10},
-      {X86_REG_R11, regs.r11}, {X86_REG_R12, regs.r12},   {X86_REG_R13, regs.r13},
-      {X86_REG_R14, regs.r14}, {X86_REG_R15, regs.r15},   {X86_REG_RIP, regs.rip},
-      {X86_REG_ES, 0},         {X86_REG_DS, 0},           {X86_REG_CS, 0},
-      {X86_REG_SS, 0},         {X86_REG_FS, regs.fs_base}};
+  const std::pair<x86_reg, uint64_t> values[] = {{X86_REG_INVALID, 0},
+                                                 {X86_REG_RAX, regs.rax},
+                                                 {X86_REG_RBX, regs.rbx},
+                                                 {X86_REG_RCX, regs.rcx},
+                                                 {X86_REG_RDX, regs.rdx},
+                                                 {X86_REG_RSI, regs.rsi},
+                                                 {X86_REG_RDI, regs.rdi},
+                                                 {X86_REG_RBP, regs.rbp},
+                                                 {X86_REG_RSP, regs.rsp},
+                                                 {X86_REG_R8, regs.r8},
+                                                 {X86_REG_R9, regs.r9},
+                                                 {X86_REG_R10, regs.r10},
+                                                 {X86_REG_R11, regs.r11},
+                                                 {X86_REG_R12, regs.r12},
+                                                 {X86_REG_R13, regs.r13},
+                                                 {X86_REG_R14, regs.r14},
+                                                 {X86_REG_R15, regs.r15},
+                                                 {X86_REG_RIP, regs.rip},
+                                                 {X86_REG_ES, 0},
+                                                 {X86_REG_DS, 0},
+                                                 {X86_REG_CS, 0},
+                                                 {X86_REG_SS, 0},
+                                                 {X86_REG_FS, regs.fs_base},
+                                                 {X86_REG_GS, regs.gs_base}};
   const auto* found = std::ranges::find(values, name, &std::pair<x86_reg, uint64_t>::first);
   return found != std::end(values) ? std::optional(found->second) : std::nullopt;
 }
@@ -59,6 +76,9 @@ class Stepper {
     return std::nullopt;
   }
 
+  // Where the thread has state in its slot, which a signal's handler would overwrite.
+  const std::set<uint64_t>& unfit() const { return unfit_; }
+
   // Fails at a fault, which happens again when the thread goes on.
   bool Step() {
     for (int passed = 0;;) {
@@ -91,13 +111,18 @@ class Stepper {
   // Remembers all memory that the next instruction names, whether or not it is said to write.
   bool WatchOperands() {
     user_regs_struct regs = tracee_.regs;
-    if (task_.monitor().layout().reserved().Contains(regs.rip)) return false;
+    // A site that has met an external segment passes through the agent for private memory too.
+    const uint32_t offset = task_.AgentOffset().value_or(0);
+    in_agent_ = offset != 0 && (in_agent_ || offset == ShmOffsets().access_entry ||
+                                offset == ShmOffsets().bulk_entry);
+    if (task_.monitor().layout().reserved().Contains(regs.rip) && !in_agent_) return false;
+    if (std::exchange(used_slot_, false) || in_agent_) unfit_.insert(regs.rip);
     Disassembler& disassembler = SharedDisassembler();
     const cs_insn* instruction =
         disassembler.Decode(Bytes(regs.rip, kMaxInstructionSize), regs.rip);
     // Stepping would show in what pushf saves.
     if (instruction == nullptr || disassembler.InGroup(*instruction, CS_GRP_INT) ||
-        instruction->id == X86_INS_PUSHFQ || instruction->id == X86_INS_POPFQ) {
+        (instruction->id == X86_INS_PUSHFQ && !in_agent_) || instruction->id == X86_INS_POPFQ) {
       return false;
     }
     Watch(regs.rsp - 8, 8);
@@ -107,6 +132,8 @@ class Stepper {
     for (size_t i = 0; i < detail.op_count; ++i) {
       const cs_x86_op& operand = detail.operands[i];
       if (operand.type != X86_OP_MEM) continue;
+      used_slot_ |= operand.mem.segment == X86_REG_GS;
+      if (used_slot_) unfit_.insert(tracee_.regs.rip);
       const std::optional<uint64_t> segment = RegisterValue(regs, operand.mem.segment);
       const std::optional<uint64_t> base = RegisterValue(regs, operand.mem.base);
       const std::optional<uint64_t> index = RegisterValue(regs, operand.mem.index);
@@ -126,6 +153,9 @@ class Stepper {
   Task& task_;
   Tracee& tracee_;
   std::map<uint64_t, std::string> watched_;
+  std::set<uint64_t> unfit_;
+  bool in_agent_ = false;
+  bool used_slot_ = false;
 };
 
 // The general registers, as the leader has them where they hold addresses.
@@ -138,9 +168,13 @@ std::vector<uint64_t> Fingerprint(const user_regs_struct& r, const Layout& layou
 
 // A point at an instruction that runs once in a round. A round may pass all of its instructions
 // several times, though, as when a loop swaps two buffers. Then the registers tell them apart.
-size_t ChoosePoint(const Round& round) {
+std::optional<size_t> ChoosePoint(const Round& round, const std::set<uint64_t>& unfit) {
   std::map<uint64_t, std::vector<size_t>> visits;
-  for (size_t i = 0; i < round.size(); ++i) visits[round[i].rip].push_back(i);
+  // The stepper has not seen what comes before the first.
+  for (size_t i = unfit.empty() ? 0 : 1; i < round.size(); ++i) {
+    if (!unfit.contains(round[i].rip)) visits[round[i].rip].push_back(i);
+  }
+  if (visits.empty()) return std::nullopt;
   const auto ambiguity = [&](const auto& entry) {
     const std::vector<size_t>& points = entry.second;
     return std::pair(
@@ -177,7 +211,7 @@ size_t StopInRound(Task& task, uint32_t limit, Choose choose) {
   task.tracee().SetSignalMask(~kFaultSignals);
   Stepper stepper(task);
   const std::optional<Round> round = stepper.FindRound(limit);
-  std::optional<size_t> steps = round ? choose(*round) : std::nullopt;
+  std::optional<size_t> steps = round ? choose(*round, stepper.unfit()) : std::nullopt;
   while (steps > 0U && stepper.Step()) --*steps;
   task.signals().ApplyMask();
   task.signals().UndoTrap(SIGTRAP);
@@ -187,8 +221,7 @@ size_t StopInRound(Task& task, uint32_t limit, Choose choose) {
 }  // namespace
 
 std::optional<wire::Spin> FindSpin(Task& task, uint32_t limit) {
-  const size_t period = StopInRound(
-      task, limit, [](const Round& round) { return std::optional(ChoosePoint(round)); });
+  const size_t period = StopInRound(task, limit, ChoosePoint);
   if (period == 0) return std::nullopt;
   wire::Spin spin;
   spin.set_address(task.regs().rip);
@@ -200,9 +233,10 @@ std::optional<wire::Spin> FindSpin(Task& task, uint32_t limit) {
 }
 
 bool JoinSpin(Task& task, const wire::Spin& spin) {
-  return StopInRound(task, std::min(spin.period(), kMaxSpinPeriod), [&](const Round& round) {
-           return MatchPoint(round, spin, task.monitor().layout());
-         }) != 0;
+  return StopInRound(task, std::min(spin.period(), kMaxSpinPeriod),
+                     [&](const Round& round, const auto& /*unfit*/) {
+                       return MatchPoint(round, spin, task.monitor().layout());
+                     }) != 0;
 }
 
 }  // namespace mvx

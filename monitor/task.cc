@@ -44,6 +44,8 @@ void Task::EnterSpace(std::shared_ptr<AddressSpace> space, AddressSpace::Lease l
   Slot& state = slot();
   state.self = zone.slot(lease_.index);
   state.entry = zone.agent + AgentOffsets().entry;
+  state.shm.access = zone.agent + ShmOffsets().access_entry;
+  state.shm.bulk = zone.agent + ShmOffsets().bulk_entry;
   state.stack_top = state.self + offsetof(Slot, stack) + sizeof state.stack;
   state.run_page = zone.run_page();
   state.turn_page = zone.turn_page();

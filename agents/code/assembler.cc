@@ -44,4 +44,14 @@ void Assembler::Move(const Instruction& instruction) {
               instruction.end() + Load<int32_t>(&bytes[instruction.distance_offset]));
 }
 
+void Assembler::MoveWithRoom(const Instruction& instruction) {
+  using namespace std::string_view_literals;
+  constexpr std::string_view kNoOps[] = {"", "\x90", "\x66\x90", "\x0f\x1f\x00"sv,
+                                         "\x0f\x1f\x40\x00"sv};
+  Move(instruction);
+  if (instruction.memory() != nullptr && instruction.bytes.size() < kDetourSize) {
+    Bytes(kNoOps[kDetourSize - instruction.bytes.size()]);
+  }
+}
+
 }  // namespace mvx

@@ -11,6 +11,9 @@
 
 namespace mvx {
 
+// The size of a jump.
+inline constexpr size_t kDetourSize = 5;
+
 class Assembler {
  public:
   // `address` is where the code will lie, in the same terms as the addresses of instructions.
@@ -37,6 +40,8 @@ class Assembler {
   // Does what `instruction` does in its own place. Its flow is neither kFixed nor kIndirectCall. A
   // call returns to that place, so that unwinders see only the program's own code.
   void Move(const Instruction& instruction);
+  // The same. A short one that names memory is padded, so that a later patch can replace it.
+  void MoveWithRoom(const Instruction& instruction);
 
  private:
   void SetDistance(size_t offset, uint64_t target);

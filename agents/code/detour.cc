@@ -10,7 +10,6 @@ namespace mvx {
 
 namespace {
 
-constexpr size_t kDetourSize = 5;
 constexpr size_t kMaxWindow = 8;
 
 class WindowChooser {

@@ -5,8 +5,8 @@ header:                                 // A ShmHeader, at kShmHeaderOffset.
         .long perform - header + 128
         .long touch_start - header + 128
         .long touch_end - header + 128
-        .long 0
-        .long 0
+        .long enter_access - . + 128 + 12
+        .long enter_bulk - . + 128 + 16
 
         .text
 

@@ -25,19 +25,21 @@ void PerformAccess(Access* access, uint64_t real);
 // The stretch that `address` lies in. Returns false while the monitor changes the table.
 bool LocateNow(uint64_t address, Stretch& stretch);
 
+// Whether some of `range` lies in a segment, or that cannot be told just now.
+inline bool MayBeShared(Range range) {
+  Stretch first;
+  return range.Overlaps(segment_table.bounds) &&
+         (!LocateNow(range.start, first) || first.shared || first.range.end < range.end);
+}
+
 // Whether the call names an address in a segment, which makes it the monitor's.
 inline bool NamesSegment(const Syscall& row, const Call& call, std::span<const Region> plan) {
-  const auto is_shared = [](Range range) {
-    Stretch first;
-    return range.Overlaps(segment_table.bounds) &&
-           (!LocateNow(range.start, first) || first.shared || first.range.end < range.end);
-  };
   if (segment_table.bounds.end == 0) return false;
   for (const Region& region : plan) {
-    if (is_shared(Span(region.address, region.size))) return true;
+    if (MayBeShared(Span(region.address, region.size))) return true;
   }
   for (size_t i = 0; i < row.arg_count; ++i) {
-    if (row.args[i].kind == Arg::kAddress && is_shared(Span(call.args[i], 1))) return true;
+    if (row.args[i].kind == Arg::kAddress && MayBeShared(Span(call.args[i], 1))) return true;
   }
   return false;
 }

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 
+#include "agents/shm/touch.h"
 #include "agents/sync/sides.h"
 
 namespace mvx {
@@ -48,6 +49,7 @@ class Access {
   // What cannot be read is left to the instruction itself, whose fault the monitor then sees.
   bool Readable() const {
     const uint64_t last = address_ + site_.size - 1;
+    if (MayBeShared(Span(address_, site_.size))) return false;
     return LoadByte(address_) >= 0 && (PageDown(last) == PageDown(address_) || LoadByte(last) >= 0);
   }
 

@@ -61,11 +61,10 @@ void LeadingSide::LockSlowly(Slot& slot, Tier tier, ClockNumber number) {
   }
 }
 
-// No monitor can stand in for the sync agent, so it waits for room.
-void LeadingSide::LogSlowly(Slot& slot, SyncRecord record, const Value* value) {
-  Ring& ring = slot.ring;
+void AwaitRingRoom(Slot& slot, size_t size) {
+  const Ring& ring = slot.ring;
   const uint64_t position = ring.written.load(std::memory_order_relaxed);
-  const uint64_t end = position + record.header.size;
+  const uint64_t end = position + size;
   const auto has_room = [&] {
     const uint64_t consumed = ring.consumed.load();
     return consumed == position || end - consumed <= slot.ring_limit;
@@ -76,6 +75,14 @@ void LeadingSide::LogSlowly(Slot& slot, SyncRecord record, const Value* value) {
     RingBell(RunOf(slot));
     if (!has_room()) SleepAtMost(slot.wakeups, wakeups, kLockPatienceNs);
   }
+}
+
+// No monitor can stand in for the sync agent, so it waits for room.
+void LeadingSide::LogSlowly(Slot& slot, SyncRecord record, const Value* value) {
+  Ring& ring = slot.ring;
+  const uint64_t position = ring.written.load(std::memory_order_relaxed);
+  const uint64_t end = position + record.header.size;
+  AwaitRingRoom(slot, record.header.size);
   ring.CopyIn(position, &record, sizeof record);
   if (value != nullptr)
     ring.CopyIn(position + sizeof record, value, record.header.size - sizeof record);

@@ -113,12 +113,12 @@ void WriteAccess(AccessSite::Kind kind, const Instruction& instruction, Assemble
   site.resume[static_cast<size_t>(Resumption::kCheckpoint)] = checkpoint;
   site.resume[static_cast<size_t>(Resumption::kOriginal)] = original;
   site.resume[static_cast<size_t>(Resumption::kDone)] =
-      static_cast<uint8_t>(original + instruction.bytes.size());
+      static_cast<uint8_t>(original + std::max(instruction.bytes.size(), kDetourSize));
   out.Value(site);
   out.Bytes(on_cell);
   out.Bytes(kCheckpointInstruction);
   out.Jump(start);
-  out.Move(instruction);
+  out.MoveWithRoom(instruction);
 }
 
 // The function is in r11.
