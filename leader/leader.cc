@@ -322,8 +322,11 @@ void Leader::ForwardSignals() {
 
 void Leader::OnLaunchFailure(int error) {
   report_.exit_status = error == ENOENT ? kExitNotFound : kExitNotExecutable;
-  Fail(absl::StrCat("cannot execute ", Escape(options_.path), ": ", strerror(error), ".",
-                    error == ENOENT ? "\nIf the file exists, its interpreter does not." : ""));
+  const char* hint = error == ENOENT ? "\nIf the file exists, its interpreter does not." : "";
+  if (error == ENOEXEC || error == EFAULT || error == ELIBBAD) {
+    hint = "\nIt or its interpreter is truncated, damaged or made for another processor.";
+  }
+  Fail(absl::StrCat("cannot execute ", Escape(options_.path), ": ", strerror(error), ".", hint));
 }
 
 void Leader::WarnOnce(const std::string& topic, const std::string& message) {
