@@ -42,7 +42,8 @@ def test_names_its_libraries() -> None:
 
 @pytest.mark.parametrize(
     "command",
-    ["mvx-leader", "mvx-follower"] + [f"mvxctl {verb}" for verb in ("certs", "doctor", "replay", "scan")],
+    ["mvx-leader", "mvx-follower"]
+    + [f"mvxctl {verb}" for verb in ("certs", "doctor", "replay", "scan")],
 )
 def test_every_flag_is_in_the_man_page_and_the_reference(root: Path, command: str) -> None:
     program, *verb = command.split()
