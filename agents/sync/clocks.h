@@ -64,14 +64,22 @@ class Wall {
   }
 
   static void Set(SyncClock& clock, uint32_t time, RunPage& run, bool leads) {
-    clock.word.store(time, std::memory_order_release);
-    // The leader saves the fence. Its sleepers look again now and then, should they be missed.
-    if (!leads) std::atomic_thread_fence(std::memory_order_seq_cst);
     const uint32_t lanes = leads ? FUTEX_BITSET_MATCH_ANY : LaneOf(time);
-    if (clock.sleepers.load(std::memory_order_relaxed) & lanes) [[unlikely]] {
+    const auto has_sleepers = [&] {
+      return (clock.sleepers.load(std::memory_order_relaxed) & lanes) != 0;
+    };
+    // Cleared before the store: a thread that has seen the new time may set the same bit.
+    const bool had_sleepers = has_sleepers();
+    if (had_sleepers) [[unlikely]]
       clock.sleepers.fetch_and(~lanes);
-      SharedFutex(FutexOf(clock), FUTEX_WAKE_BITSET, INT_MAX, lanes);
+    // The leader saves the fence. Its sleepers look again now and then, should they be missed.
+    if (leads) {
+      clock.word.store(time, std::memory_order_release);
+    } else {
+      clock.word.store(time);
     }
+    if (had_sleepers || has_sleepers()) [[unlikely]]
+      SharedFutex(FutexOf(clock), FUTEX_WAKE_BITSET, INT_MAX, lanes);
     if (clock.monitor_waits.load(std::memory_order_relaxed) != 0) [[unlikely]]
       RingBell(run);
   }

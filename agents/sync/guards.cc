@@ -62,6 +62,21 @@ bool FollowGuard(const FollowingSide& side, Guard& guard) {
   return claimed;
 }
 
+// It takes the guard's clock, since mvx-cc orders the load that tests a guard.
+template <typename Side>
+void Settle(const Side& side, Guard& guard, bool done) {
+  const Wall& wall = side.wall();
+  const auto address = reinterpret_cast<uint64_t>(&guard);
+  const Tier tier = wall.Collapse(kBriefTier);
+  const bool takes_clock = wall.state().ordered && wall.state().held.of[tier] == 0;
+  if (takes_clock)
+    side.Acquire(tier, side.ClockFor(kBriefTier, address),
+                 SyncRecord::Tag(SyncOp::kSection, address));
+  if (done) guard.done.store(1);
+  guard.pending.store(0);
+  if (takes_clock) wall.Release(tier);
+}
+
 }  // namespace
 
 uint64_t UseGuard(Slot& slot, SectionKind kind, uint64_t address) {
@@ -71,8 +86,8 @@ uint64_t UseGuard(Slot& slot, SectionKind kind, uint64_t address) {
     return slot.leads ? LeadGuard(LeadingSide(slot), guard)
                       : FollowGuard(FollowingSide(slot), guard);
   }
-  if (kind == SectionKind::kGuardRelease) guard.done.store(1);
-  guard.pending.store(0);
+  const bool done = kind == SectionKind::kGuardRelease;
+  slot.leads ? Settle(LeadingSide(slot), guard, done) : Settle(FollowingSide(slot), guard, done);
   return 0;
 }
 

@@ -2,6 +2,7 @@
 // them only for a call that may block. Whatever it does in between, plain loads included, then
 // comes out the same in every variant.
 
+#include <bit>
 #include <cstdint>
 
 #include "agents/sync/guards.h"
@@ -23,6 +24,9 @@ struct SectionFrame {
 };
 
 namespace {
+
+// For SectionFrame::replaced.
+constexpr uint64_t kOnlyMutex = kTiers;
 
 // The kernel changes a robust mutex when its owner dies, which is under the process's clock.
 bool IsRobust(uint64_t mutex) {
@@ -95,14 +99,45 @@ void Leave(const Side& side, const SectionFrame& frame) {
     wall.Regain(side);
 }
 
+[[gnu::noinline]] Resumption EnterAny(SectionFrame& frame, Slot& slot) {
+  return slot.leads ? Enter(LeadingSide(slot), frame) : Enter(FollowingSide(slot), frame);
+}
+
+[[gnu::noinline]] void LeaveAny(const SectionFrame& frame, Slot& slot) {
+  return slot.leads ? Leave(LeadingSide(slot), frame) : Leave(FollowingSide(slot), frame);
+}
+
+// What Enter comes to for an ordinary mutex outside any section, which is nearly every time.
+template <typename Side>
+[[gnu::always_inline]] inline Resumption EnterMutex(const Side& side, SectionFrame& frame) {
+  if (side.AtCheckpoint()) [[unlikely]]
+    return Resumption::kCheckpoint;
+  const uint64_t mutex = frame.arguments[0];
+  const Tier tier = side.wall().Collapse(kObjectTier);
+  const ClockNumber clock = side.ClockFor(kObjectTier, mutex);
+  frame.previous = {};
+  frame.replaced = kOnlyMutex;
+  side.Acquire(tier, clock, SyncRecord::Tag(SyncOp::kSection, mutex));
+  side.slot().sync.wanted = std::bit_cast<ClockSet>(uint64_t{clock} << 16 * tier);
+  return Resumption::kOriginal;
+}
+
 }  // namespace
 
 extern "C" [[gnu::flatten]] Resumption EnterSection(SectionFrame* frame, Slot* slot) {
-  return slot->leads ? Enter(LeadingSide(*slot), *frame) : Enter(FollowingSide(*slot), *frame);
+  if (static_cast<SectionKind>(frame->kind) != SectionKind::kMutex || !slot->sync.ordered ||
+      !slot->sync.wanted.empty() || IsRobust(frame->arguments[0])) {
+    return EnterAny(*frame, *slot);
+  }
+  return slot->leads ? EnterMutex(LeadingSide(*slot), *frame)
+                     : EnterMutex(FollowingSide(*slot), *frame);
 }
 
 extern "C" [[gnu::flatten]] void LeaveSection(const SectionFrame* frame, Slot* slot) {
-  return slot->leads ? Leave(LeadingSide(*slot), *frame) : Leave(FollowingSide(*slot), *frame);
+  if (frame->replaced != kOnlyMutex) return LeaveAny(*frame, *slot);
+  slot->sync.wanted = {};
+  const Wall wall = WallOf(*slot, slot->leads);
+  wall.Release(wall.Collapse(kObjectTier));
 }
 
 }  // namespace mvx

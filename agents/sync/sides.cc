@@ -34,10 +34,10 @@ void Nap(Slot& slot, uint32_t round) {
 }
 
 // Entries are never freed, so a variable that once found no room never does.
-ClockNumber LeadingSide::OwnClock(ClockNumber home, uint64_t variable) const {
+ClockNumber LeadingSide::OwnClock(TurnPage& turn, ClockNumber home, uint64_t variable) {
   constexpr ClockNumber kProbes = 16;
   for (ClockNumber probe = 0; probe < kProbes; ++probe) {
-    std::atomic<uint64_t>& owner = wall_[home ^ probe].variable;
+    std::atomic<uint64_t>& owner = turn.clocks[home ^ probe].variable;
     uint64_t found = owner.load(std::memory_order_relaxed);
     if ((found == 0 && owner.compare_exchange_strong(found, variable)) || found == variable)
       return home ^ probe;
@@ -87,7 +87,9 @@ void LeadingSide::LogSlowly(Slot& slot, SyncRecord record, const Value* value) {
   if (value != nullptr)
     ring.CopyIn(position + sizeof record, value, record.header.size - sizeof record);
   ring.written.store(end, std::memory_order_release);
-  if (RunOf(slot).monitor_state.load(std::memory_order_relaxed) != RunPage::kAwake)
+  const uint32_t monitor = RunOf(slot).monitor_state.load(std::memory_order_relaxed);
+  if (monitor == RunPage::kAsleep ||
+      (monitor == RunPage::kNapping && end - ring.consumed.load() > slot.ring_limit / 2))
     RingBell(RunOf(slot));
 }
 

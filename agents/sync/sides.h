@@ -54,7 +54,7 @@ class LeadingSide {
     const uint64_t variable = (address & state.address_mask) >> (tier == kBriefTier ? 4 : 2);
     const auto home = static_cast<ClockNumber>(
         tier << kTierBits | variable * 0x9e37'79b9'7f4a'7c15 >> (64 - kTierBits));
-    return state.clock_per_variable ? OwnClock(home, variable + 1) : home;
+    return state.clock_per_variable ? OwnClock(TurnOf(slot_), home, variable + 1) : home;
   }
 
   void Lock(Tier tier, ClockNumber clock) const {
@@ -80,8 +80,15 @@ class LeadingSide {
         [[unlikely]] {
       return LogSlowly(slot_, record, value);
     }
-    Store(ring.bytes + offset, record);
-    if (value != nullptr) Store(ring.bytes + offset + sizeof record, *value);
+    // Member by member, which the processor does sooner than a copy of what it has just put
+    // together.
+    uint8_t* out = ring.bytes + offset;
+    Store(out + offsetof(RecordHeader, size), record.header.size);
+    Store(out + offsetof(RecordHeader, number), record.header.number);
+    Store(out + offsetof(RecordHeader, flags), record.header.flags);
+    Store(out + offsetof(RecordHeader, arg_count), record.header.arg_count);
+    Store(out + offsetof(SyncRecord, time), record.time);
+    if (value != nullptr) Store(out + sizeof record, *value);
     ring.written.store(end, std::memory_order_release);
   }
 
@@ -92,7 +99,7 @@ class LeadingSide {
   static constexpr int kTierBits = 14;
   static_assert(kTiers << kTierBits == kClocks);
 
-  ClockNumber OwnClock(ClockNumber home, uint64_t variable) const;
+  static ClockNumber OwnClock(TurnPage& turn, ClockNumber home, uint64_t variable);
   static void LockSlowly(Slot& slot, Tier tier, ClockNumber number);
   static void LogSlowly(Slot& slot, SyncRecord record, const Value* value);
 

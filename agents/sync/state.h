@@ -4,6 +4,7 @@
 #define MVX_AGENTS_SYNC_STATE_H_
 
 #include <atomic>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -38,10 +39,10 @@ enum Tier : uint8_t {
   kTiers,
 };
 
-struct ClockSet {
+struct alignas(8) ClockSet {
   ClockNumber of[kTiers];
 
-  bool empty() const { return (of[0] | of[1] | of[2] | of[3]) == 0; }
+  bool empty() const { return std::bit_cast<uint64_t>(*this) == 0; }
 };
 
 // Part of a thread's Slot.
