@@ -38,6 +38,8 @@ void FollowerPort::Replicate(Access& access, const Segment& segment) {
     if (!IsAccessRecord(bytes, record.size()) || !MatchesRequest(access, bytes, layout, pointers)) {
       std::string own(kMaxRequest, '\0');
       own.resize(EncodeRequest(access, layout, false, BytesOf(own).data()));
+      access.done = 0;
+      EncodeOutcome(access, BytesOf(own).data());
       ReturnToSite(task_, true);
       DivergeAtAccess(task_, own);
     }

@@ -54,7 +54,6 @@ class Encoding {
   bool reg_is_high_byte() const { return rex_at_ == kAbsent && reg() >= 4; }
   // EVEX counts a displacement of one byte in units of `unit`.
   AddressForm Address(int64_t unit, bool vector_index) const;
-  bool has_short_displacement() const { return Byte(modrm_at_) >> 6 == 1; }
 
   // The same instruction, not locked, on the memory at `offset` from the GS base.
   std::string OnCopy(int32_t offset) const;

@@ -112,8 +112,18 @@ uint32_t SizeOf(const cs_insn& decoded, const cs_x86_op& operand) {
   if (name == "fnstenv" || name == "fldenv") return 28;
   if (name == "fbld" || name == "fbstp") return 10;
   if (name == "fnstsw") return 2;
+  if (name.starts_with("vgf2p8affine") && operand.size == 1) return 8;
   if (BeginsWithOneOf(name, {"clflush", "clwb"})) return 1;
   return operand.size;
+}
+
+// What a displacement of one byte counts. Capstone has it wrong for vmovq.
+int64_t DisplacementUnit(std::string_view name, const MemoryInstruction& instruction) {
+  if (instruction.encoding.family() != Encoding::kEvex) return 1;
+  if (!BeginsWithOneOf(name, {"vcompress", "vpcompress", "vexpand", "vpexpand"}))
+    return instruction.size;
+  return (name.ends_with('b') || name.ends_with('w') ? 1 : 4)
+         << (instruction.encoding.wide() ? 1 : 0);
 }
 
 bool DescribeString(MemoryInstruction& instruction) {
@@ -211,10 +221,7 @@ bool DescribeOperand(const cs_insn& decoded, MemoryInstruction& instruction) {
     return false;
   }
   instruction.size = SizeOf(decoded, *memory);
-  instruction.address = encoding.Address(1, false);
-  if (encoding.family() == Encoding::kEvex && encoding.has_short_displacement()) {
-    instruction.address.displacement = memory->mem.disp;
-  }
+  instruction.address = encoding.Address(DisplacementUnit(name, instruction), false);
   if (memory == operands.begin() || decoded.id == X86_INS_XCHG) {
     instruction.kind = KindOfFirstOperand(decoded, encoding);
   }

@@ -60,7 +60,8 @@ std::string FormatAccess(std::string_view record) {
   if (!given.empty()) absl::StrAppend(&text, ": ", FormatData(given, header.origin, whole));
   if (header.marks & AccessHeader::kAnnounced) return absl::StrCat(text, " (held)");
   if (header.marks & AccessHeader::kFaulted) return absl::StrCat(text, " -> SIGBUS");
-  if (header.kind == AccessKind::kFind) absl::StrAppend(&text, " -> ", header.done);
+  if (header.kind == AccessKind::kFind && header.done != 0)
+    absl::StrAppend(&text, " -> ", header.done);
   if (header.taken_size() == 0) return text;
   return absl::StrCat(
       text, " -> ",

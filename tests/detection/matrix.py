@@ -26,6 +26,13 @@ ROWS = [
     Row("leader_bit", "Bit flipped in the leader", "Sends a wrong reply", "data", False),
     Row("follower_bit", "Bit flipped in a follower", "Sends a wrong reply", "data", False),
 ]
+# Their input comes through external shared memory.
+SEGMENT_ROWS = [
+    Row("segment_user_id", "Segment: overflow into an encoded user id", "Runs a backdoor", "call"),
+    Row("segment_written_data", "Segment: the same, choosing a reply", "Writes a secret", "shm"),
+    Row("segment_function_pointer", "Segment: function pointer replaced", "Runs a backdoor", "signal"),
+    Row("segment_return_address", "Segment: overwritten return address", "Runs a backdoor", "signal"),
+]
 
 
 def table() -> str:
@@ -33,7 +40,7 @@ def table() -> str:
         f"| Planted bug | Natively | Each of the {len(POLICIES)} policies | `--diversity none` |",
         "|---|---|---|---|",
     ]
-    for row in ROWS:
+    for row in ROWS + SEGMENT_ROWS:
         stopped = f"Stopped (`{row.kind}`)"
         undiversified = "Succeeds" if row.needs_diversity else stopped
         lines.append(f"| {row.title} | {row.native_effect} | {stopped} | {undiversified} |")

@@ -8,7 +8,7 @@ _LINK_OPTIONS = {
     ".static-pie": ["-static-pie", "-fuse-ld=bfd"],
 }
 
-def mvx_guests(name, srcs, all_linkings = []):
+def mvx_guests(name, srcs, all_linkings = [], deps = []):
     """One program for each source, named after it, and a filegroup of them all.
 
     Args:
@@ -16,6 +16,7 @@ def mvx_guests(name, srcs, all_linkings = []):
       srcs: C files, each with a main.
       all_linkings: those of srcs that are also built as NAME.no-pie, NAME.static and
         NAME.static-pie.
+      deps: libraries besides guest.h.
     """
     programs = []
     for src in srcs:
@@ -29,7 +30,7 @@ def mvx_guests(name, srcs, all_linkings = []):
                 copts = ["-fstack-protector-strong"],
                 local_defines = ["_GNU_SOURCE"],
                 linkopts = ["-pthread"] + _LINK_OPTIONS[suffix],
-                deps = ["//tests/guests:guest"],
+                deps = ["//tests/guests:guest"] + deps,
             )
     native.filegroup(
         name = name,
