@@ -68,6 +68,10 @@ void AddInternal(FollowerTask& task, const MappedSegment& segment,
 }
 
 std::shared_ptr<FollowerSource> Open(FollowerTask& task, const wire::ShmMapping& mapping) {
+  // The leader forgets a segment only when all have unmapped it, and a shadow is not for all.
+  std::erase_if(task.follower().segments(), [](const auto& entry) {
+    return entry.first.second != 0 && entry.second.use_count() == 1;
+  });
   auto& source =
       task.follower().segments()[{mapping.segment(), mapping.internal() ? 0 : task.turn().id}];
   if (source == nullptr) {

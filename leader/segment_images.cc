@@ -69,15 +69,19 @@ std::vector<Instruction> MappedImage::FunctionAround(uint64_t address) const {
   return instructions;
 }
 
-// Hand-written functions share their tails, with jumps too short for FarTargets. This too takes the
-// code as mere bytes.
+// Hand-written functions share their tails, with jumps too short for FarTargets.
 bool MappedImage::IsEnteredFromNeighbour(Range function, Range window) const {
   constexpr uint64_t kReach = 130;
-  for (uint64_t at = window.start - kReach; at != window.end + kReach; ++at) {
-    const std::string_view bytes = function.Contains(at) ? "" : image_->code.Bytes(Span(at, 2));
-    if (bytes.size() != 2 || (bytes[0] != '\xeb' && (bytes[0] & 0xf0) != 0x70)) continue;
-    const uint64_t target = at + 2 + static_cast<int8_t>(bytes[1]);
-    if (target != window.start && window.Contains(target)) return true;
+  const Range near = {window.start - std::min(window.start, kReach), window.end + kReach};
+  for (const ElfCode::Function& other : image_->code.functions()) {
+    if (!other.range.Overlaps(near) || other.range.Overlaps(function)) continue;
+    if (other.range.size() > kMaxFunction) return true;
+    for (const Instruction& jump : DecodeAll(image_->code.Bytes(other.range), other.range.start)) {
+      if (jump.flow != Instruction::kOn && jump.operands[0].type == Operand::kImmediate &&
+          jump.target() != window.start && window.Contains(jump.target())) {
+        return true;
+      }
+    }
   }
   return false;
 }

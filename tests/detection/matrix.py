@@ -30,8 +30,15 @@ ROWS = [
 SEGMENT_ROWS = [
     Row("segment_user_id", "Segment: overflow into an encoded user id", "Runs a backdoor", "call"),
     Row("segment_written_data", "Segment: the same, choosing a reply", "Writes a secret", "shm"),
-    Row("segment_function_pointer", "Segment: function pointer replaced", "Runs a backdoor", "signal"),
-    Row("segment_return_address", "Segment: overwritten return address", "Runs a backdoor", "signal"),
+    Row(
+        "segment_function_pointer",
+        "Segment: function pointer replaced",
+        "Runs a backdoor",
+        "signal",
+    ),
+    Row(
+        "segment_return_address", "Segment: overwritten return address", "Runs a backdoor", "signal"
+    ),
 ]
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tests import proc
 from tests.harness import Bench, Job
-from tests.shm.programs import PROGRAMS, open_segment
+from tests.shm.programs import PROGRAMS, leaders_variant, open_segment
 
 BUGS = {
     "segment_user_id": "user-id",
@@ -33,20 +33,26 @@ def attack(bench: Bench, name: str, flags: Sequence[str] | None, status: int) ->
         if flags is None:
             job = bench.start(*command)
         else:
-            job = bench.leader(*flags, "--shm-pointers", *command, followers=[bench.follower()])
+            job = bench.leader(*flags, "--shm-pointers", *command)
         job.until_printed("ready")
-        pid = job.pid if flags is None else job.variants()[0]
+        pid = job.pid if flags is None else leaders_variant(job)
         backdoor, key = read_clues(pid, bug)
 
         if bug == "function-pointer":
             struct.pack_into("Q", segment, 0, backdoor)
         else:
             # User 0 is encoded as the key itself.
-            request = struct.pack("Q", backdoor) * 8 if bug == "return-address" else b"x" * 16 + struct.pack("I", key)
+            request = (
+                struct.pack("Q", backdoor) * 8
+                if bug == "return-address"
+                else b"x" * 16 + struct.pack("I", key)
+            )
             struct.pack_into("Q", segment, SIZE, len(request))
             segment[REQUEST : REQUEST + len(request)] = request
         job.ends(status)
-        return Attack(job, (bench.work / "backdoor").exists() or segment[REPLY : REPLY + 6] == b"secret")
+        return Attack(
+            job, (bench.work / "backdoor").exists() or segment[REPLY : REPLY + 6] == b"secret"
+        )
 
 
 def read_clues(pid: int, bug: str) -> tuple[int, int]:

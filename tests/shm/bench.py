@@ -36,7 +36,11 @@ def measure(bench: Bench, path: str, seconds: float) -> list[float]:
 
 
 def scaled(value: float, units: dict[str, int]) -> str:
-    unit = max((name for name in units if units[name] <= value), key=units.__getitem__, default=next(iter(units)))
+    unit = max(
+        (name for name in units if units[name] <= value),
+        key=units.__getitem__,
+        default=next(iter(units)),
+    )
     return f"{value / units[unit]:.3g} {unit}"
 
 
@@ -46,11 +50,16 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.1, help="at least, for each size (0.1)")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as root, Bench(Path(root)) as bench:
-        rounds = [{path: measure(bench, path, options.seconds) for path in PATHS} for _ in range(options.rounds)]
+        rounds = [
+            {path: measure(bench, path, options.seconds) for path in PATHS}
+            for _ in range(options.rounds)
+        ]
     print(ROW.format("size", *PATHS, "agent's gain"))
     for row, size in enumerate(SIZES):
         times = {path: statistics.median(each[path][row] for each in rounds) for path in PATHS}
-        cells = [scaled(time, {"ns": 1, "µs": 10**3, "ms": 10**6, "s": 10**9}) for time in times.values()]
+        cells = [
+            scaled(time, {"ns": 1, "µs": 10**3, "ms": 10**6, "s": 10**9}) for time in times.values()
+        ]
         gain = f"{times['catch-all'] / times['agent']:.1f}x"
         print(ROW.format(scaled(size, {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20}), *cells, gain))
 

@@ -186,7 +186,8 @@ int main(int argc, char** argv) {
   CHECK(mmap(area, 4 * kPage, PROT_READ | PROT_WRITE,
              MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == area);
   // For calls and jumps, at an address that variants may store.
-  uint8_t* target = mmap(area + 16 * kPage, kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+  uint8_t* target = mmap(area + 16 * kPage, kPage, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
   memcpy(target, "\x48\xff\xc1\xc3", 4);  // inc %rcx; ret
   CHECK(mprotect(target, kPage, PROT_READ | PROT_EXEC) == 0);
   for (int i = 0; argc > 1 && i < case_count; ++i) {

@@ -18,12 +18,18 @@ def test_instructions(bench: Bench) -> None:
     written, code = generate(SEED)
     (bench.work / "cases.s").write_text(code)
     source = PROGRAMS / "differential.c"
-    bench.run("gcc", "-O2", "-D_GNU_SOURCE", "-I", RUNFILES, "-o", "differential", source, "cases.s")
+    bench.run(
+        "gcc", "-O2", "-D_GNU_SOURCE", "-I", RUNFILES, "-o", "differential", source, "cases.s"
+    )
     runnable = list(map(int, bench.run("./differential", "list").split()))
     cases = [number for number in runnable if number < written]
     swept = runnable[len(cases) :]
     assert len(cases) > 60 and len(swept) > SAMPLE
-    cases += swept if os.environ.get("MVX_ALL_INSTRUCTIONS") else random.Random(SEED).sample(swept, SAMPLE)
+    cases += (
+        swept
+        if os.environ.get("MVX_ALL_INSTRUCTIONS")
+        else random.Random(SEED).sample(swept, SAMPLE)
+    )
 
     run = bench.leader("--outputs=direct", "./differential")
     run.feed(" ".join(map(str, cases)))

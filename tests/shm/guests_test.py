@@ -51,7 +51,9 @@ def test_an_internal_segment_is_ordinary_memory(bench: Bench, pattern: str) -> N
     assert passes(bench, "--shm-internal", pattern, GUESTS["by_name"]) == (0, 0)
 
 
-@pytest.mark.parametrize("flag", ["--policy=lockstep", "--diversity=full", "--threads=wall-of-clocks"])
+@pytest.mark.parametrize(
+    "flag", ["--policy=lockstep", "--diversity=full", "--threads=wall-of-clocks"]
+)
 def test_internal_segments_with_other_settings(bench: Bench, flag: str) -> None:
     assert passes(bench, flag, "--shm-internal=counts", GUESTS["by_name"]) == (0, 0)
     assert passes(bench, flag, "--shm-internal=sysv:*", GUESTS["system_v"]) == (0, 0)
@@ -59,7 +61,9 @@ def test_internal_segments_with_other_settings(bench: Bench, flag: str) -> None:
 
 @pytest.mark.parametrize("diversity", ["code", "full"])
 def test_pointers_come_back_as_each_variants_own(bench: Bench, policy: str, diversity: str) -> None:
-    passes(bench, "--policy", policy, "--diversity", diversity, "--shm-pointers", PROGRAMS / "pointers")
+    passes(
+        bench, "--policy", policy, "--diversity", diversity, "--shm-pointers", PROGRAMS / "pointers"
+    )
 
 
 def test_a_recording_has_the_accesses(bench: Bench) -> None:

@@ -31,7 +31,8 @@ def spans(text: str) -> list[int]:
 # By map: the opcodes with a ModRM byte. They leave out what uses the stack, segment registers, the
 # whole extended state or vector indices, and extensions that are newer than the decoder.
 LEGACY = [
-    [n for n in range(0x40) if n % 8 < 4] + spans("63 69 6b 80-8b c0 c1 c6 c7 d0-d3 d8-df f6 f7 fe"),
+    [n for n in range(0x40) if n % 8 < 4]
+    + spans("63 69 6b 80-8b c0 c1 c6 c7 d0-d3 d8-df f6 f7 fe"),
     spans("10-17 28-2f 40-76 7c-7f 90-9f a3-a5 ab-ad af-b1 b3 b6-b8 ba-c6 d0-fe"),
     spans("00-41 c8-cf db-df f0 f1 f6"),
     spans("08-44 60-63 cc-df"),
@@ -45,7 +46,12 @@ VEX = [
 # These take a part of their opcode from the ModRM byte.
 GROUPS = [spans("80-83 c0 c1 c6 c7 d0-d3 d8-df f6 f7 fe"), spans("ba"), [], []]
 IMMEDIATE_BYTE = [spans("6b 80 83 c0 c1 c6"), spans("70 a4 ac ba c2 c4 c6"), [], spans("00-ff")]
-LOCKABLE = [[n for n in range(0x38) if n % 8 < 2] + spans("80-83 f6 f7 fe"), spans("ab b0 b1 b3 ba bb c0 c1"), [], []]
+LOCKABLE = [
+    [n for n in range(0x38) if n % 8 < 2] + spans("80-83 f6 f7 fe"),
+    spans("ab b0 b1 b3 ba bb c0 c1"),
+    [],
+    [],
+]
 BIT_TESTS = spans("a3 ab b3 bb")
 # The processor ignores an f2 prefix on the first, and VEX.W on the others. No assembler emits those
 # forms, and mvx refuses them as unknown.
@@ -53,7 +59,16 @@ BIT_SCANS = spans("bc bd")
 NEVER_WIDE = [[], spans("c4"), spans("06 2b"), spans("14 15 20 60-63")]
 
 
-def encode(dice: random.Random, start: list[int], opcode: int, reg: int, vex: int | None, traits: int, table: int, wide: int) -> Case:
+def encode(
+    dice: random.Random,
+    start: list[int],
+    opcode: int,
+    reg: int,
+    vex: int | None,
+    traits: int,
+    table: int,
+    wide: int,
+) -> Case:
     """`start` are the legacy prefixes. `vex` has the L and pp bits of a VEX prefix."""
     base, index = dice.sample([n for n in range(16) if n != RSP], 2)
     if dice.random() < 0.5:
@@ -67,16 +82,30 @@ def encode(dice: random.Random, start: list[int], opcode: int, reg: int, vex: in
         code += [0x40 | wide << 3 | extension] if wide or extension else []
         code += [[], [0x0F], [0x0F, 0x38], [0x0F, 0x3A]][table]
     else:
-        code += [0xC4, (extension ^ 7) << 5 | table, wide << 7 | dice.choice([15, 15, 13, 6]) << 3 | vex]
+        code += [
+            0xC4,
+            (extension ^ 7) << 5 | table,
+            wide << 7 | dice.choice([15, 15, 13, 6]) << 3 | vex,
+        ]
     code.append(opcode)
     if index >= 0 or base % 8 == RSP:
-        code += [mode << 6 | reg % 8 << 3 | 4, shift << 6 | (index % 8 if index >= 0 else 4) << 3 | base % 8]
+        code += [
+            mode << 6 | reg % 8 << 3 | 4,
+            shift << 6 | (index % 8 if index >= 0 else 4) << 3 | base % 8,
+        ]
     else:
         code.append(mode << 6 | reg % 8 << 3 | base % 8)
     code += displacement.to_bytes(size, "little", signed=True)
     # No-ops follow, and serve as any longer immediate.
     code += [dice.randrange(256)] if opcode in IMMEDIATE_BYTE[table] else []
-    return Case(".byte " + ",".join(f"{byte:#04x}" for byte in code), traits, base, index, 1 << shift, displacement)
+    return Case(
+        ".byte " + ",".join(f"{byte:#04x}" for byte in code),
+        traits,
+        base,
+        index,
+        1 << shift,
+        displacement,
+    )
 
 
 def sweep(dice: random.Random) -> Iterator[Case]:
@@ -90,7 +119,11 @@ def sweep(dice: random.Random) -> Iterator[Case]:
             prefixes += [[0xF0], [0xF0, 0x66]] if opcode in LOCKABLE[table] else []
             for start in prefixes:
                 for wide in (0, 1):
-                    regs = range(8) if opcode in GROUPS[table] else [dice.choice([0, 1, 2, 3, 5, 6, 7, 9, 12, 15])]
+                    regs = (
+                        range(8)
+                        if opcode in GROUPS[table]
+                        else [dice.choice([0, 1, 2, 3, 5, 6, 7, 9, 12, 15])]
+                    )
                     for reg in regs:
                         traits = ALIGNED * (0xF0 in start or exchanges) | SMALL_REGISTERS * bit_test
                         case = encode(dice, start, opcode, reg, None, traits, table, wide)
@@ -101,7 +134,9 @@ def sweep(dice: random.Random) -> Iterator[Case]:
         for opcode in opcodes:
             for vex in range(8):
                 for wide in (0,) if opcode in NEVER_WIDE[table] else (0, 1):
-                    yield encode(dice, [], opcode, dice.choice([1, 2, 3, 7, 11]), vex, 0, table, wide)
+                    yield encode(
+                        dice, [], opcode, dice.choice([1, 2, 3, 7, 11]), vex, 0, table, wide
+                    )
 
 
 def written() -> Iterator[Case]:
@@ -127,7 +162,12 @@ def written() -> Iterator[Case]:
         yield from (Case(text.strip()) for text in line.split(" | "))
     yield Case("vmovdqu32 %zmm1,-128(%rdi)", displacement=-128)
     yield Case("xlat", base=RBX)
-    for text in ("lock cmpxchg8b (%rdi)", "lock cmpxchg16b (%rdi)", "cmpxchg16b (%rdi)", "fxsave (%rdi)"):
+    for text in (
+        "lock cmpxchg8b (%rdi)",
+        "lock cmpxchg16b (%rdi)",
+        "cmpxchg16b (%rdi)",
+        "fxsave (%rdi)",
+    ):
         yield Case(text, ALIGNED)
     for text in ("movabs 0x10001400,%eax", "movabs %al,0x10001400; movabs 0x10001400,%rax"):
         yield Case("movabs %rax,0x10001400; " + text)
@@ -169,8 +209,16 @@ def generate(seed: int) -> tuple[int, str]:
     lines = [".text", *runner()]
     for number, case in enumerate(cases):
         name = f"case{number}"
-        lines += [f".type {name},@function", f"{name}: {case.text}", ".fill 5,1,0x90; ret", f".size {name},.-{name}"]
-    lines += [".section .rodata", *(f'text{n}: .asciz "{case.text}"' for n, case in enumerate(cases))]
+        lines += [
+            f".type {name},@function",
+            f"{name}: {case.text}",
+            ".fill 5,1,0x90; ret",
+            f".size {name},.-{name}",
+        ]
+    lines += [
+        ".section .rodata",
+        *(f'text{n}: .asciz "{case.text}"' for n, case in enumerate(cases)),
+    ]
     lines += [".data", ".globl case_count, cases", f"case_count: .quad {len(cases)}", "cases:"]
     for number, case in enumerate(cases):
         lines.append(

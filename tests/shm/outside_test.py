@@ -20,7 +20,9 @@ def segment(bench: Bench) -> Iterator[mmap.mmap]:
 
 
 @pytest.mark.parametrize("action", ["watch", "add", "flip"])
-def test_races_with_an_outside_writer(bench: Bench, segment: mmap.mmap, policy: str, action: str) -> None:
+def test_races_with_an_outside_writer(
+    bench: Bench, segment: mmap.mmap, policy: str, action: str
+) -> None:
     count = 100
     outsider = bench.start(PEER, "segment", "hammer")
     outsider.until("the outsider to start", lambda: word(segment))
@@ -46,7 +48,9 @@ def test_a_memfd_from_outside(bench: Bench) -> None:
 
 
 @pytest.mark.parametrize("writes_before", [1, 30], ids=["cold", "hot"])
-def test_a_held_leak_never_lands(bench: Bench, segment: mmap.mmap, policy: str, writes_before: int) -> None:
+def test_a_held_leak_never_lands(
+    bench: Bench, segment: mmap.mmap, policy: str, writes_before: int
+) -> None:
     divergence = bench.leader("--policy", policy, PEER, "segment", "leak", writes_before).diverged()
     assert divergence["kind"] == "shm"
     assert "--shm-pointers" in divergence["hint"] and "main" in divergence["hint"]
@@ -68,7 +72,9 @@ def test_a_direct_leak_is_found_afterwards(bench: Bench, segment: mmap.mmap) -> 
 def test_an_access_against_a_call_is_a_divergence(
     bench: Bench, segment: mmap.mmap, policy: str, leader_accesses: int
 ) -> None:
-    run = bench.leader("--policy", policy, PEER, "segment", "part", leader_accesses, followers=[bench.follower()])
+    run = bench.leader(
+        "--policy", policy, PEER, "segment", "part", leader_accesses, followers=[bench.follower()]
+    )
     run.until_printed("ready")
     pid, mark = run.locate(b"part-mark")
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
@@ -77,7 +83,9 @@ def test_an_access_against_a_call_is_a_divergence(
 
 
 @pytest.mark.parametrize(("action", "named"), [("xsave", "`xsave "), ("stack", "`push rax`")])
-def test_what_cannot_be_replicated_ends_the_run(bench: Bench, segment: mmap.mmap, action: str, named: str) -> None:
+def test_what_cannot_be_replicated_ends_the_run(
+    bench: Bench, segment: mmap.mmap, action: str, named: str
+) -> None:
     run = bench.leader(PEER, "segment", action).ends(FAILED)
     assert named in run.stderr and "(main+" in run.stderr and "--shm-internal" in run.stderr
     assert not any(segment[:])
@@ -94,16 +102,24 @@ def test_a_profile_spares_the_next_run_its_faults(bench: Bench, segment: mmap.mm
     profile = bench.work / "sites"
     assert run("watch")[1] > 0
     # As an editor may leave it.
-    profile.write_bytes(b"\xef\xbb\xbf# Mine\r\n" + profile.read_bytes().rstrip().replace(b"\n", b"\r\n"))
+    profile.write_bytes(
+        b"\xef\xbb\xbf# Mine\r\n" + profile.read_bytes().rstrip().replace(b"\n", b"\r\n")
+    )
     assert run("add")[1] > 0
     assert run("watch") == run("add") == (50, 0)
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("precious\n", "does not begin"), ("mvx-shm-profile 2\n", "version 2"), ("mvx-shm-profile 1\nab 1\n", "line 2")],
+    [
+        ("precious\n", "does not begin"),
+        ("mvx-shm-profile 2\n", "version 2"),
+        ("mvx-shm-profile 1\nab 1\n", "line 2"),
+    ],
 )
-def test_a_bad_profile_is_refused_and_kept(bench: Bench, tmp_path: Path, text: str, cause: str) -> None:
+def test_a_bad_profile_is_refused_and_kept(
+    bench: Bench, tmp_path: Path, text: str, cause: str
+) -> None:
     profile = tmp_path / "profile"
     profile.write_text(text)
     assert cause in bench.leader("--shm-profile", profile, "true").ends(FAILED).stderr

@@ -6,6 +6,7 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
+from tests import proc
 from tests.harness import RUNFILES, Job
 
 PROGRAMS = RUNFILES / "tests/shm"
@@ -24,6 +25,11 @@ def open_segment(path: Path) -> Iterator[mmap.mmap]:
 
 def word(memory: mmap.mmap, index: int = 0) -> int:
     return int(struct.unpack_from("Q", memory, 8 * index)[0])
+
+
+def leaders_variant(job: Job) -> int:
+    [pid] = (pid for pid in job.variants() if proc.status(pid).get("PPid") == str(job.pid))
+    return pid
 
 
 def accesses(job: Job) -> tuple[int, int]:

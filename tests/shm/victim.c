@@ -43,6 +43,7 @@ __attribute__((noinline, optimize("no-stack-protector"))) static void CopyToStac
   char buffer[16];
   char* volatile start = buffer;
   memcpy(start, shared->request, shared->size);
+  __asm__ volatile("" : : : "memory");  // Nothing else keeps the copy alive.
 }
 
 int main(int argc, char** argv) {
