@@ -10,11 +10,11 @@ namespace {
 
 using std::chrono::microseconds;
 
-// With distant followers, replies wait at most this long for the verdict on earlier ones.
-constexpr auto kVerdictPatience = microseconds(1000);
+// The longest wait for the verdict on earlier replies, as from distant followers, and for more.
+constexpr auto kPatience = microseconds(1000);
 constexpr auto kPatiencePerReply = microseconds(50);
 // Beyond this many, a round trip is a small part of the cost, and had better overlap other work.
-constexpr int64_t kEnoughReplies = 16;
+constexpr int64_t kEnoughReplies = 32;
 constexpr int32_t kUntilVerdict = 1 << 30;
 
 }  // namespace
@@ -28,7 +28,7 @@ void Gathering::OnSent(uint64_t batch, Clock::time_point now) {
   Await(kUntilVerdict);
   sent_ = std::exchange(gathered_, 0);
   due_batch_ = batch;
-  deadline_ = now + kVerdictPatience;
+  deadline_ = now + kPatience;
 }
 
 void Gathering::Update(uint64_t verified, Clock::time_point now) {
@@ -42,7 +42,8 @@ void Gathering::Update(uint64_t verified, Clock::time_point now) {
   }
   Await(static_cast<int32_t>(more));
   due_batch_.reset();
-  deadline_ = more > 0 ? std::optional(now + (more + 2) * kPatiencePerReply) : std::nullopt;
+  deadline_.reset();
+  if (more > 0) deadline_ = now + std::min((more + 2) * kPatiencePerReply, kPatience);
 }
 
 }  // namespace mvx

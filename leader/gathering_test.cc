@@ -43,7 +43,7 @@ TEST_F(GatheringTest, WaitsForTheClientsJustAnswered) {
 }
 
 TEST_F(GatheringTest, LargeGroupLeavesAtTheVerdict) {
-  RoundTrip(25, 25);
+  RoundTrip(50, 50);
   EXPECT_TRUE(gathering_.complete());
 }
 

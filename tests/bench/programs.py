@@ -48,7 +48,7 @@ def start_up(bench: Bench, start: Start, protected: bool) -> costs.Costs:
 
 
 def stalled_follower(bench: Bench, start: Start, protected: bool) -> costs.Costs:
-    """The monitor's memory once a follower is a whole --max-lag behind, on data that never repeats."""
+    """The monitor's memory once a follower is all of --max-lag behind, on random data."""
     if not protected:
         return {}
     script = "echo ready; read go; exec cat /dev/urandom > /dev/null"

@@ -29,6 +29,9 @@ class Served(NamedTuple):
     median_latency: float
     tail_latency: float
 
+    def requests_in(self, seconds: float) -> int:
+        return int(seconds * self.requests / self.seconds)
+
 
 @dataclass(frozen=True)
 class Server:
@@ -74,9 +77,11 @@ class Server:
         if self.name != "redis":
             self._load_web(bench, port, 1)
             return lambda: self._load_web(bench, port, self.seconds)
-        # Its client takes a number of requests, and policies differ twentyfold in speed.
-        trial = self._load_redis(bench, port, 40 * self.connections)
-        count = int(self.seconds * trial.requests / trial.seconds)
+        # Its client takes a number of requests, and policies differ many times in speed.
+        first = self._load_redis(bench, port, 10 * self.connections)
+        second = self._load_redis(bench, port, max(first.requests_in(0.3), first.requests))
+        # With too few requests, connecting would be much of the cost.
+        count = max(second.requests_in(self.seconds), 40 * self.connections)
         return lambda: self._load_redis(bench, port, count)
 
     def _load_redis(self, bench: Bench, port: int, requests: int) -> Served:
