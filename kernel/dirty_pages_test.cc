@@ -72,7 +72,8 @@ TEST_P(DirtyPagesTest, RemembersAWriteThatIsUndone) {
 
 TEST_P(DirtyPagesTest, FindsOwnPagesAndCopiesProtectedOnes) {
   Map(MAP_PRIVATE);
-  Byte(5) = Byte(6) = 9;
+  Byte(5) = 9;
+  Byte(6) = 9;
   mprotect(bytes_ + 6 * kPageSize, kPageSize, PROT_NONE);
   std::vector<uint64_t> pages;
   dirty_.AddOwnPages(Span(Address(0), kTestPages * kPageSize), pages);

@@ -17,8 +17,11 @@ static __inline__ void mvx_sync_begin(const volatile void* variable) {
 
 static __inline__ void mvx_sync_end(void) { __asm__ __volatile__(MVX_MARK("e") : : : "memory"); }
 
-// For partial execution. No vector register carries a value across these marks, as only the general
-// ones are translated.
+// For partial execution. The marks claim the registers, or the compiler would load addresses early
+// and carry them into the gate, where they need the profile; vector registers are never translated.
+#define MVX_GENERAL_CLOBBERS                                                                  \
+  "memory", "rax", "rbx", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", "r12", "r13", \
+      "r14", "r15"
 #if defined(__AVX512F__)
 #define MVX_WIDE_CLOBBERS                                                                       \
   , "xmm16", "xmm17", "xmm18", "xmm19", "xmm20", "xmm21", "xmm22", "xmm23", "xmm24", "xmm25",   \
@@ -28,11 +31,11 @@ static __inline__ void mvx_sync_end(void) { __asm__ __volatile__(MVX_MARK("e") :
 #define MVX_WIDE_CLOBBERS
 #endif
 #if defined(__SSE__)
-#define MVX_GATE_CLOBBERS                                                                   \
-  "memory", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", \
-      "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15" MVX_WIDE_CLOBBERS
+#define MVX_GATE_CLOBBERS                                                                       \
+  MVX_GENERAL_CLOBBERS, "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", \
+      "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15" MVX_WIDE_CLOBBERS
 #else
-#define MVX_GATE_CLOBBERS "memory"
+#define MVX_GATE_CLOBBERS MVX_GENERAL_CLOBBERS
 #endif
 // The marks have to stand in the caller's own frame.
 #define MVX_IN_CALLER static __inline__ __attribute__((__always_inline__))

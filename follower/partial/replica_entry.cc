@@ -86,9 +86,16 @@ void Replica::Migrate(const wire::Migration& migration) {
   const auto contents = std::make_unique_for_overwrite<PageWords[]>(addresses.size());
   if (!io_) io_.emplace(tracee.tid());
   io_->Read(tracee.tid(), addresses, contents.get());
+  // A page that only the last gate has written is up to date already.
+  size_t changed = 0;
   for (int i = 0; i < migration.pages_size(); ++i) {
-    if (!merger.Merge(migration.pages(i), contents[i])) task_.Reject("a damaged page");
+    PageWords merged = contents[i];
+    if (!merger.Merge(migration.pages(i), merged)) task_.Reject("a damaged page");
+    if (merged == contents[i]) continue;
+    contents[changed] = merged;
+    addresses[changed++] = addresses[i];
   }
+  addresses.resize(changed);
   if (!io_->Write(tracee.tid(), addresses, contents.get()))
     task_.Fail("cannot copy the leader's memory into the variant");
 }
@@ -135,8 +142,9 @@ void Replica::SetReturns(const wire::GateEnter& enter) {
   std::vector<iovec> slots;
   for (const wire::StackSlot& slot : enter.returns()) {
     values.push_back(task_.monitor().layout().FromLeader(slot.value()));
-    slots.push_back({reinterpret_cast<void*>(OwnRange(task_, slot.address(), sizeof(uint64_t)).start),
-                     sizeof(uint64_t)});
+    slots.push_back(
+        {reinterpret_cast<void*>(OwnRange(task_, slot.address(), sizeof(uint64_t)).start),
+         sizeof(uint64_t)});
   }
   const iovec all = {values.data(), values.size() * sizeof(uint64_t)};
   if (!slots.empty())

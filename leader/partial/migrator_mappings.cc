@@ -67,7 +67,8 @@ void Migrator::Reveal(Range range) {
 void Migrator::SendMappings(LeaderTask& task) {
   if (!dirty_) StartTracking(task);
   if (mappings_changed_) CompareMappings(task);
-  if (task.process().threads.size() == 1) return;
+  const auto lives_on = [](Task* thread) { return !static_cast<LeaderTask*>(thread)->exiting(); };
+  if (std::ranges::count_if(task.process().threads, lives_on) == 1) return;
   // The kernel may be using the memory for a call of another thread, so it cannot be restricted.
   for (const auto& [range, memory] : foreign_.Within()) {
     if (memory.external && (memory.protection & PROT_WRITE)) {

@@ -165,7 +165,11 @@ absl::Status PartialRun::FindSites(Known& known) {
   }
   for (Function& function : functions_) {
     const FunctionName& name = function.name;
-    if (!name.module.empty() && !IsNamed(name, module)) continue;
+    // The loader has private copies of common functions, and runs before anything is relocated.
+    const bool searched = !name.module.empty()    ? IsNamed(name, module)
+                          : function.home.empty() ? !module.name().starts_with("ld-linux")
+                                                  : module.name() == function.home;
+    if (!searched) continue;
     const absl::StatusOr<std::vector<uint64_t>> addresses = name.Find(module);
     if (!addresses.ok()) return addresses.status();
     if (addresses->empty() && !name.module.empty()) {
@@ -182,6 +186,7 @@ absl::Status PartialRun::FindSites(Known& known) {
                          "mark of mvx.h, or unwinds the stack.\nName another function."));
       }
       function.found = true;
+      if (modules_.size() == 1) function.home = module.name();
       known.has_gates |= function.site == Site::kGate;
     }
   }

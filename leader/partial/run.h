@@ -62,6 +62,8 @@ class PartialRun {
     FunctionName name;
     Site site = Site::kGate;
     bool found = false;
+    // The program, if that has it. A library's function of the same name is then not meant.
+    std::string home = {};
   };
 
   explicit PartialRun(const RunOptions& options) : options_(options) {}

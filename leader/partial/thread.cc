@@ -1,10 +1,12 @@
 #include "leader/partial/thread.h"
 
 #include <sched.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
 #include <csignal>
+#include <cstring>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -14,6 +16,7 @@
 #include "leader/leader.h"
 #include "leader/partial/migrator.h"
 #include "leader/task.h"
+#include "monitor/instructions.h"
 #include "monitor/symbols.h"
 
 namespace mvx {
@@ -58,6 +61,7 @@ void PartialThread::BeginChild(const PartialThread& parent, const CloneRequest& 
   Join(same_memory ? parent.space_ : parent.space_->Fork());
   if (!same_memory || (request.flags & CLONE_VFORK)) signal_stack_ = parent.signal_stack_;
   owes_wait_ = parent.owes_wait_;
+  reads_counter_ = parent.reads_counter_;
   if (request.stack_top == 0) {
     frames_ = parent.frames_;
   } else if (parent.frames_.protects()) {
@@ -119,7 +123,7 @@ bool PartialThread::OnStop(Stop stop) {
     const siginfo_t info = task_.tracee().SignalInfo();
     const std::optional<uint64_t> trap = space_->traps().Identify(task_, info);
     if (trap) OnTrap(*trap);
-    return trap || OnFault(info);
+    return trap || (inside_ ? OnFaultInside(info) : OnFaultOutside(info));
   }
   if (stop == Stop::kInterrupt && !inside_) {
     task_.SteerAgent(task_.deferred().deliverable());
@@ -223,9 +227,16 @@ void PartialThread::PassTrap(uint64_t address) {
   space_->traps().StepOver(task_);
 }
 
-bool PartialThread::OnFault(const siginfo_t& info) {
-  if (!inside_ || info.si_signo != SIGSEGV || info.si_code != SEGV_ACCERR || task_.AgentOffset())
-    return false;
+bool PartialThread::OnFaultOutside(const siginfo_t& info) {
+  const std::optional<TrappedInstruction> trapped = FindTrappedInstruction(task_, info);
+  if (trapped != TrappedInstruction::kRdtsc && trapped != TrappedInstruction::kRdtscp) return false;
+  reads_counter_ = task_.tracee().Run({SYS_prctl, {PR_SET_TSC, PR_TSC_ENABLE}}) == 0;
+  if (reads_counter_) task_.signals().UndoTrap(SIGSEGV);
+  return reads_counter_;
+}
+
+bool PartialThread::OnFaultInside(const siginfo_t& info) {
+  if (info.si_signo != SIGSEGV || info.si_code != SEGV_ACCERR || task_.AgentOffset()) return false;
   const auto address = reinterpret_cast<uint64_t>(info.si_addr);
   const auto* found = space_->migrator()->foreign().Find(address);
   if (found == nullptr || found->value.in_gates() == found->value.protection) return false;

@@ -73,7 +73,8 @@ class PartialThread {
   void OnResult(const wire::Result& result);
   void OnTrap(uint64_t address);
   void PassTrap(uint64_t address);
-  bool OnFault(const siginfo_t& info);
+  bool OnFaultInside(const siginfo_t& info);
+  bool OnFaultOutside(const siginfo_t& info);
 
   // thread_switch.cc
   void Enter(const Entry& entry);
@@ -108,6 +109,8 @@ class PartialThread {
   bool frozen_ = false;
   bool freezes_ = false;
   bool job_stopped_ = false;
+  // rdtsc does not trap until the thread next enters.
+  bool reads_counter_ = false;
 
   Call call_;
   pid_t own_tid_ = 0;

@@ -162,9 +162,13 @@ void PartialThread::MakeCall(RemoteCall& remote) {
   const Call& call = remote.call();
   const Syscall* row = remote.row();
   Release();
-  if (std::exchange(owes_wait_, false)) {
+  if (owes_wait_) {
+    // Or else another thread's gate could change the call's data during the wait.
+    if (space_->threads().size() > 1) TakeTurn();
+    owes_wait_ = false;
     ++task_.leader().calls().lockstep;
     task_.AwaitFollowers();
+    Release();
   }
   if (ChangesMemory(call) || ChangesThreads(row)) TakeTurn();
 

@@ -1,6 +1,8 @@
 // A thread's way into and out of gates, and how it keeps the others still meanwhile.
 
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <utility>
@@ -104,6 +106,10 @@ void PartialThread::Enter(const Entry& entry) {
   Freeze(HasForeign(migrator, [](const Migrator::Foreign& memory) { return !memory.concealed; }));
   migrator.SendPages(task_);
   migrator.Restrict(task_);
+  if (std::exchange(reads_counter_, false) &&
+      task_.tracee().Run({SYS_prctl, {PR_SET_TSC, PR_TSC_SIGSEGV}}) != 0) {
+    task_.Fail("cannot make rdtsc fault");
+  }
 
   wire::Event event;
   wire::GateEnter& enter = *event.mutable_partial()->mutable_enter();
