@@ -56,19 +56,22 @@ void LeaderPort::OnProtection(const Segment& segment) {
 }
 
 template <typename Change>
-void LeaderPort::Unlocked(const Segment& segment, Range range, Change change) {
+void LeaderPort::Unlocked(Range range, Change change) {
+  const Stretch segment = Locate(range.start);
+  if (task_.leader().uses_agent() || !segment.Allows(true)) return change();
+  // A System V mapping that has been split stays so, and each part counts as an attachment.
+  if (segments().external.Within(range).front().attached) range = segment.range;
   const uint64_t start = segment.BackingOf(PageDown(range.start));
   const uint64_t size = PageUp(range.end) - PageDown(range.start);
-  const bool locked = !task_.leader().uses_agent() && segment.Allows(true);
-  if (locked) task_.tracee().Run({SYS_mprotect, {start, size, PROT_READ | PROT_WRITE}});
+  task_.tracee().Run({SYS_mprotect, {start, size, PROT_READ | PROT_WRITE}});
   change();
-  if (locked) task_.tracee().Run({SYS_mprotect, {start, size, PROT_READ}});
+  task_.tracee().Run({SYS_mprotect, {start, size, PROT_READ}});
 }
 
 void LeaderPort::MakeUnseen(Access& access, const Segment& segment) {
   const auto perform = [&] { PerformInVariant(task_, access, segment.BackingOf(access.address)); };
   if (!Writes(access.kind)) return perform();
-  Unlocked(segment, Span(access.address, access.size), perform);
+  Unlocked(Span(access.address, access.size), perform);
 }
 
 void LeaderPort::Publish(const std::string& record) {
@@ -112,7 +115,7 @@ int64_t LeaderPort::ExecuteFutex(Call call) {
   }
   if (command != FUTEX_WAKE_OP || call.args[4] == second) return task_.Execute(call);
   int64_t result = 0;
-  Unlocked(Locate(second), Span(second, sizeof(uint32_t)), [&] { result = task_.Execute(call); });
+  Unlocked(Span(second, sizeof(uint32_t)), [&] { result = task_.Execute(call); });
   return result;
 }
 
@@ -132,7 +135,7 @@ int64_t LeaderPort::Execute(Call call) {
     if (!removes) {
       result = task_.Execute(call);
     } else if (part.shared) {
-      Unlocked(part, part.range, [&] { result = task_.tracee().Run(call); });
+      Unlocked(part.range, [&] { result = task_.tracee().Run(call); });
     }
     if (IsError(result)) break;
   }

@@ -35,9 +35,9 @@ class LeaderPort : public SegmentBuffers {
   void Replicate(Access& access, const Segment& segment) override;
   void MakeUnseen(Access& access, const Segment& segment) override;
   void Publish(const std::string& record);
-  // Runs `change` while the backing of `range`, in `segment`, is writable.
+  // Runs `change` while the backing of `range`, which lies in one segment, is writable.
   template <typename Change>
-  void Unlocked(const Segment& segment, Range range, Change change);
+  void Unlocked(Range range, Change change);
   int64_t ExecuteFutex(Call call);
 
   LeaderTask& task_;

@@ -98,7 +98,7 @@ def play(bench: Bench, monitored: bool) -> tuple[Job, bytes]:
         *("-slave", "-idle", "-fixed-vo", "-benchmark", "-geometry", "0:0", "film.y4m"),
     )
     options = {"env": bench.environment | {"DISPLAY": f":{server.stdout.strip()}"}}
-    # One of its libraries starts with 131,072 rdtsc. Each stops, and that is far quicker on one core.
+    # One of its libraries starts with 131,072 rdtsc. Their stops are far quicker on one core.
     one_core = ("taskset", "--cpu-list", max(os.sched_getaffinity(0)))
     player = (
         bench.leader(*command, via=one_core, **options)

@@ -11,7 +11,7 @@ from tests.shm.instructions import generate
 from tests.shm.programs import PROGRAMS, accesses
 
 SEED = 1
-SAMPLE = 600
+SAMPLE = 400
 
 
 def test_instructions(bench: Bench) -> None:

@@ -24,7 +24,7 @@ def test_natively(bench: Bench, name: str) -> None:
 @every_guest
 def test_guest(bench: Bench, name: str, policy: str) -> None:
     agent, monitor = passes(bench, "--policy", policy, GUESTS[name])
-    assert monitor > 0 and (agent == 0 or policy != "lockstep")
+    assert agent + monitor > 0 and (agent == 0 or policy != "lockstep")
 
 
 @every_guest

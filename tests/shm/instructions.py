@@ -149,8 +149,9 @@ def written() -> Iterator[Case]:
         for name in ("inc", "dec", "lock inc", "lock dec"):
             yield Case(f"{name}{size} (%rdi)", ALIGNED)
     plain = """
-        push (%rdi); pop %rax | push %rax; pop (%rdi) | add %ah,(%rdi) | xadd %bh,(%rdi) | mov %ch,(%rdi)
-        mov (%edi),%eax | stmxcsr (%rdi) | maskmovq %mm1,%mm2 | maskmovdqu %xmm1,%xmm2 | clflush (%rdi)
+        push (%rdi); pop %rax | push %rax; pop (%rdi) | add %ah,(%rdi) | xadd %bh,(%rdi)
+        mov %ch,(%rdi) | mov (%edi),%eax | stmxcsr (%rdi) | clflush (%rdi)
+        maskmovq %mm1,%mm2 | maskmovdqu %xmm1,%xmm2
         vmaskmovdqu %xmm3,%xmm4 | vmovups (%rdi),%ymm9 | vmovd %xmm1,(%rdi)
         movq $0x10010000,(%rdi); jmp *(%rdi) | movq $0x10010000,(%rdi); call *(%rdi); inc %rbx
         vmovdqu64 (%rdi),%zmm17 | vmovdqu8 (%rdi),%zmm2{%k1}{z} | vmovdqu8 %zmm18,(%rdi){%k2}

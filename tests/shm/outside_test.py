@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import shlex
 import socket
 import struct
 from collections.abc import Iterator
@@ -124,3 +125,14 @@ def test_a_bad_profile_is_refused_and_kept(
     profile.write_text(text)
     assert cause in bench.leader("--shm-profile", profile, "true").ends(FAILED).stderr
     assert profile.read_text() == text
+
+
+def test_a_process_with_threads_cannot_join_an_internal_segment(
+    bench: Bench, segment: mmap.mmap
+) -> None:
+    mapping = "import mmap, os; kept = mmap.mmap(os.open('segment', os.O_RDWR), 0)"
+    thread = "import _thread, time; _thread.start_new_thread(time.sleep, (99,))"
+    child = ["/usr/bin/python3", "-c", f"{thread}; {mapping}"]
+    parent = f"{mapping}; exit(os.waitstatus_to_exitcode(os.system({shlex.join(child)!r})))"
+    run = bench.leader("--shm-internal=segment", "/usr/bin/python3", "-c", parent).verified(1)
+    assert "Map the segment before the fork" in run.stderr and "No such device" in run.stderr

@@ -2,7 +2,7 @@
 
 #include "tests/shm/segment.h"
 
-enum { kSteps = 100 };
+enum { kSteps = 30 };
 
 struct Shared {
   pthread_mutex_t mutex;

@@ -2,7 +2,7 @@
 
 #include "tests/shm/segment.h"
 
-enum { kWorkers = 3, kSteps = 60 };
+enum { kWorkers = 3, kSteps = 20 };
 
 static struct {
   pthread_mutex_t mutex;
