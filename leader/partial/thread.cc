@@ -102,7 +102,7 @@ void PartialThread::BeforeResume(bool may_inject) {
   task_.slot().outside_gates = true;
   Release();
   // No follower has to find the place, so a signal need not wait for a call.
-  if (may_inject && task_.deferred().deliverable() && !task_.AgentOffset() &&
+  if (may_inject && !fault_pending_ && task_.deferred().deliverable() && !task_.AgentOffset() &&
       task_.slot().handoff == Slot::kUntouched) {
     StandStill();
     task_.deferred().Deliver();
@@ -112,7 +112,11 @@ void PartialThread::BeforeResume(bool may_inject) {
 }
 
 bool PartialThread::OnStop(Stop stop) {
-  job_stopped_ = false;
+  job_stopped_ = fault_pending_ = false;
+  if (stop == Stop::kInterrupt) {
+    task_.tracee().PeekSignals([this](const siginfo_t& info) { fault_pending_ |= IsFault(info); });
+    if (fault_pending_) return true;
+  }
   // A restarted call's timeout counts from the last event, and outside there are none.
   const uint64_t calls = task_.slot().unchecked_calls.load(std::memory_order_relaxed);
   if (!inside_ && (std::exchange(calls_at_last_stop_, calls) != calls || stop == Stop::kSyscall)) {

@@ -109,6 +109,8 @@ class PartialThread {
   bool frozen_ = false;
   bool freezes_ = false;
   bool job_stopped_ = false;
+  // An interruption has overtaken a trap or fault, which has to be reported before anything else.
+  bool fault_pending_ = false;
   // rdtsc does not trap until the thread next enters.
   bool reads_counter_ = false;
 
