@@ -36,7 +36,8 @@ _parts_aspect = aspect(implementation = _parts, attr_aspects = ["deps"])
 def _run_clang(ctx, arguments, inputs, output):
     ctx.actions.run(
         executable = "/usr/bin/env",
-        arguments = [_CLANG] + arguments + ["-o", output.path],
+        # The precompiled header holds absolute paths, and each action has its own sandbox.
+        arguments = ["PWD=/proc/self/cwd", _CLANG] + arguments + ["-o", output.path],
         inputs = inputs,
         outputs = [output],
         mnemonic = "FuzzerClang",
@@ -57,7 +58,7 @@ def _compile(ctx, context, sources):
     prelude = _run_clang(
         ctx,
         flags + ["-xc++-header", "-fpch-instantiate-templates", ctx.file.prelude.path] +
-        ["-Xclang", "-fno-pch-timestamp", "-Xclang", "-fmodule-file-home-is-cwd"],
+        ["-Xclang", "-fno-pch-timestamp"],
         headers,
         ctx.actions.declare_file(ctx.label.name + ".objects/prelude.pch"),
     )
