@@ -5,12 +5,16 @@
 
 #include "agents/address_seeds.h"
 #include "agents/cpuid_sites.h"
+#include "agents/disassembler.h"
 #include "agents/patcher.h"
 #include "base/files.h"
+#include "leader/partial/function_name.h"
+#include "leader/partial/module.h"
 #include "ops/recordings/dump.h"
 #include "ops/scan/advice.h"
 #include "ops/scan/libraries.h"
 #include "proto/recording/format.h"
+#include "shm/instruction.h"
 #include "tests/fuzz/target.h"
 
 namespace mvx {
@@ -73,6 +77,44 @@ void SyncSitesOf(std::string_view input) {
 const Registered sync_sites({"sync_sites", SyncSitesOf, [] { return Contents(SampleImages()); }});
 
 const Registered elf({"elf", Elf, [] { return Contents(SampleImages()); }});
+
+// What partial execution asks of a file.
+void Gates(std::string_view input) {
+  const std::unique_ptr<Module> module = Module::Open(AsFile(input).fd, "/absent/file", "hash");
+  if (module == nullptr) return;
+  std::vector<uint64_t> addresses =
+      FunctionName::Parse("Leaf").value().Find(*module).value_or(std::vector<uint64_t>());
+  for (const Module::Mark& mark : module->FindMarks()) addresses.push_back(mark.address);
+  for (const Module::Symbol& symbol : module->symbols()) addresses.push_back(symbol.range.start);
+  for (const uint64_t address : addresses) {
+    const Module::Symbol* symbol = module->SymbolAt(address);
+    FUZZ_CHECK(symbol == nullptr || symbol->range.start <= address);
+    module->IsEntry(address);
+    module->ObjectAt(address);
+    module->RuleAt(address);
+  }
+}
+
+const Registered gates({"gates", Gates, [] { return Contents(SampleImages()); }});
+
+// An instruction that faults on external shared memory.
+void SharedAccess(std::string_view input) {
+  const cs_insn* decoded = SharedDisassembler().Decode(input, 0x1000);
+  const std::optional<MemoryInstruction> access =
+      decoded != nullptr ? DescribeInstruction(*decoded) : std::nullopt;
+  if (!access) return;
+  FUZZ_CHECK(access->size > 0 && access->length == decoded->size);
+  if (access->kind > MemoryInstruction::kRewrite || access->through_rdi) return;
+  const uint64_t registers[16] = {};
+  access->AddressIn(registers, 0x1000 + access->length, 0);
+  FUZZ_CHECK(!access->OnCopy(64).empty());
+}
+
+const Registered shared_access({"shared_access", SharedAccess, [] {
+                                  return Seeds{"\x48\x8b\x44\x8f\x08", "\xf0\x0f\xc1\x07",
+                                               "\xc5\xfe\x7f\x07", "\xf3\xa4",
+                                               "\x62\xf1\xfe\x49\x6f\x07"};
+                                }});
 
 // The code before a `syscall` instruction.
 void Site(std::string_view input) {

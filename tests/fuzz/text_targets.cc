@@ -6,9 +6,11 @@
 #include "kernel/initial_stack.h"
 #include "kernel/proc.h"
 #include "leader/options.h"
+#include "leader/partial/profile.h"
 #include "proto/authority.h"
 #include "proto/endpoint.h"
 #include "proto/pem.h"
+#include "shm/profile.h"
 #include "tests/fuzz/target.h"
 
 namespace mvx {
@@ -56,6 +58,21 @@ const Registered flags(
            "--threads=total-order\n--shm-internal=a*, b\n--metrics-listen=:0\n--verbose\nls",
            "--partial=f,g\n--record=r\n--record-limit=4G\n--transport=rdma\nls", "--help"};
      }});
+
+void Profiles(std::string_view input) {
+  FUZZ_CHECK(IsPlainText(std::string(ShmProfile::Parse(input).status().message())));
+  const absl::StatusOr<Profile> profile = Profile::Parse(input);
+  if (!profile.ok()) return FUZZ_CHECK(IsPlainText(std::string(profile.status().message())));
+  const std::string text = profile->ToText();
+  FUZZ_CHECK(Profile::Parse(text).value().ToText() == text);
+}
+
+const Registered profiles({"profiles", Profiles, [] {
+                             return Seeds{ShmProfile::Header() + std::string(64, 'a') +
+                                              " 0x1234 libc.so.6\r\n",
+                                          "mvx-partial-profile 1\nmodule 1f a.out\nfunction 0x10 "
+                                          "f\nguarded 20\nobject 40 8 o\nend\n"};
+                           }});
 
 void Pem(std::string_view input) {
   if (const Certificate certificate = ParseCertificate(input)) {
