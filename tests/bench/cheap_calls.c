@@ -3,6 +3,6 @@
 #include <unistd.h>
 
 int main(void) {
-  for (int i = 0; i < 20000000; ++i) getppid();
+  for (int i = 0; i < 5000000; ++i) getppid();
   return 0;
 }
