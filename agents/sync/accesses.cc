@@ -56,15 +56,15 @@ class Access {
   void Lead(const LeadingSide& side) {
     const Wall& wall = side.wall();
     SyncState& state = wall.state();
+    const Tier tier = wall.Collapse(kBriefTier);
+    wall.Release(tier);
     const uint32_t patience =
         site_.kind == AccessSite::kLoad ? kLoadsBeforeYield : kFailuresBeforeYield;
     if (state.polled == address_ && state.polls >= patience) {
       state.polls = 0;
       side.Yield();
     }
-    const Tier tier = wall.Collapse(kBriefTier);
     const ClockNumber clock = side.ClockFor(kBriefTier, address_);
-    wall.Release(tier);
     side.Lock(tier, clock);
     Value found;
     bool writes = false;
@@ -92,6 +92,8 @@ class Access {
     const Wall& wall = side.wall();
     const Tier tier = wall.Collapse(kBriefTier);
     for (bool done = false; !done;) {
+      // First, as on the leader: the record may not exist until other threads have had that clock.
+      wall.Release(tier);
       const SyncRecord record = side.Peek();
       if (side.FollowYield(record)) continue;
       const SyncOp op = record.op();
@@ -100,7 +102,6 @@ class Access {
         OutOfStep();
       }
       const Value leaders = side.ValueOf(record);
-      wall.Release(tier);
       side.AwaitTime(record);
       if (op == SyncOp::kWrite) {
         if (!Write(leaders)) return;

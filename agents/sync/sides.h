@@ -90,6 +90,8 @@ class LeadingSide {
     Store(out + offsetof(SyncRecord, time), record.time);
     if (value != nullptr) Store(out + sizeof record, *value);
     ring.written.store(end, std::memory_order_release);
+    // The monitor has read these lines, and the next lock would wait until they were back.
+    asm("prefetchw %0" : : "m"(ring.bytes[(offset + 512) % Ring::kCapacity]));
   }
 
   // Lets threads run that wait for this one's clocks, since this one waits for them.
