@@ -59,7 +59,7 @@ class Transcript {
 
   void AddRecord(uint64_t thread, std::string_view record, const std::string& note = "") {
     const std::string text = FormatRecord(record);
-    if (IsAccessRecord(record.data(), record.size()))
+    if (IsAccessRecord(record.data(), record.size()) || text.starts_with("sync(clock "))
       return AddLine(thread, "--- " + text + " ---");
     if (!text.starts_with('=')) {
       BeginLine(thread);
