@@ -54,7 +54,7 @@ static_assert(sizeof(SyncRecord) == 12);
 // What a wrapped function is. The first argument names the object.
 enum class SectionKind : uint8_t {
   kObject,
-  kMutex,
+  kMutex = MVX_SECTION_MUTEX,
   kCondition,
   kConditionWait,  // The second argument is its mutex.
   kOnce,

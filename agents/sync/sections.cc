@@ -2,8 +2,11 @@
 // them only for a call that may block. Whatever it does in between, plain loads included, then
 // comes out the same in every variant.
 
+#include <algorithm>
 #include <bit>
+#include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "agents/sync/guards.h"
 #include "agents/sync/sides.h"
@@ -25,8 +28,21 @@ struct SectionFrame {
 
 namespace {
 
-// For SectionFrame::replaced.
-constexpr uint64_t kOnlyMutex = kTiers;
+// wrapper.S relies on these.
+static_assert(sizeof(SectionFrame) <= MVX_SECTION_FRAME_SIZE &&
+              MVX_SECTION_ONLY_MUTEX >= int{kTiers} && kObjectTier == 2);
+static_assert(offsetof(Slot, attention) == MVX_SYNC_ATTENTION &&
+              offsetof(Slot, sync.wanted) == MVX_SYNC_WANTED &&
+              offsetof(Slot, sync.held.of[kObjectTier]) == MVX_SYNC_HELD_OBJECT &&
+              offsetof(Slot, sync.times[kObjectTier]) == MVX_SYNC_OBJECT_TIME &&
+              offsetof(Slot, sync.holder) == MVX_SYNC_HOLDER &&
+              offsetof(Slot, sync.address_mask) == MVX_SYNC_ADDRESS_MASK &&
+              offsetof(Slot, sync.short_cut_end) == MVX_SYNC_SHORT_CUT_END &&
+              offsetof(Slot, sync.wall) == MVX_SYNC_WALL &&
+              offsetof(Slot, sync.ring) == MVX_SYNC_RING);
+static_assert(offsetof(Ring, written) == 0 && offsetof(Ring, bytes) == 128 &&
+              Ring::kCapacity == 0x10'0000 && sizeof(SyncClock) == 64 &&
+              offsetof(SyncClock, sleepers) == 8 && offsetof(SyncClock, monitor_waits) == 12);
 
 // The kernel changes a robust mutex when its owner dies, which is under the process's clock.
 bool IsRobust(uint64_t mutex) {
@@ -116,10 +132,22 @@ template <typename Side>
   const Tier tier = side.wall().Collapse(kObjectTier);
   const ClockNumber clock = side.ClockFor(kObjectTier, mutex);
   frame.previous = {};
-  frame.replaced = kOnlyMutex;
+  frame.replaced = MVX_SECTION_ONLY_MUTEX;
   side.Acquire(tier, clock, SyncRecord::Tag(SyncOp::kSection, mutex));
   side.slot().sync.wanted = std::bit_cast<ClockSet>(uint64_t{clock} << 16 * tier);
   return Resumption::kOriginal;
+}
+
+// Lets the vDSO do the same by itself, for as long as the ring has plenty of room in one piece.
+void OpenShortCut(Slot& slot) {
+  SyncState& state = slot.sync;
+  if (state.one_clock || state.clock_per_variable) return;
+  const uint64_t wrap = slot.ring.written.load(std::memory_order_relaxed) | (Ring::kCapacity - 1);
+  const uint64_t end =
+      std::min(wrap, slot.ring.consumed.load(std::memory_order_acquire) + slot.ring_limit / 2);
+  state.short_cut_end = end > sizeof(SyncRecord) ? end - sizeof(SyncRecord) : 0;
+  state.wall = reinterpret_cast<uint64_t>(TurnOf(slot).clocks) - slot.self;
+  state.ring = offsetof(Slot, ring);
 }
 
 }  // namespace
@@ -129,12 +157,18 @@ extern "C" [[gnu::flatten]] Resumption EnterSection(SectionFrame* frame, Slot* s
       !slot->sync.wanted.empty() || IsRobust(frame->arguments[0])) {
     return EnterAny(*frame, *slot);
   }
-  return slot->leads ? EnterMutex(LeadingSide(*slot), *frame)
-                     : EnterMutex(FollowingSide(*slot), *frame);
+  if (!slot->leads) return EnterMutex(FollowingSide(*slot), *frame);
+  OpenShortCut(*slot);
+  return EnterMutex(LeadingSide(*slot), *frame);
 }
 
 extern "C" [[gnu::flatten]] void LeaveSection(const SectionFrame* frame, Slot* slot) {
-  if (frame->replaced != kOnlyMutex) return LeaveAny(*frame, *slot);
+  if (frame->replaced == MVX_SECTION_PASSED_ON) {
+    SyncClock& clock = TurnOf(*slot).clocks[std::exchange(slot->sync.held.of[kObjectTier], 0)];
+    SharedFutex(Wall::FutexOf(clock), FUTEX_WAKE_BITSET, INT_MAX, FUTEX_BITSET_MATCH_ANY);
+    return RingBell(RunOf(*slot));
+  }
+  if (frame->replaced != MVX_SECTION_ONLY_MUTEX) return LeaveAny(*frame, *slot);
   slot->sync.wanted = {};
   const Wall wall = WallOf(*slot, slot->leads);
   wall.Release(wall.Collapse(kObjectTier));

@@ -82,6 +82,11 @@ struct SyncState {
   // how often in a row the thread has found memory unchanged.
   uint32_t holder;
   uint64_t address_mask;
+  // For the vDSO's short cut: how far the ring may be filled without a look at the monitor, and
+  // where the wall and the ring lie from the GS base.
+  uint64_t short_cut_end;
+  uint64_t wall;
+  uint64_t ring;
   uint64_t polled;
   uint32_t polls;
 };
