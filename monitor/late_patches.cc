@@ -4,7 +4,7 @@
 #include <map>
 #include <vector>
 
-#include "absl/strings/numbers.h"
+#include "absl/strings/ascii.h"
 #include "agents/code/detour.h"
 #include "agents/disassembler.h"
 #include "base/files.h"
