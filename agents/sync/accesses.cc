@@ -22,6 +22,7 @@ constexpr int kRdi = 7;
 // processor. A load may also be a flag's test in a busy loop, and that should not cost a call.
 constexpr uint32_t kFailuresBeforeYield = 4;
 constexpr uint32_t kLoadsBeforeYield = 64;
+constexpr uint32_t kPollsBetweenNaps = 8;
 
 template <typename T>
 bool Swap(uint64_t address, uint64_t before, uint64_t after) {
@@ -58,13 +59,8 @@ class Access {
     SyncState& state = wall.state();
     const Tier tier = wall.Collapse(kBriefTier);
     wall.Release(tier);
-    const uint32_t patience =
-        site_.kind == AccessSite::kLoad ? kLoadsBeforeYield : kFailuresBeforeYield;
-    if (state.polled == address_ && state.polls >= patience) {
-      state.polls = 0;
-      side.Yield();
-    }
     const ClockNumber clock = side.ClockFor(kBriefTier, address_);
+    BackOff(side, clock);
     side.Lock(tier, clock);
     Value found;
     bool writes = false;
@@ -118,6 +114,21 @@ class Access {
   }
 
  private:
+  void BackOff(const LeadingSide& side, ClockNumber clock) const {
+    SyncState& state = slot_.sync;
+    if (state.polls <
+        (site_.kind == AccessSite::kUpdate ? kFailuresBeforeYield : kLoadsBeforeYield))
+      return;
+    // Each round is a record, and a loop that only polls would bury the followers in them.
+    if (site_.kind == AccessSite::kPoll && state.held.empty()) {
+      state.polls = kLoadsBeforeYield - kPollsBetweenNaps;
+      side.AwaitTick(clock);
+    } else if (state.polled == address_) {
+      state.polls = 0;
+      side.Yield();
+    }
+  }
+
   uint64_t Address() const {
     const auto value = [this](int8_t number) -> uint64_t {
       if (number == AccessSite::kHere) return reinterpret_cast<uint64_t>(&site_);

@@ -78,7 +78,8 @@ enum class Resumption : uint8_t {
 
 // Lies in a trampoline, and describes its instruction to the agent.
 struct AccessSite {
-  enum Kind : uint8_t { kUpdate, kLoad, kStore, kBeginStretch, kEndStretch, kPause };
+  // kPoll is a load in a loop that does little else.
+  enum Kind : uint8_t { kUpdate, kLoad, kPoll, kStore, kBeginStretch, kEndStretch, kPause };
   // For `base`: the address of this very struct.
   static constexpr int8_t kHere = 16;
 

@@ -101,6 +101,14 @@ void LeadingSide::Yield() const {
   wall_.Regain(*this);
 }
 
+void LeadingSide::AwaitTick(ClockNumber number) const {
+  constexpr int64_t kPatienceNs = 100'000;
+  SyncClock& clock = wall_[number];
+  const uint32_t time = Wall::TimeOf(clock);
+  clock.sleepers.fetch_or(1);
+  SleepAtMost(Wall::FutexOf(clock), time, kPatienceNs);
+}
+
 bool FollowingSide::FollowYield(const SyncRecord& record) const {
   if (!record.Is(SyncRecord::Tag(SyncOp::kYield))) return false;
   Consume(record);

@@ -96,6 +96,8 @@ class LeadingSide {
 
   // Lets threads run that wait for this one's clocks, since this one waits for them.
   void Yield() const;
+  // Sleeps until another thread has had the clock, or for a moment.
+  void AwaitTick(ClockNumber number) const;
 
  private:
   static constexpr int kTierBits = 14;

@@ -44,6 +44,23 @@ bool MayBeSite(std::string_view code, size_t start) {
                                  (opcode & 0xf6) == 0xf6);
 }
 
+bool IsInShortLoop(std::span<const Instruction> function, size_t index) {
+  constexpr size_t kMaxRound = 12;
+  const auto calls = [](const Instruction& instruction) {
+    return instruction.flow == Instruction::kCall || instruction.flow == Instruction::kIndirectCall;
+  };
+  for (size_t last = index; last < std::min(function.size(), index + kMaxRound); ++last) {
+    if (function[last].flow != Instruction::kBranch && function[last].flow != Instruction::kJump)
+      continue;
+    for (size_t first = last - std::min(last, kMaxRound); first <= index; ++first) {
+      if (function[first].address == function[last].target()) {
+        return std::ranges::none_of(function.subspan(first, last - first), calls);
+      }
+    }
+  }
+  return false;
+}
+
 class Search {
  public:
   explicit Search(const ElfCode& code) : code_(code), entries_(FindSyncFunctions(code)) {}
@@ -216,6 +233,7 @@ class Search {
         const SyncSite::Kind kind = site->second.kind;
         if (instructions[i].flow == Instruction::kIndirectCall && kind != SyncSite::kCallback)
           continue;
+        site->second.spins = IsInShortLoop(instructions, i);
         places.push_back({i, kind == SyncSite::kFunction || kind == SyncSite::kSpinLock});
       }
       for (Window& window : ChooseWindows(instructions, places, far_targets)) {

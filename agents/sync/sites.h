@@ -37,6 +37,8 @@ struct SyncSite {
   // For kBoundedSpin: the registers with the count and its limit.
   int8_t counter = kNoRegister;
   int8_t limit = kNoRegister;
+  // For an access: it lies in a short loop without calls.
+  bool spins = false;
   // There is no room for a jump, so each pass stops in the monitor.
   bool slow = false;
 };

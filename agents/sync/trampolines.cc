@@ -59,12 +59,12 @@ bool IsMove(const Instruction& instruction) {
   return std::ranges::count(kMoves, instruction.id) != 0;
 }
 
-AccessSite::Kind KindOf(const Instruction& instruction) {
+AccessSite::Kind KindOf(const SyncSite& site, const Instruction& instruction) {
+  const AccessSite::Kind load = site.spins ? AccessSite::kPoll : AccessSite::kLoad;
   if (IsMove(instruction)) {
-    return instruction.operands[0].type == Operand::kMemory ? AccessSite::kStore
-                                                            : AccessSite::kLoad;
+    return instruction.operands[0].type == Operand::kMemory ? AccessSite::kStore : load;
   }
-  return instruction.id == X86_INS_CMP || instruction.id == X86_INS_TEST ? AccessSite::kLoad
+  return instruction.id == X86_INS_CMP || instruction.id == X86_INS_TEST ? load
                                                                          : AccessSite::kUpdate;
 }
 
@@ -189,7 +189,7 @@ void WriteSyncTrampoline(const SyncSite& site, const Instruction& instruction, A
     case SyncSite::kAtomic:
     case SyncSite::kCompanion:
     case SyncSite::kMarked:
-      return WriteAccess(KindOf(instruction), instruction, out);
+      return WriteAccess(KindOf(site, instruction), instruction, out);
     case SyncSite::kBeginStretch:
       return WriteAccess(AccessSite::kBeginStretch, instruction, out);
     case SyncSite::kEndStretch:
