@@ -2,7 +2,7 @@
 //
 //  - It is only an optimisation. Until it publishes a record it may leave any call to the monitor.
 //  - It has no libc, no writable globals, no relocations and no thread-local storage but its slot.
-//  - It uses no vector register, and its own stack.
+//  - It leaves the vector registers as they are, and uses its own stack.
 //  - It touches the program's memory through CopyOrFault alone.
 //  - No signal handler runs while it does.
 

@@ -164,5 +164,5 @@ int Main(const std::vector<std::string>& arguments) {
 }  // namespace
 }  // namespace mvx
 
-// gRPC's threads are still running, so static destructors must not.
+// Other threads may still be running, so static destructors must not.
 int main(int argc, char** argv) { _exit(mvx::Main({argv + 1, argv + argc})); }

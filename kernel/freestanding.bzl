@@ -1,4 +1,4 @@
-"""Compiler options for code that the agent links. It has no libc and saves no vector registers."""
+"""Compiler options for code that the agent links. It has no libc and uses no vector registers."""
 
 FREESTANDING_COPTS = [
     "-fPIE",

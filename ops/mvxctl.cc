@@ -69,6 +69,6 @@ int main(int argc, char** argv) {
   const absl::StatusOr<int> status = mvx::Dispatch({argv + 1, argv + argc});
   if (!status.ok()) mvx::LogError(std::string(status.status().message()));
   std::cout.flush();
-  // gRPC's threads may still be running, so static destructors must not.
+  // Other threads may still be running, so static destructors must not.
   _exit(status.value_or(mvx::kExitFailed));
 }

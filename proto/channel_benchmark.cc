@@ -86,7 +86,7 @@ class Doorbell {
   _exit(0);
 }
 
-// Each end gets a new process, as gRPC cannot be used across a fork.
+// Each end gets a new process, as in a run.
 void Measure(const MakeChannel& connect, const MakeChannel& accept) {
   const pid_t follower = fork();
   if (follower == 0) Answer(accept().value());

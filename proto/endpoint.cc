@@ -27,7 +27,7 @@ std::string FormatAddress(int family, const void* address) {
   return text;
 }
 
-// gRPC compares an address with a certificate's as text, so there must be one spelling.
+// Addresses are compared as text and name folders of credentials, so there must be one spelling.
 std::optional<std::string> CanonicalAddress(const std::string& host) {
   for (const int family : {AF_INET, AF_INET6}) {
     in6_addr address = {};

@@ -68,7 +68,7 @@ absl::StatusOr<std::unique_ptr<Channel>> Call(const Endpoint& follower,
 
   auto call = std::make_unique<GrpcCall>(*std::move(connection), Role::kLeader);
   call->Place(follower.ToString(), kMethod);
-  const absl::Status status = Drive(*call, deadline, [&] { return !call->received().empty(); });
+  absl::Status status = Drive(*call, deadline, [&] { return !call->received().empty(); });
   if (!status.ok()) return status;
   if (call->received().front().kind != PartKind::kWelcome) {
     return absl::UnimplementedError("unknown greeting");
@@ -126,7 +126,7 @@ absl::StatusOr<std::unique_ptr<Channel>> AcceptLeader(UniqueFd connection,
   if (!secured.ok()) return distrust(secured.status());
 
   auto call = std::make_unique<GrpcCall>(*std::move(secured), Role::kFollower);
-  const absl::Status status = Drive(*call, deadline, [&] { return !call->method().empty(); });
+  absl::Status status = Drive(*call, deadline, [&] { return !call->method().empty(); });
   if (!status.ok()) return status;
   if (!HasRole(call->connection().PeerCertificate(), Role::kLeader)) {
     return Refuse(*call, absl::PermissionDeniedError("the certificate is not a leader's"),

@@ -188,6 +188,6 @@ int main(int argc, char** argv) {
   const absl::Status status = mvx::Run({argv + 1, argv + argc});
   if (!status.ok()) mvx::LogError(std::string(status.message()));
   std::fflush(stdout);
-  // gRPC's threads are still running, so static destructors must not.
+  // Other threads may still be running, so static destructors must not.
   _exit(status.ok() ? EXIT_SUCCESS : mvx::kExitFailed);
 }

@@ -47,7 +47,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument("--rounds", type=int, default=3, help="pairs of runs for each row (3)")
     parser.add_argument("--chart", type=Path, help="draw the ratios that have a goal, as SVG")
-    parser.add_argument("only", nargs="*", help=f"a row's name or a part of it, or {', '.join(GROUPS)}")
+    parser.add_argument(
+        "only", nargs="*", help=f"a row's name or a part of it, or {', '.join(GROUPS)}"
+    )
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("it takes at least one round")
