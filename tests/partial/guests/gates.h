@@ -27,6 +27,8 @@
 
 enum { kPage = 4096 };
 
+// NOLINTBEGIN(modernize-use-nullptr): C includes this too.
+
 static inline __attribute__((noreturn)) void Fail(int line, const char* condition) {
   dprintf(STDERR_FILENO, "line %d: failed: %s (errno: %m)\n", line, condition);
   _exit(1);
@@ -68,5 +70,7 @@ static inline void ExpectExit(pid_t child, int code) {
 }
 
 static inline int Done(void) { return dprintf(STDOUT_FILENO, "ok\n") < 0; }
+
+// NOLINTEND(modernize-use-nullptr)
 
 #endif  // MVX_TESTS_PARTIAL_GUESTS_GATES_H_
