@@ -16,6 +16,10 @@ _FLAGS = [
     "-fno-sanitize-recover=all",
     # Both need every class and function to come from Clang.
     "-fno-sanitize=vptr,function",
+    # These make less code, which is most of the time that this build takes.
+    "-fno-sanitize=null,alignment",
+    "-fsanitize-address-outline-instrumentation",
+    "-fsanitize-address-use-after-return=never",
     "-D_GLIBCXX_ASSERTIONS",
 ]
 
