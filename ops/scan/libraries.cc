@@ -193,8 +193,7 @@ absl::StatusOr<Needs> ReadNeeds(int fd) {
   const auto is_cut = [size](uint64_t offset, uint64_t length) {
     return length != 0 && (offset > size || length > size - offset);
   };
-  const absl::Status truncated =
-      absl::DataLossError("is truncated or damaged.\nCopy or build it again");
+  absl::Status truncated = absl::DataLossError("is truncated or damaged.\nCopy or build it again");
   if (is_cut(header.e_shoff, uint64_t{header.e_shnum} * header.e_shentsize)) return truncated;
   std::vector<GElf_Phdr> segments(header.e_phnum);
   Needs needs;

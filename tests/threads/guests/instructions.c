@@ -41,6 +41,7 @@ ROUND(EveryWidth) {
   Note(self, __atomic_exchange_n(&half, self->id, __ATOMIC_RELAXED));
   uint64_t low = 0;
   uint64_t high = 0;
+  // NOLINTNEXTLINE(bugprone-infinite-loop): the instruction sets it.
   for (bool swapped = false; !swapped;) {
     __asm__ volatile("lock cmpxchg16b %0"
                      : "+m"(wide), "+a"(low), "+d"(high), "=@ccz"(swapped)

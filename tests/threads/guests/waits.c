@@ -64,7 +64,7 @@ ROUND(WithSemaphore) {
 }
 
 ROUND(WithBarrier) {
-  if (pthread_barrier_wait(&barrier) == PTHREAD_BARRIER_SERIAL_THREAD) {
+  if (pthread_barrier_wait(&barrier) != 0) {  // In one of the threads.
     for (int i = 0; i < kWorkers; ++i) Enter(&ledger, self);
   }
   pthread_barrier_wait(&barrier);
