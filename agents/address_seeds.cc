@@ -1,9 +1,8 @@
 #include "agents/address_seeds.h"
 
-#include <libelf.h>
-
-#include <memory>
 #include <string_view>
+
+#include "agents/code/elf_file.h"
 
 namespace mvx {
 
@@ -18,12 +17,8 @@ std::string BytesOf(uint64_t value) {
 }  // namespace
 
 std::vector<CodeFix> FindAddressSeeds(int fd) {
-  elf_version(EV_CURRENT);
-  const std::unique_ptr<Elf, decltype(&elf_end)> elf(elf_begin(fd, ELF_C_READ_MMAP, nullptr),
-                                                     elf_end);
-  size_t size = 0;
-  const char* start = elf_rawfile(elf.get(), &size);
-  const std::string_view file(start, start != nullptr ? size : 0);
+  const ElfHandle elf = OpenElf(fd);
+  const std::string_view file = FileBytes(elf.get());
   // Other code has the same constant. glibc has it once, as the operand of a movabs.
   const size_t at = file.find(BytesOf(kMultiplier));
   if (at == std::string_view::npos || at < 2 || at != file.rfind(BytesOf(kMultiplier)) ||

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "agents/code/elf_file.h"
 #include "proto/record.h"
 
 namespace mvx {
@@ -47,29 +48,27 @@ void ReadSymbols(Elf* elf, Elf_Data* data, const GElf_Shdr& header,
 }  // namespace
 
 std::optional<ElfCode> ElfCode::Open(int fd) {
-  elf_version(EV_CURRENT);
   ElfCode code;
-  code.elf_.reset(elf_begin(fd, ELF_C_READ_MMAP, nullptr), elf_end);
+  code.elf_ = OpenElf(fd);
   Elf* elf = code.elf_.get();
-  size_t size = 0;
   size_t count = 0;
   GElf_Ehdr header;
-  const char* file = elf_rawfile(elf, &size);
-  if (file == nullptr || gelf_getehdr(elf, &header) == nullptr || header.e_machine != EM_X86_64 ||
+  const std::string_view file = FileBytes(elf);
+  if (file.empty() || gelf_getehdr(elf, &header) == nullptr || header.e_machine != EM_X86_64 ||
       gelf_getclass(elf) != ELFCLASS64 || elf_getphdrnum(elf, &count) != 0) {
     return std::nullopt;
   }
   for (size_t i = 0, total = 0; i < count; ++i) {
     GElf_Phdr segment;
     if (gelf_getphdr(elf, static_cast<int>(i), &segment) == nullptr || segment.p_type != PT_LOAD ||
-        !(segment.p_flags & PF_X) || segment.p_offset > size || segment.p_vaddr > kUserSpaceEnd) {
+        !(segment.p_flags & PF_X) || segment.p_offset > file.size() ||
+        segment.p_vaddr > kUserSpaceEnd) {
       continue;
     }
     code.segments_.push_back(
-        {segment.p_vaddr, segment.p_offset,
-         std::string_view(file, size).substr(segment.p_offset, segment.p_filesz)});
+        {segment.p_vaddr, segment.p_offset, file.substr(segment.p_offset, segment.p_filesz)});
     // Segments that repeat the same bytes would multiply the work.
-    if ((total += code.segments_.back().bytes.size()) > size) return std::nullopt;
+    if ((total += code.segments_.back().bytes.size()) > file.size()) return std::nullopt;
   }
   code.ReadSections();
   return code;

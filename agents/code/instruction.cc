@@ -86,7 +86,8 @@ Instruction::Flow FlowOf(const cs_insn& instruction) {
                                CS_GRP_PRIVILEGE, CS_GRP_BRANCH_RELATIVE}) {
     if (disassembler.InGroup(instruction, group)) return Instruction::kFixed;
   }
-  const bool traps = instruction.id == X86_INS_UD2 || instruction.id == X86_INS_CPUID;
+  const bool traps = instruction.id == X86_INS_UD2 || instruction.id == X86_INS_CPUID ||
+                     instruction.id == X86_INS_RDTSC || instruction.id == X86_INS_RDTSCP;
   return traps ? Instruction::kFixed : Instruction::kOn;
 }
 

@@ -18,6 +18,9 @@ inline constexpr int8_t kNoRegister = -1;
 inline constexpr int8_t kStackPointer = 4;
 inline constexpr size_t kRegisters = 16;
 
+// The no-op of mvx.h, but for its last letter.
+inline constexpr std::string_view kMarkStart = "\x0f\x1f\x80mvx";
+
 struct Operand {
   enum Type : uint8_t { kNone, kRegister, kImmediate, kMemory };
 

@@ -4,9 +4,10 @@
 
 #include <algorithm>
 #include <map>
-#include <memory>
 #include <string_view>
 #include <utility>
+
+#include "agents/code/elf_file.h"
 
 namespace mvx {
 
@@ -30,9 +31,7 @@ void ForSections(Elf* elf, uint32_t type, Visit visit) {
 }  // namespace
 
 std::vector<BulkFunction> FindBulkFunctions(int fd, bool is_libc) {
-  elf_version(EV_CURRENT);
-  const std::unique_ptr<Elf, decltype(&elf_end)> elf(elf_begin(fd, ELF_C_READ_MMAP, nullptr),
-                                                     elf_end);
+  const ElfHandle elf = OpenElf(fd);
   std::vector<BulkFunction> found;
   std::map<uint64_t, AccessOrigin> choosers;
   const auto read_symbols = [&](const GElf_Shdr& header, Elf_Data* data) {

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "agents/code/instruction_sizes.h"
 #include "agents/sync/companions.h"
 #include "agents/sync/functions.h"
 #include "agents/sync/trampolines.h"
@@ -15,11 +16,8 @@ namespace mvx {
 
 namespace {
 
-// The no-op of mvx.h, but for its last letter.
-constexpr std::string_view kMark = "\x0f\x1f\x80mvx";
-
 char MarkOf(const Instruction& instruction) {
-  return instruction.bytes.starts_with(kMark) ? instruction.bytes.back() : '\0';
+  return instruction.bytes.starts_with(kMarkStart) ? instruction.bytes.back() : '\0';
 }
 
 // Whether an atomic or marked instruction may begin here. Decoding is slow, and few functions have
@@ -34,7 +32,7 @@ bool MayBeSite(std::string_view code, size_t start) {
   const bool jumps =
       before == 0x0f && byte(1) < 0x80 && byte(3) == byte(4) && (byte(4) == 0 || byte(4) == 0xff);
   if ((byte(0) & 0xfe) == 0x86) return byte(1) < 0xc0 && !jumps;
-  if (byte(0) != 0xf0) return byte(0) == 0x0f && bytes.starts_with(kMark);
+  if (byte(0) != 0xf0) return byte(0) == 0x0f && bytes.starts_with(kMarkStart);
   size_t at = 1;
   while (at < 4 && (byte(at) == 0x66 || (byte(at) & 0xf0) == 0x40 || (byte(at) & 0xfe) == 0xf2))
     ++at;
@@ -42,6 +40,12 @@ bool MayBeSite(std::string_view code, size_t start) {
   if (opcode == 0x0f) return byte(at + 1) >= 0xab && byte(at + 1) <= 0xc7 && byte(at + 2) < 0xc0;
   return byte(at + 1) < 0xc0 && ((opcode < 0x38 && (opcode & 6) == 0) || (opcode & 0xfc) == 0x80 ||
                                  (opcode & 0xf6) == 0xf6);
+}
+
+bool IsPrefix(char byte) {
+  return (byte & 0xf0) == 0x40 ||
+         std::string_view("\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3").find(byte) !=
+             std::string_view::npos;
 }
 
 bool IsInShortLoop(std::span<const Instruction> function, size_t index) {
@@ -85,14 +89,36 @@ class Search {
   }
 
  private:
-  std::vector<Instruction> Decode(const ElfCode::Function& function) const {
-    std::vector<Instruction> instructions =
-        DecodeAll(code_.Bytes(function.range), function.range.start);
+  // Valid until the next call. Functions with sites are needed again, so the first few are kept.
+  const std::vector<Instruction>& Decode(const ElfCode::Function& function) {
+    constexpr size_t kMaxKept = 1024;
+    if (const auto kept = decoded_.find(&function); kept != decoded_.end()) return kept->second;
+    if (latest_ != nullptr && (!HasSites(*latest_) || decoded_.size() > kMaxKept))
+      decoded_.erase(latest_);
+    std::vector<Instruction>& instructions = decoded_[latest_ = &function];
+    instructions = DecodeAll(code_.Bytes(function.range), function.range.start);
     // No table of any size decodes without a flaw. Padding may end in half an instruction.
     const auto flaw = std::ranges::find(instructions, X86_INS_INVALID, &Instruction::id);
     if (function.guessed && flaw != instructions.end() && flaw->end() < function.range.end)
       instructions.clear();
     return instructions;
+  }
+
+  bool HasSites(const ElfCode::Function& function) const {
+    const auto first = result_.sites.lower_bound(function.range.start);
+    return first != result_.sites.end() && first->first < function.range.end;
+  }
+
+  // Most bytes that look like the start of a site lie in the middle of another instruction.
+  bool MayHaveSite(std::string_view function) {
+    size_t start = 0;
+    size_t end = 0;
+    for (size_t at = 0; at < function.size(); ++at) {
+      if (!MayBeSite(function, at)) continue;
+      for (; end <= at; end += sizes_.At(function.substr(end))) start = end;
+      if (std::ranges::all_of(function.substr(start, at - start), IsPrefix)) return true;
+    }
+    return false;
   }
 
   void Add(uint64_t address, SyncSite site) {
@@ -108,7 +134,7 @@ class Search {
   }
 
   // The functions whose atomic instructions a section covers, and those that they end in.
-  std::set<const ElfCode::Function*> FindCovered() const {
+  std::set<const ElfCode::Function*> FindCovered() {
     std::set<const ElfCode::Function*> covered;
     std::vector<uint64_t> pending;
     for (const auto& [address, entry] : entries_) {
@@ -128,10 +154,8 @@ class Search {
   template <typename Test>
   void ForFunctionsWith(const Test& test, const std::set<const ElfCode::Function*>& covered) {
     for (const ElfCode::Function& function : code_.functions()) {
-      const std::string_view bytes = code_.Bytes(function.range);
-      size_t at = 0;
-      while (at < bytes.size() && !test(bytes, at, function.range.start + at)) ++at;
-      if (at < bytes.size() && !covered.contains(&function)) FindIn(Decode(function));
+      if (!covered.contains(&function) && test(code_.Bytes(function.range), function.range.start))
+        FindIn(Decode(function));
     }
   }
 
@@ -140,9 +164,9 @@ class Search {
     clues_.has_futures = std::ranges::any_of(code_.symbols(), [](const ElfCode::Symbol& symbol) {
       return symbol.name.find("_M_futex_wait_until") != std::string_view::npos;
     });
-    ForFunctionsWith([](std::string_view bytes, size_t at,
-                        uint64_t /*address*/) { return MayBeSite(bytes, at); },
-                     covered);
+    ForFunctionsWith(
+        [this](std::string_view bytes, uint64_t /*address*/) { return MayHaveSite(bytes); },
+        covered);
     if (clues_.globals.empty() && !clues_.has_futures) return;
 
     // Other functions may name those globals, by a distance that an immediate may follow, or whole.
@@ -154,11 +178,15 @@ class Search {
              clues_.IsGlobal(address, 5);
     };
     ForFunctionsWith(
-        [&](std::string_view bytes, size_t at, uint64_t address) {
-          if (bytes.size() - at < 4) return false;
-          const auto word = Load<int32_t>(&bytes[at]);
-          return is_near(address + 4 + word) || is_near(word) ||
-                 (clues_.has_futures && word == kFutureMask);
+        [&](std::string_view bytes, uint64_t address) {
+          for (size_t at = 0; at + 4 <= bytes.size(); ++at) {
+            const auto word = Load<int32_t>(&bytes[at]);
+            if (is_near(address + at + 4 + word) || is_near(word) ||
+                (clues_.has_futures && word == kFutureMask)) {
+              return true;
+            }
+          }
+          return false;
         },
         covered);
   }
@@ -198,7 +226,7 @@ class Search {
 
   void FindInRuntime() {
     for (const ElfCode::Function& function : code_.functions()) {
-      const std::vector<Instruction> instructions = Decode(function);
+      const std::vector<Instruction>& instructions = Decode(function);
       for (size_t i = 0; i < instructions.size(); ++i) {
         const Instruction& instruction = instructions[i];
         const Operand& source = instruction.operands[1];
@@ -223,9 +251,8 @@ class Search {
     const FarTargets far_targets(code_);
     std::map<uint64_t, SyncSite>& sites = result_.sites;
     for (const ElfCode::Function& function : code_.functions()) {
-      const auto first = sites.lower_bound(function.range.start);
-      if (first == sites.end() || first->first >= function.range.end) continue;
-      const std::vector<Instruction> instructions = Decode(function);
+      if (!HasSites(function)) continue;
+      const std::vector<Instruction>& instructions = Decode(function);
       std::vector<DetourSite> places;
       for (size_t i = 0; i < instructions.size(); ++i) {
         const auto site = sites.find(instructions[i].address);
@@ -247,6 +274,9 @@ class Search {
   std::map<uint64_t, SyncFunction> entries_;
   CompanionClues clues_;
   SyncSites result_;
+  InstructionSizes sizes_;
+  std::map<const ElfCode::Function*, std::vector<Instruction>> decoded_;
+  const ElfCode::Function* latest_ = nullptr;
 };
 
 }  // namespace

@@ -13,6 +13,8 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "agents/code/elf_file.h"
+#include "agents/code/instruction.h"
 #include "base/unique_fd.h"
 #include "proto/record.h"
 
@@ -33,12 +35,6 @@ std::string BuildId(Elf* elf) {
              : "";
 }
 
-std::string_view FileBytes(Elf* elf) {
-  size_t size = 0;
-  const char* start = elf_rawfile(elf, &size);
-  return {start, start != nullptr ? size : 0};
-}
-
 // The checksum of .gnu_debuglink.
 uint32_t Crc32(std::string_view bytes) {
   uint32_t sum = ~0U;
@@ -57,21 +53,17 @@ void SortOnce(std::vector<uint64_t>& addresses) {
 }  // namespace
 
 struct Module::File {
-  explicit File(int descriptor)
-      : fd(descriptor), elf(elf_begin(descriptor, ELF_C_READ_MMAP, nullptr)) {}
-  ~File() { elf_end(elf); }
-  File(const File&) = delete;
-  File& operator=(const File&) = delete;
+  explicit File(int descriptor) : fd(descriptor), handle(OpenElf(descriptor)) {}
 
   UniqueFd fd;
-  Elf* elf;
+  ElfHandle handle;
+  Elf* const elf = handle.get();
 };
 
 Module::Module() = default;
 Module::~Module() { dwarf_cfi_end(unwind_); }
 
 std::unique_ptr<Module> Module::Open(int fd, std::string path, std::string_view sha256) {
-  elf_version(EV_CURRENT);
   std::unique_ptr<Module> module(new Module);
   module->file_ = std::make_unique<File>(fcntl(fd, F_DUPFD_CLOEXEC, 0));
   Elf* const elf = module->file_->elf;
@@ -194,14 +186,15 @@ const Module::Symbol* Module::SymbolAt(uint64_t address) const {
 }
 
 std::vector<Module::Mark> Module::FindMarks() const {
-  constexpr std::string_view kStart = "\x0f\x1f\x80mvx";
   std::vector<Mark> marks;
   for (const auto& [range, offset, bytes] : code_segments_) {
     for (size_t at = 0; at < bytes.size(); ++at) {
-      const void* found = memmem(&bytes[at], bytes.size() - at - 1, kStart.data(), kStart.size());
+      const void* found =
+          memmem(&bytes[at], bytes.size() - at - 1, kMarkStart.data(), kMarkStart.size());
       if (found == nullptr) break;
       at = static_cast<const char*>(found) - bytes.data();
-      if (IsCode(range.start + at)) marks.push_back({range.start + at, bytes[at + kStart.size()]});
+      if (IsCode(range.start + at))
+        marks.push_back({range.start + at, bytes[at + kMarkStart.size()]});
     }
   }
   return marks;

@@ -59,7 +59,9 @@ class Transcript {
 
   void AddRecord(uint64_t thread, std::string_view record, const std::string& note = "") {
     const std::string text = FormatRecord(record);
-    if (IsAccessRecord(record.data(), record.size()) || text.starts_with("sync(clock "))
+    const bool is_sync = record.size() >= sizeof(RecordHeader) &&
+                         (Load<RecordHeader>(record.data()).flags & RecordHeader::kSync);
+    if (is_sync || IsAccessRecord(record.data(), record.size()))
       return AddLine(thread, "--- " + text + " ---");
     if (!text.starts_with('=')) {
       BeginLine(thread);

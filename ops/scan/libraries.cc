@@ -9,7 +9,6 @@
 #include <climits>
 #include <cstdlib>
 #include <filesystem>
-#include <memory>
 #include <optional>
 #include <set>
 #include <string_view>
@@ -20,6 +19,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "agents/code/elf_file.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "proto/record.h"
@@ -177,20 +177,16 @@ class Loader {
 }  // namespace
 
 absl::StatusOr<Needs> ReadNeeds(int fd) {
-  elf_version(EV_CURRENT);
-  const std::unique_ptr<Elf, decltype(&elf_end)> elf(elf_begin(fd, ELF_C_READ_MMAP, nullptr),
-                                                     elf_end);
+  const ElfHandle elf = OpenElf(fd);
   GElf_Ehdr header;
-  size_t size = 0;
-  const char* start = elf_rawfile(elf.get(), &size);
-  if (start == nullptr || gelf_getehdr(elf.get(), &header) == nullptr ||
+  const std::string_view file = FileBytes(elf.get());
+  if (file.empty() || gelf_getehdr(elf.get(), &header) == nullptr ||
       header.e_machine != EM_X86_64 || gelf_getclass(elf.get()) != ELFCLASS64 ||
       (header.e_type != ET_EXEC && header.e_type != ET_DYN)) {
     return absl::InvalidArgumentError(
         "is not an x86-64 program or shared library.\nFor a script, scan its interpreter");
   }
-  const std::string_view file(start, size);
-  const auto is_cut = [size](uint64_t offset, uint64_t length) {
+  const auto is_cut = [size = file.size()](uint64_t offset, uint64_t length) {
     return length != 0 && (offset > size || length > size - offset);
   };
   absl::Status truncated = absl::DataLossError("is truncated or damaged.\nCopy or build it again");
