@@ -120,6 +120,8 @@ void Migrator::SendPages(LeaderTask& task) {
     wire::Migration& migration = *event.mutable_partial()->mutable_migration();
     migration.set_guard(space_.pointers().guard());
     for (const Range target : declared_) SetArea(target, *migration.add_declared());
+    // Training may learn a target that the replica has from earlier, untranslated.
+    if (leader_.partial()->learns()) SetArea({0, ~uint64_t{0}}, *migration.add_declared());
     for (size_t i = 0; i < part.size(); ++i) {
       space_.traps().RemoveFrom(part[i], contents[i]);
       if (space_.pointers().Describe(part[i], contents[i], dead, *migration.add_pages()))

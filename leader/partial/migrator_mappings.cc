@@ -20,6 +20,8 @@ constexpr uint64_t kSmallSharedMemory = uint64_t{64} << 10;
 constexpr uint64_t kSmallFile = uint64_t{16} << 20;
 // Without PAGEMAP_SCAN it takes too long to see that a vast reservation is empty.
 constexpr uint64_t kVastReservation = uint64_t{1} << 30;
+// Every page of it is read, and remembered.
+constexpr uint64_t kMaxCopiedMapping = uint64_t{4} << 30;
 constexpr uint64_t kMaxStack = uint64_t{256} << 20;
 
 void AddArea(Range range, int protection, google::protobuf::RepeatedPtrField<wire::Area>& areas) {
@@ -117,6 +119,12 @@ void Migrator::CompareMappings(LeaderTask& task) {
     if (foreign) {
       foreign_.Set(entry.range, *foreign);
       entry.protection = foreign->in_gates();
+    }
+    if (entry.inode != 0 && entry.range.size() > kMaxCopiedMapping &&
+        !(foreign && foreign->concealed) && space_.files().Find(entry.range.start) == nullptr) {
+      task.Fail(
+          absl::StrCat("a gate needs ", Escape(entry.name),
+                       ", a mapping of more than 4 GiB.\nRun the program without --partial."));
     }
     RangeMap<Piece>::Piece run = {Span(entry.range.start, 0), {}};
     while (run.range.end < entry.range.end) {

@@ -134,6 +134,7 @@ bool Pointers::Describe(uint64_t address, std::span<const uint64_t> words, Range
     const bool plain = images.Contains(words[i]);
     if (!plain && !images.Contains(Unguard(words[i], guard_))) continue;
     const uint64_t place = address + i * sizeof(uint64_t);
+    if (input_.Find(place) != nullptr) continue;
     const WordKind kind =
         plain && IsLoaders(place, words[i])
             ? WordKind::kTarget

@@ -39,6 +39,9 @@ class Pointers {
   // Makes a target of the address, or of the data object that holds it. Returns that, if it is new.
   std::optional<Range> Declare(uint64_t address);
 
+  // Memory that a gate's call is filling. That is the gate's own input, and is never translated.
+  RangeMap<bool>& input() { return input_; }
+
   uint64_t guard() const { return guard_; }
   void set_guard(uint64_t guard) { guard_ = guard; }
 
@@ -65,6 +68,7 @@ class Pointers {
   RangeMap<Loaded> modules_;
   std::shared_ptr<const absl::flat_hash_map<uint64_t, uint64_t>> at_start_;
   RangeMap<bool> declared_;
+  RangeMap<bool> input_;
   uint64_t guard_ = 0;
   // Saves looking the frequent ones up.
   absl::flat_hash_set<uint64_t> known_targets_;

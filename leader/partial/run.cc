@@ -238,7 +238,14 @@ absl::Status PartialRun::Finish(uint64_t entries) const {
         "the training run entered no gate, so it has learned nothing.\nGive it input that reaches "
         "the gates, and check that the compiler has not inlined them.");
   }
-  const std::string text = profile_.ToText();
+  // A namesake that has no targets must not pass for another build.
+  Profile whole = profile_;
+  for (const auto& [key, known] : modules_) {
+    if (known.module == nullptr) continue;
+    const std::string name = Escape(known.module->name());
+    if (!profile_.IdOf(name).empty()) whole.Of(known.module->id(), name);
+  }
+  const std::string text = whole.ToText();
   return WriteProfile(options_.partial_learn, &text);
 }
 

@@ -47,7 +47,9 @@ PartialSpace::PartialSpace(LeaderTask& task, const wire::Exec& exec)
 PartialSpace::~PartialSpace() = default;
 
 std::shared_ptr<PartialSpace> PartialSpace::Fork() const {
-  return std::shared_ptr<PartialSpace>(new PartialSpace(known_));
+  std::shared_ptr<PartialSpace> child(new PartialSpace(known_));
+  child->pointers().input() = {};
+  return child;
 }
 
 Migrator& PartialSpace::Replicate(LeaderTask& task, ThreadId stream) {

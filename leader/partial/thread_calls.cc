@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "kernel/marshal/outcome.h"
 #include "kernel/memory_calls.h"
 #include "kernel/proc.h"
@@ -88,6 +89,16 @@ Range ExtentOf(const Region& region) {
   return Span(region.address, region.size + (region.cut_short ? 1 : 0));
 }
 
+// The buffers that the call fills with plain bytes.
+std::vector<Range> InputOf(RemoteCall& call) {
+  std::vector<Range> buffers;
+  for (const Region& region : call.regions()) {
+    if ((region.direction & kOut) && region.element_size() == 1)
+      buffers.push_back(Span(region.address, region.size));
+  }
+  return buffers;
+}
+
 }  // namespace
 
 bool ChangesMemory(const Call& call) {
@@ -101,6 +112,11 @@ bool PartialThread::HasToPause(const RemoteCall& remote) {
   const Syscall& row = *remote.row();
   if (ChangesThreads(&row) || call.number == SYS_shmat || call.number == SYS_shmdt) return true;
   if (call.number == SYS_mmap && (call.args[3] & MAP_TYPE) != MAP_PRIVATE && MapsData(task_, call))
+    return true;
+  // The replica learns of a module's traps only as it enters.
+  if (call.number == SYS_mmap && (call.args[2] & PROT_EXEC) && !(call.args[3] & MAP_ANONYMOUS))
+    return true;
+  if (call.number == SYS_munmap && space_->traps().Touches(Span(call.args[0], call.args[1])))
     return true;
   // The replica has a copy of foreign memory at best, and the leader has restricted it.
   for (size_t i = 0; i < row.arg_count; ++i) {
@@ -136,6 +152,12 @@ bool PartialThread::OnCallInside(const Call& call) {
   }
   if (!pauses) return false;
 
+  const std::vector<Range> input = concealed.empty() ? InputOf(remote) : std::vector<Range>();
+  for (const Range range : input) space_->pointers().input().Set(range, true);
+  const absl::Cleanup arrived = [&input, space = space_] {
+    for (const Range range : input) space->pointers().input().Erase(range);
+  };
+
   // Followers compare the call, and get its effects with the next migration.
   ++task_.leader().calls().monitor;
   task_.Enter(remote, RecordHeader::kAttention);
@@ -162,15 +184,14 @@ void PartialThread::MakeCall(RemoteCall& remote) {
   const Call& call = remote.call();
   const Syscall* row = remote.row();
   Release();
-  if (owes_wait_) {
-    // Or else another thread's gate could change the call's data during the wait.
-    if (space_->threads().size() > 1) TakeTurn();
-    owes_wait_ = false;
+  const bool needs_turn = ChangesMemory(call) || ChangesThreads(row);
+  // Or else another thread's gate could change the call's data during the wait.
+  if (needs_turn || (owes_wait_ && space_->threads().size() > 1)) TakeTurn();
+  if (std::exchange(owes_wait_, false)) {
     ++task_.leader().calls().lockstep;
     task_.AwaitFollowers();
-    Release();
   }
-  if (ChangesMemory(call) || ChangesThreads(row)) TakeTurn();
+  if (!needs_turn) Release();
 
   int64_t value = 0;
   if (call.number == SYS_shmat || MapsData(task_, call)) {

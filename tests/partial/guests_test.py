@@ -33,6 +33,7 @@ GUESTS = [
     Guest("threads", GATE, 77, 2),
     Guest("endings", GATE, 7, 1),
     Guest("callees", WITH_CALLEE, 4, 2),
+    Guest("plugins", [*GATE, "--partial-trust", "libm.so:cbrt"], 2, 1),
     Guest("marks", ["--partial", "mvx_enter"], 5, 3),
     Guest("unreplicable", GATE, 8, 1),
 ]

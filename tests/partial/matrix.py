@@ -47,8 +47,15 @@ CASES = [
         "signal",
     ),
     Case(
+        "read_target",
+        "The gate waits for the address of a learned target, while others run, and calls it",
+        ["t{Wave}"],
+        "wave",
+        "signal",
+    ),
+    Case(
         "returned_pointer",
-        "The gate returns a code address from the input, and the trusted part calls it",
+        "The gate returns a function's address from the input, and the trusted part calls it",
         ["r{Backdoor}"],
         "backdoor",
         "data",

@@ -11,6 +11,7 @@ static struct {
   const char* text;
 } state;
 
+static int mail[2];
 static char rare_text[64] = "rare text\n";
 
 static void Say(const char* text) { CHECK(write(STDOUT_FILENO, text, strlen(text)) > 0); }
@@ -38,6 +39,9 @@ SEPARATE Action Gate(const char* line) {
       return (Action)number;
     case 'h':
       return (Action)(((uintptr_t)Gate >> 36) * number);
+    case 't':
+      CHECK(read(mail[0], &state.action, sizeof state.action) == sizeof state.action);
+      break;
     case 'q':
       return NULL;
     default:
@@ -49,6 +53,13 @@ SEPARATE Action Gate(const char* line) {
   return NULL;
 }
 
+// While this thread lives, a gate pauses at a call that may block.
+static void* Post(void* line) {
+  const uint64_t number = strtoull((char*)line + 1, NULL, 16);
+  CHECK(write(mail[1], &number, sizeof number) == sizeof number);
+  for (;;) pause();
+}
+
 int main(void) {
   Say("ready\n");
   char line[64];
@@ -57,6 +68,8 @@ int main(void) {
     state.action = command == 'w' ? Wave : command == 'x' ? Rare : Greet;
     if (command == 'o') state.action = (Action)strtoull(line + 1, NULL, 16);
     state.text = command == 'y' ? rare_text : "text\n";
+    pthread_t thread;
+    if (command == 't') CHECK(pipe(mail) == 0 && pthread_create(&thread, NULL, Post, line) == 0);
     const Action result = Gate(line);
     if (command == 'r') result();
     if (command == 'a') state.spare();
