@@ -93,6 +93,8 @@ void JoinUsers(FollowerTask& task, FollowerSource& source, const wire::ShmMappin
     Fiber::Until(
         [&] { return source.group != nullptr && source.group->id == mapping.turn_group(); });
     task.JoinTurn(source.group, true);
+    for (const MappedSegment& other : task.notes().inherited.segments.internal.all())
+      static_cast<FollowerSource&>(*other.source).group = source.group;
     task.AwaitTurn(mapping.ticket());
   }
   source.group = task.space().turn();

@@ -2,9 +2,11 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
+#include <tuple>
 
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
@@ -75,9 +77,12 @@ void SegmentBook::Remember(const MappedFile& file, uint64_t site) {
   if (!profile_file_.valid()) return;
   const std::string line = profile_.Add(file.sha256, file.name, site);
   if (line.empty()) return;
+  const off_t size = lseek(profile_file_.get(), 0, SEEK_END);
   const absl::Status written =
       WriteAll(profile_file_.get(), std::exchange(profile_lacks_, "") + line);
   if (written.ok()) return;
+  // Later runs would refuse half a line.
+  if (size >= 0) std::ignore = ftruncate(profile_file_.get(), size);
   LogWarning(absl::StrCat("cannot add to the profile ", Escape(options_.shm_profile), ": ",
                           written.message(),
                           ".\nThe run goes on, and the next has to learn again."));

@@ -77,6 +77,8 @@ void AddInternalSegment(LeaderTask& task, MappedSegment segment, wire::ShmMappin
   if (task.monitor().threads() != Threads::kSerial) task.ordering().Activate();
   if (const std::shared_ptr<TurnGroup> group = OtherGroup(task, source)) {
     task.JoinTurn(group, task.leader().uses_rings());
+    for (const MappedSegment& other : task.notes().inherited.segments.internal.all())
+      static_cast<LeaderSource&>(*other.source).group = group;
     mapping.set_turn_group(group->id);
     mapping.set_ticket(task.TakeTurn());
   }

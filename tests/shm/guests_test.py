@@ -59,6 +59,10 @@ def test_internal_segments_with_other_settings(bench: Bench, flag: str) -> None:
     assert passes(bench, flag, "--shm-internal=sysv:*", GUESTS["system_v"]) == (0, 0)
 
 
+def test_all_users_of_linked_internal_segments_take_turns(bench: Bench) -> None:
+    assert passes(bench, "--shm-internal=counts?", GUESTS["chain"]) == (0, 0)
+
+
 @pytest.mark.parametrize("diversity", ["code", "full"])
 def test_pointers_come_back_as_each_variants_own(bench: Bench, policy: str, diversity: str) -> None:
     passes(
