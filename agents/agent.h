@@ -69,6 +69,18 @@ inline ProcessPage& ProcessOf(const Slot& slot) {
   return *reinterpret_cast<ProcessPage*>(slot.process_page);
 }
 
+// Lets other threads have the processor.
+void StepAside();
+
+// Follower: for a thread that is next, or nearly. Yielding the core to those before it is much
+// cheaper than a sleep and its wake-up, and if they have cores of their own it is a short spin.
+template <typename Test>
+bool StepAsideUntil(const Test& test) {
+  constexpr int kMaxYields = 32;
+  for (int yields = 0; yields < kMaxYields && !test(); ++yields) StepAside();
+  return test();
+}
+
 // Follower: waits for a record. Returns false if the next event is one for the monitor.
 bool AwaitRing(Slot& slot);
 // The same. It copies the record to `slot.incoming`, and returns its size or else 0.

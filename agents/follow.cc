@@ -101,7 +101,11 @@ bool Follow(Slot& slot, const Syscall& row, const Call& call) {
   const auto result = Load<ResultHeader>(slot.incoming);
   if (size < offset || !(result.record.flags & RecordHeader::kResult)) return false;
   if (yields && !ordered) {
-    SleepUntilTurn(TurnOf(slot), Load<uint32_t>(slot.incoming + sizeof result));
+    TurnPage& turn = TurnOf(slot);
+    const auto ticket = Load<uint32_t>(slot.incoming + sizeof result);
+    if (turn.serving.load() == ticket - 1)
+      StepAsideUntil([&] { return turn.serving.load() == ticket; });
+    SleepUntilTurn(turn, ticket);
   }
   WindowTranslator translator(slot);
   if (!ApplyOutputs(access, {slot.incoming + offset, size - offset}, translator)) return false;

@@ -10,6 +10,8 @@ namespace {
 
 // A holder that is running lets go sooner than a sleep would begin.
 constexpr int kSpins = 40;
+// Another thread or two have yet to lock and unlock.
+constexpr uint32_t kNearTicks = 8;
 constexpr int64_t kLockPatienceNs = 10'000'000;
 
 void SleepAtMost(std::atomic<uint32_t>& word, uint32_t value, int64_t nanoseconds) {
@@ -131,6 +133,10 @@ void FollowingSide::Sleep(Slot& slot, ClockNumber number, uint32_t time) {
   for (int spins = 0; spins < kSpins; ++spins) {
     if (Wall::Reached(clock, time)) return;
     __builtin_ia32_pause();
+  }
+  if (Wall::Reached(clock, time - kNearTicks * SyncClock::kTick) &&
+      StepAsideUntil([&] { return Wall::Reached(clock, time); })) {
+    return;
   }
   slot.sync.waits.store(true, std::memory_order_relaxed);
   for (;;) {

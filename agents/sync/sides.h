@@ -30,8 +30,6 @@ inline int LoadByte(uint64_t address) {
   return LocalAccess::Read(address, &byte, 1) == 1 ? byte : -1;
 }
 
-// Lets other threads have the processor.
-void StepAside();
 // For a change that nobody announces. `round` counts the naps so far, which grow to 1 ms.
 void Nap(Slot& slot, uint32_t round);
 
