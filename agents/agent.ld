@@ -14,5 +14,6 @@ SECTIONS {
   .relocations : { *(.rela.*) }
   /DISCARD/ : { *(.eh_frame*) *(.note.*) *(.comment) }
 }
+ASSERT(SIZEOF(.text) <= 0x100000, "The agent must end before Zone::kernel_vdso.")
 ASSERT(SIZEOF(.unwanted) == 0, "The agent must have no writable data.")
 ASSERT(SIZEOF(.relocations) == 0, "The agent must need no relocation.")

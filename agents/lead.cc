@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <ctime>
+
 #include "agents/agent.h"
 #include "agents/held.h"
 #include "agents/shm/touch.h"
@@ -32,6 +34,24 @@ int64_t OwnCall(const Slot& slot, Call call) {
   return CallNow(&call);
 }
 
+// Reads a clock without entering the kernel, if the call is that simple.
+bool ReadClock(const Slot& slot, const Call& call) {
+  const bool of_day = call.number == SYS_gettimeofday && call.args[1] == 0;
+  const auto clock = of_day ? CLOCK_REALTIME : static_cast<uint32_t>(call.args[0]);
+  constexpr uint32_t kInVdso = 1 << CLOCK_REALTIME | 1 << CLOCK_MONOTONIC |
+                               1 << CLOCK_MONOTONIC_RAW | 1 << CLOCK_REALTIME_COARSE |
+                               1 << CLOCK_MONOTONIC_COARSE | 1 << CLOCK_BOOTTIME;
+  if (slot.kernel_clock == 0 || (!of_day && call.number != SYS_clock_gettime) || clock >= 32 ||
+      !(kInVdso >> clock & 1)) {
+    return false;
+  }
+  timespec time;
+  if (reinterpret_cast<int (*)(uint32_t, timespec*)>(slot.kernel_clock)(clock, &time) != 0)
+    return false;
+  if (of_day) time.tv_nsec /= 1000;  // A timeval has the same form.
+  return LocalAccess::Write(call.args[of_day ? 0 : 1], &time, sizeof time);
+}
+
 bool CallUnchecked(Slot& slot, const Syscall& row, Call call) {
   if (!SuitsAgent(row, slot.policy)) return false;
   AddSecret(slot, row, call);
@@ -54,16 +74,17 @@ class LeadingCall {
   bool Run() {
     if (!Classify()) return false;
     if (ordered() && flags_ != 0) BeforeEntry(slot_);
-    const PlanSummary plan = MakePlan(row_, call_, access_);
-    if (!SuitsAgent(plan) || !HasRoom(plan.entry_size + plan.result_size)) return false;
+    plan_ = MakePlan(row_, call_, access_);
+    if (!SuitsAgent(plan_) || !HasRoom(plan_.entry_size + plan_.result_size)) return false;
     if (NamesSegment(row_, call_, access_.regions())) return false;
     if (flags_ & RecordHeader::kHeld) return Hold();
 
-    const size_t size = Encode();
+    uint8_t* entry = RoomFor(plan_.entry_size);
+    const size_t size = Encode(entry);
     Call real = call_;
     if (yields() && !UsePrivateBuffers(real)) return false;
     AddSecret(slot_, row_, real);
-    Publish(slot_.record, size);
+    Publish(entry, size);
     if (row_.effect == Effect::kCloses) ProcessOf(slot_).SetHint(fd(), 0);
     if (may_block_ && slot_.last_held != 0) {
       slot_.last_held = 0;
@@ -75,7 +96,7 @@ class LeadingCall {
       PassTurn(TurnOf(slot_), RunOf(slot_));
       slot_.claim.store(Slot::kNoClaim, std::memory_order_release);
     }
-    const int64_t result = CallUnlessAttention(&real);
+    const int64_t result = ReadClock(slot_, real) ? 0 : CallUnlessAttention(&real);
     if (yields() && !ordered()) {
       ticket_ = TakeTicket(TurnOf(slot_), slot_);
       // The holder may be waiting in a loop that only the monitor can get it out of.
@@ -143,14 +164,21 @@ class LeadingCall {
     return slot_.ring.written.load(kRelaxed) - slot_.ring.consumed.load(std::memory_order_acquire);
   }
 
-  size_t Encode() {
-    return EncodeEntry(&row_, call_, access_.regions(), slot_.layout, flags_, nullptr,
-                       slot_.record);
+  // Where to put together a record of at most `size` bytes: in its place in the ring, unless it
+  // would wrap around there.
+  uint8_t* RoomFor(size_t size) const {
+    const size_t offset = slot_.ring.written.load(kRelaxed) % Ring::kCapacity;
+    return offset + size <= Ring::kCapacity ? slot_.ring.bytes + offset : slot_.record;
+  }
+
+  size_t Encode(uint8_t* entry) {
+    return EncodeEntry(&row_, call_, access_.regions(), slot_.layout, flags_, nullptr, entry);
   }
 
   void Publish(const uint8_t* record, size_t size) {
     const uint64_t position = slot_.ring.written.load(kRelaxed);
-    slot_.ring.CopyIn(position, record, size);
+    if (record != slot_.ring.bytes + position % Ring::kCapacity)
+      slot_.ring.CopyIn(position, record, size);
     slot_.ring.written.store(position + size, std::memory_order_release);
     // No fence: the monitor looks at the rings once more, a while after it says that it sleeps.
     const uint32_t monitor = RunOf(slot_).monitor_state.load(kRelaxed);
@@ -184,49 +212,51 @@ class LeadingCall {
     std::atomic<int32_t>& credit = ProcessOf(slot_).hints[fd()].credit;
     if (size <= 0 || size > credit.load(kRelaxed) || RunOf(slot_).queues_full.load(kRelaxed))
       return false;
-    int64_t result = size;
-    if (call_.number == SYS_sendfile) {
-      if (size + sizeof(RecordHeader) > kMaxAgentRecord || !HasRoom(size + kPageSize)) return false;
-      if (!(HintOf(static_cast<uint32_t>(call_.args[1])) & DescriptorHint::kNeverBlocks))
-        return false;
-      result = ReadFileData(size);
-      if (result <= 0) return false;
-    }
+    const int64_t result = call_.number == SYS_sendfile ? PublishFileData(size) : size;
+    if (result <= 0) return false;
     credit.fetch_sub(static_cast<int32_t>(result), kRelaxed);
-    if (call_.number == SYS_sendfile) {
-      const auto record_size = static_cast<uint32_t>(sizeof(RecordHeader) + result);
-      Store(slot_.incoming, RecordHeader{.size = record_size, .flags = RecordHeader::kFileData});
-      Publish(slot_.incoming, record_size);
-    }
-    Publish(slot_.record, Encode());
+    uint8_t* entry = RoomFor(plan_.entry_size);
+    Publish(entry, Encode(entry));
     // Sends to one connection in a row are one reply. This is also the fence after publishing them.
     RunOf(slot_).replies_awaited.fetch_sub(slot_.last_held != fd() + 1 ? 1 : 0);
     slot_.last_held = fd() + 1;
     return Finish(result);
   }
 
-  // Reads what sendfile would send, and moves the offset as it would.
-  int64_t ReadFileData(uint64_t size) {
-    if (access_.regions().empty()) return 0;  // The monitor moves the file's own offset.
+  // Publishes what sendfile would send, and moves the offset as it would. Returns as it would.
+  int64_t PublishFileData(uint64_t size) {
+    constexpr size_t kHeader = sizeof(RecordHeader);
+    // Without a region the monitor has to move the file's own offset.
+    if (size + kHeader > kMaxAgentRecord || !HasRoom(size + kPageSize) ||
+        access_.regions().empty() ||
+        !(HintOf(static_cast<uint32_t>(call_.args[1])) & DescriptorHint::kNeverBlocks)) {
+      return 0;
+    }
     const Region& offset = access_.regions().front();
     const auto position = Load<uint64_t>(offset.copy);
     if (!LocalAccess::Write(offset.address, &position, sizeof position)) return 0;
-    const auto data = reinterpret_cast<uint64_t>(slot_.incoming + sizeof(RecordHeader));
+    uint8_t* record = RoomFor(kHeader + size);
+    const auto data = reinterpret_cast<uint64_t>(record + kHeader);
     const int64_t result = OwnCall(slot_, {SYS_pread64, {call_.args[1], data, size, position}});
+    if (result <= 0) return result;
     const uint64_t end = position + result;
-    if (result > 0) LocalAccess::Write(offset.address, &end, sizeof end);
+    LocalAccess::Write(offset.address, &end, sizeof end);
+    const auto record_size = static_cast<uint32_t>(kHeader + result);
+    Store(record, RecordHeader{.size = record_size, .flags = RecordHeader::kFileData});
+    Publish(record, record_size);
     return result;
   }
 
   bool Finish(int64_t result) {
-    uint8_t* outputs = slot_.record + OutputsOffset(flags_);
+    uint8_t* record = RoomFor(plan_.result_size);
+    uint8_t* outputs = record + OutputsOffset(flags_);
     size_t size = CollectOutputs(access_, result, outputs);
     if (Untranslated as_is; yields() && !ApplyOutputs(access_, {outputs, size}, as_is)) {
       result = -EFAULT;  // Another thread took the buffer away meanwhile.
       size = OmitOutputs(access_.regions(), outputs);
     }
     const bool attention = IsRestart(result) || slot_.attention.load(kRelaxed) != 0;
-    Publish(slot_.record, FinishResult(slot_.record, flags_, result, ticket_, size, attention));
+    Publish(record, FinishResult(record, flags_, result, ticket_, size, attention));
     slot_.result = result;
     if (attention) slot_.handoff = Slot::kReturned;
     if (ordered() && !attention) AfterResult(slot_);
@@ -236,6 +266,7 @@ class LeadingCall {
   Slot& slot_;
   const Syscall& row_;
   const Call& call_;
+  PlanSummary plan_;
   uint8_t flags_ = 0;
   bool may_block_ = false;
   uint32_t ticket_ = 0;

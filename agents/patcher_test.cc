@@ -2,11 +2,14 @@
 
 #include <fcntl.h>
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <fstream>
+#include <sstream>
 
-#include "agents/cpuid_sites.h"
+#include "agents/trapped_sites.h"
 #include "proto/record.h"
 
 // The bytes of cpuid: as an instruction with and without unwind information, within another
@@ -27,6 +30,22 @@ bare_cpuid: cpuid
 tabled_cpuid: .byte 0x0f, 0xa2
   .popsection
 )");
+// The same for rdtsc and rdtscp.
+asm(R"(
+  .pushsection .text
+  .cfi_startproc
+unwound_rdtsc: rdtsc
+unwound_rdtscp: rdtscp
+  .byte 0xb8
+constant_rdtsc: .long 0x310f
+  ret
+  .cfi_endproc
+  .fill 64, 1, 0x06
+tabled_rdtsc: .byte 0x0f, 0x31
+  .fill 64, 1, 0x06
+  .popsection
+)");
+extern "C" const char unwound_rdtsc[], unwound_rdtscp[], constant_rdtsc[], tabled_rdtsc[];
 extern "C" const char unwound_cpuid[], constant_cpuid[], bare_cpuid[], tabled_cpuid[];
 extern "C" const char kImage[] asm("__executable_start");
 
@@ -72,9 +91,9 @@ TEST(Patcher, MovedInstructionsKeepTheirTargets) {
 
 TEST(Patcher, LeavesUnsafeSitesAlone) {
   ASSERT_TRUE(Patch(kLoadNumber).has_value());
-  // ret, jmp, call, syscall, cpuid and ud2.
+  // ret, jmp, call, syscall, cpuid, ud2 and rdtsc.
   for (const std::string& between :
-       {"\xc3"s, "\xeb\0"s, "\xe8\0\0\0\0"s, "\x0f\x05"s, "\x0f\xa2"s, "\x0f\x0b"s}) {
+       {"\xc3"s, "\xeb\0"s, "\xe8\0\0\0\0"s, "\x0f\x05"s, "\x0f\xa2"s, "\x0f\x0b"s, "\x0f\x31"s}) {
     EXPECT_FALSE(Patch(kLoadNumber + between).has_value()) << testing::PrintToString(between);
   }
   EXPECT_FALSE(Patch("").has_value());
@@ -101,6 +120,37 @@ TEST(CpuidSites, AreInstructionsAndNeverData) {
   EXPECT_EQ(found(constant_cpuid), 0);
   EXPECT_EQ(found(tabled_cpuid), 0);
   EXPECT_TRUE(FindCpuidSites(-1).empty());
+}
+
+// Searches this program, after writing `change` at `address`.
+std::optional<std::vector<CounterSite>> CounterSitesWith(const char* address,
+                                                         const std::string& change) {
+  std::ostringstream program;
+  program << std::ifstream("/proc/self/exe").rdbuf();
+  const std::string bytes = program.str().replace(address - kImage, change.size(), change);
+  const int file = memfd_create("program", MFD_CLOEXEC);
+  EXPECT_EQ(write(file, bytes.data(), bytes.size()), bytes.size());
+  auto sites = FindCounterSites(file);
+  close(file);
+  return sites;
+}
+
+TEST(CounterSites, AreInstructionsAndNeverData) {
+  const std::vector<CounterSite> sites = CounterSitesWith(kImage, "").value();
+  const auto trap_at = [&](const char* address) {
+    const auto site = std::ranges::find(sites, address - kImage, &CounterSite::offset);
+    return site != sites.end() ? site->trap : "";
+  };
+  EXPECT_EQ(trap_at(unwound_rdtsc), kTrappingRdtsc);
+  EXPECT_EQ(trap_at(unwound_rdtscp), kTrappingRdtscp);
+  EXPECT_EQ(trap_at(constant_rdtsc), "");
+  EXPECT_EQ(trap_at(tabled_rdtsc), "");
+}
+
+TEST(CounterSites, AreUnknownIfAnyIsInDoubt) {
+  EXPECT_FALSE(CounterSitesWith(bare_cpuid, "\x0f\x31").has_value());
+  EXPECT_FALSE(CounterSitesWith(unwound_rdtscp, "\x48\x0f\x31").has_value());
+  EXPECT_FALSE(FindCounterSites(-1).has_value());
 }
 
 }  // namespace

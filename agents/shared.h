@@ -135,6 +135,8 @@ struct Slot {
   uint32_t calls_in_turn;
   // Leader: one more than the descriptor of its last held send since it last blocked; else 0.
   uint32_t last_held;
+  // Leader: clock_gettime in the kernel's vDSO, while the thread may use rdtsc; else 0.
+  uint64_t kernel_clock;
 
   // Leader, in a partial run: the thread is outside gates, so the agent only makes its calls. It
   // counts them, and says while it is in one.

@@ -74,7 +74,12 @@ FollowOutcome Follower::Run() {
                      (news && (acknowledged_ < demanded_ || since >= kLazyVerdictInterval)))) {
       Acknowledge(verified);
     }
-    const Clock::duration nap = verified < received_        ? kBusyNap
+    const bool awaited =
+        verified < demanded_ ||
+        std::ranges::any_of(
+            tasks(),
+            [](const auto& task) { return AsFollowing(*task.second).stream().awaits_monitor(); });
+    const Clock::duration nap = awaited                     ? kBusyNap
                                 : acknowledged_ < received_ ? kLazyVerdictInterval
                                                             : heartbeat;
     bell().Wait(count, RunPage::kNapping, std::min(nap, heartbeat));

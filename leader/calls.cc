@@ -117,6 +117,7 @@ std::optional<int64_t> Perform(LeaderTask& task, RemoteCall& remote, wire::Resul
     case Handling::kMap:
     case Handling::kRemap:
     case Handling::kChangeMapping:
+      task.notes().inherited.clocks.OnMemoryCall(task, call);
       return ChangeMemory(task, call, result);
     case Handling::kClone:
     case Handling::kExec:

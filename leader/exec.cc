@@ -105,14 +105,12 @@ class NewProgram {
   }
 
   void SortOut(const std::vector<MapsEntry>& maps) {
-    std::vector<Range> clocks;
+    std::vector<MapsEntry> vdso;
     for (const MapsEntry& entry : maps) {
       if (entry.range.Contains(tracee_.regs.rsp)) {
         stack_ = entry;
       } else if (entry.inode == 0 && entry.name.starts_with("[v")) {
-        if (entry.range.end > kUserSpaceEnd) continue;
-        if (clocks.empty() || clocks.back().end != entry.range.start) clocks.push_back(entry.range);
-        clocks.back().end = entry.range.end;
+        if (entry.range.end <= kUserSpaceEnd) vdso.push_back(entry);
       } else {
         // What has no file is the zeroed data of the image before it.
         if (images_.empty() || (entry.inode != 0 && entry.inode != images_.back().parts[0].inode)) {
@@ -121,7 +119,7 @@ class NewProgram {
         images_.back().parts.push_back(entry);
       }
     }
-    for (const Range range : clocks) tracee_.Run({SYS_munmap, {range.start, range.size()}});
+    task_.notes().inherited.clocks.TakeVdso(task_, vdso);
   }
 
   uint64_t Moved(uint64_t address) const {

@@ -25,8 +25,8 @@ namespace {
 using std::chrono::milliseconds;
 using std::chrono::seconds;
 
-// While the program is busy, the monitor looks at the rings this often and agents need not wake it.
-constexpr auto kNap = milliseconds(2);
+// Until the program has made no call for this long, agents need not wake the monitor.
+constexpr auto kQuiet = milliseconds(4);
 constexpr auto kWatchInterval = milliseconds(1);
 // How long a client of a closed connection may take nothing, as long as the program runs and after.
 constexpr auto kStallPatience = seconds(60);
@@ -132,17 +132,22 @@ void Leader::Loop() {
     if (failure() || Finished()) return;
     replicator_.Flush();
     replicator_.Publish(report_);
-
-    const bool watching = Watch();
-    const Clock::duration quiet = Clock::now() - last_activity_;
-    // Agents publish without a fence, so it says that it sleeps one nap before it does.
-    const bool napping =
-        watching || !replicator_.idle() || !unforwarded_.empty() || quiet < 2 * kNap;
-    const bool sleeping = !napping && bell().page().monitor_state == RunPage::kAsleep;
-    bell().Wait(
-        count, napping ? RunPage::kNapping : RunPage::kAsleep,
-        sleeping ? replicator_.patience() : replicator_.Nap(watching ? kWatchInterval : kNap));
+    Rest(count);
   }
+}
+
+void Leader::Rest(uint32_t count) {
+  const bool watching = Watch();
+  const bool napping = watching || !replicator_.idle() || !unforwarded_.empty() ||
+                       Clock::now() - last_activity_ < kQuiet;
+  Clock::duration nap = replicator_.Nap();
+  // In a busy program threads wait for their turn all the time, and nobody has to step in.
+  if (watching && !replicator_.busy()) nap = std::min<Clock::duration>(nap, kWatchInterval);
+  if (napping) return bell().Wait(count, RunPage::kNapping, nap);
+  // Agents publish without a fence, so it says that it sleeps one nap before it does.
+  const bool announced = bell().page().monitor_state == RunPage::kAsleep;
+  bell().Wait(count, RunPage::kAsleep, announced ? replicator_.patience() : kQuiet);
+  if (announced) replicator_.BeginInterval();
 }
 
 void Leader::DrainRings() {

@@ -100,6 +100,8 @@ class Leader : public Monitor {
 
   absl::Status Start();
   void Loop();
+  // Waits until there may be more to do than when the bell had rung `count` times.
+  void Rest(uint32_t count);
   bool Finished();
   void Conclude();
   void DrainOutbox(Clock::duration patience, Clock::duration limit);

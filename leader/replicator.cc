@@ -18,8 +18,6 @@ namespace mvx {
 
 namespace {
 
-// Each batch costs both hosts a few wake-ups, whatever its size.
-constexpr auto kBatchAge = std::chrono::milliseconds(4);
 constexpr uint64_t kBatchSize = uint64_t{512} << 10;
 // What an event costs a follower beside its bytes.
 constexpr uint64_t kChunkOverhead = 16;
@@ -105,8 +103,7 @@ wire::Chunk& Replicator::NewChunk(ThreadId thread, size_t size, uint64_t cpu_ms)
   // A call's result may be as large as a message.
   if (size > kBatchSize && !open_.chunks().empty()) {
     const bool urgent = open_.urgent();
-    opened_at_ = std::min(opened_at_, Clock::now() - kBatchAge);
-    Flush();
+    Send();
     open_.set_urgent(urgent);
   }
   if (open_.chunks().empty()) opened_at_ = Clock::now();
@@ -139,21 +136,29 @@ uint64_t Replicator::DemandForOutputs() {
   return verified_ + unverified_.size() + 1;
 }
 
-Clock::duration Replicator::Nap(Clock::duration longest) const {
-  const std::optional<Clock::time_point> deadline = gathering_.deadline();
-  return deadline ? std::min(longest, *deadline - Clock::now()) : longest;
+Clock::duration Replicator::Nap() const {
+  return std::min(pace_.deadline(), gathering_.deadline().value_or(Clock::time_point::max())) -
+         Clock::now();
 }
 
 void Replicator::Flush() {
-  if (!HasOpenBatch()) return;
+  const bool is_due = Clock::now() >= pace_.deadline();
+  if (!HasOpenBatch()) {
+    if (is_due) BeginInterval();
+    return;
+  }
   if (has_outputs_ && gathering_.complete()) Demand();
   // Followers answer at once when asked to, and else now and then.
   if (lag_ + open_size_ > options_.max_lag / 2) Demand();
-  if (!open_.urgent() && open_size_ < kBatchSize && Clock::now() - opened_at_ < kBatchAge) return;
+  if (is_due || open_.urgent() || open_size_ >= kBatchSize) Send();
+}
+
+void Replicator::Send() {
   open_.set_sequence(verified_ + unverified_.size() + 1);
   if (std::exchange(has_outputs_, false)) gathering_.OnSent(Demand(), Clock::now());
   unverified_.push_back(
       {events_, open_size_, flushed_size_, open_.chunks().empty() ? Clock::now() : opened_at_});
+  pace_.Restart(open_size_, Clock::now());
   flushed_size_ += open_size_;
   lag_ += std::exchange(open_size_, 0);
   wire::LeaderMessage message;

@@ -15,6 +15,7 @@
 #include "absl/status/statusor.h"
 #include "kernel/cpu.h"
 #include "leader/gathering.h"
+#include "leader/pace.h"
 #include "leader/report.h"
 #include "leader/run.h"
 #include "monitor/bell.h"
@@ -53,12 +54,16 @@ class Replicator {
   uint64_t verified() const { return verified_; }
   bool lagging() const { return lag_ + open_size_ > options_.max_lag; }
   bool idle() const { return !HasOpenBatch() && !gathering_.deadline(); }
-  // How long Flush may go uncalled when it is not idle, if that is less than `longest`.
-  Clock::duration Nap(Clock::duration longest) const;
+  // Whether the program makes many calls.
+  bool busy() const { return pace_.busy(); }
+  // How long Flush may go uncalled, as long as the program may be making calls.
+  Clock::duration Nap() const;
+  // The program has made no call for a while, and whatever it makes next can wait for company.
+  void BeginInterval() { pace_.Restart(0, Clock::now()); }
 
   // Handles what followers have said, and notices those that say nothing.
   void Receive();
-  // Sends the open batch if someone waits for it, or it is old or large.
+  // Sends the open batch if someone waits for it, it is large, or an interval is over.
   void Flush();
   // How long Receive may go uncalled.
   Clock::duration patience() const { return timeout_ / 4; }
@@ -94,6 +99,7 @@ class Replicator {
 
   bool HasOpenBatch() const { return !open_.chunks().empty() || open_.urgent() || has_outputs_; }
   wire::Chunk& NewChunk(ThreadId thread, size_t size, uint64_t cpu_ms);
+  void Send();
   void Handle(size_t index, const std::string& bytes);
   void SendFile(Follower& follower, const std::string& sha256);
   void Diverge(size_t index, wire::Mismatch& mismatch);
@@ -121,6 +127,7 @@ class Replicator {
   bool has_outputs_ = false;
   Gathering gathering_{bell_.page().replies_awaited};
   uint64_t flushed_size_ = 0;
+  Pace pace_;
   // The batches after `verified_`.
   std::deque<SentBatch> unverified_;
   uint64_t verified_ = 0;

@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "agents/cpuid_sites.h"
 #include "agents/embedded.h"
+#include "agents/trapped_sites.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/sha256.h"

@@ -9,6 +9,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "kernel/layout.h"
+#include "leader/fast_clocks.h"
 #include "leader/outbox.h"
 #include "leader/segment_book.h"
 #include "monitor/segment_memory.h"
@@ -21,6 +22,7 @@ struct LeaderSpace {
   struct Inherited {
     Segments segments;
     SegmentSites segment_sites;
+    FastClocks clocks;
     // It has, or had, writable memory that a fork shares.
     bool shares_memory = false;
     // What the program last asked for, where the monitor only remembers it.

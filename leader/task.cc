@@ -2,6 +2,7 @@
 
 #include <linux/sched.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <x86intrin.h>
 
@@ -130,6 +131,7 @@ void LeaderTask::BeginChild(LeaderTask& parent, const CloneRequest& request, Nur
     notes_->inherited = parent.notes_->inherited;
     notes_->inherited.shares_epolls = !notes_->inherited.epolls.empty();
   }
+  may_read_counter_ = parent.may_read_counter_;
   if (partial_ != nullptr) partial_->BeginChild(*parent.partial_, request);
   const bool takes_turns = nursery.space->turn() == parent.space().turn();
   BeginAsChild(
@@ -142,6 +144,7 @@ void LeaderTask::BeginChild(LeaderTask& parent, const CloneRequest& request, Nur
           event.set_turn(TakeTurn());
           Emit(std::move(event));
         }
+        FollowClocks();
         Live();
       });
 }
@@ -154,6 +157,7 @@ void LeaderTask::OnNewProgram() {
   wire::Event event;
   *event.mutable_exec() = PrepareNewProgram(*this);
   HideSharedState(*this);
+  FollowClocks();
   // Pointers mean the same to all that descend from one program, so these share their shadows.
   notes_->inherited.shares_memory = leader_.options().shm_pointers;
   Emit(std::move(event));
@@ -183,6 +187,11 @@ void LeaderTask::Live() {
 }
 
 void LeaderTask::OnCall(Call call) {
+  if (monitor().zone().kernel_vdso().Contains(regs().rip)) {
+    // The kernel's clock needs a call on this host, which the agent then makes itself.
+    notes().inherited.clocks.GiveUp(*this);
+    return Return(call, -ENOSYS);
+  }
   if (AgentOffset()) {
     Fail(absl::StrCat("the program made the call ", CallName(call.number),
                       " from inside the agent, where mvx allows no such thing"));
@@ -258,6 +267,8 @@ void LeaderTask::Complete(const RemoteCall& call, wire::Result result) {
     if (auto patch = PatchIfHot(*this, regs().rip - kSyscallInstructionSize))
       Announce(*std::move(patch));
   }
+  notes().inherited.clocks.Settle(*this);
+  FollowClocks();
   // A timer that is quicker than its handler is here must not keep the program from running.
   deferred_.Collect(!returned_from_handler);
   must_yield_ |= OthersWait(*turn().page) && ++slot().calls_in_turn >= kCallsPerTurn;
@@ -294,6 +305,7 @@ void LeaderTask::Interlude() {
     }
     Emit(event);
   }
+  FollowClocks();
   deferred_.Deliver();
   SettleInterruption(nullptr);
   event.set_proceed(true);
@@ -306,7 +318,19 @@ void LeaderTask::UpdateAttention() {
     slot().attention = 1;
     return;
   }
-  if (has_space()) slot().attention = deferred_.deliverable() || must_yield_;
+  if (!has_space()) return;
+  const FastClocks& clocks = notes().inherited.clocks;
+  slot().attention = deferred_.deliverable() || must_yield_ || clocks.due() ||
+                     may_read_counter_ != (clocks.function() != 0);
+}
+
+void LeaderTask::FollowClocks() {
+  const uint64_t function = slot().kernel_clock = notes().inherited.clocks.function();
+  if (may_read_counter_ == (function != 0)) return;
+  const uint64_t mode = function != 0 ? PR_TSC_ENABLE : PR_TSC_SIGSEGV;
+  if (tracee().Run({SYS_prctl, {PR_SET_TSC, mode}}) != 0) Fail("cannot set whether rdtsc faults");
+  may_read_counter_ = function != 0;
+  UpdateAttention();
 }
 
 uint64_t LeaderTask::EnterHandler(const siginfo_t& info, uint64_t mask) {

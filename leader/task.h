@@ -101,6 +101,8 @@ class LeaderTask : public Task {
   int64_t FinishTransfer(const Call& call, int64_t done);
   void FinishAgentTransfer();
   void Interlude();
+  // Lets rdtsc trap or not, as the address space's clocks want it.
+  void FollowClocks();
   bool SplitRecords(std::string& records, uint64_t& count);
   ThreadId stream() const;
   uint64_t NoteProgress();
@@ -112,6 +114,7 @@ class LeaderTask : public Task {
   Activity activity_ = Activity::kMonitor;
   bool uses_hints_ = true;
   bool exiting_ = false;
+  bool may_read_counter_ = false;
   const RemoteCall* call_ = nullptr;
   std::string entry_;
   std::vector<wire::Patch> patches_;

@@ -88,6 +88,7 @@ bool LeaderTask::SplitRecords(std::string& records, uint64_t& count) {
       if (!leader_.held_writes().Take(*this, record)) return false;
     } else if (!(header.flags & RecordHeader::kResult)) {
       ++leader_.calls().agent;
+      if (notes().inherited.clocks.Count(header.number)) UpdateAttention();
       if (header.flags & ~kAgentEntryFlags) return false;
       if (header.flags & RecordHeader::kHeld) {
         if (!HoldRecord(*this, record, file_data_)) return false;

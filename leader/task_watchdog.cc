@@ -83,7 +83,7 @@ void LeaderTask::OnInterrupt() {
     if (wanted && blocked) leader_.ForgetHints(*this);
     return SteerAgent(wanted);
   }
-  if (!wanted) return;
+  if (!wanted || monitor().zone().kernel_vdso().Contains(regs().rip)) return;
   deferred_.KillIfOverdue();
   const Clock::time_point began = Clock::now();
   probe_steps_ = std::clamp(4 * probe_steps_, kFirstProbeSteps, kMaxSpinPeriod);

@@ -35,6 +35,8 @@ struct Zone {
 
   uint64_t agent = 0;
 
+  // Room for the kernel's vDSO and its data, on the leader.
+  Range kernel_vdso() const { return Span(agent + (uint64_t{1} << 20), uint64_t{1} << 20); }
   uint64_t injection_page() const { return agent + (uint64_t{4} << 20); }
   uint64_t run_page() const { return injection_page() + kPageSize; }
   uint64_t turn_page() const { return run_page() + kPageSize; }

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "agents/cpuid_sites.h"
+#include "agents/trapped_sites.h"
 
 namespace mvx {
 
@@ -10,8 +10,10 @@ std::optional<TrappedInstruction> FindTrappedInstruction(Task& task, const sigin
   if (fault.si_signo != SIGSEGV || fault.si_code != SI_KERNEL) return std::nullopt;
   char bytes[3];
   const std::string_view code(bytes, task.tracee().Read(task.regs().rip, bytes, sizeof bytes));
-  if (code.starts_with("\x0f\x31")) return TrappedInstruction::kRdtsc;
-  if (code.starts_with("\x0f\x01\xf9")) return TrappedInstruction::kRdtscp;
+  if (code.starts_with(kRdtsc) || code.starts_with(kTrappingRdtsc))
+    return TrappedInstruction::kRdtsc;
+  if (code.starts_with(kRdtscp) || code.starts_with(kTrappingRdtscp))
+    return TrappedInstruction::kRdtscp;
   if (code.starts_with(kCpuid) || code.starts_with(kTrappingCpuid))
     return TrappedInstruction::kCpuid;
   if (code.starts_with(kCheckpointInstruction) && task.ordering().active())

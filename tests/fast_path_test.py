@@ -53,3 +53,14 @@ def test_program_cannot_change_the_agent(bench: Bench, way: str) -> None:
     assert (
         bench.leader("--diversity=none", PROBES / "change_agent", way).verified().stdout == "ok\n"
     )
+
+
+@pytest.mark.parametrize("way", ["plain", "generated", "mapped", "dropped", "fork", "exec"])
+def test_rdtsc_is_replicated_while_clocks_are_fast(bench: Bench, way: str) -> None:
+    printed = bench.leader(PROBES / "busy_clock", way).verified().stdout
+    assert "\npatched\n" in f"\n{printed}"
+    assert printed.endswith("\nok\n")
+
+
+def test_clocks_stay_slow_beside_generated_code(bench: Bench) -> None:
+    assert "as it was" in bench.leader(PROBES / "busy_clock", "generated-before").verified().stdout

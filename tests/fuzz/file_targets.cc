@@ -4,9 +4,9 @@
 #include <sstream>
 
 #include "agents/address_seeds.h"
-#include "agents/cpuid_sites.h"
 #include "agents/disassembler.h"
 #include "agents/patcher.h"
+#include "agents/trapped_sites.h"
 #include "base/files.h"
 #include "leader/partial/function_name.h"
 #include "leader/partial/module.h"
@@ -57,6 +57,10 @@ const Registered recordings({"recording", Recording, [] { return Contents(Sample
 void Elf(std::string_view input) {
   const int fd = AsFile(input).fd;
   for (const uint64_t site : FindCpuidSites(fd)) FUZZ_CHECK(input.substr(site).starts_with(kCpuid));
+  for (const CounterSite& site : FindCounterSites(fd).value_or(std::vector<CounterSite>())) {
+    const std::string_view found = input.substr(site.offset, site.trap.size());
+    FUZZ_CHECK(found == kRdtsc || found == kRdtscp);
+  }
   for (const CodeFix& fix : FindAddressSeeds(fd))
     FUZZ_CHECK(fix.offset + fix.bytes.size() <= input.size());
 }
