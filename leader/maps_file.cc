@@ -16,10 +16,30 @@
 
 namespace mvx {
 
+namespace {
+
+// An entry is a line that begins with an address, and in smaps the lines after that too.
+std::string WithoutEntriesIn(Range range, std::string_view text) {
+  std::string kept;
+  for (bool wanted = true; !text.empty();) {
+    const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
+    text.remove_prefix(line.size());
+    uint64_t address = 0;
+    if (std::from_chars(line.begin(), line.end(), address, 16).ptr - line.begin() >= 8)
+      wanted = !range.Contains(address);
+    if (wanted) kept += line;
+  }
+  return kept;
+}
+
+}  // namespace
+
 void ReplaceMapsWithSnapshot(LeaderTask& task, int fd) {
   Tracee& tracee = task.tracee();
   const auto number = static_cast<uint64_t>(fd);
-  const std::string text = task.Check(ReadFile(DescriptorPath(tracee.tid(), fd)));
+  // Only the leader has the kernel's vDSO.
+  const std::string text = WithoutEntriesIn(task.monitor().zone().kernel_vdso(),
+                                            task.Check(ReadFile(DescriptorPath(tracee.tid(), fd))));
   const UniqueFd snapshot = task.Check(ReadOnlyMemoryFile(kMapsSnapshotName, text));
   const uint64_t flags = tracee.Run({SYS_fcntl, {number, F_GETFD}}) == FD_CLOEXEC ? O_CLOEXEC : 0;
   task.WithLentFile(snapshot.get(),

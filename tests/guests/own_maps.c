@@ -17,6 +17,14 @@ static void CheckMapped(uintptr_t address, const char* expected) {
   CHECK(!"the address is listed");
 }
 
+// As a profiler does.
+static void ReadEveryVdso(void) {
+  for (const char* name = maps; (name = strstr(name, "[vdso]")) != NULL; ++name) {
+    const char* before = memrchr(maps, '\n', name - maps);
+    CHECK(memcmp((void*)strtoul(before + 1, NULL, 16), "\177ELF", 4) == 0);
+  }
+}
+
 int main(void) {
   char* heap = malloc(1);
   const int fd = open("/proc/self/maps", O_RDONLY);
@@ -29,6 +37,7 @@ int main(void) {
   CheckMapped((uintptr_t)&guarded_count, "rw-p");
   CheckMapped((uintptr_t)heap, "rw-p");
   CheckMapped((uintptr_t)&heap, "rw-p");
+  ReadEveryVdso();
 
   // glibc finds the main thread's stack in the same file.
   pthread_attr_t attributes;
