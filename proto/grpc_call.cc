@@ -17,6 +17,7 @@ constexpr size_t kFrameDataSize = TlsConnection::kRecordSize - 9;
 // One call of Read or Write handles about a megabyte.
 constexpr int kFillsAtOnce = 4;
 constexpr int kRecordsAtOnce = 64;
+constexpr size_t kMaxUnsentFrames = 1000;
 constexpr std::string_view kContentType = "application/grpc";
 
 GrpcCall& CallOf(void* data) { return *static_cast<GrpcCall*>(data); }
@@ -190,6 +191,9 @@ absl::Status GrpcCall::Decode() {
     if (!bytes.ok() || bytes->empty()) return bytes.status();
     const ssize_t result = nghttp2_session_mem_recv(session_, BytesOf(*bytes), bytes->size());
     if (result < 0) return ProtocolError(result);
+    // A peer could ask for refusals without end, and read none of them.
+    if (nghttp2_session_get_outbound_queue_size(session_) > kMaxUnsentFrames)
+      return ProtocolError(NGHTTP2_ERR_FLOODED);
     if (nghttp2_session_want_read(session_) == 0) return ProtocolError(NGHTTP2_ERR_PROTO);
   }
   return end_;
