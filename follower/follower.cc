@@ -223,7 +223,9 @@ uint64_t Follower::SyncStreams() {
     if (!stream.empty()) verified = std::min(verified, stream.batch() - 1);
     wants_progress |= stream.starved();
   }
-  page.wants_progress = wants_progress || verified < demanded_;
+  wants_progress |= verified < demanded_;
+  // An agent may have run out just before it could see this, so look once more.
+  if (page.wants_progress.exchange(wants_progress) == 0 && wants_progress) bell().Ring();
   const Clock::time_point now = Clock::now();
   for (const auto& [id, task] : tasks()) AsFollowing(*task).Watch(now);
   return verified;
