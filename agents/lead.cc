@@ -1,5 +1,6 @@
 // The leader's agent: publishes a relaxed call, makes it, and publishes its result.
 
+#include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -85,6 +86,7 @@ class LeadingCall {
     if (yields() && !UsePrivateBuffers(real)) return false;
     AddSecret(slot_, row_, real);
     Publish(entry, size);
+    if (closes_queue_) LeaveQueue();
     if (row_.effect == Effect::kCloses) ProcessOf(slot_).SetHint(fd(), 0);
     if (may_block_ && slot_.last_held != 0) {
       slot_.last_held = 0;
@@ -129,6 +131,27 @@ class LeadingCall {
     return DescriptorHint::kKnown | DescriptorHint::kNeverBlocks;
   }
 
+  uint16_t Owner() const { return ProcessOf(slot_).hints[fd()].owner.load(kRelaxed); }
+
+  // The monitor has to find the close after all sends, so none may be in another thread's ring.
+  bool MayCloseQueue(uint8_t hint) const {
+    return (hint & DescriptorHint::kClosable) &&
+           (Owner() == slot_.index || Owner() == DescriptorHint::kNobody);
+  }
+
+  // The monitor's duplicate lives on until the queue is empty, and would keep the socket in the
+  // program's epoll set.
+  void LeaveQueue() {
+    ProcessPage& process = ProcessOf(slot_);
+    process.hints[fd()].owner.store(DescriptorHint::kNobody, kRelaxed);
+    if (const int32_t epoll = process.only_epoll.load(kRelaxed); epoll >= 0) {
+      const Call removal = {SYS_epoll_ctl, {static_cast<uint64_t>(epoll), EPOLL_CTL_DEL, fd()}};
+      // A monitor that wants the thread may turn it away from the call.
+      while (OwnCall(slot_, removal) == kRestartAlways) continue;
+    }
+    slot_.last_held = fd() + 1;  // The client may be waiting for the end.
+  }
+
   // Decides whether the agent takes the call, and how.
   bool Classify() {
     if (!slot_.uses_hints || !SuitsAgent(row_, slot_.policy)) return false;
@@ -143,11 +166,11 @@ class LeadingCall {
                        !IsRelaxed(row_, slot_.policy, hint & DescriptorHint::kSocket))) {
       return false;
     }
-    if (row_.effect == Effect::kCloses && (hint & DescriptorHint::kQueued)) return false;
+    closes_queue_ = row_.effect == Effect::kCloses && (hint & DescriptorHint::kQueued);
+    if (closes_queue_ && !MayCloseQueue(hint)) return false;
     if (holds && (hint & DescriptorHint::kOutside)) {
       flags_ = RecordHeader::kHeld;
-      return (hint & DescriptorHint::kQueued) &&
-             ProcessOf(slot_).hints[fd()].owner.load(kRelaxed) == slot_.index;
+      return (hint & DescriptorHint::kQueued) && Owner() == slot_.index;
     }
     if (holds && !PassesUnderHeld(row_)) return false;
     may_block_ = row_.blocking == Syscall::kMayBlock ||
@@ -180,12 +203,7 @@ class LeadingCall {
     if (record != slot_.ring.bytes + position % Ring::kCapacity)
       slot_.ring.CopyIn(position, record, size);
     slot_.ring.written.store(position + size, std::memory_order_release);
-    // No fence: the monitor looks at the rings once more, a while after it says that it sleeps.
-    const uint32_t monitor = RunOf(slot_).monitor_state.load(kRelaxed);
-    if (monitor == RunPage::kAsleep ||
-        (monitor == RunPage::kNapping && Unread() > slot_.ring_limit / 2)) {
-      RingBell(RunOf(slot_));
-    }
+    if (RunOf(slot_).NeedsBell(false, Unread() > slot_.ring_limit / 2)) RingBell(RunOf(slot_));
   }
 
   bool UsePrivateBuffers(Call& real) {
@@ -269,6 +287,7 @@ class LeadingCall {
   PlanSummary plan_;
   uint8_t flags_ = 0;
   bool may_block_ = false;
+  bool closes_queue_ = false;
   uint32_t ticket_ = 0;
   LocalAccess access_;
 };

@@ -21,8 +21,17 @@ struct RunPage {
   enum MonitorState : uint32_t {
     kAwake,
     kNapping,  // It will look at the rings soon, unasked.
+    kDozing,   // The same, for sync records alone.
     kAsleep,
   };
+
+  // Whether an agent that has just published a record has to ring. It needs no fence for that: the
+  // monitor looks at the rings once more, a while after it has said that it dozes or sleeps.
+  bool NeedsBell(bool is_sync_record, bool ring_is_crowded) const {
+    const uint32_t state = monitor_state.load(std::memory_order_relaxed);
+    return state == kAsleep || (state == kDozing && !is_sync_record) ||
+           (state != kAwake && ring_is_crowded);
+  }
 
   // The monitor waits on this futex, for agents, its tracees and its network alike.
   std::atomic<uint32_t> bell;
@@ -63,7 +72,10 @@ struct DescriptorHint {
     kQueued = 1 << 4,
     // The agent opened it for reading, and has not looked at it yet.
     kJustOpened = 1 << 5,
+    // With kQueued: an agent may close it. It has no twin, and is in no epoll set but `only_epoll`.
+    kClosable = 1 << 6,
   };
+  static constexpr uint16_t kNobody = UINT16_MAX;
 
   std::atomic<uint8_t> flags;
   std::atomic<uint16_t> owner;
@@ -79,6 +91,8 @@ struct ProcessPage {
   std::atomic<uint32_t> cookies_differ;
   // Leader: no hint at or above this has ever been set.
   std::atomic<uint32_t> hints_used;
+  // Leader: see DescriptorHint::kClosable. Negative if there is no epoll set.
+  std::atomic<int32_t> only_epoll;
   DescriptorHint hints[kDescriptors];
 
   void SetHint(uint32_t fd, uint8_t flags) {

@@ -56,6 +56,7 @@ class Descriptors {
   void NoteListener(Task& task, int fd);
   void NoteConnect(std::string_view address);
   bool MayLeadBackInside(int socket) const;
+  bool has_listened() const { return !own_ports_.empty(); }
 
  private:
   using FileId = std::pair<dev_t, ino_t>;

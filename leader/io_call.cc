@@ -102,11 +102,13 @@ class IoCall {
 
   void SetHint(int fd, uint8_t flags) {
     if (!task_.uses_hints()) return;
+    ProcessPage& page = task_.space().page();
+    const auto queue = task_.notes().queues.find(fd);
+    if (queue == task_.notes().queues.end()) return page.SetHint(fd, flags);
     // The agent must not read past an error that a held send has taken from the socket.
-    if (const auto queue = task_.notes().queues.find(fd); queue != task_.notes().queues.end()) {
-      flags = (queue->second->connection()->has_error() ? 0 : flags) | DescriptorHint::kQueued;
-    }
-    task_.space().page().SetHint(fd, flags);
+    if (queue->second->connection()->has_error()) flags = 0;
+    page.SetHint(fd, flags | DescriptorHint::kQueued);
+    LetAgentClose(task_, fd);
   }
 
   bool HasOutputToHold() {
@@ -240,9 +242,12 @@ class IoCall {
       ListTextAddresses(task_, call_, value, result);
     if (row_.number == SYS_epoll_create || row_.number == SYS_epoll_create1) {
       task_.notes().inherited.epolls.insert(new_fd);
+      KeepClosesFromAgent(task_);
     }
-    if (Duplicates())
+    if (Duplicates()) {
       task_.notes().inherited.twins.insert({static_cast<int>(call_.args[0]), new_fd});
+      KeepClosesFromAgent(task_);
+    }
     if (row_.number == SYS_listen) leader_.descriptors().NoteListener(task_, fd_);
     // A datagram socket can send elsewhere too.
     const bool is_pair = row_.number == SYS_socketpair && (call_.args[1] & 0xf) != SOCK_DGRAM;

@@ -137,17 +137,22 @@ void Leader::Loop() {
 }
 
 void Leader::Rest(uint32_t count) {
+  Pace& pace = replicator_.pace();
   const bool watching = Watch();
-  const bool napping = watching || !replicator_.idle() || !unforwarded_.empty() ||
-                       Clock::now() - last_activity_ < kQuiet;
-  Clock::duration nap = replicator_.Nap();
+  RunPage::MonitorState state = pace.dozes() ? RunPage::kDozing : RunPage::kNapping;
+  Clock::duration timeout = replicator_.Nap();
   // In a busy program threads wait for their turn all the time, and nobody has to step in.
-  if (watching && !replicator_.busy()) nap = std::min<Clock::duration>(nap, kWatchInterval);
-  if (napping) return bell().Wait(count, RunPage::kNapping, nap);
-  // Agents publish without a fence, so it says that it sleeps one nap before it does.
-  const bool announced = bell().page().monitor_state == RunPage::kAsleep;
-  bell().Wait(count, RunPage::kAsleep, announced ? replicator_.patience() : kQuiet);
-  if (announced) replicator_.BeginInterval();
+  if (watching && !pace.busy()) timeout = std::min<Clock::duration>(timeout, kWatchInterval);
+  if (!watching && replicator_.idle() && unforwarded_.empty() &&
+      Clock::now() - last_activity_ >= kQuiet) {
+    state = RunPage::kAsleep;
+    timeout = replicator_.patience();
+  }
+  // Agents publish without a fence, so it says that it has to be woken one nap before that is so.
+  const bool announced = state == RunPage::kNapping || bell().page().monitor_state == state;
+  bell().Wait(count, state, announced ? timeout : std::min<Clock::duration>(timeout, kQuiet / 2));
+  // What woke it can wait for company.
+  if (announced && state == RunPage::kAsleep) pace.Restart(0, Clock::now());
 }
 
 void Leader::DrainRings() {
@@ -304,11 +309,12 @@ void Leader::ForwardSignals() {
     if (unforwarded_.size() < kMaxUnforwarded) unforwarded_.push_back(info);
   }
   if (unforwarded_.empty()) return;
-  // A server is slower to close connections with held outputs. A signal that was sent after its
-  // clients left should not overtake that, so it waits a moment for a busy server to catch up.
-  const bool serving = std::ranges::any_of(tasks(), [](const auto& entry) {
-    return entry.second->has_space() && !AsLeading(*entry.second).notes().queues.empty();
-  });
+  // A server is slower to close connections under mvx. A signal that was sent after its clients
+  // left should not overtake that, so it waits a moment for a busy server to catch up.
+  const bool serving =
+      descriptors_.has_listened() || std::ranges::any_of(tasks(), [](const auto& entry) {
+        return entry.second->has_space() && !AsLeading(*entry.second).notes().queues.empty();
+      });
   if (serving && Clock::now() - last_activity_ < kCaughtUp &&
       Clock::now() - unforwarded_since_ < kMaxSignalDelay)
     return;

@@ -17,8 +17,6 @@ namespace mvx {
 
 namespace {
 
-constexpr uint16_t kNobody = UINT16_MAX;
-
 template <typename T>
 T Option(int socket, int level, int name) {
   T value = {};
@@ -32,12 +30,12 @@ T Option(int socket, int level, int name) {
 Outbox::Reference::Reference(std::shared_ptr<Connection> connection, DescriptorHint& hint)
     : connection_(std::move(connection)), hint_(hint) {
   connection_->references_.push_back(this);
-  hint_.owner = kNobody;
+  hint_.owner = DescriptorHint::kNobody;
   hint_.flags |= DescriptorHint::kQueued;
 }
 
 Outbox::Reference::~Reference() {
-  hint_.flags = 0;
+  if (!closed_by_agent_) hint_.flags = 0;
   std::erase(connection_->references_, this);
   if (connection_->granted_ == this) connection_->granted_ = nullptr;
 }
@@ -64,7 +62,7 @@ Outbox::Connection::~Connection() {
 }
 
 void Outbox::Connection::Revoke() {
-  if (granted_ != nullptr) std::exchange(granted_, nullptr)->hint_.owner = kNobody;
+  if (granted_ != nullptr) std::exchange(granted_, nullptr)->hint_.owner = DescriptorHint::kNobody;
 }
 
 Outbox::~Outbox() {

@@ -33,7 +33,7 @@ class Outbox {
   class Connection;
 
   // One descriptor of the program that leads to a connection. While there is one, the monitor keeps
-  // its duplicate, and the descriptor's hint sends `close` to the monitor.
+  // its duplicate, and has to learn of a `close`.
   class Reference {
    public:
     Reference(std::shared_ptr<Connection> connection, DescriptorHint& hint);
@@ -45,12 +45,18 @@ class Outbox {
     // Lets the agent of the thread in `slot` add to the queue, and no other, so that the order of
     // sends is the order of one ring. All rings must have been drained.
     void Grant(uint32_t slot);
+    // The number and its hint may be another descriptor's by now.
+    void OnClosedByAgent() {
+      closed_by_agent_ = true;
+      hint_.flags &= ~DescriptorHint::kClosable;
+    }
 
    private:
     friend class Outbox;
 
     std::shared_ptr<Connection> connection_;
     DescriptorHint& hint_;
+    bool closed_by_agent_ = false;
   };
 
   class Connection {

@@ -7,30 +7,50 @@ namespace {
 
 using std::chrono::milliseconds;
 
-class PaceTest : public testing::Test {
- protected:
-  PaceTest() { pace_.Restart(0, now_); }
+const Clock::time_point kStart(std::chrono::hours(1));
 
-  // Returns the length of the next interval.
+class Intervals {
+ public:
+  explicit Intervals(bool calls_may_wait) : pace(calls_may_wait) { pace.Restart(0, now_); }
+
+  // Returns the length of the next one.
   Clock::duration After(milliseconds elapsed, uint64_t size) {
-    pace_.Restart(size, now_ += elapsed);
-    return pace_.deadline() - now_;
+    pace.Restart(size, now_ += elapsed);
+    return Length();
   }
+  Clock::duration Length() const { return pace.deadline() - now_; }
 
-  Clock::time_point now_ = Clock::time_point(std::chrono::hours(1));
-  Pace pace_;
+  Pace pace;
+
+ private:
+  Clock::time_point now_ = kStart;
 };
 
-TEST_F(PaceTest, IntervalsAreLongOnlyWhileTheProgramIsBusy) {
-  EXPECT_EQ(After(milliseconds(4), 1000), milliseconds(4));
-  EXPECT_EQ(After(milliseconds(4), 20'000), milliseconds(16));
-  EXPECT_EQ(After(milliseconds(16), 80'000), milliseconds(16));
-  EXPECT_EQ(After(milliseconds(16), 20'000), milliseconds(4));
+TEST(Pace, IntervalsAreLongOnlyWhileTheProgramIsBusy) {
+  Intervals intervals(true);
+  EXPECT_EQ(intervals.After(milliseconds(4), 1000), milliseconds(4));
+  intervals.pace.NoteCall();
+  EXPECT_EQ(intervals.After(milliseconds(4), 20'000), milliseconds(16));
+  EXPECT_EQ(intervals.After(milliseconds(16), 80'000), milliseconds(16));
+  EXPECT_FALSE(intervals.pace.dozes());
+  EXPECT_EQ(intervals.After(milliseconds(16), 20'000), milliseconds(4));
 }
 
-TEST_F(PaceTest, BatchesThatLeaveEarlyCountTogether) {
-  for (int i = 0; i < 3; ++i) EXPECT_EQ(After(milliseconds(1), 5000), milliseconds(4));
-  EXPECT_EQ(After(milliseconds(1), 5000), milliseconds(16));
+TEST(Pace, BatchesThatLeaveEarlyCountTogether) {
+  Intervals intervals(true);
+  for (int i = 0; i < 3; ++i) EXPECT_EQ(intervals.After(milliseconds(1), 5000), milliseconds(4));
+  EXPECT_EQ(intervals.After(milliseconds(1), 5000), milliseconds(16));
+}
+
+TEST(Pace, ByDefaultNoCallWaitsLong) {
+  Intervals intervals(false);
+  EXPECT_EQ(intervals.After(milliseconds(4), 20'000), milliseconds(16));
+  EXPECT_TRUE(intervals.pace.dozes());
+  intervals.pace.NoteCall();
+  EXPECT_EQ(intervals.Length(), milliseconds(4));
+  EXPECT_EQ(intervals.After(milliseconds(4), 20'000), milliseconds(4));
+  EXPECT_FALSE(intervals.pace.dozes());
+  EXPECT_EQ(intervals.After(milliseconds(4), 20'000), milliseconds(16));
 }
 
 }  // namespace

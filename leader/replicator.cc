@@ -116,6 +116,7 @@ wire::Chunk& Replicator::NewChunk(ThreadId thread, size_t size, uint64_t cpu_ms)
 
 void Replicator::Add(ThreadId thread, wire::Event event, uint64_t cpu_ms) {
   *NewChunk(thread, event.ByteSizeLong(), cpu_ms).mutable_event() = std::move(event);
+  pace_.NoteCall();
   ++events_;
 }
 
@@ -142,9 +143,10 @@ Clock::duration Replicator::Nap() const {
 }
 
 void Replicator::Flush() {
-  const bool is_due = Clock::now() >= pace_.deadline();
+  const Clock::time_point now = Clock::now();
+  const bool is_due = now >= pace_.deadline();
   if (!HasOpenBatch()) {
-    if (is_due) BeginInterval();
+    if (is_due) pace_.Restart(0, now);
     return;
   }
   if (has_outputs_ && gathering_.complete()) Demand();

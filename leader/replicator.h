@@ -54,12 +54,9 @@ class Replicator {
   uint64_t verified() const { return verified_; }
   bool lagging() const { return lag_ + open_size_ > options_.max_lag; }
   bool idle() const { return !HasOpenBatch() && !gathering_.deadline(); }
-  // Whether the program makes many calls.
-  bool busy() const { return pace_.busy(); }
+  Pace& pace() { return pace_; }
   // How long Flush may go uncalled, as long as the program may be making calls.
   Clock::duration Nap() const;
-  // The program has made no call for a while, and whatever it makes next can wait for company.
-  void BeginInterval() { pace_.Restart(0, Clock::now()); }
 
   // Handles what followers have said, and notices those that say nothing.
   void Receive();
@@ -127,7 +124,7 @@ class Replicator {
   bool has_outputs_ = false;
   Gathering gathering_{bell_.page().replies_awaited};
   uint64_t flushed_size_ = 0;
-  Pace pace_;
+  Pace pace_{options_.outputs == Outputs::kDirect};
   // The batches after `verified_`.
   std::deque<SentBatch> unverified_;
   uint64_t verified_ = 0;

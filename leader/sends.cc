@@ -15,6 +15,7 @@
 #include "base/files.h"
 #include "kernel/courier.h"
 #include "kernel/marshal/text.h"
+#include "kernel/proc.h"
 #include "kernel/syscalls/results.h"
 #include "leader/leader.h"
 #include "leader/task.h"
@@ -93,6 +94,20 @@ std::optional<int64_t> TryToHoldShutdown(LeaderTask& task, const Call& call,
   return 0;
 }
 
+// Before a close. The monitor's duplicate would keep the socket in the program's epoll sets.
+void LeaveEpollSets(LeaderTask& task, int fd, const Connection& connection) {
+  LeaderSpace::Inherited& known = task.notes().inherited;
+  // Only the kernel knows whether this is the last close, so let it decide without the duplicate.
+  const bool may_not_be_last = known.twins.erase(fd) != 0;
+  if (may_not_be_last && !known.epolls.empty() && !connection.empty()) task.AwaitFollowers();
+  if (connection.empty()) return;
+  std::erase_if(known.epolls, [&](int epoll) {
+    const int64_t result = task.tracee().Run(
+        {SYS_epoll_ctl, {static_cast<uint64_t>(epoll), EPOLL_CTL_DEL, static_cast<uint64_t>(fd)}});
+    return result == -EBADF || result == -EINVAL;
+  });
+}
+
 // How long a blocking send may wait, as poll takes it.
 uint64_t SendPatience(const Descriptor& descriptor) {
   timeval limit = {};
@@ -128,6 +143,7 @@ std::optional<int64_t> TryToHold(LeaderTask& task, RemoteCall& call, Descriptor&
     reference = std::make_unique<Outbox::Reference>(connection, task.space().page().hints[fd]);
   }
   reference->Grant(task.slot_index());
+  LetAgentClose(task, fd);
   return std::ssize(bytes);
 }
 
@@ -149,6 +165,36 @@ bool HoldRecord(LeaderTask& task, std::string_view record, std::string_view file
     outbox.Hold(connection, blob.stored);
   }
   return true;
+}
+
+// Where LeaveEpollSets would have no more to do than the agent can.
+void LetAgentClose(LeaderTask& task, uint32_t fd) {
+  const LeaderSpace::Inherited& known = task.notes().inherited;
+  if (known.epolls.size() > 1 || known.twins.contains(static_cast<int>(fd))) return;
+  ProcessPage& page = task.space().page();
+  page.only_epoll = known.epolls.empty() ? -1 : *known.epolls.begin();
+  page.hints[fd].flags |= DescriptorHint::kClosable;
+}
+
+void NoteCloseRecord(LeaderTask& task, std::string_view record) {
+  auto& queues = task.notes().queues;
+  const std::optional<ParsedEntry> entry = queues.empty() ? std::nullopt : ParseEntry(record);
+  const auto queue = entry ? queues.find(static_cast<int>(entry->call.args[0])) : queues.end();
+  if (queue == queues.end()) return;
+  queue->second->OnClosedByAgent();
+  queues.erase(queue);
+}
+
+void KeepClosesFromAgent(LeaderTask& task) {
+  for (const auto& [fd, reference] : task.notes().queues)
+    task.space().page().hints[fd].flags &= ~DescriptorHint::kClosable;
+}
+
+void NoteFork(LeaderTask& parent, pid_t child) {
+  LeaderSpace::Inherited& known = parent.notes().inherited;
+  if (known.epolls.empty()) return;
+  for (const int fd : OpenDescriptors(child)) known.twins.insert(fd);
+  KeepClosesFromAgent(parent);
 }
 
 std::optional<int64_t> LetHeldSendsLeave(LeaderTask& task, const Call& call, int fd,
@@ -188,21 +234,13 @@ void ReleaseQueues(LeaderTask& task, uint32_t first, uint32_t last) {
   if (queues.empty() || first > INT32_MAX) return;
   task.leader().DrainRings();
   for (auto queue = queues.lower_bound(static_cast<int>(first));
-       queue != queues.end() && static_cast<uint32_t>(queue->first) <= last;
-       queue = queues.erase(queue)) {
-    const Connection& connection = *queue->second->connection();
-    // Only the kernel knows whether this is the last close, so let it decide without the duplicate.
-    LeaderSpace::Inherited& known = task.notes().inherited;
-    const bool may_not_be_last = known.twins.erase(queue->first) != 0 || known.shares_epolls;
-    if (may_not_be_last && !known.epolls.empty() && !connection.empty()) task.AwaitFollowers();
-    if (connection.empty()) continue;
-    // The monitor's duplicate would keep the socket in the program's epoll sets.
-    std::erase_if(known.epolls, [&](int epoll) {
-      const int64_t result = task.tracee().Run(
-          {SYS_epoll_ctl,
-           {static_cast<uint64_t>(epoll), EPOLL_CTL_DEL, static_cast<uint64_t>(queue->first)}});
-      return result == -EBADF || result == -EINVAL;
-    });
+       queue != queues.end() && static_cast<uint32_t>(queue->first) <= last;) {
+    // While this waits, a parallel thread's agent may close the descriptor, which ends the entry.
+    const int fd = queue->first;
+    const std::shared_ptr<Connection> connection = queue->second->connection();
+    LeaveEpollSets(task, fd, *connection);
+    queues.erase(fd);
+    queue = queues.upper_bound(fd);
   }
 }
 

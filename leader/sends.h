@@ -22,6 +22,15 @@ std::optional<int64_t> TryToHold(LeaderTask& task, RemoteCall& call, Descriptor&
 // not one that the agent would write.
 bool HoldRecord(LeaderTask& task, std::string_view record, std::string_view file_data);
 
+// Leaves the `close` of a descriptor that has a queue to the agent, if that is simple enough.
+void LetAgentClose(LeaderTask& task, uint32_t fd);
+// The agent has closed a descriptor, which may have had a queue.
+void NoteCloseRecord(LeaderTask& task, std::string_view record);
+// The program has a new duplicate or epoll set.
+void KeepClosesFromAgent(LeaderTask& task);
+// The process `child` has got a copy of each descriptor.
+void NoteFork(LeaderTask& parent, pid_t child);
+
 // Before a real call that must not overtake held sends: waits until they have left. Returns the
 // call's result if it cannot wait, or if it has to report their failure.
 std::optional<int64_t> LetHeldSendsLeave(LeaderTask& task, const Call& call, int fd,

@@ -38,9 +38,7 @@ struct LeaderSpace {
     std::vector<Range> trampolines;
     std::vector<Range> trampoline_room;
     std::set<int> epolls;
-    // Some of those are its parent's too.
-    bool shares_epolls = false;
-    // Descriptors that may have a twin, made by dup. A stale entry costs one wait.
+    // Descriptors that may have a twin, made by dup or fork. A stale entry costs one wait.
     std::set<int> twins;
   };
 

@@ -25,6 +25,7 @@
 #include "leader/partial/thread.h"
 #include "leader/patching.h"
 #include "leader/segment_port.h"
+#include "leader/sends.h"
 #include "leader/stats.h"
 #include "monitor/instructions.h"
 #include "monitor/late_patches.h"
@@ -128,8 +129,8 @@ void LeaderTask::BeginChild(LeaderTask& parent, const CloneRequest& request, Nur
     uses_hints_ = parent.uses_hints_ && (request.flags & CLONE_FILES);
   } else {
     notes_ = std::make_shared<LeaderSpace>();
+    NoteFork(parent, tracee().tid());
     notes_->inherited = parent.notes_->inherited;
-    notes_->inherited.shares_epolls = !notes_->inherited.epolls.empty();
   }
   may_read_counter_ = parent.may_read_counter_;
   if (partial_ != nullptr) partial_->BeginChild(*parent.partial_, request);

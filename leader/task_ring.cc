@@ -1,5 +1,7 @@
 // The monitor's end of a leading thread's ring.
 
+#include <sys/syscall.h>
+
 #include <algorithm>
 #include <cstring>
 #include <utility>
@@ -80,6 +82,7 @@ bool LeaderTask::SplitRecords(std::string& records, uint64_t& count) {
       file_data_ = record.substr(sizeof header);
       continue;
     }
+    if (!(header.flags & RecordHeader::kSync)) leader_.replicator().pace().NoteCall();
     if (header.flags & RecordHeader::kSync) {
       if (!CountSyncRecord(leader_, record)) return false;
     } else if (!leader_.uses_agent()) {
@@ -90,6 +93,7 @@ bool LeaderTask::SplitRecords(std::string& records, uint64_t& count) {
       ++leader_.calls().agent;
       if (notes().inherited.clocks.Count(header.number)) UpdateAttention();
       if (header.flags & ~kAgentEntryFlags) return false;
+      if (header.number == SYS_close) NoteCloseRecord(*this, record);
       if (header.flags & RecordHeader::kHeld) {
         if (!HoldRecord(*this, record, file_data_)) return false;
         file_data_.clear();

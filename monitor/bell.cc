@@ -68,8 +68,8 @@ void Bell::Wait(uint32_t count, RunPage::MonitorState state, Clock::duration tim
     syscall(SYS_futex, &page_->bell, FUTEX_WAIT, count, &limit);
   }
   waiting_ = false;
-  // Agents go on ringing until a monitor that said it sleeps has heard them.
-  if (state != RunPage::kAsleep) page_->monitor_state = RunPage::kAwake;
+  // Agents go on ringing until a monitor that said it dozes or sleeps has heard them.
+  if (state == RunPage::kNapping) page_->monitor_state = RunPage::kAwake;
 }
 
 bool Bell::TakeChildNews() { return child_news.exchange(false); }

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests import proc
 from tests.harness import NOT_ROOT, PATIENCE, Bench, Job, unused_port
 from tests.web_servers import FILES, WEB_SERVERS, configure
 
@@ -20,6 +21,12 @@ def serve(bench: Bench, port: int, *arguments: str) -> Job:
     run = bench.leader(*arguments, via=NOT_ROOT)
     run.until_listening(port)
     return run
+
+
+def count_sockets(run: Job) -> int:
+    leading = next(pid for pid in run.variants() if proc.tracer(pid) == run.pid)
+    names = proc.descriptors(leading).values()
+    return sum(name.startswith("socket:") for name in names)
 
 
 def load(client: Callable[[int, int], None], port: int) -> None:
@@ -62,6 +69,8 @@ def test_web_server(bench: Bench, name: str, policy: str) -> None:
     port = unused_port()
     run = serve(bench, port, "--policy", policy, *configure(bench, name, port))
     load(web_client, port)
+    if name == "lighttpd":  # It exits with 1 if the signal finds a connection open.
+        run.until("only the listener is open", lambda: count_sockets(run) == 1 or None)
     run.signal(signal.SIGTERM)
     run.verified()
 

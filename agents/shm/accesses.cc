@@ -38,9 +38,7 @@ void Publish(Slot& slot, size_t size, const uint8_t* taken = nullptr, size_t tak
   ring.CopyIn(position, slot.record, size);
   if (taken_size != 0) ring.CopyIn(position + size, taken, taken_size);
   ring.written.store(end, std::memory_order_release);
-  const uint32_t monitor = RunOf(slot).monitor_state.load(std::memory_order_relaxed);
-  if (monitor == RunPage::kAsleep || (monitor == RunPage::kNapping && crowded))
-    RingBell(RunOf(slot));
+  if (RunOf(slot).NeedsBell(false, crowded)) RingBell(RunOf(slot));
 }
 
 bool LeadAccess(Slot& slot, Access& access, const Segment& segment) {

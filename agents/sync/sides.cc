@@ -89,9 +89,7 @@ void LeadingSide::LogSlowly(Slot& slot, SyncRecord record, const Value* value) {
   if (value != nullptr)
     ring.CopyIn(position + sizeof record, value, record.header.size - sizeof record);
   ring.written.store(end, std::memory_order_release);
-  const uint32_t monitor = RunOf(slot).monitor_state.load(std::memory_order_relaxed);
-  if (monitor == RunPage::kAsleep ||
-      (monitor == RunPage::kNapping && end - ring.consumed.load() > slot.ring_limit / 2))
+  if (RunOf(slot).NeedsBell(true, end - ring.consumed.load() > slot.ring_limit / 2))
     RingBell(RunOf(slot));
 }
 

@@ -35,9 +35,34 @@ static void Serve(const char* how, int fd) {
       _exit(0);
     }
     CHECK(Reap(child) == 0 && IsWatched() && close(fd) == 0);
+  } else if (strcmp(how, "parent") == 0) {
+    int closed[2];
+    CHECK(pipe(closed) == 0);
+    const pid_t child = Fork();
+    if (child == 0) {
+      char byte;
+      _exit(read(closed[0], &byte, 1) == 1 && IsWatched() ? 0 : 1);
+    }
+    SendAndClose(fd);
+    Put(closed[1], "!");
+    CHECK(Reap(child) == 0 && close(closed[0]) == 0 && close(closed[1]) == 0);
+  } else if (strcmp(how, "shutdown") == 0) {
+    Put(fd, "last words");
+    CHECK(shutdown(fd, SHUT_WR) == 0 && close(fd) == 0);
   } else if (strcmp(how, "duplicate") == 0) {
     SendAndClose(dup(fd));
     CHECK(IsWatched() && close(fd) == 0);
+  } else if (strcmp(how, "later-duplicate") == 0) {
+    Put(fd, "last words");
+    const int twin = dup(fd);
+    CHECK(close(fd) == 0 && IsWatched() && close(twin) == 0);
+  } else if (strcmp(how, "later-epoll") == 0) {
+    Put(fd, "last words");
+    const int first = epoll;
+    struct epoll_event event = {EPOLLOUT, {0}};
+    CHECK(epoll_ctl(epoll = epoll_create1(0), EPOLL_CTL_ADD, fd, &event) == 0);
+    CHECK(close(fd) == 0 && !IsWatched() && close(epoll) == 0);
+    epoll = first;
   } else {
     SendAndClose(fd);
   }
@@ -46,6 +71,12 @@ static void Serve(const char* how, int fd) {
 int main(int argc, char** argv) {
   CHECK(argc == 4);
   epoll = epoll_create1(0);
+  if (strcmp(argv[1], "worker") == 0) {
+    // nginx's first process tries epoll out like this.
+    CHECK(close(epoll_create1(0)) == 0);
+    const pid_t worker = Fork();
+    if (worker != 0) return Reap(worker);
+  }
   for (int left = atoi(argv[3]); left > 0; --left) {
     const int fd = accept(atoi(argv[2]), NULL, NULL);
     struct epoll_event event = {EPOLLOUT, {0}};

@@ -134,13 +134,27 @@ def start_closer(
 
 
 @pytest.mark.parametrize("flags", [None, []], ids=["native", "held"])
-@pytest.mark.parametrize("sender", ["itself", "child", "duplicate"])
+@pytest.mark.parametrize(
+    "sender", ["itself", "child", "parent", "duplicate", "later-duplicate", "later-epoll"]
+)
 def test_only_the_last_close_takes_a_socket_out_of_epoll(
     bench: Bench, flags: Flags, sender: str
 ) -> None:
     job, clients = start_closer(bench, flags, sender, 20)
     assert job.ends().stdout == "ok\n"
     assert {read_to_end(client) for client in clients} == {b"last words"}
+
+
+@pytest.mark.parametrize(("sender", "others"), [("itself", 1), ("worker", 1), ("shutdown", 2)])
+def test_closing_a_connection_does_not_stop_in_the_monitor(
+    bench: Bench, sender: str, others: int
+) -> None:
+    def stops(count: int) -> int:
+        job, clients = start_closer(bench, [], sender, count)
+        assert {read_to_end(client) for client in clients} == {b"last words"}
+        return job.verified().report["calls"]["monitor"]
+
+    assert stops(60) - stops(10) < (others + 0.5) * 50
 
 
 @pytest.mark.parametrize(
