@@ -14,6 +14,7 @@
 #include <cstdint>
 
 #include "agents/shared.h"
+#include "agents/sync/lanes.h"
 #include "agents/sync/protocol.h"
 #include "agents/turn.h"
 
@@ -44,8 +45,6 @@ class Wall {
   static bool Reached(const SyncClock& clock, uint32_t time) {
     return static_cast<int32_t>(TimeOf(clock) - time) >= 0;
   }
-  // A follower's threads sleep by time, so that a tick wakes only the one that is next.
-  static uint32_t LaneOf(uint32_t time) { return uint32_t{1} << (time / SyncClock::kTick % 32); }
 
   // Leader.
   bool TryLock(Tier tier, ClockNumber number) const {
@@ -64,7 +63,7 @@ class Wall {
   }
 
   static void Set(SyncClock& clock, uint32_t time, RunPage& run, bool leads) {
-    const uint32_t lanes = leads ? FUTEX_BITSET_MATCH_ANY : LaneOf(time);
+    const uint32_t lanes = leads ? FUTEX_BITSET_MATCH_ANY : Lanes::WokenAt(time);
     const auto has_sleepers = [&] {
       return (clock.sleepers.load(std::memory_order_relaxed) & lanes) != 0;
     };

@@ -140,8 +140,9 @@ void FollowingSide::Sleep(Slot& slot, ClockNumber number, uint32_t time) {
   for (;;) {
     const auto word = static_cast<uint32_t>(clock.word.load());
     if (Wall::Reached(clock, time)) break;
-    clock.sleepers.fetch_or(Wall::LaneOf(time));
-    SharedFutex(Wall::FutexOf(clock), FUTEX_WAIT_BITSET, word, Wall::LaneOf(time));
+    const uint32_t lane = Lanes::Towards(word, time);
+    clock.sleepers.fetch_or(lane);
+    SharedFutex(Wall::FutexOf(clock), FUTEX_WAIT_BITSET, word, lane);
   }
   slot.sync.waits.store(false, std::memory_order_relaxed);
 }
