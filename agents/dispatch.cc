@@ -28,12 +28,13 @@ void SharedFutex(std::atomic<uint32_t>& word, int operation, uint32_t value, uin
   CallFutex(&call);
 }
 
-extern "C" bool Dispatch(Slot* slot, const Call* call, int64_t* result) {
+// It ends in a jump: where the kernel clears the return predictor, each return after a call is
+// slow.
+extern "C" bool Dispatch(Slot* slot, const Call* call, const int64_t** result) {
+  *result = &slot->result;
   const Syscall* row = FindRow(*call);
   if (row == nullptr || row->handling != Handling::kLeader) return false;
-  if (!(slot->leads ? Lead(*slot, *row, *call) : Follow(*slot, *row, *call))) return false;
-  *result = slot->result;
-  return true;
+  return slot->leads ? Lead(*slot, *row, *call) : Follow(*slot, *row, *call);
 }
 
 }  // namespace mvx

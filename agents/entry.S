@@ -32,7 +32,7 @@ entry:
         mov %gs:STACK_TOP, %rsp
         pushfq
         push %rcx
-        push $0                         // For the result. It also aligns the stack.
+        push $0                         // For the result's address. It also aligns the stack.
         push %r9                        // From here on, a Call.
         push %r8
         push %r10
@@ -55,7 +55,7 @@ entry:
         pop %r9
         pop %r11
         pop %rcx
-        cmovnz %r11, %rax
+        cmovnz (%r11), %rax
         jnz 1f
         sub $2, %rcx                    // Back to the instruction itself, and so to the monitor.
 1:      mov (%rsp), %r11

@@ -198,7 +198,7 @@ class LeadingCall {
     return EncodeEntry(&row_, call_, access_.regions(), slot_.layout, flags_, nullptr, entry);
   }
 
-  void Publish(const uint8_t* record, size_t size) {
+  [[gnu::always_inline]] void Publish(const uint8_t* record, size_t size) {
     const uint64_t position = slot_.ring.written.load(kRelaxed);
     if (record != slot_.ring.bytes + position % Ring::kCapacity)
       slot_.ring.CopyIn(position, record, size);

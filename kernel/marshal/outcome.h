@@ -31,7 +31,8 @@ inline size_t FinishResult(uint8_t* out, uint8_t entry_flags, int64_t value, uin
                            size_t outputs_size, bool attention) {
   const size_t size = OutputsOffset(entry_flags) + outputs_size;
   const uint8_t flags = RecordHeader::kResult | (attention ? RecordHeader::kAttention : 0);
-  Store(out, ResultHeader{{.size = static_cast<uint32_t>(size), .flags = flags}, value});
+  Store(out, RecordHeader{.size = static_cast<uint32_t>(size), .flags = flags});
+  Store(out + offsetof(ResultHeader, value), value);
   if (entry_flags & RecordHeader::kYields) Store(out + sizeof(ResultHeader), ticket);
   return size;
 }

@@ -108,7 +108,8 @@ class Planner {
       if (arg.points_to_memory() && call_.args[arg_] != 0 && !(ignored >> arg_ & 1)) AddArg(arg);
     }
     if (has_indirect_count_) LinkIndirectCounts();
-    return summary_;
+    // Member by member: a wider load would wait for the narrow stores.
+    return {summary_.overflowed, summary_.faulty, summary_.entry_size, summary_.result_size};
   }
 
  private:
