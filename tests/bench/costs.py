@@ -17,6 +17,8 @@ class Measure:
 
 
 CPU = Measure("leader-host CPU per request")
+MONITOR_CPU = Measure("the monitor's part of that CPU")
+SWITCHES = Measure("changes of task per request, on the whole machine")
 REQUEST_TIME = Measure("time per request")
 MEDIAN_LATENCY = Measure("p50 latency")
 TAIL_LATENCY = Measure("p99 latency")
@@ -66,6 +68,11 @@ def own_cpu_seconds(pid: int) -> float:
     """Of one process's present threads. Clock ticks would be too coarse for an idle one."""
     threads = Path(f"/proc/{pid}/task").iterdir()
     return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
+
+
+def task_switches() -> int:
+    words = Path("/proc/stat").read_text().split()
+    return int(words[words.index("ctxt") + 1])
 
 
 def peak_mebibytes(pid: int) -> float:

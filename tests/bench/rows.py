@@ -9,8 +9,10 @@ from tests.bench.costs import (
     IDLE_CPU,
     MEDIAN_LATENCY,
     MEMORY,
+    MONITOR_CPU,
     REQUEST_TIME,
     STREAM,
+    SWITCHES,
     TAIL_LATENCY,
     TIME,
     Costs,
@@ -51,7 +53,8 @@ BOUNDED: Goals = {MEMORY: 64 + 16}
 def servers() -> Iterator[Row]:
     for server in (REDIS, NGINX, LIGHTTPD):
         for outputs, cpu, elapsed in (("direct", 1.25, 1.4), ("held", 1.5, 1.9)):
-            goals = {CPU: cpu, REQUEST_TIME: elapsed, **LATENCY, STREAM: None, **BOUNDED}
+            goals = {CPU: cpu, MONITOR_CPU: None, REQUEST_TIME: elapsed, SWITCHES: None}
+            goals |= {**LATENCY, STREAM: None, **BOUNDED}
             yield Row(f"{server.name}, {outputs}", server, goals, [f"--outputs={outputs}"])
 
 

@@ -53,9 +53,14 @@ class Server:
             return max((size for name, size in sent if "stream_bytes" in name), default=0)
 
         cpu, stream = costs.tree_cpu_seconds(server.pid), streamed()
+        own_cpu, switches = costs.own_cpu_seconds(server.pid), costs.task_switches()
         served = load()
+        cpu = costs.tree_cpu_seconds(server.pid) - cpu
+        own_cpu = costs.own_cpu_seconds(server.pid) - own_cpu
         found = {
-            costs.CPU: (costs.tree_cpu_seconds(server.pid) - cpu) / served.requests,
+            costs.CPU: cpu / served.requests,
+            costs.MONITOR_CPU: (own_cpu if protected else cpu) / served.requests,
+            costs.SWITCHES: (costs.task_switches() - switches) / served.requests,
             costs.REQUEST_TIME: served.seconds / served.requests,
             costs.MEDIAN_LATENCY: served.median_latency,
             costs.TAIL_LATENCY: served.tail_latency,
