@@ -31,9 +31,9 @@ class Stream {
   uint64_t Sync();
 
   bool empty() const { return items_.empty(); }
-  // Whether the agent must say when it runs out, as there is more for it.
   // An event of the leader's monitor is next after those in the ring.
   bool awaits_monitor() const { return fed_ < items_.size() && !starved_; }
+  // Whether the agent must say when it runs out, as there is more for it.
   bool starved() const { return starved_; }
   // Counts up with each verified event or group of them.
   uint64_t progress() const { return progress_; }
