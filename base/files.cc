@@ -6,7 +6,10 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <filesystem>
+#include <system_error>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 
 namespace mvx {
@@ -46,6 +49,17 @@ absl::StatusOr<std::string> ReadAt(int fd, off_t offset, size_t size) {
   }
   bytes.resize(done);
   return bytes;
+}
+
+std::vector<int> NumberedEntries(const std::string& folder) {
+  std::vector<int> numbers;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (int number = 0; absl::SimpleAtoi(entry->path().filename().string(), &number))
+      numbers.push_back(number);
+  }
+  return numbers;
 }
 
 absl::Status WriteAll(int fd, std::string_view bytes) {

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -21,6 +22,9 @@ absl::StatusOr<std::string> ReadFile(const std::string& path, size_t limit = siz
 
 // Reads `size` bytes at `offset`, or fewer where the file ends.
 absl::StatusOr<std::string> ReadAt(int fd, off_t offset, size_t size);
+
+// The names in a folder that are numbers, as in /proc/PID/fd. None if it cannot be read.
+std::vector<int> NumberedEntries(const std::string& folder);
 
 absl::Status WriteAll(int fd, std::string_view bytes);
 

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <charconv>
 #include <climits>
-#include <filesystem>
 
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
@@ -47,16 +46,6 @@ std::string ProcPath(pid_t pid, std::string_view entry) {
 }
 
 std::string DescriptorPath(pid_t pid, int fd) { return absl::StrCat("/proc/", pid, "/fd/", fd); }
-
-std::vector<int> OpenDescriptors(pid_t pid) {
-  std::vector<int> descriptors;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(ProcPath(pid, "fd"), error), end; entry != end;
-       entry.increment(error)) {
-    descriptors.push_back(static_cast<int>(Number(entry->path().filename().native(), 10)));
-  }
-  return descriptors;
-}
 
 std::string ReadLink(const std::string& path) {
   char target[PATH_MAX];

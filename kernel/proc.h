@@ -19,7 +19,6 @@ namespace mvx {
 
 std::string ProcPath(pid_t pid, std::string_view entry);
 std::string DescriptorPath(pid_t pid, int fd);
-std::vector<int> OpenDescriptors(pid_t pid);
 // Empty if `path` is not a link.
 std::string ReadLink(const std::string& path);
 

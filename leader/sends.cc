@@ -193,7 +193,7 @@ void KeepClosesFromAgent(LeaderTask& task) {
 void NoteFork(LeaderTask& parent, pid_t child) {
   LeaderSpace::Inherited& known = parent.notes().inherited;
   if (known.epolls.empty()) return;
-  for (const int fd : OpenDescriptors(child)) known.twins.insert(fd);
+  for (const int fd : NumberedEntries(ProcPath(child, "fd"))) known.twins.insert(fd);
   KeepClosesFromAgent(parent);
 }
 

@@ -8,19 +8,14 @@
 #include <filesystem>
 #include <system_error>
 
-#include "absl/strings/numbers.h"
 #include "base/files.h"
 
 namespace mvx {
 
 std::vector<int> ClaimInheritedDescriptors() {
   std::vector<int> descriptors = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
-  std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", error)) {
-    int fd = -1;
-    if (absl::SimpleAtoi(entry.path().filename().string(), &fd) && fd > STDERR_FILENO) {
-      descriptors.push_back(fd);
-    }
+  for (const int fd : NumberedEntries("/proc/self/fd")) {
+    if (fd > STDERR_FILENO) descriptors.push_back(fd);
   }
   // What survived exec is open and not close-on-exec, unlike the listing's own descriptor.
   std::erase_if(descriptors, [](int fd) { return fcntl(fd, F_GETFD) != 0; });
