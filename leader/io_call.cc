@@ -97,6 +97,7 @@ class IoCall {
     descriptor_ = leader_.descriptors().Describe(task_, fd_);
     if (descriptor_.maps == Descriptor::kLiveMaps && row_.receives)
       ReplaceMapsWithSnapshot(task_, fd_);
+    DropStaleQueue(task_, fd_, descriptor_);
     SetHint(fd_, descriptor_.Hint());
   }
 
@@ -240,14 +241,9 @@ class IoCall {
     }
     if (descriptor_.maps != Descriptor::kNotMaps && row_.receives)
       ListTextAddresses(task_, call_, value, result);
-    if (row_.number == SYS_epoll_create || row_.number == SYS_epoll_create1) {
-      task_.notes().inherited.epolls.insert(new_fd);
-      KeepClosesFromAgent(task_);
-    }
-    if (Duplicates()) {
-      task_.notes().inherited.twins.insert({static_cast<int>(call_.args[0]), new_fd});
-      KeepClosesFromAgent(task_);
-    }
+    if (row_.number == SYS_epoll_create || row_.number == SYS_epoll_create1)
+      NoteEpoll(task_, new_fd);
+    if (Duplicates()) NoteDuplicate(task_, static_cast<int>(call_.args[0]), new_fd);
     if (row_.number == SYS_listen) leader_.descriptors().NoteListener(task_, fd_);
     // A datagram socket can send elsewhere too.
     const bool is_pair = row_.number == SYS_socketpair && (call_.args[1] & 0xf) != SOCK_DGRAM;

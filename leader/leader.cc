@@ -132,6 +132,7 @@ void Leader::Loop() {
     if (failure() || Finished()) return;
     replicator_.Flush();
     replicator_.Publish(report_);
+    if (!closed_queues_.empty()) bell().Ring();
     Rest(count);
   }
 }
@@ -155,10 +156,26 @@ void Leader::Rest(uint32_t count) {
   if (announced && state == RunPage::kAsleep) pace.Restart(0, Clock::now());
 }
 
-void Leader::DrainRings() {
+void Leader::DrainEachRing() {
   bool news = false;
   for (const auto& [id, task] : tasks()) news |= AsLeading(*task).Drain();
   if (news) last_activity_ = Clock::now();
+}
+
+// The first `close` that is found for a number need not be the one that ended its queue: another
+// thread may have reused the number. So a queue lasts for one more pass, which finds all its sends.
+void Leader::DrainRings() {
+  DrainEachRing();
+  if (closed_queues_.empty()) return;
+  const std::vector<ClosedQueue> closed = std::exchange(closed_queues_, {});
+  DrainEachRing();
+  for (const auto& [weak_space, fd] : closed) {
+    const std::shared_ptr<LeaderSpace> space = weak_space.lock();
+    if (space == nullptr) continue;
+    const auto queue = space->queues.find(fd);
+    if (queue != space->queues.end() && queue->second->closed_by_agent())
+      space->queues.erase(queue);
+  }
 }
 
 // A held send waits for all that any thread published before it. One pass over the rings can miss

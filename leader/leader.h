@@ -76,6 +76,10 @@ class Leader : public Monitor {
 
   // Moves all that the agents have published to the open batch.
   void DrainRings();
+  // An agent has closed `fd`, which has a queue.
+  void EndQueueLater(LeaderTask& task, int fd) {
+    closed_queues_.push_back({task.shared_notes(), fd});
+  }
   // For a task's fiber: waits while the followers are too far behind.
   void AwaitRoom();
   // For a task's fiber: waits until the followers agree to its call, unless that is exempted.
@@ -98,8 +102,14 @@ class Leader : public Monitor {
     uint32_t until = 0;
   };
 
+  struct ClosedQueue {
+    std::weak_ptr<LeaderSpace> space;
+    int fd = 0;
+  };
+
   absl::Status Start();
   void Loop();
+  void DrainEachRing();
   // Waits until there may be more to do than when the bell had rung `count` times.
   void Rest(uint32_t count);
   bool Finished();
@@ -146,6 +156,7 @@ class Leader : public Monitor {
   Clock::time_point last_watch_;
   bool watching_ = false;
   std::vector<Repair> repairs_;
+  std::vector<ClosedQueue> closed_queues_;
   absl::flat_hash_map<const Syscall*, uint32_t> approvals_;
   std::set<std::string> warned_;
 };

@@ -50,6 +50,7 @@ class Outbox {
       closed_by_agent_ = true;
       hint_.flags &= ~DescriptorHint::kClosable;
     }
+    bool closed_by_agent() const { return closed_by_agent_; }
 
    private:
     friend class Outbox;

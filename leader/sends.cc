@@ -94,6 +94,21 @@ std::optional<int64_t> TryToHoldShutdown(LeaderTask& task, const Call& call,
   return 0;
 }
 
+// Leaves further sends on `fd` to the thread's agent.
+void GrantQueue(LeaderTask& task, int fd, const std::shared_ptr<Connection>& connection) {
+  auto& queues = task.notes().queues;
+  if (!queues.contains(fd)) {
+    queues[fd] = std::make_unique<Outbox::Reference>(connection, task.space().page().hints[fd]);
+    // A parallel thread may have closed it meanwhile, and accepted another client.
+    if (task.ordering().active())
+      DropStaleQueue(task, fd, task.leader().descriptors().Describe(task, fd));
+  }
+  const auto queue = queues.find(fd);
+  if (queue == queues.end() || queue->second->closed_by_agent()) return;
+  queue->second->Grant(task.slot_index());
+  LetAgentClose(task, fd);
+}
+
 // Before a close. The monitor's duplicate would keep the socket in the program's epoll sets.
 void LeaveEpollSets(LeaderTask& task, int fd, const Connection& connection) {
   LeaderSpace::Inherited& known = task.notes().inherited;
@@ -106,6 +121,11 @@ void LeaveEpollSets(LeaderTask& task, int fd, const Connection& connection) {
         {SYS_epoll_ctl, {static_cast<uint64_t>(epoll), EPOLL_CTL_DEL, static_cast<uint64_t>(fd)}});
     return result == -EBADF || result == -EINVAL;
   });
+}
+
+void KeepClosesFromAgent(LeaderTask& task) {
+  for (const auto& [fd, reference] : task.notes().queues)
+    task.space().page().hints[fd].flags &= ~DescriptorHint::kClosable;
 }
 
 // How long a blocking send may wait, as poll takes it.
@@ -138,12 +158,7 @@ std::optional<int64_t> TryToHold(LeaderTask& task, RemoteCall& call, Descriptor&
   leader.outbox().Hold(connection, bytes);
   if (std::exchange(task.slot().last_held, fd + 1) != fd + 1)
     --leader.bell().page().replies_awaited;
-  std::unique_ptr<Outbox::Reference>& reference = task.notes().queues[static_cast<int>(fd)];
-  if (reference == nullptr) {
-    reference = std::make_unique<Outbox::Reference>(connection, task.space().page().hints[fd]);
-  }
-  reference->Grant(task.slot_index());
-  LetAgentClose(task, fd);
+  GrantQueue(task, static_cast<int>(fd), connection);
   return std::ssize(bytes);
 }
 
@@ -182,12 +197,31 @@ void NoteCloseRecord(LeaderTask& task, std::string_view record) {
   const auto queue = entry ? queues.find(static_cast<int>(entry->call.args[0])) : queues.end();
   if (queue == queues.end()) return;
   queue->second->OnClosedByAgent();
-  queues.erase(queue);
+  task.leader().EndQueueLater(task, queue->first);
 }
 
-void KeepClosesFromAgent(LeaderTask& task) {
-  for (const auto& [fd, reference] : task.notes().queues)
-    task.space().page().hints[fd].flags &= ~DescriptorHint::kClosable;
+void DropStaleQueue(LeaderTask& task, int fd, const Descriptor& descriptor) {
+  auto& queues = task.notes().queues;
+  const auto queue = queues.find(fd);
+  if (queue == queues.end() || !descriptor.exists || !task.uses_hints() ||
+      (descriptor.socket &&
+       queue->second->connection() == task.leader().outbox().Find(descriptor.inode))) {
+    return;
+  }
+  task.leader().DrainRings();
+  queues.erase(fd);
+}
+
+void NoteEpoll(LeaderTask& task, int fd) {
+  task.notes().inherited.epolls.insert(fd);
+  KeepClosesFromAgent(task);
+}
+
+void NoteDuplicate(LeaderTask& task, int original, int duplicate) {
+  LeaderSpace::Inherited& known = task.notes().inherited;
+  known.twins.insert({original, duplicate});
+  if (known.epolls.contains(original)) known.epolls.insert(duplicate);
+  KeepClosesFromAgent(task);
 }
 
 void NoteFork(LeaderTask& parent, pid_t child) {
@@ -195,6 +229,15 @@ void NoteFork(LeaderTask& parent, pid_t child) {
   if (known.epolls.empty()) return;
   for (const int fd : NumberedEntries(ProcPath(child, "fd"))) known.twins.insert(fd);
   KeepClosesFromAgent(parent);
+}
+
+void NoteExec(LeaderTask& task) {
+  const pid_t tid = task.tracee().tid();
+  for (const int fd : NumberedEntries(ProcPath(tid, "fd"))) {
+    if (ReadLink(DescriptorPath(tid, fd)) == "anon_inode:[eventpoll]") NoteEpoll(task, fd);
+  }
+  // Any of them may have a twin, here or in another process.
+  NoteFork(task, tid);
 }
 
 std::optional<int64_t> LetHeldSendsLeave(LeaderTask& task, const Call& call, int fd,

@@ -26,10 +26,16 @@ bool HoldRecord(LeaderTask& task, std::string_view record, std::string_view file
 void LetAgentClose(LeaderTask& task, uint32_t fd);
 // The agent has closed a descriptor, which may have had a queue.
 void NoteCloseRecord(LeaderTask& task, std::string_view record);
-// The program has a new duplicate or epoll set.
-void KeepClosesFromAgent(LeaderTask& task);
+// Ends the queue of `fd` if that number is now `descriptor`, which leads elsewhere.
+void DropStaleQueue(LeaderTask& task, int fd, const Descriptor& descriptor);
+
+// The program has a new epoll set, or a new duplicate.
+void NoteEpoll(LeaderTask& task, int fd);
+void NoteDuplicate(LeaderTask& task, int original, int duplicate);
 // The process `child` has got a copy of each descriptor.
 void NoteFork(LeaderTask& parent, pid_t child);
+// A new program has inherited descriptors.
+void NoteExec(LeaderTask& task);
 
 // Before a real call that must not overtake held sends: waits until they have left. Returns the
 // call's result if it cannot wait, or if it has to report their failure.

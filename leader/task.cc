@@ -157,6 +157,7 @@ void LeaderTask::OnNewProgram() {
   tracee().AdoptRegisters();
   wire::Event event;
   *event.mutable_exec() = PrepareNewProgram(*this);
+  NoteExec(*this);
   HideSharedState(*this);
   FollowClocks();
   // Pointers mean the same to all that descend from one program, so these share their shadows.

@@ -135,13 +135,32 @@ def start_closer(
 
 @pytest.mark.parametrize("flags", [None, []], ids=["native", "held"])
 @pytest.mark.parametrize(
-    "sender", ["itself", "child", "parent", "duplicate", "later-duplicate", "later-epoll"]
+    "sender",
+    [
+        "itself",
+        "child",
+        "parent",
+        "duplicate",
+        "later-duplicate",
+        "later-epoll",
+        "moved-epoll",
+        "inherited-epoll",
+    ],
 )
 def test_only_the_last_close_takes_a_socket_out_of_epoll(
     bench: Bench, flags: Flags, sender: str
 ) -> None:
     job, clients = start_closer(bench, flags, sender, 20)
     assert job.ends().stdout == "ok\n"
+    assert {read_to_end(client) for client in clients} == {b"last words"}
+
+
+@pytest.mark.parametrize("threads", ["serial", "wall-of-clocks"])
+def test_another_thread_may_reuse_the_number_of_a_closed_connection(
+    bench: Bench, threads: str
+) -> None:
+    job, clients = start_closer(bench, ["--threads", threads], "thread", 100)
+    assert job.verified().stdout == "ok\n"
     assert {read_to_end(client) for client in clients} == {b"last words"}
 
 
