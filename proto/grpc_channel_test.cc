@@ -4,7 +4,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <future>
 #include <string>
+#include <string_view>
 #include <thread>
 
 #include "base/process/blocked_signals.h"
@@ -12,6 +14,7 @@
 #include "gtest/gtest.h"
 #include "proto/authority.h"
 #include "proto/channel_contract.h"
+#include "proto/grpc_call.h"
 #include "proto/tcp.h"
 
 namespace mvx {
@@ -117,6 +120,40 @@ TEST(GrpcChannelTest, GivesUpOnASilentFollower) {
   EXPECT_TRUE(absl::IsDeadlineExceeded(
       ConnectToFollower(LocalEndpoint(listener.get()), Meeting().leader, absl::Milliseconds(1))
           .status()));
+}
+
+// An HTTP/2 frame that asks for "POST https://a/" on a new stream.
+std::string Request(uint16_t stream) {
+  const std::string_view fields = "\x83\x87\x84\x01\x01\x61";
+  std::string frame = {
+      0, 0, static_cast<char>(fields.size()), NGHTTP2_HEADERS,          NGHTTP2_FLAG_END_HEADERS,
+      0, 0, static_cast<char>(stream >> 8),   static_cast<char>(stream)};
+  return frame += fields;
+}
+
+TEST(GrpcChannelTest, FollowerDropsAPeerThatPilesUpRefusals) {
+  const Meeting meeting;
+  int ends[2];
+  ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends), 0);
+  const absl::Time deadline = absl::Now() + kTimeout;
+  auto accepted = std::async(std::launch::async, [&] {
+    return TlsConnection::AsFollower(UniqueFd(ends[1]), meeting.follower, deadline);
+  });
+  TlsConnection peer =
+      TlsConnection::AsLeader(UniqueFd(ends[0]), meeting.leader, meeting.host, deadline).value();
+  GrpcCall call(accepted.get().value(), Role::kFollower);
+  const auto offer = [&](std::string_view bytes) {
+    EXPECT_EQ(peer.Write(bytes), absl::OkStatus());
+    EXPECT_EQ(peer.Flush(), absl::OkStatus());
+    return call.Read().status();
+  };
+
+  const std::string no_settings = {0, 0, 0, NGHTTP2_SETTINGS, 0, 0, 0, 0, 0};
+  absl::Status status = offer(NGHTTP2_CLIENT_MAGIC + no_settings);
+  int requests = 0;
+  for (; status.ok() && requests < 5000; ++requests) status = offer(Request(2 * requests + 1));
+  EXPECT_GT(requests, 100);
+  EXPECT_THAT(std::string(status.message()), HasSubstr(nghttp2_strerror(NGHTTP2_ERR_FLOODED)));
 }
 
 }  // namespace
