@@ -37,8 +37,8 @@ bool CreatesThreads(const Findings& findings) {
 
 // A file that mvx-cc has built has no need of guesses.
 bool MayHidePlainAtomics(const Findings& findings) {
-  return !IsKnownRuntime(findings) && findings.Count(Finding::kAtomic) > 0 &&
-         findings.Count(Finding::kMarked) == 0;
+  return !IsKnownRuntime(findings) && findings.Count(ScannedSite::kAtomic) > 0 &&
+         findings.Count(ScannedSite::kMarked) == 0;
 }
 
 // The paths of the files that pass `test`, as text.
@@ -58,7 +58,7 @@ Advice ChooseMode(const std::vector<ScannedFile>& files) {
              "them. If this is a static program, leave it unstripped or link it dynamically."}};
   }
   const std::string unsupported =
-      Which(files, [](const Findings& each) { return each.Count(Finding::kUnsupported) > 0; });
+      Which(files, [](const Findings& each) { return each.Count(ScannedSite::kUnsupported) > 0; });
   if (!unsupported.empty()) {
     return {"serial",
             {"The parallel modes cannot order the instructions listed as unsupported, in " +
@@ -87,7 +87,7 @@ Advice ChooseMode(const std::vector<ScannedFile>& files) {
   }
   const std::string slow = Which(files, [](const Findings& each) {
     return !each.has_libc && !IsKnownRuntime(each) &&
-           std::ranges::any_of(each.sites, &Finding::slow);
+           std::ranges::any_of(each.sites, &ScannedSite::slow);
   });
   if (!slow.empty()) {
     advice.notes.push_back("The sites listed as slow, in " + slow +

@@ -22,22 +22,22 @@ namespace {
 
 constexpr size_t kMaxName = 200;
 
-Finding::Kind KindOf(const SyncSite& site) {
+ScannedSite::Kind KindOf(const SyncSite& site) {
   switch (site.kind) {
     case SyncSite::kAtomic:
-      return Finding::kAtomic;
+      return ScannedSite::kAtomic;
     case SyncSite::kCompanion:
-      return Finding::kCompanion;
+      return ScannedSite::kCompanion;
     case SyncSite::kMarked:
-      return Finding::kMarked;
+      return ScannedSite::kMarked;
     case SyncSite::kBeginStretch:
     case SyncSite::kEndStretch:
-      return Finding::kStretch;
+      return ScannedSite::kStretch;
     case SyncSite::kFunction:
     case SyncSite::kSpinLock:
-      return Finding::kFunction;
+      return ScannedSite::kFunction;
     default:
-      return Finding::kRuntime;
+      return ScannedSite::kRuntime;
   }
 }
 
@@ -56,7 +56,7 @@ std::string Readable(std::string_view symbol) {
 std::string InstructionAt(const ElfCode& code, uint64_t address, const SyncSite* site) {
   if (site != nullptr && site->kind == SyncSite::kBeginStretch) return "mvx_sync_begin";
   if (site != nullptr && site->kind == SyncSite::kEndStretch) return "mvx_sync_end";
-  if (site != nullptr && KindOf(*site) == Finding::kFunction) return "(all of it)";
+  if (site != nullptr && KindOf(*site) == ScannedSite::kFunction) return "(all of it)";
   const cs_insn* found =
       SharedDisassembler().Decode(code.Bytes(Span(address, kMaxInstructionSize)), address);
   if (found == nullptr) return "(unknown)";
@@ -87,8 +87,8 @@ class FunctionNames {
 
 }  // namespace
 
-size_t Findings::Count(Finding::Kind kind) const {
-  return std::ranges::count(sites, kind, &Finding::kind);
+size_t Findings::Count(ScannedSite::Kind kind) const {
+  return std::ranges::count(sites, kind, &ScannedSite::kind);
 }
 
 std::optional<Findings> Examine(int fd, bool with_sources) {
@@ -111,7 +111,7 @@ std::optional<Findings> Examine(int fd, bool with_sources) {
   for (const uint64_t address : addresses) {
     const auto entry = found.sites.find(address);
     const SyncSite* site = entry != found.sites.end() ? &entry->second : nullptr;
-    findings.sites.push_back({.kind = site != nullptr ? KindOf(*site) : Finding::kUnsupported,
+    findings.sites.push_back({.kind = site != nullptr ? KindOf(*site) : ScannedSite::kUnsupported,
                               .address = address,
                               .slow = site != nullptr && site->slow,
                               .instruction = InstructionAt(*code, address, site),

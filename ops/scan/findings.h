@@ -11,7 +11,7 @@
 
 namespace mvx {
 
-struct Finding {
+struct ScannedSite {
   enum Kind : uint8_t { kAtomic, kCompanion, kMarked, kStretch, kFunction, kRuntime, kUnsupported };
 
   Kind kind = kAtomic;
@@ -31,9 +31,9 @@ struct Findings {
   std::set<std::string> imports;
   std::set<std::string> definitions;
   // By address.
-  std::vector<Finding> sites;
+  std::vector<ScannedSite> sites;
 
-  size_t Count(Finding::Kind kind) const;
+  size_t Count(ScannedSite::Kind kind) const;
 };
 
 // Empty if the file is no x86-64 program or library. Without `with_sources` it reads no debug

@@ -22,29 +22,29 @@ namespace mvx {
 
 namespace {
 
-constexpr char kUsage[] =
+constexpr char kScanUsage[] =
     "[FLAGS] BINARY [PLUGIN...]\n\n"
     "Lists the synchronising instructions of a program and its libraries, with source lines where\n"
     "there is debug information, and says which --threads mode suits it. It runs none of them.\n"
     "Exits 1 if a library is missing.";
 
-// By Finding::Kind.
+// By ScannedSite::Kind.
 constexpr const char* kKindNames[] = {"atomic",   "companion", "marked",     "stretch",
                                       "function", "runtime",   "unsupported"};
-static_assert(std::size(kKindNames) == Finding::kUnsupported + 1);
+static_assert(std::size(kKindNames) == ScannedSite::kUnsupported + 1);
 
 std::string Counts(const Findings& findings) {
   std::vector<std::string> counts;
   for (size_t kind = 0; kind < std::size(kKindNames); ++kind) {
-    const size_t count = findings.Count(static_cast<Finding::Kind>(kind));
+    const size_t count = findings.Count(static_cast<ScannedSite::Kind>(kind));
     if (count > 0) counts.push_back(absl::StrCat(count, " ", kKindNames[kind]));
   }
   if (counts.empty()) return "none";
-  const auto slow = std::ranges::count_if(findings.sites, &Finding::slow);
+  const auto slow = std::ranges::count_if(findings.sites, &ScannedSite::slow);
   return absl::StrJoin(counts, ", ") + (slow > 0 ? absl::StrCat(" (", slow, " slow)") : "");
 }
 
-void PrintSite(const Finding& site) {
+void PrintSite(const ScannedSite& site) {
   std::string line = absl::StrFormat("  %#8x  %-14s  %s", site.address,
                                      absl::StrCat(kKindNames[site.kind], site.slow ? " slow" : ""),
                                      site.instruction);
@@ -96,7 +96,7 @@ absl::StatusOr<int> Scan(std::vector<std::string> paths, bool summary) {
 
 absl::StatusOr<int> RunScan(const std::vector<std::string>& arguments) {
   bool summary = false;
-  FlagSet flags("mvxctl scan", kUsage);
+  FlagSet flags("mvxctl scan", kScanUsage);
   flags.AddSwitch("--summary", "Count each file's sites instead of listing them", &summary);
   const absl::StatusOr<CommandLine> line = flags.Parse(arguments, FlagSet::Placement::kAnywhere);
   if (!line.ok()) return line.status();

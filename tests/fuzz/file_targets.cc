@@ -73,7 +73,7 @@ void SyncSitesOf(std::string_view input) {
   }
   std::optional<Findings> findings = Examine(fd, /*with_sources=*/true);
   if (!findings) return;
-  for (const Finding& site : findings->sites)
+  for (const ScannedSite& site : findings->sites)
     FUZZ_CHECK(IsPlainText(site.instruction + site.function + site.source));
   FUZZ_CHECK(!Advise({{"file", *std::move(findings)}}).notes.empty());
 }
