@@ -24,7 +24,7 @@ std::vector<uint64_t> Shuffled(size_t count) {
 }  // namespace
 
 Placement ChoosePlacement(const RunOptions& options, size_t followers) {
-  const std::vector<uint64_t> windows = Shuffled(kMaxFollowers + 1);
+  const std::vector<uint64_t> windows = Shuffled(kMaxPlacedFollowers + 1);
   const std::vector<uint64_t> shifts = Shuffled(kMaxDataShift / kWindowSize);
   const auto window = [&](size_t variant) {
     return kCodeWindows.start + windows[variant % windows.size()] * kWindowSize;

@@ -14,7 +14,7 @@
 namespace mvx {
 
 // Each needs a window of its own.
-inline constexpr size_t kMaxFollowers = kCodeWindows.size() / kWindowSize - 1;
+inline constexpr size_t kMaxPlacedFollowers = kCodeWindows.size() / kWindowSize - 1;
 
 struct Placement {
   Layout layout;

@@ -21,7 +21,7 @@ namespace mvx {
 namespace {
 
 // A patch costs about as much as this many faults.
-constexpr uint32_t kHotCount = 8;
+constexpr uint32_t kHotFaults = 8;
 
 using Emit = std::function<void(const Instruction&, Assembler&)>;
 
@@ -77,7 +77,7 @@ bool InstallAccesses(LeaderTask& task, const Window& window, uint64_t bias,
       });
   if (!installed) return false;
   // These fault for what the agent declines.
-  for (const uint64_t original : originals) known.counts[original] = kHotCount;
+  for (const uint64_t original : originals) known.counts[original] = kHotFaults;
   known.origins.insert(moved.begin(), moved.end());
   return true;
 }
@@ -166,14 +166,14 @@ bool PatchBulkFunctions(LeaderTask& task, const MapsEntry& mapping) {
 bool IsNearlyHot(LeaderTask& task, uint64_t site) {
   const auto& counts = task.notes().inherited.segment_sites.counts;
   const auto found = counts.find(site);
-  return found != counts.end() && found->second == kHotCount - 1;
+  return found != counts.end() && found->second == kHotFaults - 1;
 }
 
 void PatchAccessIfHot(LeaderTask& task, uint64_t site) {
   if (!task.leader().uses_agent()) return;
   LeaderSpace::Inherited& notes = task.notes().inherited;
   uint32_t& count = notes.segment_sites.counts[site];
-  if (count == kHotCount || ++count != kHotCount) return;
+  if (count == kHotFaults || ++count != kHotFaults) return;
   const auto moved = notes.segment_sites.origins.find(site);
   const uint64_t origin = moved != notes.segment_sites.origins.end() ? moved->second : site;
   const std::optional<MappedImage> image = ImageAt(task, origin);
@@ -205,7 +205,7 @@ void PatchKnownAccesses(LeaderTask& task) {
     // Another thread may add to the profile while a patch waits.
     const std::set<uint64_t> wanted = *sites;
     for (const uint64_t site : wanted) {
-      if (std::exchange(known.counts[site + image->bias()], kHotCount) != kHotCount) {
+      if (std::exchange(known.counts[site + image->bias()], kHotFaults) != kHotFaults) {
         PatchInImage(task, *image, site, wanted);
       }
     }

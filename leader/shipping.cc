@@ -19,7 +19,7 @@ namespace mvx {
 
 namespace {
 
-constexpr size_t kMaxKnown = 4096;
+constexpr size_t kMaxKnownFiles = 4096;
 
 // Timestamps are coarse: a file that has only just changed may change again without showing it.
 bool HasSettled(const struct stat& status) { return time(nullptr) - status.st_ctime > 2; }
@@ -93,7 +93,7 @@ absl::StatusOr<Shipment> Shipper::Prepare(UniqueFd file, const std::string& name
 
   const Identity identity = {status.st_dev,         status.st_ino,          status.st_size,
                              status.st_ctim.tv_sec, status.st_ctim.tv_nsec, !stable};
-  if (known_.size() > kMaxKnown) known_.clear();
+  if (known_.size() > kMaxKnownFiles) known_.clear();
   Known known = known_[identity];
   std::shared_ptr<const MappedFile> mapped = files_.ByHash(known.sha256);
   // The table may have the same bytes as a file that can change.

@@ -9,13 +9,13 @@
 namespace mvx {
 namespace {
 
-constexpr uint64_t kLeaders = kCodeWindows.start + 0x1234'5678;
-constexpr uint64_t kFollowers = kLeaders + 0x11 * kWindowSize;
+constexpr uint64_t kLeadersMain = kCodeWindows.start + 0x1234'5678;
+constexpr uint64_t kFollowersMain = kLeadersMain + 0x11 * kWindowSize;
 constexpr uint64_t kCanary = 0x1122'3344'5566'7700;
 
 Clues TestClues() {
   return {{kCodeWindows.start, kCodeWindows.start + 0x11 * kWindowSize},
-          [](uint64_t address) { return address == kLeaders ? "main" : ""; },
+          [](uint64_t address) { return address == kLeadersMain ? "main" : ""; },
           {kCanary, 0}};
 }
 
@@ -62,11 +62,12 @@ TEST(ExplainData, RecognisesAnAddressHoweverItIsWritten) {
       [](uint64_t value) { return absl::StrCat("at 0x", absl::Hex(value), "\n"); },
       [](uint64_t value) { return absl::StrCat(value); }};
   for (const auto& form : forms) {
-    EXPECT_TRUE(Hints(OfData(form(kLeaders), form(kFollowers)), "the address of main"));
-    EXPECT_TRUE(Hints(OfData(form(kLeaders + 1), form(kFollowers + 1)), "of code or of a global"));
+    EXPECT_TRUE(Hints(OfData(form(kLeadersMain), form(kFollowersMain)), "the address of main"));
+    EXPECT_TRUE(
+        Hints(OfData(form(kLeadersMain + 1), form(kFollowersMain + 1)), "of code or of a global"));
   }
   EXPECT_TRUE(Hints(OfData(Raw(~kCanary << 8), Raw(kCanary)), "the stack canary"));
-  EXPECT_TRUE(Hints(OfData(Raw(kLeaders), Raw(kFollowers + 8)), kGeneralHint));
+  EXPECT_TRUE(Hints(OfData(Raw(kLeadersMain), Raw(kFollowersMain + 8)), kGeneralHint));
 }
 
 TEST(ExplainData, ShowsTheBytesAroundTheFirstDifference) {
@@ -94,8 +95,9 @@ TEST(ExplainEntries, TellsTheKind) {
 
 TEST(ExplainEntries, RecognisesAPointerFromTheInput) {
   // Entries hold translated addresses, so the leader's own turns into the follower's.
-  EXPECT_TRUE(Hints(OfEntries(Entry(SYS_munmap, {kLeaders, 1}), Entry(SYS_munmap, {kFollowers, 1})),
-                    "valid in the leader alone"));
+  EXPECT_TRUE(
+      Hints(OfEntries(Entry(SYS_munmap, {kLeadersMain, 1}), Entry(SYS_munmap, {kFollowersMain, 1})),
+            "valid in the leader alone"));
 }
 
 TEST(ExplainEntries, AsksForDataThatTravelledAsADigest) {

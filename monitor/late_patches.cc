@@ -16,8 +16,6 @@ namespace mvx {
 
 namespace {
 
-constexpr char kJumpByte = '\xe9';
-
 // The window that `address` lies in, with what it held before.
 const std::pair<const uint64_t, std::string>* WindowAround(Task& task, uint64_t address) {
   const std::map<uint64_t, std::string>& replaced = task.space().code().replaced;

@@ -11,8 +11,6 @@ namespace mvx {
 
 namespace {
 
-constexpr char kJumpByte = '\xe9';
-
 void Poke(Task& task, uint64_t address, std::string_view bytes) {
   if (Span(address, bytes.size()).Overlaps(task.monitor().layout().reserved()) ||
       !task.space().Poke(address, bytes)) {

@@ -22,10 +22,10 @@ std::span<uint8_t> AsBytes(std::string& text) {
   return {reinterpret_cast<uint8_t*>(text.data()), text.size()};
 }
 
-class Operand {
+class OperandAccess {
  public:
-  Operand(SegmentMemory& memory, const MemoryInstruction& instruction, std::string_view code,
-          uint64_t address)
+  OperandAccess(SegmentMemory& memory, const MemoryInstruction& instruction, std::string_view code,
+                uint64_t address)
       : memory_(memory),
         task_(memory.task()),
         instruction_(instruction),
@@ -218,7 +218,7 @@ class Operand {
 
 Progress CompleteOperand(SegmentMemory& memory, const MemoryInstruction& instruction,
                          std::string_view code, uint64_t address) {
-  return Operand(memory, instruction, code, address).Complete();
+  return OperandAccess(memory, instruction, code, address).Complete();
 }
 
 }  // namespace mvx

@@ -29,7 +29,7 @@ constexpr char kLeaderFolder[] = "leader";
 constexpr mode_t kSecret = 0600;
 constexpr mode_t kPublic = 0644;
 
-constexpr char kUsage[] =
+constexpr char kCertsUsage[] =
     "--dir DIR HOST...\n\n"
     "Creates a CA in DIR if there is none. Then issues credentials in DIR/leader, and in DIR/HOST\n"
     "for each name or IP address by which leaders reach a follower. Run it again to add or renew\n"
@@ -121,7 +121,7 @@ absl::StatusOr<std::vector<std::string>> ParseHosts(const std::vector<std::strin
 
 absl::StatusOr<int> RunCerts(const std::vector<std::string>& arguments) {
   std::string folder;
-  FlagSet flags("mvxctl certs", kUsage);
+  FlagSet flags("mvxctl certs", kCertsUsage);
   flags.Add("--dir", "DIR", "The folder of the CA and of all that it issues", &folder, ParsePath);
   const absl::StatusOr<CommandLine> line = flags.Parse(arguments, FlagSet::Placement::kAnywhere);
   if (!line.ok()) return line.status();

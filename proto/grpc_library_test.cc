@@ -22,8 +22,8 @@ namespace mvx {
 namespace {
 
 // Reached only when a test fails.
-constexpr absl::Duration kTimeout = absl::Seconds(50);
-constexpr char kMethod[] = "/mvx.wire.Follower/Follow";
+constexpr absl::Duration kLibraryTimeout = absl::Seconds(50);
+constexpr char kFollowPath[] = "/mvx.wire.Follower/Follow";
 constexpr char kWelcome[] = "\x01";
 constexpr char kLastPiece = 3;
 
@@ -78,14 +78,14 @@ class GrpcLibraryTest : public testing::Test {
       pollfd waiting = {listener_.get(), POLLIN, 0};
       poll(&waiting, 1, -1);
       return AcceptLeader(UniqueFd(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)),
-                          follower_, kTimeout, [&] { return admission; });
+                          follower_, kLibraryTimeout, [&] { return admission; });
     });
     grpc::ChannelArguments arguments;
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
     grpc::GenericStub stub(grpc::CreateCustomChannel(
         "ipv4:" + LocalEndpoint(listener_.get()).ToString(),
         grpc::SslCredentials({leader_.authority, leader_.key, leader_.certificate}), arguments));
-    auto stream = stub.PrepareCall(&context_, kMethod, queue_.get());
+    auto stream = stub.PrepareCall(&context_, kFollowPath, queue_.get());
     stream->StartCall(this);
     EXPECT_TRUE(Await());
     return std::pair(std::move(stream), std::move(accepted));
@@ -127,14 +127,14 @@ TEST_F(GrpcLibraryTest, AnswersALeader) {
   builder_.RegisterAsyncGenericService(&service);
   const std::unique_ptr<grpc::Server> server = builder_.BuildAndStart();
   auto connected = std::async(std::launch::async, [&] {
-    return ConnectToFollower({"127.0.0.1", static_cast<uint16_t>(port)}, leader_, kTimeout);
+    return ConnectToFollower({"127.0.0.1", static_cast<uint16_t>(port)}, leader_, kLibraryTimeout);
   });
 
   grpc::GenericServerContext context;
   grpc::GenericServerAsyncReaderWriter stream(&context);
   service.RequestCall(&context, &stream, queue_.get(), queue_.get(), this);
   ASSERT_TRUE(Await());
-  EXPECT_EQ(context.method(), kMethod);
+  EXPECT_EQ(context.method(), kFollowPath);
   stream.Write(Buffer(kWelcome), this);
   ASSERT_TRUE(Await());
   const absl::StatusOr<std::unique_ptr<Channel>> channel = connected.get();

@@ -12,14 +12,14 @@
 namespace mvx {
 namespace {
 
-ChannelPair Connect() {
+ChannelPair ConnectLocally() {
   int ends[2] = {-1, -1};
   EXPECT_EQ(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), 0);
   return {MakeSocketChannel(UniqueFd(ends[0])).value(),
           MakeSocketChannel(UniqueFd(ends[1])).value()};
 }
 
-INSTANTIATE_TEST_SUITE_P(Local, ChannelContract, testing::Values(Connect));
+INSTANTIATE_TEST_SUITE_P(Local, ChannelContract, testing::Values(ConnectLocally));
 
 TEST(SocketChannelTest, RefusesAnOversizedMessageByItsHeader) {
   int ends[2] = {-1, -1};

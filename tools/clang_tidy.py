@@ -22,8 +22,6 @@ LANGUAGE_FLAG = re.compile(r"-std=|-ffreestanding|-fno-exceptions|-fno-rtti|-m(a
 FOLDER_FLAG = re.compile(r"(-iquote|-isystem|-I)(.*)")
 COMPILE_ERROR = re.compile(r"^(.+?):\d+:\d+: error: .*\[clang-diagnostic-error\]$", re.MULTILINE)
 DEFINES_MAIN = re.compile(r"^int main\(", re.MULTILINE)
-# One check must be on. This one matches almost nothing, so the run costs only the parsing.
-PARSE_ONLY = "--checks=-*,misc-misplaced-const"
 
 
 @dataclass(frozen=True)
@@ -104,13 +102,13 @@ def make_batches(sources: list[Source]) -> list[list[Source]]:
     return sorted(batches.values(), key=len, reverse=True)
 
 
-def run_clang_tidy(batch: list[Source], *options: str) -> subprocess.CompletedProcess[str]:
+def run_clang_tidy(batch: list[Source]) -> subprocess.CompletedProcess[str]:
     flags = dict.fromkeys(flag for source in batch for flag in source.preprocessor_flags)
     with tempfile.NamedTemporaryFile("w", suffix=".cc") as unit:
         unit.writelines(f'#include "{source.path}"  // NOLINT\n' for source in batch)
         unit.flush()
         file = unit.name if len(batch) > 1 else batch[0].path
-        command = ["clang-tidy-19", "--quiet", "--config-file=.clang-tidy", *options, file, "--"]
+        command = ["clang-tidy-19", "--quiet", "--config-file=.clang-tidy", file, "--"]
         command += [*batch[0].language_flags, *flags, "-w", "-ferror-limit=0"]
         return subprocess.run(command, capture_output=True, text=True, check=False)
 
@@ -126,13 +124,12 @@ def split(batch: list[Source], errors: str) -> tuple[list[Source], list[Source]]
 
 def check(batch: list[Source]) -> str:
     """Returns the findings, or nothing if there are none."""
-    if len(batch) > 1:
-        parsed = run_clang_tidy(batch, PARSE_ONLY)
-        if COMPILE_ERROR.search(parsed.stdout):
-            return "".join(check(part) for part in split(batch, parsed.stdout))
     result = run_clang_tidy(batch)
     if result.returncode == 0:
         return ""
+    if len(batch) > 1 and (error := COMPILE_ERROR.search(result.stdout)):
+        print(f"Checking sources apart, which is slower, because of {error[0]}", file=sys.stderr)
+        return "".join(check(part) for part in split(batch, result.stdout))
     return result.stdout or f"clang-tidy failed on {batch[0].path}:\n{result.stderr}"
 
 

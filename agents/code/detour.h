@@ -23,6 +23,8 @@ namespace mvx {
 
 // hlt, which faults with SIGSEGV and SI_KERNEL.
 inline constexpr char kTrapByte = '\xf4';
+// The first byte of a jump with a 32-bit distance.
+inline constexpr char kJumpByte = '\xe9';
 
 // Every address that a jump or call with a 32-bit distance may name. It takes the code as mere
 // bytes, so it is quick and errs on the safe side.

@@ -13,7 +13,7 @@ namespace mvx {
 
 namespace {
 
-constexpr std::pair<std::string_view, AccessOrigin> kNames[] = {
+constexpr std::pair<std::string_view, AccessOrigin> kBulkFunctionNames[] = {
     {"memcpy", AccessOrigin::kMemmove}, {"memmove", AccessOrigin::kMemmove},
     {"memset", AccessOrigin::kMemset},  {"memchr", AccessOrigin::kMemchr},
     {"memcmp", AccessOrigin::kMemcmp},  {"strcmp", AccessOrigin::kStrcmp},
@@ -39,9 +39,9 @@ std::vector<BulkFunction> FindBulkFunctions(int fd, bool is_libc) {
     for (int i = 0; gelf_getsym(data, i, &symbol) != nullptr; ++i) {
       const char* name = elf_strptr(elf.get(), header.sh_link, symbol.st_name);
       if (name == nullptr || symbol.st_shndx == SHN_UNDEF) continue;
-      const auto* known =
-          std::ranges::find(kNames, name, &std::pair<std::string_view, AccessOrigin>::first);
-      if (known == std::end(kNames)) continue;
+      const auto* known = std::ranges::find(kBulkFunctionNames, name,
+                                            &std::pair<std::string_view, AccessOrigin>::first);
+      if (known == std::end(kBulkFunctionNames)) continue;
       const int type = GELF_ST_TYPE(symbol.st_info);
       if (type == STT_GNU_IFUNC) choosers[symbol.st_value] = known->second;
       if (type == STT_FUNC && is_libc) found.push_back({known->second, symbol.st_value, false});

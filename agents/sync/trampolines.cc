@@ -12,7 +12,7 @@ namespace {
 using namespace std::string_view_literals;
 
 // An instruction's bytes, around its operand in memory.
-struct Encoding {
+struct InstructionParts {
   std::string prefixes;
   uint8_t rex = 0;
   std::string_view opcode;
@@ -23,11 +23,11 @@ struct Encoding {
 };
 
 // Empty for VEX and EVEX. It leaves out the prefixes for locks and segments.
-std::optional<Encoding> Split(const Instruction& instruction) {
+std::optional<InstructionParts> Split(const Instruction& instruction) {
   const std::string_view bytes = instruction.bytes;
   const size_t modrm = instruction.modrm_offset;
   if (modrm == 0 || modrm >= bytes.size()) return std::nullopt;
-  Encoding parts;
+  InstructionParts parts;
   size_t at = 0;
   for (;
        at < modrm && "\xf0\xf2\xf3\x66\x26\x2e\x36\x3e"sv.find(bytes[at]) != std::string_view::npos;
@@ -70,7 +70,7 @@ AccessSite::Kind KindOf(const SyncSite& site, const Instruction& instruction) {
 
 // The same instruction on %gs:MVX_SYNC_CELL, and a return.
 std::string OnCell(const Instruction& instruction) {
-  const Encoding parts = Split(instruction).value_or(Encoding());
+  const InstructionParts parts = Split(instruction).value_or(InstructionParts());
   Assembler out(0);
   out.Bytes("\x65" + parts.prefixes);
   if (parts.rex != 0) out.Value(static_cast<uint8_t>(parts.rex & ~3));
@@ -136,7 +136,7 @@ void WriteFunction(SectionKind kind, const Instruction& first, Assembler& out) {
 }
 
 void WriteCallback(const Instruction& call, Assembler& out) {
-  const Encoding parts = Split(call).value_or(Encoding());
+  const InstructionParts parts = Split(call).value_or(InstructionParts());
   out.Value(static_cast<uint8_t>(0x4c | (parts.rex & 3)));  // mov target, %r11
   out.Bytes("\x8b");
   out.Value(static_cast<uint8_t>((parts.modrm & 0xc7) | 0x18));
@@ -181,7 +181,7 @@ bool CanOrder(const Instruction& instruction) {
                                        (operand.base == kStackPointer ||
                                         (operand.base == kNoRegister && !IsMove(instruction)));
                               }) &&
-         (Split(instruction).value_or(Encoding()).opcode[0] & 0xf8) != 0xd8;
+         (Split(instruction).value_or(InstructionParts()).opcode[0] & 0xf8) != 0xd8;
 }
 
 void WriteSyncTrampoline(const SyncSite& site, const Instruction& instruction, Assembler& out) {

@@ -155,8 +155,8 @@ void Replica::SetRegisters(const wire::GateEnter& enter) {
   const Layout& layout = task_.monitor().layout();
   const auto earlier =
       enter.has_earlier_context() ? contexts_.find(enter.earlier_context()) : contexts_.end();
-  GeneralRegisters general =
-      earlier != contexts_.end() ? GeneralOf(earlier->second.regs) : GeneralRegisters();
+  GeneralValues general =
+      earlier != contexts_.end() ? GeneralOf(earlier->second.regs) : GeneralValues();
   if (!Merger().Merge(enter.registers(), general) ||
       enter.vector_registers().size() != sizeof(user_fpregs_struct)) {
     task_.Reject("damaged registers");

@@ -106,8 +106,6 @@ class Listing {
   std::map<std::pair<Level, std::string>, std::set<std::string>> lines_;
 };
 
-bool IsSupported(const Syscall& row) { return row.handling != Handling::kRefused; }
-
 }  // namespace
 
 std::string SyscallManual() {
@@ -118,7 +116,7 @@ std::string SyscallManual() {
   std::set<int> supported;
   for (const Syscall& row : AllRows()) {
     known.insert(row.number);
-    if (!IsSupported(row)) {
+    if (!row.supported()) {
       refusals.Add(Title(row, /*in_section=*/false), Level::kNever,
                    absl::StrCat("`", strerrorname_np(row.error), "` | ", row.silent ? "no" : "once",
                                 " | ", row.note));

@@ -354,6 +354,8 @@ struct Syscall {
     return *this;
   }
 
+  constexpr bool supported() const { return handling != Handling::kRefused; }
+
   uint16_t number = 0;
   uint8_t arg_count = 0;
   Level level = Level::kNever;

@@ -30,8 +30,6 @@ std::string Title(const Syscall& row) { return std::string(row.name) + " " + row
 
 std::span<const Arg> ArgsOf(const Syscall& row) { return {row.args, row.arg_count}; }
 
-bool IsSupported(const Syscall& row) { return row.handling != Handling::kRefused; }
-
 // Whether every call that meets `narrow`'s conditions meets `condition` too.
 bool Implies(const Syscall& narrow, const Condition& condition) {
   return condition.arg == kNoArg ||
@@ -46,9 +44,10 @@ TEST(Table, EveryCallOfLinux61HasARow) {
 }
 
 TEST(Table, AtLeast300OfThemAreSupported) {
-  EXPECT_GE(std::ranges::count_if(
-                NumbersOfLinux61(),
-                [](int number) { return std::ranges::any_of(RowsOf(number), IsSupported); }),
+  EXPECT_GE(std::ranges::count_if(NumbersOfLinux61(),
+                                  [](int number) {
+                                    return std::ranges::any_of(RowsOf(number), &Syscall::supported);
+                                  }),
             300);
 }
 
@@ -75,7 +74,7 @@ TEST(Table, ConditionsCanHoldAndTestComparedArguments) {
       if (condition.arg == kNoArg) continue;
       SCOPED_TRACE(Title(row));
       EXPECT_EQ(condition.value & ~condition.mask, 0U);
-      if (!IsSupported(row)) continue;
+      if (!row.supported()) continue;
       ASSERT_LT(condition.arg, row.arg_count);
       const Arg& tested = row.args[condition.arg];
       EXPECT_TRUE(tested.is_32_bits() || tested.kind == Arg::kLong);
@@ -151,7 +150,7 @@ TEST(Table, CallsThatTheAgentMakesHaveRoomForTheSecret) {
 
 TEST(Table, RefusalsGiveAnErrorAndAReason) {
   for (const Syscall& row : AllRows()) {
-    if (IsSupported(row)) continue;
+    if (row.supported()) continue;
     EXPECT_NE(row.error, 0) << Title(row);
     EXPECT_STRNE(row.note, "") << Title(row);
   }

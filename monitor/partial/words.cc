@@ -12,7 +12,7 @@ namespace {
 
 constexpr uint32_t kKindsOfWord = 4;
 
-constexpr std::array kGeneralRegisters = {
+constexpr std::array kRegistersInWireOrder = {
     &user_regs_struct::rax, &user_regs_struct::rbx, &user_regs_struct::rcx, &user_regs_struct::rdx,
     &user_regs_struct::rsi, &user_regs_struct::rdi, &user_regs_struct::rbp, &user_regs_struct::rsp,
     &user_regs_struct::r8,  &user_regs_struct::r9,  &user_regs_struct::r10, &user_regs_struct::r11,
@@ -20,14 +20,14 @@ constexpr std::array kGeneralRegisters = {
 
 }  // namespace
 
-GeneralRegisters GeneralOf(const user_regs_struct& regs) {
-  GeneralRegisters values;
-  for (size_t i = 0; i < values.size(); ++i) values[i] = regs.*kGeneralRegisters[i];
+GeneralValues GeneralOf(const user_regs_struct& regs) {
+  GeneralValues values;
+  for (size_t i = 0; i < values.size(); ++i) values[i] = regs.*kRegistersInWireOrder[i];
   return values;
 }
 
-void SetGeneral(const GeneralRegisters& values, user_regs_struct& regs) {
-  for (size_t i = 0; i < values.size(); ++i) regs.*kGeneralRegisters[i] = values[i];
+void SetGeneral(const GeneralValues& values, user_regs_struct& regs) {
+  for (size_t i = 0; i < values.size(); ++i) regs.*kRegistersInWireOrder[i] = values[i];
 }
 
 void SetContent(std::span<const uint64_t> words, wire::Words& out) {

@@ -36,9 +36,9 @@ constexpr uint64_t Guard(uint64_t address, uint64_t guard) {
   return std::rotl(address ^ guard, kGuardRotation);
 }
 
-using GeneralRegisters = std::array<uint64_t, 16>;
-GeneralRegisters GeneralOf(const user_regs_struct& regs);
-void SetGeneral(const GeneralRegisters& values, user_regs_struct& regs);
+using GeneralValues = std::array<uint64_t, 16>;
+GeneralValues GeneralOf(const user_regs_struct& regs);
+void SetGeneral(const GeneralValues& values, user_regs_struct& regs);
 
 void SetContent(std::span<const uint64_t> words, wire::Words& out);
 void AddMark(size_t index, WordKind kind, wire::Words& out);

@@ -20,7 +20,7 @@ using Clock = std::chrono::steady_clock;
 
 // One more displaces the oldest, so that silent peers cannot keep a scraper out.
 constexpr size_t kMaxClients = 32;
-constexpr size_t kMaxRequest = size_t{16} << 10;
+constexpr size_t kMaxHttpRequest = size_t{16} << 10;
 constexpr auto kPatience = std::chrono::seconds(10);
 
 // The page has no script and loads nothing, so a flaw in its escaping could do no harm.
@@ -112,7 +112,7 @@ bool HttpServer::Advance(Client& client) const {
     const ssize_t size = recv(client.socket.get(), buffer, sizeof buffer, 0);
     if (size <= 0) return size < 0 && errno == EAGAIN;
     client.request.append(buffer, size);
-    if (!IsWhole(client.request) && client.request.size() <= kMaxRequest) return true;
+    if (!IsWhole(client.request) && client.request.size() <= kMaxHttpRequest) return true;
     client.reply = Answer(client.request);
   }
   const ssize_t sent =
@@ -125,7 +125,7 @@ std::string HttpServer::Answer(const std::string& request) const {
   const std::vector<std::string> words =
       absl::StrSplit(request.substr(0, request.find('\n')), absl::MaxSplits(' ', 2));
   Response response;
-  if (request.size() > kMaxRequest) {
+  if (request.size() > kMaxHttpRequest) {
     response = Refusal("431 Request Header Fields Too Large");
   } else if (words.size() != 3 || !words[2].starts_with("HTTP/1.")) {
     response = Refusal("400 Bad Request");

@@ -22,7 +22,7 @@ namespace {
 
 using Grade = Finding::Grade;
 
-constexpr char kUsage[] =
+constexpr char kDoctorUsage[] =
     "[FLAGS]\n\n"
     "Checks that this host can run mvx, and that it can use each follower. Prints a line for each\n"
     "check, with the remedy, and exits 1 if any fails.";
@@ -64,7 +64,7 @@ Finding CheckCredentials(const Options& options, std::optional<Credentials>& lea
 }
 
 // Returns whether all is well.
-bool Examine(const Options& options) {
+bool CheckHosts(const Options& options) {
   bool healthy = true;
   const auto print = [&healthy](Finding finding) {
     constexpr const char* kGrades[] = {"ok", "note", "warning", "FAILED"};
@@ -101,7 +101,7 @@ bool Examine(const Options& options) {
 
 absl::StatusOr<int> RunDoctor(const std::vector<std::string>& arguments) {
   Options options;
-  FlagSet flags("mvxctl doctor", kUsage);
+  FlagSet flags("mvxctl doctor", kDoctorUsage);
   flags.Add("--followers", "HOST[:PORT],...", "Follower daemons to check", &options.followers,
             ParseEndpoints);
   flags.Add("--credentials", "DIR",
@@ -120,7 +120,7 @@ absl::StatusOr<int> RunDoctor(const std::vector<std::string>& arguments) {
     return flags.Mistake(absl::StrCat("unexpected argument \"", Escape(line->operands.front()),
                                       "\": name followers with --followers"));
   }
-  return Examine(options) ? EXIT_SUCCESS : EXIT_FAILURE;
+  return CheckHosts(options) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 }  // namespace mvx

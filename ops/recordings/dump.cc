@@ -20,7 +20,7 @@
 namespace mvx {
 namespace {
 
-constexpr char kUsage[] =
+constexpr char kDumpUsage[] =
     "FILE\n\n"
     "Prints a recording from `mvx-leader --record` in the manner of strace. Each line begins with\n"
     "the run's own number for the thread.";
@@ -151,7 +151,7 @@ absl::StatusOr<int> Dump(const std::string& path) {
 }  // namespace
 
 absl::StatusOr<int> RunDump(const std::vector<std::string>& arguments) {
-  const FlagSet flags("mvxctl dump", kUsage);
+  const FlagSet flags("mvxctl dump", kDumpUsage);
   const absl::StatusOr<CommandLine> line = flags.Parse(arguments, FlagSet::Placement::kAnywhere);
   if (!line.ok()) return line.status();
   if (line->answer.has_value()) {

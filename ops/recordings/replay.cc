@@ -22,7 +22,7 @@
 namespace mvx {
 namespace {
 
-constexpr char kUsage[] =
+constexpr char kReplayUsage[] =
     "[FLAGS] FILE\n\n"
     "Runs a follower against a recording from `mvx-leader --record`. Exits 0 if all of it\n"
     "verifies, 121 on a divergence, and 125 if it is damaged or truncated.";
@@ -112,7 +112,7 @@ absl::StatusOr<int> Replay(const std::string& path, std::optional<Diversity> div
 
 absl::StatusOr<int> RunReplay(const std::vector<std::string>& arguments) {
   std::optional<Diversity> diversity;
-  FlagSet flags("mvxctl replay", kUsage);
+  FlagSet flags("mvxctl replay", kReplayUsage);
   flags.Add(
       "--diversity", "none|code|full", "Which addresses differ from the leader's (as recorded)",
       &diversity,
