@@ -25,7 +25,7 @@ using std::chrono::milliseconds;
 // After this long a thread that keeps others waiting yields at its next call.
 constexpr auto kTimeSlice = milliseconds(3);
 // After this long without a call, it may be waiting in a loop.
-constexpr auto kQuiet = milliseconds(2);
+constexpr auto kQuietBeforeLook = milliseconds(2);
 // A call that was taken not to block is interrupted, and made again without the turn.
 constexpr auto kStuckInCall = milliseconds(50);
 constexpr auto kStarvation = std::chrono::seconds(5);
@@ -53,7 +53,7 @@ bool LeaderTask::Watch(Clock::time_point now) {
   }
   const Clock::duration quiet = now - last_event_;
   if (activity_ == Activity::kCall && must_yield_ && quiet >= kStuckInCall) tracee().Interrupt();
-  if (activity_ != Activity::kProgram || quiet < kQuiet ||
+  if (activity_ != Activity::kProgram || quiet < kQuietBeforeLook ||
       (probe_steps_ != 0 && now < next_probe_) || !(must_yield_ || deferred_.deliverable())) {
     return true;
   }
