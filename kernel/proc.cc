@@ -32,9 +32,8 @@ std::string_view Trimmed(std::string_view text) {
 }
 
 // A numbered field of a stat file, as proc(5) counts them.
-uint64_t StatField(const std::string& path, int number) {
-  const std::string text = ReadFile(path).value_or("");
-  std::string_view rest = std::string_view(text).substr(text.rfind(')') + 1);
+uint64_t StatField(std::string_view text, int number) {
+  std::string_view rest = text.substr(text.rfind(')') + 1);
   for (int field = 2; field < number; ++field) Take(rest, ' ');
   return Number(Take(rest, ' '), 10);
 }
@@ -109,11 +108,14 @@ pid_t OwnTid(pid_t tid) {
 }
 
 absl::Duration ThreadCpuTime(pid_t tid) {
-  const std::string path = absl::StrCat("/proc/", tid, "/task/", tid, "/stat");
-  const auto ticks = static_cast<int64_t>(StatField(path, 14) + StatField(path, 15));
+  const std::string text =
+      ReadFile(absl::StrCat("/proc/", tid, "/task/", tid, "/stat")).value_or("");
+  const auto ticks = static_cast<int64_t>(StatField(text, 14) + StatField(text, 15));
   return absl::Seconds(ticks) / sysconf(_SC_CLK_TCK);
 }
 
-uint64_t InitialBreak(pid_t pid) { return StatField(ProcPath(pid, "stat"), 47); }
+uint64_t InitialBreak(pid_t pid) {
+  return StatField(ReadFile(ProcPath(pid, "stat")).value_or(""), 47);
+}
 
 }  // namespace mvx
