@@ -71,7 +71,7 @@ FollowOutcome Follower::Run() {
     const Clock::duration since = Clock::now() - last_verdict_;
     const bool news = verified > acknowledged_;
     if (started_ && (since >= heartbeat ||
-                     (news && (acknowledged_ < demanded_ || since >= kLazyVerdictInterval)))) {
+                     (news && (acknowledged_ < prompt_ || since >= kLazyVerdictInterval)))) {
       Acknowledge(verified);
     }
     const bool awaited =
@@ -193,6 +193,10 @@ absl::Status Follower::BeginProcess(ThreadId id) {
 void Follower::Distribute(wire::Batch& batch) {
   ++received_;
   if (batch.urgent()) demanded_ = received_;
+  // After a lone batch the leader naps once more. A later verdict would wake it from its sleep.
+  const Clock::time_point now = Clock::now();
+  const bool lone = now - std::exchange(last_batch_, now) >= kLazyVerdictInterval;
+  if (batch.urgent() || lone) prompt_ = received_;
   for (wire::Chunk& chunk : *batch.mutable_chunks()) {
     const ThreadId id{chunk.thread()};
     if (!repeats_.Restore(chunk)) return Fail("the leader sent a damaged batch");
@@ -215,7 +219,7 @@ void Follower::Distribute(wire::Batch& batch) {
 uint64_t Follower::SyncStreams() {
   // Agents must know this before they are fed, or they would finish without a word.
   RunPage& page = bell().page();
-  if (acknowledged_ < demanded_) page.wants_progress = 1;
+  if (acknowledged_ < prompt_) page.wants_progress = 1;
   uint64_t verified = received_;
   bool wants_progress = false;
   for (auto& [id, stream] : streams_) {
@@ -223,7 +227,7 @@ uint64_t Follower::SyncStreams() {
     if (!stream.empty()) verified = std::min(verified, stream.batch() - 1);
     wants_progress |= stream.starved();
   }
-  wants_progress |= verified < demanded_;
+  wants_progress |= verified < prompt_;
   // An agent may have run out just before it could see this, so look once more.
   if (page.wants_progress.exchange(wants_progress) == 0 && wants_progress) bell().Ring();
   const Clock::time_point now = Clock::now();

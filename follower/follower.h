@@ -81,10 +81,13 @@ class Follower : public Monitor {
   // The name of each file that has been asked for, by its hash.
   std::map<std::string, std::string> requested_;
 
-  // Batches: the last received, the last urgent one, and the last that the leader knows verified.
+  // Batches: the last received, the last urgent one, the last to be answered as soon as it is
+  // verified, and the last that the leader knows verified.
   uint64_t received_ = 0;
   uint64_t demanded_ = 0;
+  uint64_t prompt_ = 0;
   uint64_t acknowledged_ = 0;
+  Clock::time_point last_batch_;
   Clock::time_point last_verdict_;
   // The bytes of all unverified events.
   uint64_t backlog_ = 0;

@@ -25,8 +25,7 @@ namespace {
 using std::chrono::milliseconds;
 using std::chrono::seconds;
 
-// Until the program has made no call for this long, agents need not wake the monitor.
-constexpr auto kQuiet = milliseconds(4);
+constexpr auto kNapBeforeSleep = milliseconds(2);
 constexpr auto kWatchInterval = milliseconds(1);
 // How long a client of a closed connection may take nothing, as long as the program runs and after.
 constexpr auto kStallPatience = seconds(60);
@@ -145,15 +144,18 @@ void Leader::Rest(uint32_t count) {
   // In a busy program threads wait for their turn all the time, and nobody has to step in.
   if (watching && !pace.busy()) timeout = std::min<Clock::duration>(timeout, kWatchInterval);
   if (!watching && replicator_.idle() && unforwarded_.empty() &&
-      Clock::now() - last_activity_ >= kQuiet) {
+      lull_.AllowsSleep(last_activity_, Clock::now())) {
     state = RunPage::kAsleep;
     timeout = replicator_.patience();
   }
   // Agents publish without a fence, so it says that it has to be woken one nap before that is so.
   const bool announced = state == RunPage::kNapping || bell().page().monitor_state == state;
-  bell().Wait(count, state, announced ? timeout : std::min<Clock::duration>(timeout, kQuiet / 2));
-  // What woke it can wait for company.
-  if (announced && state == RunPage::kAsleep) pace.Restart(0, Clock::now());
+  if (!announced) timeout = std::min<Clock::duration>(timeout, kNapBeforeSleep);
+  bell().Wait(count, state, timeout);
+  if (!announced || state != RunPage::kAsleep) return;
+  const Clock::time_point now = Clock::now();
+  lull_.OnWake(last_activity_, now);
+  pace.Restart(0, now);  // What woke it can wait for company.
 }
 
 void Leader::DrainEachRing() {

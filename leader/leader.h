@@ -16,6 +16,7 @@
 #include "leader/caller.h"
 #include "leader/descriptors.h"
 #include "leader/instrumentation.h"
+#include "leader/lull.h"
 #include "leader/ordering.h"
 #include "leader/outbox.h"
 #include "leader/placement.h"
@@ -153,6 +154,7 @@ class Leader : public Monitor {
   Clock::time_point unforwarded_since_;
 
   Clock::time_point last_activity_;
+  Lull lull_;
   Clock::time_point last_watch_;
   bool watching_ = false;
   std::vector<Repair> repairs_;
