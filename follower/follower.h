@@ -14,7 +14,7 @@
 #include "base/fiber/fiber.h"
 #include "follower/file_cache.h"
 #include "follower/run.h"
-#include "follower/segment_mappings.h"
+#include "follower/shm/mappings.h"
 #include "follower/stream.h"
 #include "monitor/monitor.h"
 #include "proto/channel.h"

@@ -11,7 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "agents/turn.h"
 #include "kernel/marshal/text.h"
-#include "monitor/explain.h"
+#include "monitor/explain/explain.h"
 #include "monitor/partial/text.h"
 #include "proto/record.h"
 

@@ -11,7 +11,7 @@
 #include <random>
 #include <set>
 
-#include "kernel/broker.h"
+#include "kernel/call_filter.h"
 #include "kernel/cpu.h"
 #include "kernel/initial_stack.h"
 #include "kernel/layout.h"

@@ -17,7 +17,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
 #include "base/unique_fd.h"
-#include "kernel/broker.h"
+#include "kernel/call_filter.h"
 #include "kernel/launch.h"
 #include "kernel/layout.h"
 

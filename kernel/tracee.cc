@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "base/files.h"
-#include "kernel/broker.h"
+#include "kernel/call_filter.h"
 
 namespace mvx {
 

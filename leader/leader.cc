@@ -13,10 +13,10 @@
 #include "kernel/proc.h"
 #include "leader/partial/run.h"
 #include "leader/partial/thread.h"
-#include "leader/stats.h"
-#include "monitor/explain.h"
+#include "leader/report/stats.h"
+#include "monitor/explain/explain.h"
+#include "monitor/explain/symbols.h"
 #include "monitor/hello.h"
-#include "monitor/symbols.h"
 
 namespace mvx {
 

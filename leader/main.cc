@@ -12,13 +12,13 @@
 #include "base/log.h"
 #include "base/process/blocked_signals.h"
 #include "base/process/startup.h"
-#include "leader/connect.h"
+#include "leader/launch/program.h"
+#include "leader/link/connect.h"
+#include "leader/link/recorder.h"
 #include "leader/options.h"
-#include "leader/program.h"
-#include "leader/recorder.h"
-#include "leader/report_file.h"
+#include "leader/report/report_file.h"
+#include "leader/report/status.h"
 #include "leader/run.h"
-#include "leader/status.h"
 #include "proto/credentials.h"
 
 namespace mvx {

@@ -10,7 +10,7 @@
 
 #include "absl/time/time.h"
 #include "kernel/syscalls/row.h"
-#include "leader/report.h"
+#include "leader/report/report.h"
 #include "monitor/settings.h"
 #include "proto/channel.h"
 

@@ -9,10 +9,10 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "kernel/layout.h"
-#include "leader/fast_clocks.h"
-#include "leader/outbox.h"
-#include "leader/segment_book.h"
-#include "monitor/segment_memory.h"
+#include "leader/outputs/outbox.h"
+#include "leader/patching/fast_clocks.h"
+#include "leader/shm/registry.h"
+#include "monitor/shm/memory.h"
 
 namespace mvx {
 

@@ -7,7 +7,7 @@
 #include <csignal>
 
 #include "agents/turn.h"
-#include "monitor/shared_memory.h"
+#include "monitor/memory/shared_file.h"
 
 namespace mvx {
 

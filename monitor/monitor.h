@@ -12,12 +12,12 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "base/unique_fd.h"
-#include "kernel/broker.h"
+#include "kernel/call_filter.h"
 #include "kernel/layout.h"
 #include "monitor/bell.h"
-#include "monitor/file_table.h"
+#include "monitor/memory/file_table.h"
 #include "monitor/settings.h"
-#include "monitor/task.h"
+#include "monitor/task/task.h"
 
 namespace mvx {
 

@@ -6,11 +6,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "follower/divergence.h"
 #include "follower/follower.h"
-#include "follower/mirror.h"
-#include "follower/task.h"
-#include "monitor/explain.h"
+#include "follower/task/divergence.h"
+#include "follower/task/mirror.h"
+#include "follower/task/task.h"
+#include "monitor/explain/explain.h"
 
 namespace mvx {
 

@@ -11,9 +11,9 @@
 #include <vector>
 
 #include "follower/follower.h"
-#include "follower/mirror.h"
 #include "follower/partial/replica.h"
-#include "follower/task.h"
+#include "follower/task/mirror.h"
+#include "follower/task/task.h"
 #include "kernel/syscalls/results.h"
 
 namespace mvx {

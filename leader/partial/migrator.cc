@@ -8,11 +8,11 @@
 #include <utility>
 
 #include "base/log.h"
-#include "kernel/courier.h"
+#include "kernel/fd_injector.h"
 #include "kernel/syscalls/results.h"
 #include "leader/leader.h"
 #include "leader/partial/space.h"
-#include "leader/task.h"
+#include "leader/task/task.h"
 
 namespace mvx {
 

@@ -18,7 +18,7 @@
 #include "kernel/proc.h"
 #include "kernel/range_map.h"
 #include "kernel/signals.h"
-#include "monitor/task.h"
+#include "monitor/task/task.h"
 #include "proto/wire.pb.h"
 
 namespace mvx {

@@ -8,7 +8,7 @@
 #include "leader/leader.h"
 #include "leader/partial/migrator.h"
 #include "leader/partial/space.h"
-#include "leader/task.h"
+#include "leader/task/task.h"
 
 namespace mvx {
 

@@ -13,7 +13,7 @@
 #include "leader/partial/module.h"
 #include "leader/partial/profile.h"
 #include "leader/run.h"
-#include "monitor/file_table.h"
+#include "monitor/memory/file_table.h"
 
 namespace mvx {
 

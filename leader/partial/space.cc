@@ -11,7 +11,7 @@
 #include "kernel/syscalls/results.h"
 #include "leader/leader.h"
 #include "leader/partial/migrator.h"
-#include "leader/task.h"
+#include "leader/task/task.h"
 
 namespace mvx {
 

@@ -15,9 +15,9 @@
 #include "kernel/marshal/outcome.h"
 #include "leader/leader.h"
 #include "leader/partial/migrator.h"
-#include "leader/task.h"
-#include "monitor/instructions.h"
-#include "monitor/symbols.h"
+#include "leader/task/task.h"
+#include "monitor/explain/symbols.h"
+#include "monitor/patching/instructions.h"
 
 namespace mvx {
 

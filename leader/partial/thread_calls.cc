@@ -13,11 +13,11 @@
 #include "kernel/marshal/outcome.h"
 #include "kernel/memory_calls.h"
 #include "kernel/proc.h"
-#include "leader/calls.h"
 #include "leader/leader.h"
 #include "leader/partial/migrator.h"
 #include "leader/partial/thread.h"
-#include "leader/task.h"
+#include "leader/task/calls.h"
+#include "leader/task/task.h"
 
 namespace mvx {
 

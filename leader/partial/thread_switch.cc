@@ -12,7 +12,7 @@
 #include "leader/leader.h"
 #include "leader/partial/migrator.h"
 #include "leader/partial/thread.h"
-#include "leader/task.h"
+#include "leader/task/task.h"
 
 namespace mvx {
 

@@ -9,7 +9,7 @@
 
 #include "kernel/layout.h"
 #include "kernel/page_io.h"
-#include "monitor/task.h"
+#include "monitor/task/task.h"
 
 namespace mvx {
 

@@ -19,7 +19,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "kernel/broker.h"
+#include "kernel/call_filter.h"
 #include "kernel/cpu.h"
 #include "kernel/launch.h"
 #include "proto/rdma/host.h"

@@ -11,7 +11,7 @@
 #include "base/flags/flag_set.h"
 #include "base/log.h"
 #include "kernel/marshal/text.h"
-#include "monitor/explain.h"
+#include "monitor/explain/explain.h"
 #include "monitor/partial/text.h"
 #include "proto/access.h"
 #include "proto/record.h"

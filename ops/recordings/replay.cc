@@ -15,7 +15,7 @@
 #include "follower/run.h"
 #include "kernel/cpu.h"
 #include "kernel/layout.h"
-#include "leader/report.h"
+#include "leader/report/report.h"
 #include "monitor/settings.h"
 #include "ops/recordings/playback.h"
 

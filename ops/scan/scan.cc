@@ -13,7 +13,7 @@
 #include "absl/strings/str_join.h"
 #include "base/flags/flag_set.h"
 #include "base/log.h"
-#include "leader/program.h"
+#include "leader/launch/program.h"
 #include "ops/scan/advice.h"
 #include "ops/scan/findings.h"
 #include "ops/scan/libraries.h"

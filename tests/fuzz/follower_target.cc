@@ -2,7 +2,7 @@
 // sandbox.
 
 #include "follower/run.h"
-#include "leader/report.h"
+#include "leader/report/report.h"
 #include "proto/recording/reader.h"
 #include "tests/fuzz/scripts.pb.h"
 #include "tests/fuzz/target.h"

@@ -1,6 +1,6 @@
 // What a leader makes of its followers' messages.
 
-#include "leader/replicator.h"
+#include "leader/link/link.h"
 #include "proto/version.h"
 #include "tests/fuzz/scripts.pb.h"
 #include "tests/fuzz/target.h"

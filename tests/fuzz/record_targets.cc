@@ -10,7 +10,7 @@
 #include "kernel/marshal/redirect.h"
 #include "kernel/marshal/remote.h"
 #include "kernel/marshal/text.h"
-#include "monitor/explain.h"
+#include "monitor/explain/explain.h"
 #include "tests/fuzz/target.h"
 
 namespace mvx {

@@ -1,0 +1,108 @@
+#include "follower/daemon/admission.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/files.h"
+#include "proto/credentials.h"
+#include "proto/grpc_channel.h"
+#include "proto/tcp.h"
+
+namespace mvx {
+namespace {
+
+constexpr char kRequest = '?';
+constexpr char kAdmitted = '+';
+constexpr char kRefused = '-';  // The reason follows.
+
+// One byte, with room for one descriptor.
+struct DescriptorPacket {
+  DescriptorPacket() {
+    header.msg_iov = &data;
+    header.msg_iovlen = 1;
+    header.msg_control = rights;
+    header.msg_controllen = sizeof(rights);
+  }
+  DescriptorPacket(const DescriptorPacket&) = delete;
+  DescriptorPacket& operator=(const DescriptorPacket&) = delete;
+
+  char byte = 0;
+  iovec data = {&byte, 1};
+  alignas(cmsghdr) char rights[CMSG_SPACE(sizeof(int))] = {};
+  msghdr header = {};
+};
+
+UniqueFd ReceiveConnection(int control) {
+  DescriptorPacket packet;
+  if (TEMP_FAILURE_RETRY(recvmsg(control, &packet.header, MSG_CMSG_CLOEXEC)) <= 0) return {};
+  const cmsghdr* rights = CMSG_FIRSTHDR(&packet.header);
+  if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) return {};
+  int connection = -1;
+  std::memcpy(&connection, CMSG_DATA(rights), sizeof(connection));
+  return UniqueFd(connection);
+}
+
+absl::Status RequestAdmission(int control) {
+  char answer[256];
+  ssize_t size = send(control, &kRequest, 1, MSG_NOSIGNAL);
+  if (size > 0) size = TEMP_FAILURE_RETRY(recv(control, answer, sizeof(answer), 0));
+  if (size <= 0) return absl::UnavailableError("it is shutting down");
+  if (answer[0] == kAdmitted) return absl::OkStatus();
+  return absl::ResourceExhaustedError(std::string(answer + 1, size - 1));
+}
+
+}  // namespace
+
+absl::Status HandOver(int control, int connection) {
+  DescriptorPacket packet;
+  cmsghdr* rights = CMSG_FIRSTHDR(&packet.header);
+  rights->cmsg_level = SOL_SOCKET;
+  rights->cmsg_type = SCM_RIGHTS;
+  rights->cmsg_len = CMSG_LEN(sizeof(connection));
+  std::memcpy(CMSG_DATA(rights), &connection, sizeof(connection));
+  if (sendmsg(control, &packet.header, MSG_DONTWAIT | MSG_NOSIGNAL) < 0) {
+    return ErrnoError("cannot hand a connection to its process");
+  }
+  return absl::OkStatus();
+}
+
+bool ReadAdmissionRequest(int control) {
+  char request = 0;
+  return recv(control, &request, 1, MSG_DONTWAIT) == 1 && request == kRequest;
+}
+
+void AnswerAdmission(int control, const absl::Status& verdict) {
+  const std::string answer = (verdict.ok() ? kAdmitted : kRefused) + std::string(verdict.message());
+  // If this fails the process has ended, which the daemon learns anyway.
+  send(control, answer.data(), answer.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+absl::StatusOr<AdmittedLeader> AwaitLeader(UniqueFd control,
+                                           const std::string& credentials_folder) {
+  // While no leader is waiting, get the one-time work of gRPC and OpenSSL done.
+  LoadCredentials(credentials_folder, Role::kFollower).IgnoreError();
+  InitGrpc();
+
+  UniqueFd connection = ReceiveConnection(control.get());
+  if (!connection.valid()) return absl::CancelledError("the daemon sent no connection");
+  std::string address = PeerEndpoint(connection.get()).ToString();
+  const auto refusal = [&address](const absl::Status& cause) {
+    return absl::Status(cause.code(), absl::StrCat("refused ", address, ": ", cause.message()));
+  };
+
+  const absl::StatusOr<Credentials> credentials =
+      LoadCredentials(credentials_folder, Role::kFollower);
+  if (!credentials.ok()) return refusal(credentials.status());
+  absl::StatusOr<std::unique_ptr<Channel>> channel =
+      AcceptLeader(std::move(connection), *credentials, kHandshakeTimeout,
+                   [&control] { return RequestAdmission(control.get()); });
+  if (!channel.ok()) return refusal(channel.status());
+  return AdmittedLeader{std::move(address), *std::move(channel)};
+}
+
+}  // namespace mvx

@@ -1,0 +1,44 @@
+#ifndef MVX_FOLLOWER_DAEMON_ADMISSION_H_
+#define MVX_FOLLOWER_DAEMON_ADMISSION_H_
+
+#include <memory>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "base/unique_fd.h"
+#include "proto/channel.h"
+
+// How a connection becomes a run. The daemon and a run process share a SOCK_SEQPACKET pair, on
+// which they exchange three packets:
+//
+//   daemon       HandOver          the accepted connection
+//   run process  AwaitLeader       a request for admission, once the peer has proved to be a leader
+//   daemon       AnswerAdmission   yes, or the reason why not
+//
+// So the daemon never reads a byte from such a connection, and strangers take up no run.
+
+namespace mvx {
+
+// How long a peer has to prove that it is a leader.
+inline constexpr absl::Duration kHandshakeTimeout = absl::Seconds(10);
+
+// The daemon's side. None of these blocks.
+absl::Status HandOver(int control, int connection);
+// Returns false if the run process has closed its end instead.
+bool ReadAdmissionRequest(int control);
+void AnswerAdmission(int control, const absl::Status& verdict);
+
+struct AdmittedLeader {
+  std::string address;
+  std::unique_ptr<Channel> channel;
+};
+
+// The run process's side. It reads the credentials only once it has its connection, so that they
+// can be replaced while the daemon runs.
+absl::StatusOr<AdmittedLeader> AwaitLeader(UniqueFd control, const std::string& credentials_folder);
+
+}  // namespace mvx
+
+#endif  // MVX_FOLLOWER_DAEMON_ADMISSION_H_

@@ -1,0 +1,72 @@
+#include "follower/shm/memory.h"
+
+#include <string_view>
+
+#include "follower/follower.h"
+#include "follower/task/divergence.h"
+#include "follower/task/task.h"
+#include "kernel/marshal/remote.h"
+#include "monitor/shm/fault.h"
+
+namespace mvx {
+
+FollowerPort::FollowerPort(FollowerTask& task)
+    : SegmentBuffers(task, task.notes().inherited.segments), task_(task) {}
+
+// The leader would have ended the run here, had it come this way too.
+void FollowerPort::Refuse(const std::string& what, const std::string& /*remedy*/) {
+  task_.AwaitEvent();
+  DivergeAt(task_, "shm", what);
+}
+
+void FollowerPort::UseShadow(Access& access, const Segment& segment) {
+  if (segment.backing == 0 || access.kind == AccessKind::kFind) return;
+  const uint64_t place = segment.BackingOf(access.address);
+  std::string shadow(access.done, '\0');
+  task_.tracee().Read(place, shadow.data(), shadow.size());
+  ApplyToShadow(access, BytesOf(shadow).data(), task_.monitor().layout());
+  if (Writes(access.kind)) task_.tracee().Write(place, shadow.data(), shadow.size());
+}
+
+void FollowerPort::Replicate(Access& access, const Segment& segment) {
+  const Layout& layout = task_.monitor().layout();
+  const bool pointers = task_.follower().hello().shm().pointers();
+  for (bool announced = true; announced; task_.stream().Pop()) {
+    task_.AwaitEvent();
+    const std::string_view record = task_.stream().record();
+    const auto* bytes = reinterpret_cast<const uint8_t*>(record.data());
+    if (!IsAccessRecord(bytes, record.size()) || !MatchesRequest(access, bytes, layout, pointers)) {
+      std::string own(kMaxRequest, '\0');
+      own.resize(EncodeRequest(access, layout, false, BytesOf(own).data()));
+      access.done = 0;
+      EncodeOutcome(access, BytesOf(own).data());
+      ReturnToSite(task_, true);
+      DivergeAtAccess(task_, own);
+    }
+    announced = Load<AccessHeader>(bytes).marks & AccessHeader::kAnnounced;
+    if (!announced) TakeOutcome(bytes, access);
+  }
+  UseShadow(access, segment);
+}
+
+bool FollowerTask::OnSegmentFault(siginfo_t& info) {
+  const Segments& segments = notes().inherited.segments;
+  if (!IsSegmentFault(*this, segments, info)) {
+    if (segments.bounds.end != 0) ReturnToSite(*this, false);
+    return false;
+  }
+  AwaitEvent();
+  const bool attention = stream_.event() != nullptr && stream_.event()->shm().attention();
+  if (attention) stream_.Pop();
+  FollowerPort port(*this);
+  const Completion completion = CompleteSegmentAccess(port, info);
+  if (completion.fault) {
+    info = *completion.fault;
+    ReturnToSite(*this, false);
+    return false;
+  }
+  if (attention) Interlude();
+  return true;
+}
+
+}  // namespace mvx

@@ -1,0 +1,142 @@
+#include "follower/task/divergence.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "follower/follower.h"
+#include "follower/partial/replica.h"
+#include "follower/task/task.h"
+#include "kernel/marshal/text.h"
+#include "monitor/explain/explain.h"
+#include "monitor/explain/symbols.h"
+#include "monitor/shm/explain.h"
+#include "proto/access.h"
+
+namespace mvx {
+
+namespace {
+
+// How much of a call's data goes back to the leader, to find the first difference in.
+constexpr size_t kMaxData = size_t{16} << 20;
+
+// The parts that every kind of divergence has.
+class Account {
+ public:
+  Account(FollowerTask& task, const std::string& kind, const std::string& doing)
+      : task_(task), symbols_(task.tracee().tid(), task.monitor().files()) {
+    const Stream& stream = task.stream();
+    mismatch_.set_thread(static_cast<uint64_t>(task.id()));
+    divergence().set_kind(kind);
+    divergence().set_thread(task.legacy().tid);
+    divergence().set_hint(kGeneralHint);
+    divergence().mutable_leader()->set_call(stream.DescribeNext());
+    divergence().mutable_variant()->set_call(doing);
+    if (const std::optional<ParsedEntry> entry = ParseEntry(stream.record())) {
+      divergence().set_syscall(CallName(entry->call.number));
+      mismatch_.set_entry(std::string(stream.record()));
+    }
+    for (std::string& line : stream.Recent()) divergence().add_recent_events(std::move(line));
+  }
+
+  wire::Mismatch& mismatch() { return mismatch_; }
+  wire::Divergence& divergence() { return *mismatch_.mutable_divergence(); }
+
+  std::string DescribeLeaders(uint64_t address) const {
+    return symbols_.Describe(task_.monitor().layout().FromLeader(address));
+  }
+
+  [[noreturn]] void Send() {
+    for (std::string& frame : symbols_.Backtrace(task_.regs())) {
+      divergence().mutable_variant()->add_backtrace(std::move(frame));
+    }
+    if (const Replica* replica = task_.replica()) {
+      replica->Explain(mismatch_, [this](uint64_t address) { return DescribeLeaders(address); });
+    }
+    // A variant that was killed meanwhile is lost, and has not diverged.
+    task_.tracee().CheckAlive();
+    task_.follower().Diverge(std::move(mismatch_));
+    Fiber::Abandon();
+  }
+
+ private:
+  FollowerTask& task_;
+  Symbols symbols_;
+  wire::Mismatch mismatch_;
+};
+
+}  // namespace
+
+void DivergeAtCall(FollowerTask& task, const RemoteCall& call, const std::string& own) {
+  const Stream& stream = task.stream();
+  const bool leader_faulted = stream.event() != nullptr && stream.event()->has_fault();
+  const bool leader_accessed = IsAccessRecord(stream.record().data(), stream.record().size());
+  const char* kind = leader_faulted ? "signal" : leader_accessed ? "shm" : "call";
+  Account account(task, kind, FormatRecord(own));
+  if (leader_faulted) {
+    account.divergence().set_hint(
+        "The leader crashed and this follower did not. The leader's memory is corrupted, perhaps "
+        "by "
+        "an attack that guessed an address wrongly.");
+  }
+  if (account.mismatch().entry().empty()) {
+    account.divergence().set_syscall(CallName(call.call().number));
+    account.Send();
+  }
+  Clues clues = {task.monitor().layout(),
+                 [&](uint64_t address) { return account.DescribeLeaders(address); }};
+  ReadGuards(task, clues);
+  if (const std::optional<size_t> blob =
+          ExplainEntries(stream.record(), own, clues, account.divergence())) {
+    account.mismatch().set_blob(*blob);
+    account.mismatch().set_data(std::string(call.BlobData(*blob).substr(0, kMaxData)));
+  }
+  account.Send();
+}
+
+void DivergeAtAccess(FollowerTask& task, const std::string& own) {
+  Account account(task, "shm", FormatRecord(own));
+  Clues clues = {task.monitor().layout(),
+                 [&](uint64_t address) { return account.DescribeLeaders(address); }};
+  ReadGuards(task, clues);
+  ExplainAccesses(task.stream().record(), own, clues, task.follower().hello().shm().pointers(),
+                  account.divergence());
+  account.Send();
+}
+
+void DivergeAtFault(FollowerTask& task, const siginfo_t& fault) {
+  const auto address = reinterpret_cast<uint64_t>(fault.si_addr);
+  const Layout& layout = task.monitor().layout();
+  Account account(task, "signal", DescribeFault(fault.si_signo, address, task.regs().rip));
+  std::string hint = absl::StrCat("This follower crashed and the leader did not. ", kGeneralHint);
+  if (layout.own_window != layout.leader_window &&
+      Span(layout.leader_window, kWindowSize).Contains(address)) {
+    const std::string name = account.DescribeLeaders(address);
+    hint = absl::StrFormat(
+        "This follower crashed at %#x, an address that is valid in the leader alone%s. It probably "
+        "came from the input, as in an attack that reuses the program's code.",
+        address, name.empty() ? "" : absl::StrCat(" (", name, ")"));
+  } else if (fault.si_signo == SIGILL) {
+    hint =
+        "This follower met an instruction that its processor lacks. If the program was built for "
+        "the leader's processor, give the follower the same kind.";
+  }
+  account.divergence().set_hint(hint);
+  account.Send();
+}
+
+void DivergeByTimeout(FollowerTask& task) {
+  Account account(task, "timeout", "still computing");
+  account.divergence().set_hint(
+      absl::StrCat("This follower has computed for far longer than the leader did before the same "
+                   "event, so it is "
+                   "probably caught in a loop. ",
+                   kGeneralHint));
+  account.Send();
+}
+
+void DivergeAt(FollowerTask& task, const std::string& kind, const std::string& doing) {
+  Account(task, kind, doing).Send();
+}
+
+}  // namespace mvx

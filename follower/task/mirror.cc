@@ -1,0 +1,261 @@
+#include "follower/task/mirror.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <linux/sched.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <memory>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "follower/follower.h"
+#include "follower/task/divergence.h"
+#include "follower/task/task.h"
+#include "kernel/initial_stack.h"
+#include "kernel/marshal/text.h"
+#include "kernel/memory_calls.h"
+#include "kernel/sandbox.h"
+#include "kernel/syscalls/results.h"
+#include "monitor/patching/patches.h"
+
+namespace mvx {
+
+namespace {
+
+constexpr uint64_t kAnonymous = MAP_ANONYMOUS | MAP_NORESERVE;
+
+// The variant's descriptor for `file`.
+uint64_t Lend(FollowerTask& task, const wire::File& file) {
+  FollowerSpace& notes = task.notes();
+  if (!file.sha256().empty() && file.sha256() == notes.lent_hash) return notes.lent;
+  const std::shared_ptr<const MappedFile> fetched = task.Check(task.follower().Fetch(file));
+  if (!notes.courier) {
+    // What the parent of a fork had open.
+    task.tracee().Run({SYS_close_range, {kStubDescriptor + 1, ~0U}});
+    notes.courier = task.Check(
+        Courier::Open(task.tracee(), task.process().pid, task.monitor().zone().injection_page()));
+  }
+  notes.lent = task.Check(notes.courier->Lend(task.tracee(), {fetched->fd.get()})).front();
+  notes.lent_hash = file.sha256();
+  return notes.lent;
+}
+
+void Map(FollowerTask& task, const wire::Mapping& mapping) {
+  const Range range = OwnRange(task, mapping.address(), mapping.size());
+  if (mapping.has_file()) {
+    // Always private: the file may be in the cache, which other runs use.
+    task.Check(MapFixed(task.tracee(), range, mapping.protection(), MAP_PRIVATE | MAP_NORESERVE,
+                        Lend(task, mapping.file()), mapping.offset()));
+  } else {
+    const uint64_t flags = mapping.flags() & (MAP_SHARED | MAP_PRIVATE | MAP_GROWSDOWN);
+    task.Check(MapFixed(task.tracee(), range, mapping.protection(), flags | kAnonymous));
+  }
+  ApplyPokes(task, mapping.pokes());
+}
+
+// Makes a call that has succeeded on the leader.
+void Repeat(FollowerTask& task, const Call& call) {
+  if (const int64_t result = task.tracee().Run(call); IsError(result)) {
+    task.Fail(absl::StrCat(CallName(call.number), " failed here and not on the leader: ",
+                           strerror(static_cast<int>(-result))));
+  }
+}
+
+// Starts a call that stops with `event` on its way. A signal from outside makes the kernel abandon
+// such a call, and is dropped before the next attempt.
+void StartUntil(FollowerTask& task, const Call& call, Stop event, const char* purpose) {
+  while (task.tracee().Start(call) != event) {
+    const int64_t result = task.tracee().Result();
+    if (!IsRestart(result))
+      task.Fail(absl::StrCat("cannot ", purpose, ": ", strerror(static_cast<int>(-result))));
+  }
+}
+
+int64_t Remap(FollowerTask& task, Call call, int64_t leaders) {
+  const uint64_t address = OwnRange(task, leaders, call.args[2]).start;
+  call.args[3] = address == call.args[0] ? 0 : call.args[3] | MREMAP_MAYMOVE | MREMAP_FIXED;
+  call.args[4] = address;
+  Repeat(task, call);
+  return static_cast<int64_t>(address);
+}
+
+// The kernel's own heap lies elsewhere, so this one is ordinary memory.
+int64_t MoveBreak(FollowerTask& task, int64_t leaders) {
+  const uint64_t end = task.monitor().layout().FromLeader(leaders);
+  const uint64_t before = PageUp(std::exchange(task.notes().inherited.heap_end, end));
+  const Range change = {std::min(before, PageUp(end)), std::max(before, PageUp(end))};
+  if (change.Overlaps(task.monitor().layout().reserved()))
+    task.Reject("a heap that lies in the agent");
+  if (PageUp(end) > before) {
+    task.Check(MapFixed(task.tracee(), change, PROT_READ | PROT_WRITE, MAP_PRIVATE | kAnonymous));
+  } else if (change.size() != 0) {
+    Repeat(task, {SYS_munmap, {change.start, change.size()}});
+  }
+  return static_cast<int64_t>(end);
+}
+
+// The stack has to overflow at the same depth in all variants.
+void LimitStack(FollowerTask& task, uint64_t size) {
+  rlimit limit = {};
+  getrlimit(RLIMIT_STACK, &limit);
+  limit.rlim_cur = std::min<rlim_t>(size, limit.rlim_max);
+  const uint64_t page = task.SpareMemory();
+  task.tracee().Write(page, limit);
+  Repeat(task, {SYS_setrlimit, {RLIMIT_STACK, page}});
+}
+
+void MirrorLimit(FollowerTask& task, const RemoteCall& remote) {
+  const Call& call = remote.call();
+  const int first = call.number == SYS_prlimit64 ? 1 : 0;
+  const auto pid = first == 1 ? static_cast<int32_t>(call.args[0]) : 0;
+  const bool own = pid == 0 || std::ranges::any_of(task.process().threads, [pid](Task* thread) {
+                     return static_cast<FollowerTask*>(thread)->legacy().tid == pid;
+                   });
+  const uint8_t* limit = remote.Input(first + 1, sizeof(rlimit));
+  if (own && limit != nullptr && static_cast<int>(call.args[first]) == RLIMIT_STACK) {
+    LimitStack(task, Load<uint64_t>(limit));
+  }
+}
+
+}  // namespace
+
+Range OwnRange(FollowerTask& task, uint64_t address, uint64_t size) {
+  const Layout& layout = task.monitor().layout();
+  const Range range = Span(layout.FromLeader(address), size);
+  if (range.Overlaps(layout.reserved())) task.Reject("an address that lies in the agent");
+  return range;
+}
+
+std::optional<int64_t> MirrorCall(FollowerTask& task, const RemoteCall& remote, int64_t value,
+                                  const wire::Result& result) {
+  const Call& call = remote.call();
+  const Handling handling = remote.row()->handling;
+  // These can do part of their work and still fail.
+  if (handling == Handling::kSignalMask) task.signals().ChangeMask(remote);
+  if (handling == Handling::kSignalAction && (value == 0 || value == -EFAULT)) {
+    task.signals().ChangeAction(remote, false);
+  }
+  if (handling == Handling::kChangeMapping && value == -ENOMEM && call.number != SYS_munmap) {
+    task.tracee().Run(NormalizeMemoryCall(call));
+  }
+  if (IsError(value)) return value;
+  switch (handling) {
+    case Handling::kEvery:
+      Repeat(task, call);
+      break;
+    case Handling::kChangeMapping:
+      Repeat(task, NormalizeMemoryCall(call));
+      break;
+    case Handling::kMap:
+      Map(task, result.mapping());
+      MirrorPatch(task, result.patch());
+      return task.monitor().layout().FromLeader(value);
+    case Handling::kRemap:
+      return Remap(task, call, value);
+    case Handling::kBreak:
+      return MoveBreak(task, value);
+    case Handling::kSignalReturn:
+      task.signals().ReturnFromHandler();
+      return std::nullopt;
+    case Handling::kTidAddress:
+      task.legacy().clear_tid = call.args[0];
+      break;
+    case Handling::kRobustList:
+      task.legacy().robust_list = call.args[0];
+      break;
+    case Handling::kResourceLimit:
+      MirrorLimit(task, remote);
+      break;
+    default:
+      break;
+  }
+  return value;
+}
+
+void MirrorSpawn(FollowerTask& task, const Call& call) {
+  Follower& follower = task.follower();
+  Tracee& tracee = task.tracee();
+  const wire::Spawn& spawn = task.Expect(wire::Event::kSpawn).spawn();
+  const ThreadId id{spawn.thread()};
+  const std::optional<CloneRequest> request = ParseClone(tracee, call);
+  if (!request || !follower.ClaimThreadId(id)) task.Reject("a thread that cannot exist");
+  const uint64_t flags = request->flags;
+  Task::Nursery nursery = task.Check(
+      task.PrepareChild(*request, spawn.turn_group() == task.turn().id, spawn.turn_group()));
+
+  // Every process is the monitor's child, since waiting for one is the leader's business. The ids
+  // that the kernel would store are the wrong ones, and the order after a vfork comes from turns.
+  const uint64_t own_flags = (flags & (CLONE_VM | CLONE_THREAD | CLONE_SIGHAND)) |
+                             (flags & CLONE_VM ? CLONE_FILES : 0) |
+                             (flags & CLONE_THREAD ? 0 : CLONE_PARENT);
+  {
+    const Monitor::ExpectedChild expected(follower);
+    StartUntil(task, {SYS_clone, {own_flags}}, Stop::kSpawn, "create a thread or process");
+    auto child =
+        std::make_unique<FollowerTask>(follower, id, static_cast<pid_t>(tracee.EventMessage()));
+    child->BeginChild(task, *request, std::move(nursery), spawn.own_tid());
+    follower.Adopt(std::move(child));
+  }
+  if (flags & CLONE_PARENT_SETTID) tracee.Write<int32_t>(request->parent_tid, spawn.tid());
+  if (flags & CLONE_PIDFD) tracee.Write<int32_t>(request->pidfd, spawn.pidfd());
+  if ((flags & CLONE_CHILD_SETTID) && (flags & CLONE_VM))
+    tracee.Write<int32_t>(request->child_tid, spawn.own_tid());
+  tracee.Continue();
+  task.stream().Pop();
+}
+
+Call StubCall(FollowerTask& task) {
+  const uint64_t page = task.SpareMemory();
+  // One argument, the empty string, which also serves as the path.
+  task.tracee().Write(page, std::array<uint64_t, 2>{page + 8, 0});
+  return {SYS_execveat, {kStubDescriptor, page + 8, page, 0, AT_EMPTY_PATH}};
+}
+
+void MirrorExec(FollowerTask& task, const Call& stub_call) {
+  const wire::Exec& exec = task.Expect(wire::Event::kExec).exec();
+  const Layout& layout = task.monitor().layout();
+  Tracee& tracee = task.tracee();
+  for (Task* thread : task.process().threads) {
+    if (thread != &task) static_cast<FollowerTask*>(thread)->Doom();
+  }
+  StartUntil(task, stub_call, Stop::kExec, "start a variant");
+  tracee.Continue();
+  tracee.AdoptRegisters();
+  tracee.set_gadget(tracee.regs.rip);
+  task.EnterNewProgram(exec.turn_group(), exec.faults_on_cpuid());
+  // A kernel may refuse to part with its vDSO. The variant is not told where that is.
+  tracee.Run({SYS_munmap, {layout.reserved().end, kUserSpaceEnd - layout.reserved().end}});
+  LimitStack(task, exec.stack_limit());
+  for (const wire::Mapping& mapping : exec.mappings()) Map(task, mapping);
+  for (const wire::Patch& patch : exec.patches()) MirrorPatch(task, patch);
+  task.SetSectionWrapper(layout.FromLeader(exec.section_wrapper()));
+
+  std::optional<InitialStack> stack = InitialStack::Parse(exec.stack());
+  if (!stack) task.Reject("a damaged stack");
+  stack->Relocate([&](uint64_t address) { return layout.FromLeader(address); });
+  tracee.regs.rsp = OwnRange(task, exec.stack_pointer(), exec.stack().size()).start;
+  tracee.regs.rip = layout.FromLeader(exec.entry());
+  if (!tracee.Write(tracee.regs.rsp, stack->bytes().data(), stack->bytes().size())) {
+    task.Reject("a stack without room");
+  }
+  task.notes().inherited.heap_end = layout.FromLeader(exec.heap());
+  task.legacy() = {.tid = exec.own_tid()};
+  task.signals().SetMask(exec.signal_mask());
+  if (task.follower().hello().own_guards()) task.guards().Arm(stack->Get(AT_RANDOM));
+  task.stream().Pop();
+}
+
+void MirrorMapping(FollowerTask& task, const wire::Mapping& mapping) { Map(task, mapping); }
+
+void MirrorPatch(FollowerTask& task, const wire::Patch& patch) {
+  if (patch.has_mapping()) Map(task, patch.mapping());
+  ApplyPatch(task, patch);
+}
+
+}  // namespace mvx

@@ -1,0 +1,36 @@
+// The calls that every variant makes for itself. A follower makes each after the leader has, so
+// that it comes out the same. All of these run on the task's fiber.
+
+#ifndef MVX_FOLLOWER_TASK_MIRROR_H_
+#define MVX_FOLLOWER_TASK_MIRROR_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "kernel/marshal/remote.h"
+#include "proto/wire.pb.h"
+
+namespace mvx {
+
+class FollowerTask;
+
+// The variant's own range for one of the leader's.
+Range OwnRange(FollowerTask& task, uint64_t address, uint64_t size);
+
+// Does what the call does to the variant itself, given the leader's `value`. Returns the variant's
+// own result, or nothing if the call has set the registers.
+std::optional<int64_t> MirrorCall(FollowerTask& task, const RemoteCall& call, int64_t value,
+                                  const wire::Result& result);
+
+// These take the next event, which must be of their kind.
+void MirrorSpawn(FollowerTask& task, const Call& call);
+// `stub_call` executes the stub.
+void MirrorExec(FollowerTask& task, const Call& stub_call);
+Call StubCall(FollowerTask& task);
+
+void MirrorMapping(FollowerTask& task, const wire::Mapping& mapping);
+void MirrorPatch(FollowerTask& task, const wire::Patch& patch);
+
+}  // namespace mvx
+
+#endif  // MVX_FOLLOWER_TASK_MIRROR_H_

@@ -1,0 +1,33 @@
+#ifndef MVX_FOLLOWER_TASK_SPACE_H_
+#define MVX_FOLLOWER_TASK_SPACE_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "absl/container/flat_hash_map.h"
+#include "kernel/fd_injector.h"
+#include "monitor/shm/memory.h"
+
+namespace mvx {
+
+// What a follower's monitor knows of one address space.
+struct FollowerSpace {
+  // The part that a fork copies.
+  struct Inherited {
+    Segments segments;
+    uint64_t heap_end = 0;
+    // The variant's own epoll cookies, by the leader's, where translation does not give them.
+    absl::flat_hash_map<uint64_t, uint64_t> cookies;
+  };
+
+  Inherited inherited;
+  // The variant has no descriptors of the program's, so these stay open from one mapping to the
+  // next: the courier's socket, and the file with this hash.
+  std::optional<Courier> courier;
+  std::string lent_hash;
+  uint64_t lent = 0;
+};
+
+}  // namespace mvx
+
+#endif  // MVX_FOLLOWER_TASK_SPACE_H_

@@ -1,0 +1,38 @@
+// The seccomp filter that decides which calls stop in the monitor.
+
+#ifndef MVX_KERNEL_CALL_FILTER_H_
+#define MVX_KERNEL_CALL_FILTER_H_
+
+#include <linux/filter.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "kernel/syscalls/row.h"
+
+namespace mvx {
+
+// The ptrace event message of a call through the 32-bit interface.
+inline constexpr uint64_t kForeignCallMark = 1;
+
+struct BrokerRules {
+  // The calls that the agent may make. With kLockstep, as for followers, there are none.
+  Level policy = Level::kLockstep;
+  bool holds_outputs = true;
+  uint32_t secret = 0;
+  // The addresses after the agent's two `syscall` instructions, or 0 where it is not used. They
+  // differ in their low 32 bits only.
+  uint64_t call_site = 0;
+  uint64_t futex_site = 0;
+};
+
+std::vector<sock_filter> BuildBroker(const BrokerRules& rules);
+
+// Both are safe between fork and exec, and return false with errno set.
+bool InstallBroker(const std::vector<sock_filter>& program);
+// Makes rdtsc and rdtscp fault. The setting survives exec.
+bool TrapTimestampCounter();
+
+}  // namespace mvx
+
+#endif  // MVX_KERNEL_CALL_FILTER_H_

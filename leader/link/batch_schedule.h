@@ -1,0 +1,58 @@
+#ifndef MVX_LEADER_LINK_BATCH_SCHEDULE_H_
+#define MVX_LEADER_LINK_BATCH_SCHEDULE_H_
+
+#include <chrono>
+#include <cstdint>
+#include <utility>
+
+#include "monitor/bell.h"
+
+namespace mvx {
+
+// Decides when events that nobody waits for go to the followers. A batch costs both hosts a few
+// wake-ups and cold caches whatever its size, so batches leave at intervals, and at longer ones
+// while there are many events.
+class Pace {
+ public:
+  // A call has its effect before it is checked, so unless `calls_may_wait` only sync records do.
+  explicit Pace(bool calls_may_wait) : calls_may_wait_(calls_may_wait) {}
+
+  // The open batch has an event that is no sync record.
+  void NoteCall() { has_calls_ = true; }
+  // Begins an interval. The last one has ended with a batch of `size` bytes, or with none.
+  void Restart(uint64_t size, Clock::time_point now) {
+    start_ = now;
+    had_calls_ = std::exchange(has_calls_, false);
+    bytes_ += size;
+    const Clock::duration elapsed = now - counted_since_;
+    if (elapsed < kInterval) return;
+    busy_ = bytes_ > kBusyBytesPerMillisecond * (elapsed / std::chrono::milliseconds(1));
+    bytes_ = 0;
+    counted_since_ = now;
+  }
+
+  bool busy() const { return busy_; }
+  // Whether the interval is long only until the next call.
+  bool dozes() const { return busy_ && !calls_may_wait_ && !has_calls_ && !had_calls_; }
+  Clock::time_point deadline() const {
+    return start_ + ((busy_ && calls_may_wait_) || dozes() ? kBusyInterval : kInterval);
+  }
+
+ private:
+  static constexpr std::chrono::milliseconds kInterval{4};
+  static constexpr std::chrono::milliseconds kBusyInterval{16};
+  // About 25,000 calls a second.
+  static constexpr uint64_t kBusyBytesPerMillisecond = 2048;
+
+  const bool calls_may_wait_;
+  bool has_calls_ = false;
+  bool had_calls_ = false;
+  Clock::time_point start_;
+  Clock::time_point counted_since_;
+  uint64_t bytes_ = 0;
+  bool busy_ = false;
+};
+
+}  // namespace mvx
+
+#endif  // MVX_LEADER_LINK_BATCH_SCHEDULE_H_

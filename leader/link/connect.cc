@@ -1,0 +1,126 @@
+#include "leader/link/connect.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <future>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "base/log.h"
+#include "base/process/blocked_signals.h"
+#include "base/process/spawn.h"
+#include "base/process/startup.h"
+#include "proto/credentials.h"
+#include "proto/grpc_channel.h"
+#include "proto/rdma/negotiate.h"
+#include "proto/socket_channel.h"
+
+namespace mvx {
+namespace {
+
+// A short --follower-timeout is meant for a follower at work, not for one that has yet to start a
+// process and shake hands.
+constexpr absl::Duration kMinConnectTimeout = absl::Seconds(10);
+
+std::string EmbeddedAddress(size_t index) { return absl::StrCat("local-", index + 1); }
+
+absl::StatusOr<std::string> FindFollowerBinary() {
+  const std::filesystem::path folder = std::filesystem::path(OwnExecutable()).parent_path();
+  // Where it is installed, and where Bazel builds it.
+  for (const auto& path :
+       {folder / "mvx-follower", folder.parent_path() / "follower/mvx-follower"}) {
+    if (path.is_absolute() && access(path.c_str(), X_OK) == 0) return path.string();
+  }
+  return absl::NotFoundError(
+      absl::StrCat("cannot start an embedded follower: there is no mvx-follower in ",
+                   folder.string(), ".\nInstall it there, or use --followers."));
+}
+
+absl::StatusOr<FollowerLink> StartEmbedded(std::string address, const LeaderOptions& options) {
+  const absl::StatusOr<std::string> binary = FindFollowerBinary();
+  if (!binary.ok()) return binary.status();
+  std::vector<std::string> arguments = {*binary, "--role=embedded"};
+  if (options.verbose) arguments.emplace_back("--verbose");
+  if (options.status.log_format == LogFormat::kJson) arguments.emplace_back("--log-format=json");
+  absl::StatusOr<Companion> process = SpawnCompanion(*binary, arguments, SOCK_STREAM);
+  if (!process.ok()) return process.status();
+  absl::StatusOr<std::unique_ptr<Channel>> channel = MakeSocketChannel(std::move(process->socket));
+  if (!channel.ok()) return channel.status();
+  return FollowerLink{std::move(address), *std::move(channel), process->pid};
+}
+
+absl::StatusOr<std::unique_ptr<Channel>> ConnectDaemon(const Endpoint& follower,
+                                                       const Credentials& credentials,
+                                                       const TransportOptions& transport,
+                                                       absl::Duration timeout) {
+  auto channel = ConnectToFollower(follower, credentials, timeout);
+  if (!channel.ok()) return channel;
+  return OfferTransport(*std::move(channel), follower, transport, timeout);
+}
+
+absl::StatusOr<std::vector<FollowerLink>> ConnectDaemons(const LeaderOptions& options) {
+  std::vector<FollowerLink> links;
+  if (options.followers.empty()) return links;
+  const absl::StatusOr<std::string> folder = FindCredentials(options.credentials);
+  if (!folder.ok()) return folder.status();
+  const absl::StatusOr<Credentials> credentials = LoadCredentials(*folder, Role::kLeader);
+  if (!credentials.ok()) return credentials.status();
+
+  InitGrpc();
+  const absl::Duration timeout = std::max(options.run.follower_timeout, kMinConnectTimeout);
+  std::vector<std::future<absl::StatusOr<std::unique_ptr<Channel>>>> attempts;
+  for (const Endpoint& follower : options.followers) {
+    const BlockedSignals blocked;
+    attempts.push_back(std::async(std::launch::async, ConnectDaemon, follower, *credentials,
+                                  options.transport, timeout));
+  }
+  std::vector<std::string> failures;
+  for (size_t i = 0; i < attempts.size(); ++i) {
+    absl::StatusOr<std::unique_ptr<Channel>> channel = attempts[i].get();
+    if (channel.ok()) {
+      links.push_back({options.followers[i].ToString(), *std::move(channel)});
+      LogInfo("connected to follower " + links.back().address);
+    } else {
+      failures.emplace_back(channel.status().message());
+    }
+  }
+  if (!failures.empty()) return absl::UnavailableError(absl::StrJoin(failures, "\n"));
+  return links;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<FollowerLink>> ConnectFollowers(const LeaderOptions& options) {
+  if (absl::Status status = CheckTransportOptions(options.transport); !status.ok()) return status;
+  // These first, so that they load while the handshakes are under way.
+  std::vector<FollowerLink> embedded;
+  for (size_t i = 0; i < options.local_followers; ++i) {
+    absl::StatusOr<FollowerLink> link = StartEmbedded(EmbeddedAddress(i), options);
+    if (!link.ok()) return link.status();
+    embedded.push_back(*std::move(link));
+  }
+  absl::StatusOr<std::vector<FollowerLink>> links = ConnectDaemons(options);
+  if (links.ok()) std::ranges::move(embedded, std::back_inserter(*links));
+  return links;
+}
+
+std::vector<FollowerReport> PlannedFollowers(const LeaderOptions& options) {
+  std::vector<FollowerReport> followers;
+  followers.reserve(options.followers.size() + options.local_followers);
+  const char* transport = options.transport.transport == Transport::kRdma ? "rdma" : "grpc";
+  for (const Endpoint& follower : options.followers) {
+    followers.push_back({follower.ToString(), transport});
+  }
+  for (size_t i = 0; i < options.local_followers; ++i) {
+    followers.push_back({EmbeddedAddress(i), "local"});
+  }
+  return followers;
+}
+
+}  // namespace mvx

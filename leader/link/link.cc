@@ -1,0 +1,384 @@
+#include "leader/link/link.h"
+
+#include <algorithm>
+#include <csignal>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "leader/link/recorder.h"
+#include "leader/report/stats.h"
+#include "proto/parse.h"
+#include "proto/version.h"
+
+namespace mvx {
+
+namespace {
+
+constexpr uint64_t kBatchSize = uint64_t{512} << 10;
+// What an event costs a follower beside its bytes.
+constexpr uint64_t kChunkOverhead = 16;
+constexpr size_t kMaxComplaint = 2000;
+
+Channel::Message Serialize(const wire::LeaderMessage& message) {
+  return std::make_shared<const std::string>(message.SerializeAsString());
+}
+
+}  // namespace
+
+Replicator::Replicator(Bell& bell, FileTable& files, const RunOptions& options,
+                       std::vector<FollowerLink> links, Explainer explain)
+    : bell_(bell),
+      files_(files),
+      options_(options),
+      timeout_(absl::ToChronoNanoseconds(options.follower_timeout)),
+      explain_(std::move(explain)),
+      inbox_(bell) {
+  for (FollowerLink& link : links) {
+    const size_t index = followers_.size();
+    Follower& follower = followers_.emplace_back();
+    follower.report.address = link.address;
+    follower.report.transport = link.channel->transport();
+    follower.channel = std::move(link.channel);
+    follower.channel->Start(
+        {[this, index](std::string message) { inbox_.Post({index, std::move(message)}); },
+         [this, index](absl::Status reason) { inbox_.Post({index, std::move(reason)}); }});
+    follower.channel->Attend(SIGCHLD);  // Which rings the bell.
+  }
+}
+
+absl::StatusOr<Replicator::Agreement> Replicator::Greet(const std::vector<wire::Hello>& hellos,
+                                                        Agreement own) {
+  for (size_t i = 0; i < followers_.size(); ++i) {
+    wire::LeaderMessage message;
+    *message.mutable_hello() = hellos[i];
+    followers_[i].channel->Send(Serialize(message));
+  }
+  for (;;) {
+    const uint32_t count = bell_.Count();
+    Receive();
+    if (halt_) return absl::UnavailableError(error_);
+    if (std::ranges::all_of(followers_, [](const Follower& f) { return f.welcome.has_value(); }))
+      break;
+    bell_.Wait(count, RunPage::kAsleep, patience());
+  }
+  for (const Follower& follower : followers_) {
+    const wire::Welcome& welcome = follower.welcome.value();
+    const std::string name = absl::StrCat("follower ", follower.report.address);
+    const absl::StatusOr<CpuModel> cpu =
+        CpuModel::FromWords({welcome.cpu().data(), static_cast<size_t>(welcome.cpu_size())});
+    if (!cpu.ok())
+      return absl::InvalidArgumentError(absl::StrCat(name, ": ", cpu.status().message()));
+    if (const std::vector<std::string> missing = cpu->MissingBaseline(); !missing.empty()) {
+      return absl::FailedPreconditionError(
+          absl::StrCat("the processor of ", name, " lacks ", absl::StrJoin(missing, ", "),
+                       ", which every x86-64 program may use.\nUse another host, or unset "
+                       "MVX_HIDE_CPU_FEATURES there."));
+    }
+    if (const std::vector<std::string> lost = own.cpu.Intersect(*cpu); !lost.empty()) {
+      LogInfo(absl::StrCat(name, " lacks ", absl::StrJoin(lost, ", "),
+                           ", so no variant is offered that."));
+    }
+    own.faults_on_cpuid &= welcome.faults_on_cpuid();
+    LogInfo(absl::StrCat(name, " has joined over ", follower.report.transport, "."));
+  }
+  started_ = true;
+  // A recording keeps the records whole, so that every reader can take them as they are.
+  if (options_.recorder != nullptr) {
+    options_.recorder->Begin(hellos.front(), own.cpu);
+  } else if (std::ranges::all_of(followers_, [](const Follower& follower) {
+               return follower.welcome.value().takes_repeats();
+             })) {
+    repeats_ = std::make_unique<RepeatRemover>();
+  }
+  Publish({});
+  WarnIfUnprotected();
+  return own;
+}
+
+wire::Chunk& Replicator::NewChunk(ThreadId thread, size_t size, uint64_t cpu_ms) {
+  // A call's result may be as large as a message.
+  if (size > kBatchSize && !open_.chunks().empty()) {
+    const bool urgent = open_.urgent();
+    Send();
+    open_.set_urgent(urgent);
+  }
+  if (open_.chunks().empty()) opened_at_ = Clock::now();
+  open_size_ += size + kChunkOverhead;
+  wire::Chunk& chunk = *open_.add_chunks();
+  chunk.set_thread(static_cast<uint64_t>(thread));
+  chunk.set_cpu_ms(cpu_ms);
+  return chunk;
+}
+
+void Replicator::Add(ThreadId thread, wire::Event event, uint64_t cpu_ms) {
+  *NewChunk(thread, event.ByteSizeLong(), cpu_ms).mutable_event() = std::move(event);
+  pace_.NoteCall();
+  ++events_;
+}
+
+void Replicator::AddRecords(ThreadId thread, std::string records, uint64_t count, uint64_t cpu_ms) {
+  wire::Chunk& chunk = NewChunk(thread, records.size(), cpu_ms);
+  chunk.set_records(std::move(records));
+  if (repeats_ != nullptr) repeats_->Shorten(chunk);
+  events_ += count;
+}
+
+uint64_t Replicator::Demand() {
+  open_.set_urgent(true);
+  return verified_ + unverified_.size() + 1;
+}
+
+uint64_t Replicator::DemandForOutputs() {
+  has_outputs_ = true;
+  return verified_ + unverified_.size() + 1;
+}
+
+Clock::duration Replicator::Nap() const {
+  return std::min(pace_.deadline(), gathering_.deadline().value_or(Clock::time_point::max())) -
+         Clock::now();
+}
+
+void Replicator::Flush() {
+  const Clock::time_point now = Clock::now();
+  const bool is_due = now >= pace_.deadline();
+  if (!HasOpenBatch()) {
+    if (is_due) pace_.Restart(0, now);
+    return;
+  }
+  if (has_outputs_ && gathering_.complete()) Demand();
+  // Followers answer at once when asked to, and else now and then.
+  if (lag_ + open_size_ > options_.max_lag / 2) Demand();
+  if (is_due || open_.urgent() || open_size_ >= kBatchSize) Send();
+}
+
+void Replicator::Send() {
+  open_.set_sequence(verified_ + unverified_.size() + 1);
+  if (std::exchange(has_outputs_, false)) gathering_.OnSent(Demand(), Clock::now());
+  unverified_.push_back(
+      {events_, open_size_, flushed_size_, open_.chunks().empty() ? Clock::now() : opened_at_});
+  pace_.Restart(open_size_, Clock::now());
+  flushed_size_ += open_size_;
+  lag_ += std::exchange(open_size_, 0);
+  wire::LeaderMessage message;
+  message.mutable_batch()->Swap(&open_);
+  const Channel::Message bytes = Serialize(message);
+  for (Follower& follower : followers_) {
+    if (follower.channel == nullptr) continue;
+    follower.channel->Send(bytes);
+    follower.bytes_sent += bytes->size();
+  }
+  if (options_.recorder != nullptr)
+    options_.recorder->Add(message.batch(), *bytes, verified_, files_);
+  Advance();
+}
+
+void Replicator::Advance() {
+  // Nothing more counts as verified once a follower that the run needs has left it.
+  uint64_t verified = verified_ + unverified_.size();
+  for (const Follower& follower : followers_) {
+    if (follower.channel != nullptr || halt_) {
+      verified = std::min(verified, std::max(follower.verified, verified_));
+    }
+  }
+  if (verified > verified_) bell_.Ring();
+  for (; verified_ < verified; ++verified_) {
+    lag_ -= unverified_.front().size;
+    unverified_.pop_front();
+  }
+}
+
+void Replicator::Publish(const Report& report) const {
+  if (options_.stats == nullptr) return;
+  options_.stats->Update([&](RunStats::Snapshot& run) {
+    run.calls = report.calls;
+    run.sync_ops = report.sync_ops;
+    run.shm_accesses = report.shm_accesses;
+    run.events = events_;
+    run.followers.resize(followers_.size());
+    for (size_t i = 0; i < followers_.size(); ++i) {
+      const Follower& follower = followers_[i];
+      RunStats::Follower& shown = run.followers[i];
+      if (shown.address.empty()) {
+        shown.address = follower.report.address;
+        shown.transport = follower.report.transport;
+      }
+      shown.up = follower.channel != nullptr;
+      shown.events_verified = follower.report.events_verified;
+      shown.stream_bytes = follower.bytes_sent;
+      shown.lag_bytes = shown.up ? open_size_ : 0;
+      shown.behind_since = shown.lag_bytes > 0 ? std::optional(opened_at_) : std::nullopt;
+      const uint64_t ahead = follower.verified - verified_;
+      if (!shown.up || ahead >= unverified_.size()) continue;
+      shown.lag_bytes += flushed_size_ - unverified_[ahead].offset;
+      shown.behind_since = unverified_[ahead].opened_at;
+    }
+  });
+}
+
+void Replicator::Receive() {
+  // Time in which this process was stopped or busy is not the followers' silence.
+  const Clock::time_point now = Clock::now();
+  const Clock::duration elapsed = std::min(now - std::exchange(last_receive_, now), patience());
+  for (Follower& follower : followers_) {
+    follower.silence += elapsed;
+    if (follower.channel != nullptr) follower.channel->Poll();
+  }
+  for (Incoming& incoming : inbox_.Take()) {
+    Follower& follower = followers_[incoming.index];
+    if (follower.channel == nullptr) continue;
+    follower.silence = {};
+    if (const auto* bytes = std::get_if<std::string>(&incoming.content)) {
+      Handle(incoming.index, *bytes);
+    } else {
+      const absl::Status& reason = std::get<absl::Status>(incoming.content);
+      Lose(follower, reason.ok() ? "it closed the connection" : std::string(reason.message()),
+           "Look at the log of mvx-follower on that host.");
+    }
+  }
+  for (Follower& follower : followers_) {
+    if (follower.channel == nullptr || follower.silence < timeout_) continue;
+    Lose(follower,
+         absl::StrCat("it was silent for ", absl::FormatDuration(options_.follower_timeout)),
+         "Check that host and the network, or raise --follower-timeout.");
+  }
+  Advance();
+  gathering_.Update(verified_, now);
+}
+
+void Replicator::Handle(size_t index, const std::string& bytes) {
+  constexpr char kSameRelease[] = "Install the same release of mvx on both hosts.";
+  Follower& follower = followers_[index];
+  wire::FollowerMessage message;
+  ParseUntrusted(bytes, message);
+  switch (message.kind_case()) {
+    case wire::FollowerMessage::kWelcome:
+      follower.welcome = message.welcome();
+      if (const uint32_t version = message.welcome().protocol_version();
+          version != kProtocolVersion) {
+        Lose(follower,
+             absl::StrCat("it speaks protocol version ", version, ", and this leader version ",
+                          kProtocolVersion),
+             kSameRelease);
+      }
+      return;
+    case wire::FollowerMessage::kVerdict: {
+      const uint64_t verified = message.verdict().verified();
+      if (verified < follower.verified || verified > verified_ + unverified_.size()) break;
+      if (verified > verified_) {
+        follower.report.events_verified = unverified_[verified - verified_ - 1].events;
+      }
+      follower.verified = verified;
+      return;
+    }
+    case wire::FollowerMessage::kFileRequest:
+      return SendFile(follower, message.file_request());
+    case wire::FollowerMessage::kMismatch:
+      if (!started_) break;
+      return Diverge(index, *message.mutable_mismatch());
+    case wire::FollowerMessage::kFailure:
+      return Lose(follower, Printable(message.failure().substr(0, kMaxComplaint)), "");
+    case wire::FollowerMessage::KIND_NOT_SET:
+      break;
+  }
+  Lose(follower, "it sent a message that makes no sense", kSameRelease);
+}
+
+void Replicator::SendFile(Follower& follower, const std::string& sha256) {
+  const std::shared_ptr<const MappedFile> file = files_.ByHash(sha256);
+  absl::StatusOr<std::string> content = absl::NotFoundError("this run has no such file");
+  if (file != nullptr && follower.channel->Backlog() < kMaxMessageSize) {
+    content = ReadAt(file->fd.get(), 0, file->size);
+  }
+  if (!content.ok()) {
+    return Lose(follower, absl::StrCat("cannot send it a file: ", content.status().message()), "");
+  }
+  follower.bytes_sent += content->size();
+  wire::LeaderMessage message;
+  message.mutable_file()->set_sha256(sha256);
+  message.mutable_file()->set_content(*std::move(content));
+  follower.channel->Send(Serialize(message));
+}
+
+void Replicator::Diverge(size_t index, wire::Mismatch& mismatch) {
+  Follower& follower = followers_[index];
+  follower.report.state = FollowerState::kDiverged;
+  follower.channel = nullptr;
+  if (halt_) return;
+  mismatch.mutable_divergence()->set_follower(follower.report.address);
+  explain_(index, mismatch);
+  if (!divergence_) divergence_ = mismatch.divergence();
+  const wire::Divergence& found = mismatch.divergence();
+  if (options_.stats != nullptr) {
+    options_.stats->Update([&](RunStats::Snapshot& run) {
+      run.followers[index].divergence = {absl::Now(), found.kind(), found.syscall().substr(0, 100)};
+    });
+  }
+  const bool halts = options_.on_divergence == OnDivergence::kHalt;
+  LogError(absl::StrCat(
+               Describe(mismatch.divergence()), "\n",
+               halts ? "The program was stopped." : "The program runs on without that follower."),
+           {{"event", "divergence"},
+            {"follower", found.follower()},
+            {"kind", found.kind()},
+            {"syscall", found.syscall()}});
+  if (halts) {
+    halt_ = Outcome::kDiverged;
+  } else {
+    WarnIfUnprotected();
+  }
+}
+
+void Replicator::Lose(Follower& follower, const std::string& cause, const std::string& remedy) {
+  follower.report.state = FollowerState::kLost;
+  follower.channel = nullptr;
+  if (halt_) return;
+  std::string text = absl::StrCat(started_ ? "lost follower " : "cannot use follower ",
+                                  follower.report.address, ": ", cause);
+  if (!text.ends_with('.')) text += '.';
+  if (!remedy.empty() && cause.find('\n') == std::string::npos)
+    absl::StrAppend(&text, "\n", remedy);
+  const size_t left = std::ranges::count_if(
+      followers_, [](const Follower& other) { return other.report.state != FollowerState::kLost; });
+  if (started_ && left >= options_.min_followers) {
+    LogWarning(text, {{"event", "follower_lost"}, {"follower", follower.report.address}});
+    return WarnIfUnprotected();
+  }
+  halt_ = Outcome::kFollowersLost;
+  error_ = text;
+  if (started_) {
+    LogError(absl::StrCat(text, "\nThe program was stopped, as it needs ", options_.min_followers,
+                          " (--min-followers)."),
+             {{"event", "follower_lost"}, {"follower", follower.report.address}});
+  }
+}
+
+void Replicator::WarnIfUnprotected() const {
+  if (std::ranges::any_of(followers_, [](const Follower& f) { return f.channel != nullptr; }))
+    return;
+  LogWarning("NO FOLLOWER IS LEFT: the program runs UNPROTECTED until it is restarted.",
+             {{"event", "unprotected"}});
+}
+
+void Replicator::Finish(Report& report) {
+  const bool complete = report.outcome == Outcome::kExited || report.outcome == Outcome::kSignaled;
+  wire::LeaderMessage goodbye;
+  goodbye.mutable_goodbye();
+  for (Follower& follower : followers_) {
+    if (follower.channel == nullptr) continue;
+    if (complete) follower.report.state = FollowerState::kVerified;
+    follower.channel->Send(Serialize(goodbye));
+  }
+  for (Follower& follower : followers_) {
+    if (follower.channel != nullptr) follower.channel->Close(absl::Milliseconds(500));
+    report.followers.push_back(follower.report);
+  }
+  report.events = events_;
+  report.divergence = divergence_;
+  if (report.error.empty()) report.error = error_;
+}
+
+}  // namespace mvx

@@ -1,0 +1,171 @@
+#include "leader/link/link.h"
+
+#include <gtest/gtest.h>
+
+#include "proto/version.h"
+
+namespace mvx {
+namespace {
+
+// The far end of a FakeChannel, which outlives it.
+struct Peer {
+  // Empty for a peer that never answers.
+  std::string welcome;
+  Channel::Receiver receiver;
+  std::vector<Channel::Message> received;
+
+  void Say(const wire::FollowerMessage& message) const {
+    receiver.on_message(message.SerializeAsString());
+  }
+};
+
+class FakeChannel : public Channel {
+ public:
+  explicit FakeChannel(Peer& peer) : peer_(peer) {}
+  void Start(Receiver receiver) override { peer_.receiver = std::move(receiver); }
+  void Send(Message message) override {
+    if (peer_.received.empty() && !peer_.welcome.empty()) peer_.receiver.on_message(peer_.welcome);
+    peer_.received.push_back(std::move(message));
+  }
+  size_t Backlog() const override { return 0; }
+  void Close(absl::Duration /*patience*/) override {}
+  std::string_view transport() const override { return "fake"; }
+
+ private:
+  Peer& peer_;
+};
+
+std::string Welcome(uint32_t version) {
+  wire::FollowerMessage message;
+  message.mutable_welcome()->set_protocol_version(version);
+  const CpuModel cpu = *CpuModel::Local();
+  message.mutable_welcome()->mutable_cpu()->Add(cpu.words().begin(), cpu.words().end());
+  return message.SerializeAsString();
+}
+
+wire::FollowerMessage Verdict(uint64_t batch) {
+  wire::FollowerMessage message;
+  message.mutable_verdict()->set_verified(batch);
+  return message;
+}
+
+wire::FollowerMessage Mismatch() {
+  wire::FollowerMessage message;
+  message.mutable_mismatch()->mutable_divergence()->set_kind("data");
+  return message;
+}
+
+class ReplicatorTest : public testing::Test {
+ protected:
+  ReplicatorTest() {
+    options_.min_followers = 2;
+    options_.follower_timeout = absl::Hours(1);
+    a_.welcome = b_.welcome = Welcome(kProtocolVersion);
+  }
+
+  // Returns why it failed, or nothing.
+  std::string Greet() {
+    std::vector<FollowerLink> links;
+    links.push_back({"a", std::make_unique<FakeChannel>(a_)});
+    links.push_back({"b", std::make_unique<FakeChannel>(b_)});
+    replicator_.emplace(*bell_, files_, options_, std::move(links), [](size_t, wire::Mismatch&) {});
+    return std::string(replicator_->Greet({{}, {}}, {*CpuModel::Local()}).status().message());
+  }
+
+  void StartWithBatches(int count) {
+    ASSERT_EQ(Greet(), "");
+    for (int batch = 1; batch <= count; ++batch) {
+      replicator_->AddRecords(ThreadId::kFirst, std::string(1000, '.'), 10, 0);
+      ASSERT_EQ(replicator_->Demand(), batch);
+      replicator_->Flush();
+    }
+  }
+
+  uint64_t VerifiedAfter(const Peer& peer, const wire::FollowerMessage& message) {
+    peer.Say(message);
+    replicator_->Receive();
+    return replicator_->verified();
+  }
+
+  Report Finish() {
+    Report report;
+    replicator_->Finish(report);
+    return report;
+  }
+
+  const std::unique_ptr<Bell> bell_ = *Bell::Create();
+  FileTable files_;
+  RunOptions options_;
+  Peer a_;
+  Peer b_;
+  std::optional<Replicator> replicator_;
+};
+
+TEST_F(ReplicatorTest, RefusesAnotherProtocolVersion) {
+  b_.welcome = Welcome(999);
+  EXPECT_TRUE(Greet().starts_with("cannot use follower b: it speaks protocol version 999"));
+}
+
+TEST_F(ReplicatorTest, RefusesNonsense) {
+  b_.welcome = "HTTP/1.1 400 Bad Request\r\n";
+  EXPECT_TRUE(Greet().starts_with("cannot use follower b: it sent a message that makes no sense"));
+}
+
+TEST_F(ReplicatorTest, GivesUpOnSilence) {
+  options_.follower_timeout = absl::Milliseconds(20);
+  a_.welcome = b_.welcome = "";
+  EXPECT_TRUE(Greet().starts_with("cannot use follower a: it was silent for 20ms"));
+}
+
+TEST_F(ReplicatorTest, SlowestFollowerDecidesWhatIsVerified) {
+  options_.max_lag = 2500;
+  StartWithBatches(3);
+  EXPECT_EQ(a_.received.back(), b_.received.back()) << "a batch is built once";
+  EXPECT_EQ(VerifiedAfter(a_, Verdict(3)), 0);
+  EXPECT_TRUE(replicator_->lagging());
+  EXPECT_EQ(VerifiedAfter(b_, Verdict(1)), 1);
+  EXPECT_FALSE(replicator_->lagging());
+  const Report report = Finish();
+  EXPECT_EQ(report.followers[0].events_verified, 30);
+  EXPECT_EQ(report.followers[1].events_verified, 10);
+}
+
+TEST_F(ReplicatorTest, VerdictOnABatchNeverSentLosesTheFollower) {
+  StartWithBatches(1);
+  a_.Say(Verdict(1));
+  EXPECT_EQ(VerifiedAfter(b_, Verdict(2)), 0);
+  EXPECT_EQ(replicator_->halt(), Outcome::kFollowersLost);
+}
+
+TEST_F(ReplicatorTest, NothingIsVerifiedBeyondADivergence) {
+  StartWithBatches(3);
+  b_.Say(Verdict(1));
+  b_.Say(Mismatch());
+  b_.Say(Verdict(3));
+  EXPECT_EQ(VerifiedAfter(a_, Verdict(3)), 1);
+  EXPECT_EQ(replicator_->halt(), Outcome::kDiverged);
+  EXPECT_EQ(Finish().divergence.value().follower(), "b");
+}
+
+TEST_F(ReplicatorTest, AlertGoesOnAndCountsNoLoss) {
+  options_.on_divergence = OnDivergence::kAlert;
+  StartWithBatches(3);
+  b_.Say(Mismatch());
+  EXPECT_EQ(VerifiedAfter(a_, Verdict(2)), 2);
+  EXPECT_EQ(replicator_->halt(), std::nullopt);
+}
+
+TEST_F(ReplicatorTest, HaltsOnlyBelowTheMinimumOfFollowers) {
+  options_.min_followers = 1;
+  StartWithBatches(2);
+  b_.receiver.on_closed(absl::UnavailableError("gone"));
+  EXPECT_EQ(VerifiedAfter(a_, Verdict(1)), 1);
+  EXPECT_EQ(replicator_->halt(), std::nullopt);
+  a_.receiver.on_closed(absl::OkStatus());
+  replicator_->Receive();
+  EXPECT_EQ(replicator_->halt(), Outcome::kFollowersLost);
+  EXPECT_EQ(replicator_->verified(), 1);
+}
+
+}  // namespace
+}  // namespace mvx

@@ -1,0 +1,82 @@
+#include "leader/link/recorder.h"
+
+#include "absl/strings/str_cat.h"
+#include "base/files.h"
+#include "base/log.h"
+
+namespace mvx {
+
+using recording::FrameKind;
+
+absl::StatusOr<std::unique_ptr<Recorder>> Recorder::Create(const std::string& path,
+                                                           uint64_t limit) {
+  absl::StatusOr<recording::Writer> writer = recording::Writer::Create(path, limit);
+  if (writer.ok()) return std::unique_ptr<Recorder>(new Recorder(path, *std::move(writer)));
+  return absl::Status(writer.status().code(),
+                      absl::StrCat("cannot record to ", path, ": ", writer.status().message(),
+                                   ".\nCheck --record and --record-limit."));
+}
+
+void Recorder::Begin(const wire::Hello& hello, const CpuModel& cpu) {
+  if (!writer_) return;
+  wire::RecordingHeader header;
+  *header.mutable_hello() = hello;
+  header.mutable_cpu()->Add(cpu.words().begin(), cpu.words().end());
+  begun_ = true;
+  StopUnless(writer_->Add(FrameKind::kHeader, header.SerializeAsString()));
+}
+
+void Recorder::Add(const wire::Batch& batch, const std::string& message, uint64_t verified,
+                   FileTable& files) {
+  if (!writer_) return;
+  absl::Status status;
+  const auto save = [&](const wire::Mapping& mapping) {
+    if (status.ok()) status = AddFileOf(mapping, files);
+  };
+  for (const wire::Chunk& chunk : batch.chunks()) {
+    if (!chunk.has_event()) continue;
+    save(chunk.event().result().mapping());
+    save(chunk.event().patch().mapping());
+    for (const wire::Mapping& mapping : chunk.event().exec().mappings()) save(mapping);
+  }
+  StopUnless(status.ok() ? writer_->Add(FrameKind::kBatch, message, verified) : status);
+}
+
+absl::Status Recorder::AddFileOf(const wire::Mapping& mapping, FileTable& files) {
+  const std::string& sha256 = mapping.file().sha256();
+  if (!writer_ || sha256.empty() || !saved_.insert(sha256).second) return absl::OkStatus();
+  const std::shared_ptr<const MappedFile> file = files.ByHash(sha256);
+  if (file == nullptr) return absl::NotFoundError(mapping.file().name() + " is no longer open");
+  absl::StatusOr<std::string> content = ReadAt(file->fd.get(), 0, file->size);
+  if (!content.ok()) return content.status();
+  wire::LeaderMessage message;
+  message.mutable_file()->set_sha256(sha256);
+  message.mutable_file()->set_content(*std::move(content));
+  return writer_->Add(FrameKind::kFile, message.SerializeAsString());
+}
+
+void Recorder::StopUnless(const absl::Status& status) {
+  if (status.ok() || !writer_) return;
+  LogWarning(absl::StrCat("the recording ", path_, " ends here: ", status.message(),
+                          ". The run goes on.\n",
+                          absl::IsOutOfRange(status) ? "For a longer one, raise --record-limit."
+                                                     : "Check the disk that it is on."));
+  wire::RecordingEnd end;
+  end.set_reason(wire::RecordingEnd::FULL);
+  writer_->End(end).IgnoreError();
+  writer_.reset();
+}
+
+void Recorder::End(const Report& report) {
+  if (!writer_ || !begun_) return;
+  wire::RecordingEnd end;
+  const bool ended = report.outcome == Outcome::kExited || report.outcome == Outcome::kSignaled;
+  end.set_reason(ended ? wire::RecordingEnd::ENDED : wire::RecordingEnd::HALTED);
+  end.set_exit_status(report.exit_status);
+  if (const absl::Status written = writer_->End(end); !written.ok()) {
+    LogWarning(absl::StrCat("the recording ", path_, " is incomplete: ", written.message(), "."));
+  }
+  writer_.reset();
+}
+
+}  // namespace mvx

@@ -1,0 +1,36 @@
+// The random choices of one run.
+
+#ifndef MVX_LEADER_MEMORY_PLACEMENT_H_
+#define MVX_LEADER_MEMORY_PLACEMENT_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "kernel/layout.h"
+#include "leader/run.h"
+#include "proto/wire.pb.h"
+
+namespace mvx {
+
+// Each needs a window of its own.
+inline constexpr size_t kMaxPlacedFollowers = kCodeWindows.size() / kWindowSize - 1;
+
+struct Placement {
+  Layout layout;
+  uint64_t agent_offset = 0;
+  uint64_t pinned_cursor = 0;
+  // What lets the agent's calls through the seccomp filter.
+  uint32_t secret = 0;
+  // One for each follower.
+  std::vector<wire::Hello> hellos;
+};
+
+Placement ChoosePlacement(const RunOptions& options, size_t followers);
+
+// A random page, with ample room above it, for the images of a new program.
+uint64_t RandomImageAddress(const Layout& layout);
+
+}  // namespace mvx
+
+#endif  // MVX_LEADER_MEMORY_PLACEMENT_H_

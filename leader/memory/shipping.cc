@@ -1,0 +1,138 @@
+#include "leader/memory/shipping.h"
+
+#include <elf.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <ctime>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "agents/embedded.h"
+#include "agents/trapped_sites.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/sha256.h"
+
+namespace mvx {
+
+namespace {
+
+constexpr size_t kMaxKnownFiles = 4096;
+
+// Timestamps are coarse: a file that has only just changed may change again without showing it.
+bool HasSettled(const struct stat& status) { return time(nullptr) - status.st_ctime > 2; }
+
+absl::StatusOr<Shipment> ShipPart(int file, const std::string& name, Range part) {
+  absl::StatusOr<std::string> content = ReadAt(file, static_cast<off_t>(part.start), part.size());
+  if (!content.ok()) return content.status();
+  absl::StatusOr<UniqueFd> copy = ReadOnlyMemoryFile(name, *content);
+  if (!copy.ok()) return copy.status();
+  Shipment shipment;
+  shipment.file.set_name(Escape(name));
+  shipment.file.set_content(*std::move(content));
+  shipment.snapshot = std::make_shared<const MappedFile>(MappedFile{name, "", *std::move(copy)});
+  return shipment;
+}
+
+}  // namespace
+
+bool IsSystemFile(const struct stat& status, std::string_view name) {
+  return status.st_uid == 0 && !(status.st_mode & (S_IWGRP | S_IWOTH)) &&
+         (name.starts_with("/usr/") || name.starts_with("/lib/") || name.starts_with("/lib64/"));
+}
+
+ElfType ElfTypeOf(int fd) {
+  Elf64_Ehdr header;
+  if (pread(fd, &header, sizeof header, 0) != sizeof header ||
+      memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) {
+    return ElfType::kNone;
+  }
+  if (header.e_type == ET_DYN) return ElfType::kMovable;
+  return header.e_type == ET_EXEC ? ElfType::kFixed : ElfType::kNone;
+}
+
+absl::StatusOr<std::shared_ptr<const MappedFile>> Shipper::Register(UniqueFd file,
+                                                                    const std::string& name,
+                                                                    uint64_t size,
+                                                                    bool as_snapshot) {
+  if (as_snapshot) {
+    const absl::StatusOr<std::string> content = ReadAt(file.get(), 0, size);
+    absl::StatusOr<UniqueFd> copy =
+        content.ok() ? ReadOnlyMemoryFile(name, *content) : content.status();
+    if (!copy.ok()) return copy.status();
+    file = *std::move(copy);
+  }
+  absl::StatusOr<std::string> sha256 = Sha256OfFile(file.get());
+  if (!sha256.ok()) return sha256.status();
+  return files_.Add(name, *std::move(sha256), std::move(file));
+}
+
+std::vector<CodeFix> Shipper::FindFixes(int fd) const {
+  std::vector<CodeFix> fixes = fixes_address_seeds_ ? FindAddressSeeds(fd) : std::vector<CodeFix>();
+  if (!fixes_cpuid_) return fixes;
+  for (const uint64_t site : FindCpuidSites(fd))
+    fixes.push_back({site, std::string(kTrappingCpuid)});
+  return fixes;
+}
+
+absl::StatusOr<Shipment> Shipper::Prepare(UniqueFd file, const std::string& name, Range part,
+                                          bool is_protected) {
+  struct stat status = {};
+  if (fstat(file.get(), &status) != 0) return ErrnoError(Escape(name));
+  const auto size = static_cast<uint64_t>(status.st_size);
+  const bool stable = is_protected || IsSystemFile(status, name);
+  // Other files hold the program's data, which has no place in a follower's cache.
+  if (size > kMaxShipment || (!stable && ElfTypeOf(file.get()) == ElfType::kNone)) {
+    part = {part.start, std::max(part.start, std::min(part.end, size))};
+    if (part.size() <= kMaxShipment) return ShipPart(file.get(), name, part);
+    return absl::ResourceExhaustedError(
+        absl::StrCat("cannot map more than 1 GiB of ", Escape(name), " at once"));
+  }
+
+  const Identity identity = {status.st_dev,         status.st_ino,          status.st_size,
+                             status.st_ctim.tv_sec, status.st_ctim.tv_nsec, !stable};
+  if (known_.size() > kMaxKnownFiles) known_.clear();
+  Known known = known_[identity];
+  std::shared_ptr<const MappedFile> mapped = files_.ByHash(known.sha256);
+  // The table may have the same bytes as a file that can change.
+  if (mapped == nullptr || (!stable && !mapped->sealed)) {
+    auto registered = Register(std::move(file), name, size, !stable);
+    if (!registered.ok()) return registered.status();
+    mapped = *std::move(registered);
+    known = {mapped->sha256, FindFixes(mapped->fd.get())};
+    if (HasSettled(status)) known_[identity] = known;
+  }
+  Shipment shipment;
+  shipment.file.set_name(Escape(name));
+  shipment.file.set_sha256(known.sha256);
+  shipment.offset = part.start;
+  shipment.snapshot = stable ? nullptr : mapped;
+  shipment.fixes = std::move(known.fixes);
+  return shipment;
+}
+
+const Shipment& Shipper::Vdso() {
+  constexpr char kName[] = "mvx-vdso";
+  if (vdso_.snapshot == nullptr || files_.ByHash(vdso_.file.sha256()) == nullptr) {
+    vdso_.file.set_name(kName);
+    vdso_.file.set_sha256(Sha256(VdsoImage()));
+    vdso_.snapshot = files_.Add(kName, vdso_.file.sha256(),
+                                ReadOnlyMemoryFile(kName, VdsoImage()).value_or(UniqueFd()));
+  }
+  return vdso_;
+}
+
+void AddFixes(const Shipment& shipment, wire::Mapping& mapping) {
+  if (!(mapping.protection() & PROT_EXEC) || (mapping.flags() & MAP_SHARED)) return;
+  for (const CodeFix& fix : shipment.fixes) {
+    if (!Span(shipment.offset, mapping.size() + 1 - fix.bytes.size()).Contains(fix.offset))
+      continue;
+    wire::Poke& poke = *mapping.add_pokes();
+    poke.set_address(mapping.address() + fix.offset - shipment.offset);
+    poke.set_bytes(fix.bytes);
+  }
+}
+
+}  // namespace mvx

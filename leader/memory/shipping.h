@@ -1,0 +1,83 @@
+// Makes sure that the leader and its followers map the same bytes.
+
+#ifndef MVX_LEADER_MEMORY_SHIPPING_H_
+#define MVX_LEADER_MEMORY_SHIPPING_H_
+
+#include <sys/stat.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "agents/address_seeds.h"
+#include "base/unique_fd.h"
+#include "kernel/layout.h"
+#include "monitor/memory/file_table.h"
+#include "proto/wire.pb.h"
+
+namespace mvx {
+
+// The most of one file, or of one call's output, that travels to followers.
+inline constexpr uint64_t kMaxShipment = uint64_t{1} << 30;
+
+enum class ElfType : uint8_t { kNone, kFixed, kMovable };
+ElfType ElfTypeOf(int fd);
+
+// Packages replace these by renaming, so what is mapped never changes.
+bool IsSystemFile(const struct stat& status, std::string_view name);
+
+struct Shipment {
+  // How followers get the bytes, and where the mapping begins in them.
+  wire::File file;
+  uint64_t offset = 0;
+  // If the file may change, what the leader has to map in its place.
+  std::shared_ptr<const MappedFile> snapshot;
+  std::vector<CodeFix> fixes;
+};
+
+class Shipper {
+ public:
+  explicit Shipper(FileTable& files) : files_(files) {}
+
+  // Prepares the bytes in `part` of a regular file. `is_protected` says that the kernel keeps the
+  // file from changing.
+  absl::StatusOr<Shipment> Prepare(UniqueFd file, const std::string& name, Range part,
+                                   bool is_protected);
+
+  const Shipment& Vdso();
+
+  // Which hidden inputs have to be removed from the code itself.
+  void ChooseFixes(bool cpuid, bool address_seeds) {
+    fixes_cpuid_ = cpuid;
+    fixes_address_seeds_ = address_seeds;
+  }
+
+ private:
+  // Device, inode, size and time of change; and whether a snapshot was taken.
+  using Identity = std::tuple<dev_t, ino_t, off_t, time_t, int64_t, bool>;
+  struct Known {
+    std::string sha256;
+    std::vector<CodeFix> fixes;
+  };
+
+  absl::StatusOr<std::shared_ptr<const MappedFile>> Register(UniqueFd file, const std::string& name,
+                                                             uint64_t size, bool as_snapshot);
+  std::vector<CodeFix> FindFixes(int fd) const;
+
+  FileTable& files_;
+  bool fixes_cpuid_ = true;
+  bool fixes_address_seeds_ = false;
+  std::map<Identity, Known> known_;
+  Shipment vdso_;
+};
+
+// Adds the fixes that fall into `mapping`, if that is code. It begins at the shipment's offset.
+void AddFixes(const Shipment& shipment, wire::Mapping& mapping);
+
+}  // namespace mvx
+
+#endif  // MVX_LEADER_MEMORY_SHIPPING_H_

@@ -1,0 +1,130 @@
+#include "leader/report/report.h"
+
+#include <algorithm>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "base/log.h"
+#include "nlohmann/json.hpp"
+
+namespace mvx {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kFormatVersion = 1;
+
+const char* Name(Outcome outcome) {
+  switch (outcome) {
+    case Outcome::kExited:
+      return "exited";
+    case Outcome::kSignaled:
+      return "signaled";
+    case Outcome::kDiverged:
+      return "diverged";
+    case Outcome::kFollowersLost:
+      return "followers_lost";
+    case Outcome::kFailed:
+      break;
+  }
+  return "failed";
+}
+
+const char* Name(FollowerState state) {
+  switch (state) {
+    case FollowerState::kVerified:
+      return "verified";
+    case FollowerState::kDiverged:
+      return "diverged";
+    case FollowerState::kLost:
+      return "lost";
+    case FollowerState::kStopped:
+      break;
+  }
+  return "stopped";
+}
+
+template <typename Strings>
+Json ArrayOf(const Strings& strings) {
+  return std::vector<std::string>(strings.begin(), strings.end());
+}
+
+Json JsonOf(const wire::Side& side) {
+  Json json = {{"call", side.call()}, {"backtrace", ArrayOf(side.backtrace())}};
+  if (!side.data().empty()) json["data"] = side.data();
+  return json;
+}
+
+Json JsonOf(const wire::Divergence& divergence) {
+  Json json = {{"follower", divergence.follower()},
+               {"kind", divergence.kind()},
+               {"syscall", divergence.syscall()},
+               {"thread", divergence.thread()},
+               {"leader", JsonOf(divergence.leader())},
+               {"variant", JsonOf(divergence.variant())},
+               {"hint", divergence.hint()},
+               {"recent_events", ArrayOf(divergence.recent_events())}};
+  if (divergence.has_offset()) json["offset"] = divergence.offset();
+  return json;
+}
+
+// Adds nothing for empty text.
+void AddLine(std::string& lines, const std::string& label, const std::string& text) {
+  if (!text.empty()) absl::StrAppend(&lines, "\n", label, text);
+}
+
+void AddSide(std::string& lines, const std::string& label, const wire::Side& side) {
+  AddLine(lines, label, side.call());
+  AddLine(lines, "    data:   ", side.data());
+  AddLine(lines, "    in:     ", absl::StrJoin(side.backtrace(), " < "));
+}
+
+}  // namespace
+
+std::string ToJson(const Report& report) {
+  Json json = {{"format_version", kFormatVersion},
+               {"outcome", Name(report.outcome)},
+               {"exit_status", report.exit_status}};
+  if (!report.error.empty()) json["error"] = report.error;
+  json["events"] = report.events;
+  json["calls"] = {{"agent", report.calls.agent},
+                   {"monitor", report.calls.monitor},
+                   {"lockstep", report.calls.lockstep}};
+  json["sync_ops"] = report.sync_ops;
+  json["shm_accesses"] = {{"agent", report.shm_accesses.agent},
+                          {"monitor", report.shm_accesses.monitor}};
+  json["partial_entries"] = report.partial_entries;
+  json["not_diversified"] = report.not_diversified;
+  json["followers"] = Json::array();
+  for (const FollowerReport& follower : report.followers) {
+    json["followers"].push_back({{"address", follower.address},
+                                 {"transport", follower.transport},
+                                 {"state", Name(follower.state)},
+                                 {"events_verified", follower.events_verified}});
+  }
+  if (report.divergence.has_value()) json["divergence"] = JsonOf(*report.divergence);
+  // A path need not be UTF-8, and a follower's text could hold controls for a terminal.
+  return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+}
+
+std::string Describe(const wire::Divergence& divergence) {
+  constexpr int kShownEvents = 4;
+  std::string lines = absl::StrCat("divergence: follower ", divergence.follower(), " disagrees");
+  if (!divergence.syscall().empty()) absl::StrAppend(&lines, " at ", divergence.syscall());
+  if (divergence.thread() != 0) absl::StrAppend(&lines, " in thread ", divergence.thread());
+  absl::StrAppend(&lines, " (", divergence.kind());
+  if (divergence.has_offset()) absl::StrAppend(&lines, ", from byte ", divergence.offset());
+  absl::StrAppend(&lines, ").");
+  AddSide(lines, "  leader:   ", divergence.leader());
+  AddSide(lines, "  follower: ", divergence.variant());
+  const int recent = divergence.recent_events_size();
+  for (int first = std::max(recent - kShownEvents, 0), i = first; i < recent; ++i) {
+    AddLine(lines, i == first ? "  before:   " : "            ", divergence.recent_events(i));
+  }
+  AddLine(lines, "", divergence.hint());
+  // The text comes from another host and goes to a terminal.
+  return Printable(lines);
+}
+
+}  // namespace mvx

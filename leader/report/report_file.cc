@@ -1,0 +1,55 @@
+#include "leader/report/report_file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "absl/strings/str_cat.h"
+#include "base/files.h"
+
+namespace mvx {
+namespace {
+
+// Reports quote the program's data.
+constexpr mode_t kMode = 0600;
+
+absl::Status CannotWrite(const std::string& path, const absl::Status& cause) {
+  return {cause.code(), absl::StrCat("cannot write the report ", path, ": ", cause.message(),
+                                     ".\nGive --report a file that this user can own and write.")};
+}
+
+bool IsSameFile(int fd, const struct stat& file) {
+  struct stat other = {};
+  return fstat(fd, &other) == 0 && other.st_dev == file.st_dev && other.st_ino == file.st_ino;
+}
+
+}  // namespace
+
+absl::StatusOr<ReportFile> ReportFile::Create(const std::string& path) {
+  UniqueFd file(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, kMode));
+  struct stat status = {};
+  if (!file.valid() || fstat(file.get(), &status) != 0)
+    return CannotWrite(path, ErrnoError("open"));
+  if (!S_ISREG(status.st_mode) || IsSameFile(STDOUT_FILENO, status) ||
+      IsSameFile(STDERR_FILENO, status)) {
+    return ReportFile(path, std::move(file), /*exclusive=*/false);
+  }
+  if (fchmod(file.get(), kMode) != 0) return CannotWrite(path, ErrnoError("chmod"));
+
+  ReportFile result(path, std::move(file), /*exclusive=*/true);
+  Report unfinished;
+  unfinished.error = "the run has not ended yet, or mvx-leader was killed";
+  if (absl::Status written = result.Write(unfinished); !written.ok()) return written;
+  return result;
+}
+
+absl::Status ReportFile::Write(const Report& report) const {
+  const std::string json = ToJson(report);
+  if (exclusive_ && ftruncate(file_.get(), 0) != 0) {
+    return CannotWrite(path_, ErrnoError("truncate"));
+  }
+  const absl::Status written = WriteAll(file_.get(), json);
+  return written.ok() ? written : CannotWrite(path_, written);
+}
+
+}  // namespace mvx

@@ -1,0 +1,39 @@
+#ifndef MVX_LEADER_REPORT_STATUS_H_
+#define MVX_LEADER_REPORT_STATUS_H_
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "leader/report/stats.h"
+#include "monitor/status/server.h"
+
+namespace mvx {
+
+// The leader's metrics, health and status page.
+class LeaderStatus : public StatusSource {
+ public:
+  // A run with embedded followers only has no credentials that could expire.
+  LeaderStatus(std::string program, std::optional<absl::Time> credentials_expiry);
+
+  RunStats& stats() { return stats_; }
+
+  Exposition Metrics() override;
+  Health CheckHealth() override;
+  Page Draw() override;
+  void Sample() override;
+
+ private:
+  const std::string program_;
+  const std::optional<absl::Time> credentials_expiry_;
+  const absl::Time started_;
+  RunStats stats_;
+  // In milliseconds, for each follower.
+  std::vector<History> lags_;
+};
+
+}  // namespace mvx
+
+#endif  // MVX_LEADER_REPORT_STATUS_H_

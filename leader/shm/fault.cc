@@ -1,0 +1,41 @@
+// A leading thread's way through the catch-all.
+
+#include "monitor/shm/fault.h"
+
+#include <utility>
+
+#include "leader/leader.h"
+#include "leader/shm/memory.h"
+#include "leader/shm/patching.h"
+#include "leader/task/task.h"
+
+namespace mvx {
+
+bool LeaderTask::OnSegmentFault(siginfo_t& info) {
+  const Segments& segments = notes().inherited.segments;
+  if (!IsSegmentFault(*this, segments, info)) {
+    if (segments.bounds.end != 0) ReturnToSite(*this, false);
+    return false;
+  }
+  const uint64_t site = regs().rip;
+  // A loop that polls a segment makes no call and cannot be stepped, so this is the place to get
+  // in.
+  const bool attention = deferred_.deliverable() || must_yield_ || IsNearlyHot(*this, site);
+  if (attention) {
+    wire::Event event;
+    event.mutable_shm()->set_attention(true);
+    Emit(std::move(event));
+  }
+  LeaderPort port(*this);
+  const Completion completion = CompleteSegmentAccess(port, info);
+  if (completion.fault) {
+    info = *completion.fault;
+    ReturnToSite(*this, false);
+    return false;
+  }
+  if (completion.suits_agent) PatchAccessIfHot(*this, site);
+  if (attention) Interlude();
+  return true;
+}
+
+}  // namespace mvx

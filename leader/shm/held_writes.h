@@ -1,0 +1,37 @@
+// The agents' writes to external segments that wait for the followers.
+
+#ifndef MVX_LEADER_SHM_HELD_WRITES_H_
+#define MVX_LEADER_SHM_HELD_WRITES_H_
+
+#include <cstdint>
+#include <deque>
+#include <string_view>
+
+#include "monitor/task/task.h"
+
+namespace mvx {
+
+class Leader;
+class LeaderTask;
+
+class HeldWrites {
+ public:
+  // Checks a record of the shared-memory agent's, and counts or holds it.
+  bool Take(LeaderTask& task, std::string_view record);
+
+  // For the event loop: asks for the verdict on new ones, and lets those land that have theirs.
+  void Serve(Leader& leader);
+
+ private:
+  struct Write {
+    ThreadId thread;
+    // The batch that has to be verified; 0 until that is known.
+    uint64_t batch = 0;
+  };
+
+  std::deque<Write> writes_;
+};
+
+}  // namespace mvx
+
+#endif  // MVX_LEADER_SHM_HELD_WRITES_H_

@@ -1,0 +1,101 @@
+#include "leader/shm/images.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "leader/leader.h"
+#include "leader/task/task.h"
+
+namespace mvx {
+
+namespace {
+
+constexpr size_t kMaxImages = 64;
+// Decoding a larger one would stall the run.
+constexpr uint64_t kMaxFunction = uint64_t{1} << 20;
+
+std::shared_ptr<const ImageCode> Read(LeaderTask& task, std::shared_ptr<const MappedFile> file) {
+  auto& images = task.leader().segments().images();
+  if (const auto found = images.find(file->sha256); found != images.end()) return found->second;
+  if (images.size() == kMaxImages) images.clear();
+  const std::optional<ElfCode> code = ElfCode::Open(file->fd.get());
+  auto& image = images[file->sha256];
+  if (code) image = std::make_shared<const ImageCode>(std::move(file), *code, FarTargets(*code));
+  return image;
+}
+
+}  // namespace
+
+std::shared_ptr<const MappedFile> MappedImage::FileOf(LeaderTask& task, const MapsEntry& mapping) {
+  if (mapping.inode == 0 || mapping.shared || mapping.protection != (PROT_READ | PROT_EXEC)) {
+    return nullptr;
+  }
+  return task.monitor().files().ByInode(mapping.inode);
+}
+
+std::optional<MappedImage> MappedImage::Open(LeaderTask& task, const MapsEntry& mapping) {
+  std::shared_ptr<const MappedFile> file = FileOf(task, mapping);
+  const std::shared_ptr<const ImageCode> image = file ? Read(task, std::move(file)) : nullptr;
+  if (image == nullptr) return std::nullopt;
+  for (const ElfCode::Segment& segment : image->code.segments()) {
+    if (Span(segment.offset, segment.bytes.size())
+            .Overlaps(Span(mapping.offset, mapping.range.size()))) {
+      return MappedImage(task, image, mapping.range,
+                         mapping.range.start - mapping.offset + segment.offset - segment.address);
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<Instruction> MappedImage::FunctionAround(uint64_t address) const {
+  const ElfCode::Function* function = image_->code.FunctionAt(address);
+  if (function == nullptr || function->range.size() > kMaxFunction) return {};
+  const Range range = function->range;
+  std::vector<Instruction> instructions = DecodeAll(image_->code.Bytes(range), range.start);
+  std::string now(range.size(), '\0');
+  task_.tracee().Read(range.start + bias_, now.data(), now.size());
+  for (Instruction& instruction : instructions) {
+    if (!range_.Contains(instruction.address + bias_) ||
+        !range_.Contains(instruction.end() - 1 + bias_) ||
+        now.compare(instruction.address - range.start, instruction.bytes.size(),
+                    instruction.bytes) != 0) {
+      // The chooser must still learn of a jump whose targets are unknown.
+      if (instruction.flow == Instruction::kIndirectJump) instruction.id = X86_INS_INVALID;
+      instruction.flow = Instruction::kFixed;
+    }
+  }
+  return instructions;
+}
+
+// Hand-written functions share their tails, with jumps too short for FarTargets.
+bool MappedImage::IsEnteredFromNeighbour(Range function, Range window) const {
+  constexpr uint64_t kReach = 130;
+  const Range near = {window.start - std::min(window.start, kReach), window.end + kReach};
+  for (const ElfCode::Function& other : image_->code.functions()) {
+    if (!other.range.Overlaps(near) || other.range.Overlaps(function)) continue;
+    if (other.range.size() > kMaxFunction) return true;
+    for (const Instruction& jump : DecodeAll(image_->code.Bytes(other.range), other.range.start)) {
+      if (jump.flow != Instruction::kOn && jump.operands[0].type == Operand::kImmediate &&
+          jump.target() != window.start && window.Contains(jump.target())) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+std::optional<Window> MappedImage::WindowAt(std::span<const Instruction> function,
+                                            DetourSite site) const {
+  if (function[site.index].flow == Instruction::kFixed) return std::nullopt;
+  Window window = ChooseWindows(function, {&site, 1}, image_->far_targets).front();
+  if (window.traps || IsEnteredFromNeighbour({function.front().address, function.back().end()},
+                                             {window.instructions.front().address,
+                                              window.instructions.back().end()})) {
+    return std::nullopt;
+  }
+  return window;
+}
+
+}  // namespace mvx

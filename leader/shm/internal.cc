@@ -1,0 +1,105 @@
+#include "leader/shm/internal.h"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "kernel/syscalls/results.h"
+#include "leader/leader.h"
+#include "leader/task/task.h"
+
+namespace mvx {
+
+namespace {
+
+// Null unless it is another than the task's, and has members.
+std::shared_ptr<TurnGroup> OtherGroup(LeaderTask& task, const LeaderSource& source) {
+  std::shared_ptr<TurnGroup> group = source.group.lock();
+  return group != nullptr && group != task.space().turn() && !group->members.empty() ? group
+                                                                                     : nullptr;
+}
+
+// The parts of `wanted` that are not among `had`, to which it adds them.
+std::vector<Range> Claim(std::vector<Range>& had, Range wanted) {
+  std::ranges::sort(had, {}, &Range::start);
+  std::vector<Range> lacking;
+  for (const Range range : had) {
+    if (!range.Overlaps(wanted) || wanted.start >= wanted.end) continue;
+    if (wanted.start < range.start) lacking.push_back({wanted.start, range.start});
+    wanted.start = range.end;
+  }
+  if (wanted.start < wanted.end) lacking.push_back(wanted);
+  had.insert(had.end(), lacking.begin(), lacking.end());
+  return lacking;
+}
+
+// What another mapping has brought is the variants' own by now, and may hold their pointers.
+// Followers' copies begin as zeros, so those do not travel.
+void Ship(LeaderTask& task, const MappedSegment& segment, uint64_t address,
+          wire::ShmMapping& mapping) {
+  constexpr uint64_t kPiece = uint64_t{64} << 10;
+  auto& source = static_cast<LeaderSource&>(*segment.source);
+  uint64_t total = 0;
+  for (const Range range : Claim(source.shipped, Span(segment.offset, segment.range.size()))) {
+    for (uint64_t offset = range.start; offset < range.end; offset += kPiece) {
+      std::string bytes(std::min(kPiece, range.end - offset), '\0');
+      bytes.resize(
+          task.tracee().Read(address + offset - segment.offset, bytes.data(), bytes.size()));
+      if (bytes.empty()) break;  // The file ends.
+      if (bytes.find_first_not_of('\0') == std::string::npos) continue;
+      if ((total += bytes.size()) > kMaxShipment) {
+        task.Fail(
+            "an internal segment holds more than 1 GiB as it is mapped, which cannot "
+            "travel.\nLeave "
+            "it out of --shm-internal.");
+      }
+      wire::ShmContent& content = *mapping.add_contents();
+      content.set_offset(offset);
+      content.set_bytes(std::move(bytes));
+    }
+  }
+}
+
+}  // namespace
+
+bool CanJoinUsers(LeaderTask& task, const LeaderSource& source) {
+  return OtherGroup(task, source) == nullptr || task.turn().members.size() == 1;
+}
+
+void AddInternalSegment(LeaderTask& task, MappedSegment segment, wire::ShmMapping& mapping) {
+  auto& source = static_cast<LeaderSource&>(*segment.source);
+  task.notes().inherited.shares_memory = true;
+  task.tracee().StopBeforeDeath();
+  if (task.monitor().threads() != Threads::kSerial) task.ordering().Activate();
+  if (const std::shared_ptr<TurnGroup> group = OtherGroup(task, source)) {
+    task.JoinTurn(group, task.leader().uses_rings());
+    for (const MappedSegment& other : task.notes().inherited.segments.internal.all())
+      static_cast<LeaderSource&>(*other.source).group = group;
+    mapping.set_turn_group(group->id);
+    mapping.set_ticket(task.TakeTurn());
+  }
+  source.group = task.space().turn();
+  const uint64_t size = segment.range.size();
+  task.tracee().Run({SYS_mprotect, {segment.backing, size, PROT_READ}});
+  Ship(task, segment, segment.backing, mapping);
+  if (task.tracee().Run({SYS_mprotect, {segment.backing, size, segment.protection}}) != 0 ||
+      IsError(task.tracee().Run(
+          {SYS_mremap,
+           {segment.backing, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, segment.range.start}}))) {
+    task.Fail("cannot move an internal segment into place");
+  }
+  segment.backing = 0;
+  task.notes().inherited.segments.internal.Add(segment);
+}
+
+void MoveInternalSegment(LeaderTask& task, const MappedSegment& segment,
+                         wire::ShmMapping& mapping) {
+  Ship(task, segment, segment.range.start, mapping);
+  task.notes().inherited.segments.internal.Add(segment);
+}
+
+}  // namespace mvx

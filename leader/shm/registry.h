@@ -1,0 +1,88 @@
+// What the leader's monitor knows of named shared memory, for the whole run.
+
+#ifndef MVX_LEADER_SHM_REGISTRY_H_
+#define MVX_LEADER_SHM_REGISTRY_H_
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "base/unique_fd.h"
+#include "leader/run.h"
+#include "monitor/memory/address_space.h"
+#include "monitor/memory/file_table.h"
+#include "proto/shm.pb.h"
+#include "shm/profile.h"
+#include "shm/segment_map.h"
+
+namespace mvx {
+
+struct LeaderSource : SegmentSource {
+  bool internal = false;
+  // Internal: the offsets whose contents followers have, and the turn that its users take.
+  std::vector<Range> shipped;
+  std::weak_ptr<TurnGroup> group;
+};
+
+struct ImageCode;
+
+// The accesses of one address space, by their addresses. A fork copies it.
+struct SegmentSites {
+  // How often each has come to the monitor.
+  absl::flat_hash_map<uint64_t, uint32_t> counts;
+  // Where those came from that a patch has moved without leading them to the agent.
+  absl::flat_hash_map<uint64_t, uint64_t> origins;
+  // The bulk functions have been looked for.
+  bool has_bulk = false;
+};
+
+class SegmentBook {
+ public:
+  // A file's device and inode, or 0 and the id of a System V segment.
+  using Identity = std::pair<dev_t, ino_t>;
+
+  explicit SegmentBook(const RunOptions& options);
+
+  // A segment stays what it was first taken for while anybody has it mapped, under whatever name.
+  // `mapping` gets its number, and those of the segments that are no longer mapped.
+  std::shared_ptr<LeaderSource> Open(Identity identity, const std::vector<std::string>& names,
+                                     wire::ShmMapping& mapping);
+
+  // Where relative names in --shm-internal begin.
+  const std::string& folder() const { return folder_; }
+  // By the file's hash.
+  std::map<std::string, std::shared_ptr<const ImageCode>>& images() { return images_; }
+
+  // Reads the file of --shm-profile, if there is one, or creates it.
+  absl::Status OpenProfile();
+  const ShmProfile& profile() const { return profile_; }
+  // Adds a site to that file at once, so that it is kept however the run ends.
+  void Remember(const MappedFile& file, uint64_t site);
+
+ private:
+  struct Entry {
+    uint64_t id = 0;
+    std::weak_ptr<LeaderSource> source;
+  };
+
+  const RunOptions& options_;
+  const std::string folder_;
+  std::map<Identity, Entry> entries_;
+  uint64_t last_id_ = 0;
+  std::map<std::string, std::shared_ptr<const ImageCode>> images_;
+  ShmProfile profile_;
+  UniqueFd profile_file_;
+  // What the file needs before another line.
+  std::string profile_lacks_;
+};
+
+}  // namespace mvx
+
+#endif  // MVX_LEADER_SHM_REGISTRY_H_

@@ -1,0 +1,161 @@
+#include "leader/task/calls.h"
+
+#include <linux/prctl.h>
+#include <linux/sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "kernel/marshal/text.h"
+#include "kernel/syscalls/policy.h"
+#include "kernel/syscalls/results.h"
+#include "leader/leader.h"
+#include "leader/memory/scratch.h"
+#include "leader/shm/mappings.h"
+#include "leader/task/io_call.h"
+#include "leader/task/spawn.h"
+#include "leader/task/task.h"
+
+namespace mvx {
+
+namespace {
+
+int64_t RefuseUnknown(LeaderTask& task, const Call& call) {
+  const std::span<const Syscall> rows = RowsOf(call.number);
+  std::string name = CallName(call.number);
+  for (const Condition& condition :
+       rows.empty() ? std::span<const Condition>() : rows.front().conditions) {
+    if (condition.arg != kNoArg)
+      absl::StrAppendFormat(&name, " %#x", static_cast<uint32_t>(call.args[condition.arg]));
+  }
+  // These are what the kernel says to a command that it does not know.
+  int error = rows.empty() ? ENOSYS : EINVAL;
+  if (call.number == SYS_ioctl) error = ENOTTY;
+  if (call.number == SYS_getsockopt || call.number == SYS_setsockopt) error = ENOPROTOOPT;
+  task.leader().WarnOnce(
+      name, absl::StrCat("refused ", name, ", which mvx cannot check. The program was told ",
+                         strerrorname_np(error), "."));
+  return -error;
+}
+
+int64_t Refuse(LeaderTask& task, const Syscall& row) {
+  if (!row.silent) {
+    const std::string name = absl::StrCat(row.name, row.command[0] != 0 ? " " : "", row.command);
+    task.leader().WarnOnce(name,
+                           absl::StrCat("refused ", name, ". ", row.note, " The program was told ",
+                                        strerrorname_np(row.error), "."));
+  }
+  return -row.error;
+}
+
+int64_t EmulateProcessControl(LeaderTask& task, const Call& call) {
+  if (static_cast<int>(call.args[0]) == PR_GET_TSC) {
+    return task.tracee().Write<int>(call.args[1], PR_TSC_ENABLE) ? 0 : -EFAULT;
+  }
+  if (geteuid() == 0) return task.tracee().Run(call);
+  bool& dumpable = task.notes().inherited.dumpable;
+  if (static_cast<int>(call.args[0]) == PR_GET_DUMPABLE) return dumpable;
+  if (call.args[1] > 1) return -EINVAL;
+  dumpable = call.args[1] == 1;
+  return 0;
+}
+
+// Whether a signal that is due has to come before the call, which could block it, change its
+// action or end the thread.
+bool YieldsToSignals(Handling handling) {
+  return handling == Handling::kSignalMask || handling == Handling::kSignalAction ||
+         handling == Handling::kSignalReturn || handling == Handling::kExec ||
+         handling == Handling::kExitThread || handling == Handling::kExitProcess;
+}
+
+// The row describes the first version of clone_args, and the kernel reads as much as the call says.
+void CopyLaterMembers(LeaderTask& task, const Call& call, const Call& real) {
+  if (call.args[0] == 0 || call.args[1] <= CLONE_ARGS_SIZE_VER0 || call.args[1] > kPageSize) return;
+  std::string rest(call.args[1] - CLONE_ARGS_SIZE_VER0, '\0');
+  task.tracee().Read(call.args[0] + CLONE_ARGS_SIZE_VER0, rest.data(), rest.size());
+  task.space().Poke(real.args[0] + CLONE_ARGS_SIZE_VER0, rest);
+}
+
+std::optional<int64_t> SpawnOrExec(LeaderTask& task, RemoteCall& remote) {
+  Call real = remote.call();
+  // In the parallel modes another thread could change the arguments after they were compared.
+  std::optional<Scratch> scratch;
+  if (task.ordering().active() || remote.overlaid()) {
+    if (remote.summary().faulty) return -EFAULT;
+    scratch.emplace(task, remote, real);
+    if (real.number == SYS_clone3) CopyLaterMembers(task, remote.call(), real);
+  }
+  const bool spawns = remote.row()->handling == Handling::kClone;
+  if (!spawns && task.tracee().Start(real) == Stop::kExec) {
+    task.OnNewProgram();
+    return std::nullopt;
+  }
+  const int64_t result = spawns ? Spawn(task, real) : task.tracee().Result();
+  if (scratch) scratch->Finish();
+  return result;
+}
+
+// Empty if the call has no result, because the thread runs a new program.
+std::optional<int64_t> Perform(LeaderTask& task, RemoteCall& remote, wire::Result& result) {
+  const Call& call = remote.call();
+  Tracee& tracee = task.tracee();
+  const Handling handling = remote.row()->handling;
+  if (remote.overlaid() && handling != Handling::kExec && handling != Handling::kRefused) {
+    task.Fail(absl::StrCat("cannot replicate ", remote.row()->name,
+                           " with an argument in external shared memory.\nIf no outside process "
+                           "uses the segment, name it in --shm-internal."));
+  }
+  switch (handling) {
+    case Handling::kRefused:
+      return Refuse(task, *remote.row());
+    case Handling::kEmulated:
+      return EmulateProcessControl(task, call);
+    case Handling::kMap:
+    case Handling::kRemap:
+    case Handling::kChangeMapping:
+      task.notes().inherited.clocks.OnMemoryCall(task, call);
+      return ChangeMemory(task, call, result);
+    case Handling::kClone:
+    case Handling::kExec:
+      return SpawnOrExec(task, remote);
+    case Handling::kSignalAction:
+      return task.signals().ChangeAction(remote, true);
+    case Handling::kSignalMask:
+      return task.signals().ChangeMask(remote);
+    case Handling::kSignalReturn:
+      task.signals().ReturnFromHandler();
+      return 0;
+    default:
+      return tracee.Run(call);
+  }
+}
+
+}  // namespace
+
+void HandleCall(LeaderTask& task, RemoteCall& call) {
+  const Syscall* row = call.row();
+  if (row != nullptr && row->handling == Handling::kLeader) return HandleIoCall(task, call);
+  std::optional<int64_t> value = kRestartAlways;
+  wire::Result result;
+  if (row == nullptr) {
+    task.Enter(call, 0);
+    value = RefuseUnknown(task, call.call());
+  } else if (YieldsToSignals(row->handling) && task.deferred().ComesFirst()) {
+    task.Enter(call, RecordHeader::kAttention);
+  } else {
+    task.Enter(call, 0);
+    if (row->handling == Handling::kExitThread) task.set_exiting();
+    if (!IsRelaxed(*row, task.leader().options().policy, false)) task.leader().Lockstep(task, *row);
+    value = Perform(task, call, result);
+    if (!value) return;
+    task.deferred().Update();
+  }
+  result.set_record(call.Result(0, *value, 0));
+  task.Complete(call, std::move(result));
+}
+
+}  // namespace mvx

@@ -1,0 +1,141 @@
+#include "leader/task/deferred_signals.h"
+
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <string>
+
+#include "kernel/proc.h"
+#include "leader/leader.h"
+#include "leader/task/task.h"
+
+namespace mvx {
+
+namespace {
+
+constexpr auto kKillPatience = std::chrono::seconds(1);
+
+bool ReplacesMask(uint64_t number) {
+  return number == SYS_rt_sigsuspend || number == SYS_ppoll || number == SYS_pselect6 ||
+         number == SYS_epoll_pwait || number == SYS_epoll_pwait2;
+}
+
+bool IsFromTimer(const siginfo_t& info) {
+  return info.si_code == SI_TIMER ||
+         (info.si_code == SI_KERNEL &&
+          (info.si_signo == SIGALRM || info.si_signo == SIGVTALRM || info.si_signo == SIGPROF));
+}
+
+}  // namespace
+
+int DeferredSignals::Receive(const siginfo_t& info) {
+  switch (task_.process().actions->Of(info.si_signo)) {
+    case Disposition::kIgnore:
+      return 0;
+    case Disposition::kStop:
+      return info.si_signo;
+    case Disposition::kKill:
+      // The survivors would see how far it got, and that differs between variants.
+      if (!task_.SharesWithOtherProcess() || !OthersRelyOn(task_)) return info.si_signo;
+      break;
+    case Disposition::kHandle:
+      break;
+  }
+  const bool own_mask = interrupted_call_ && ReplacesMask(*interrupted_call_);
+  const bool repeated =
+      info.si_signo < SIGSYS + 1 &&
+      std::ranges::any_of(
+          signals_, [&](const Signal& signal) { return signal.info.si_signo == info.si_signo; });
+  if (!repeated) {
+    signals_.push_back(
+        {info,
+         own_mask ? std::optional(StatusSignals(task_.tracee().tid(), "SigBlk")) : std::nullopt,
+         Clock::now()});
+  }
+  // Setting the mask ends the call's own.
+  interrupted_call_.reset();
+  Update();
+  return 0;
+}
+
+bool DeferredSignals::CanDeliver(const Signal& signal) const {
+  return !(signal.mask.value_or(task_.signals().mask()) & SignalBit(signal.info.si_signo));
+}
+
+bool DeferredSignals::deliverable() const {
+  return std::ranges::any_of(signals_, [this](const Signal& signal) { return CanDeliver(signal); });
+}
+
+void DeferredSignals::Update() {
+  // Blocking a fault's signal would cost its handler.
+  task_.signals().KeepBack(deliverable() ? task_.process().actions->Handled() & ~kFaultSignals : 0);
+  task_.UpdateAttention();
+}
+
+void DeferredSignals::Collect(bool with_timers) {
+  if (deliverable()) return;
+  bool pending = false;
+  task_.tracee().PeekSignals([&](const siginfo_t& info) {
+    pending |= !(task_.signals().mask() & SignalBit(info.si_signo)) &&
+               task_.process().actions->Of(info.si_signo) != Disposition::kIgnore &&
+               (with_timers || !IsFromTimer(info));
+  });
+  if (pending) task_.tracee().TakeSignals();
+}
+
+bool DeferredSignals::ComesFirst() {
+  const bool again = preempted_at_ == task_.regs().rsp;
+  if (again) preempted_at_ = 0;
+  for (const Signal& signal : signals_) {
+    if (!CanDeliver(signal) || (again && IsFromTimer(signal.info))) continue;
+    if (task_.tracee().call().number != SYS_rt_sigreturn) preempted_at_ = task_.regs().rsp;
+    return true;
+  }
+  return false;
+}
+
+void DeferredSignals::Deliver() {
+  for (;; Collect(false)) {
+    const auto next =
+        std::ranges::find_if(signals_, [this](const Signal& signal) { return CanDeliver(signal); });
+    if (next == signals_.end()) return;
+    const Signal signal = *next;
+    signals_.erase(next);
+    DeliverOne(signal);
+    Update();
+  }
+}
+
+void DeferredSignals::DeliverOne(const Signal& signal) {
+  ThreadSignals& thread = task_.signals();
+  // The action may have changed since.
+  switch (task_.process().actions->Of(signal.info.si_signo)) {
+    case Disposition::kIgnore:
+      return;
+    case Disposition::kStop:
+      tgkill(task_.process().pid, task_.tracee().tid(), signal.info.si_signo);
+      return;
+    case Disposition::kKill:
+      thread.Die(signal.info);
+    case Disposition::kHandle:
+      break;
+  }
+  wire::Event event;
+  wire::Signal& delivered = *event.mutable_signal();
+  delivered.set_info(std::string(reinterpret_cast<const char*>(&signal.info), sizeof signal.info));
+  delivered.set_mask(signal.mask.value_or(thread.mask()));
+  thread.StopForSignal();
+  delivered.set_frame(task_.EnterHandler(signal.info, delivered.mask()));
+  task_.Emit(std::move(event));
+}
+
+void DeferredSignals::KillIfOverdue() {
+  for (const Signal& signal : signals_) {
+    if (CanDeliver(signal) && Clock::now() - signal.arrived > kKillPatience &&
+        task_.process().actions->Of(signal.info.si_signo) == Disposition::kKill) {
+      task_.signals().Die(siginfo_t(signal.info));
+    }
+  }
+}
+
+}  // namespace mvx

@@ -1,0 +1,231 @@
+#include "leader/task/exec.h"
+
+#include <asm/hwcap2.h>
+#include <elf.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "agents/embedded.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "kernel/initial_stack.h"
+#include "kernel/proc.h"
+#include "kernel/syscalls/results.h"
+#include "leader/leader.h"
+#include "leader/memory/mappings.h"
+#include "leader/memory/shipping.h"
+#include "leader/task/task.h"
+#include "monitor/patching/patches.h"
+
+namespace mvx {
+
+namespace {
+
+constexpr uint64_t kCodeSegment64 = 0x33;
+// Images move by a multiple of this, which keeps any alignment that they ask for in practice.
+constexpr uint64_t kImageAlignment = uint64_t{2} << 20;
+
+// The program or its interpreter, as the kernel mapped it.
+struct Image {
+  std::vector<MapsEntry> parts;
+  uint64_t shift = 0;
+
+  Range range() const { return {parts.front().range.start, parts.back().range.end}; }
+};
+
+class NewProgram {
+ public:
+  explicit NewProgram(LeaderTask& task)
+      : task_(task), leader_(task.leader()), tracee_(task.tracee()), pid_(tracee_.tid()) {}
+
+  wire::Exec Prepare() {
+    if (tracee_.regs.cs != kCodeSegment64) {
+      task_.Fail(absl::StrCat(Escape(ReadLink(ProcPath(pid_, "exe"))),
+                              " is a 32-bit program, and mvx runs 64-bit programs only."));
+    }
+    const std::vector<MapsEntry> maps = ReadMaps(pid_);
+    InstallAgent();
+    task_.notes().inherited.image_cursor = RandomImageAddress(leader_.layout());
+    SortOut(maps);
+    std::string bytes(stack_.range.end - tracee_.regs.rsp, '\0');
+    tracee_.Read(tracee_.regs.rsp, bytes.data(), bytes.size());
+    std::optional<InitialStack> stack = InitialStack::Parse(std::move(bytes));
+    if (!stack) task_.Fail("cannot make sense of the program's first stack");
+
+    for (Image& image : images_) Adopt(image, image.range().Contains(stack->Get(AT_ENTRY)));
+    stack->Relocate([this](uint64_t address) { return Moved(address); });
+    stack->Set(AT_SYSINFO_EHDR, MapVdso());
+    for (const wire::Mapping& mapping : exec_.mappings()) {
+      if (auto patch = leader_.instrumenter().Instrument(task_, mapping))
+        *exec_.add_patches() = *std::move(patch);
+    }
+    stack->Set(AT_HWCAP2, stack->Get(AT_HWCAP2) & ~uint64_t{HWCAP2_FSGSBASE});
+    stack->Set(AT_MINSIGSTKSZ, stack->Get(AT_MINSIGSTKSZ) + leader_.frame_padding());
+    tracee_.Write(tracee_.regs.rsp, stack->bytes().data(), stack->bytes().size());
+    tracee_.regs.rip = Moved(tracee_.regs.rip);
+    Describe(stack_).set_flags(MAP_PRIVATE | MAP_GROWSDOWN);
+
+    // The process asks for itself, as the monitor may not for another user's.
+    tracee_.Run({SYS_getrlimit, {RLIMIT_STACK, task_.SpareMemory()}});
+    exec_.set_stack_limit(tracee_.Read<rlim_t>(task_.SpareMemory()).value_or(RLIM_INFINITY));
+    exec_.set_stack(stack->bytes());
+    exec_.set_stack_pointer(tracee_.regs.rsp);
+    exec_.set_entry(tracee_.regs.rip);
+    exec_.set_heap(InitialBreak(pid_));
+    exec_.set_own_tid(OwnTid(pid_));
+    exec_.set_signal_mask(task_.signals().mask());
+    exec_.set_faults_on_cpuid(leader_.faults_on_cpuid());
+    tracee_.CheckAlive();
+    return std::move(exec_);
+  }
+
+ private:
+  // Until the agent is there, the first instruction is borrowed as the gadget.
+  void InstallAgent() {
+    const UniqueFd memory(open(ProcPath(pid_, "mem").c_str(), O_RDWR | O_CLOEXEC));
+    const auto entry = static_cast<off_t>(tracee_.regs.rip);
+    const std::string original = ReadAt(memory.get(), entry, kSyscallInstructionSize).value_or("");
+    if (original.empty() || pwrite(memory.get(), "\x0f\x05", kSyscallInstructionSize, entry) < 0) {
+      task_.Fail(absl::StrCat(ErrnoError("cannot reach the program's memory").message(),
+                              ".\nUnless mvx runs as root, it must be allowed to read every file "
+                              "that the program executes."));
+    }
+    tracee_.set_gadget(entry);
+    exec_.set_turn_group(leader_.NewTurnId());
+    task_.EnterNewProgram(exec_.turn_group(), leader_.faults_on_cpuid());
+    task_.space().Poke(entry, original);
+  }
+
+  void SortOut(const std::vector<MapsEntry>& maps) {
+    std::vector<MapsEntry> vdso;
+    for (const MapsEntry& entry : maps) {
+      if (entry.range.Contains(tracee_.regs.rsp)) {
+        stack_ = entry;
+      } else if (entry.inode == 0 && entry.name.starts_with("[v")) {
+        if (entry.range.end <= kUserSpaceEnd) vdso.push_back(entry);
+      } else {
+        // What has no file is the zeroed data of the image before it.
+        if (images_.empty() || (entry.inode != 0 && entry.inode != images_.back().parts[0].inode)) {
+          images_.emplace_back();
+        }
+        images_.back().parts.push_back(entry);
+      }
+    }
+    task_.notes().inherited.clocks.TakeVdso(task_, vdso);
+  }
+
+  uint64_t Moved(uint64_t address) const {
+    for (const Image& image : images_) {
+      if (image.range().Contains(address)) return address + image.shift;
+    }
+    return address;
+  }
+
+  wire::Mapping& Describe(const MapsEntry& entry, uint64_t shift = 0) {
+    wire::Mapping& mapping = *exec_.add_mappings();
+    mapping.set_address(entry.range.start + shift);
+    mapping.set_size(entry.range.size());
+    mapping.set_protection(entry.protection);
+    mapping.set_flags(MAP_PRIVATE);
+    mapping.set_offset(entry.offset);
+    return mapping;
+  }
+
+  UniqueFd OpenImage(const MapsEntry& first, bool is_program) {
+    // /proc shows names from the monitor's root if they can be reached from there.
+    for (const std::string& path :
+         {ProcPath(pid_, "exe"), first.name, ProcPath(pid_, "root") + first.name}) {
+      UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+      struct stat status = {};
+      if (fstat(file.get(), &status) != 0) continue;
+      if (is_program && (status.st_mode & (S_ISUID | S_ISGID)) && geteuid() != 0) {
+        leader_.WarnOnce(first.name, absl::StrCat(Escape(first.name),
+                                                  " runs without its setuid or setgid bit, because "
+                                                  "mvx is not run as root."));
+      }
+      if (is_program || status.st_ino == first.inode) return file;
+    }
+    task_.Fail(absl::StrCat("cannot read ", Escape(first.name), ", which followers need"));
+  }
+
+  void Move(Image& image) {
+    const Range range = image.range();
+    const std::optional<uint64_t> room = PlaceImage(task_, range.size() + kImageAlignment);
+    if (!room) task_.Fail("there is no room for the program in the leader's window");
+    image.shift = *room + (range.start - *room) % kImageAlignment - range.start;
+    for (const MapsEntry& part : image.parts) {
+      const uint64_t size = part.range.size();
+      if (IsError(tracee_.Run({SYS_mremap,
+                               {part.range.start, size, size, MREMAP_MAYMOVE | MREMAP_FIXED,
+                                part.range.start + image.shift}}))) {
+        task_.Fail(absl::StrCat("cannot move ", Escape(image.parts[0].name)));
+      }
+    }
+  }
+
+  void Adopt(Image& image, bool is_program) {
+    const std::string& name = image.parts[0].name;
+    UniqueFd file = OpenImage(image.parts[0], is_program);
+    if (ElfTypeOf(file.get()) == ElfType::kMovable) {
+      Move(image);
+    } else {
+      leader_.NoteNotDiversified(name);
+    }
+    if (!is_program)
+      task_.notes().inherited.interpreter = Span(Moved(image.range().start), image.range().size());
+    Shipment shipment =
+        task_.Check(leader_.shipper().Prepare(std::move(file), name, Span(0, ~uint64_t{0}), true));
+    for (const MapsEntry& part : image.parts) {
+      wire::Mapping& mapping = Describe(part, image.shift);
+      if (part.inode == 0) continue;
+      *mapping.mutable_file() = shipment.file;
+      shipment.offset = part.offset;
+      AddFixes(shipment, mapping);
+      ApplyPokes(task_, mapping.pokes());
+      if (!(part.protection & PROT_WRITE)) continue;
+      // The kernel has zeroed what follows the data in its last page.
+      wire::Poke& tail = *mapping.add_pokes();
+      tail.set_address(mapping.address() + mapping.size() - kPageSize);
+      std::string& bytes = *tail.mutable_bytes();
+      bytes.resize(kPageSize);
+      bytes.resize(tracee_.Read(tail.address(), bytes.data(), kPageSize));
+    }
+  }
+
+  uint64_t MapVdso() {
+    MapsEntry vdso;
+    vdso.protection = PROT_READ | PROT_EXEC;
+    const uint64_t size = PageUp(VdsoImage().size());
+    vdso.range = Span(PlaceImage(task_, size).value_or(0), size);
+    const Shipment& shipment = leader_.shipper().Vdso();
+    task_.WithLentFile(shipment.snapshot->fd.get(), [&](uint64_t lent) {
+      task_.Check(MapFixed(tracee_, vdso.range, vdso.protection, MAP_PRIVATE, lent));
+    });
+    *Describe(vdso).mutable_file() = shipment.file;
+    exec_.set_section_wrapper(vdso.range.start + SectionWrapperOffset());
+    task_.SetSectionWrapper(exec_.section_wrapper());
+    return vdso.range.start;
+  }
+
+  LeaderTask& task_;
+  Leader& leader_;
+  Tracee& tracee_;
+  const pid_t pid_;
+  std::vector<Image> images_;
+  MapsEntry stack_;
+  wire::Exec exec_;
+};
+
+}  // namespace
+
+wire::Exec PrepareNewProgram(LeaderTask& task) { return NewProgram(task).Prepare(); }
+
+}  // namespace mvx

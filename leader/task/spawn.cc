@@ -1,0 +1,106 @@
+#include "leader/task/spawn.h"
+
+#include <linux/sched.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "kernel/clone.h"
+#include "kernel/fd_injector.h"
+#include "kernel/proc.h"
+#include "leader/leader.h"
+#include "leader/task/task.h"
+
+namespace mvx {
+
+namespace {
+
+// Lets the child run first, until it executes a program or ends.
+void AwaitVforkChild(LeaderTask& task) {
+  wire::Event event;
+  event.set_yield(true);
+  task.Emit(event);
+  task.ordering().Release();
+  task.GiveUpTurn();
+  task.tracee().Continue();
+  event.set_turn(task.TakeTurn());
+  task.Emit(event);
+}
+
+// Setting up a new process takes two descriptors from its copy of the table. Without them the call
+// fails, or else clients who use up a server's descriptors could end the run.
+bool HasSpareDescriptors(LeaderTask& task) {
+  const pid_t pid = task.process().pid;
+  rlimit limit = {};
+  if (prlimit(pid, RLIMIT_NOFILE, nullptr, &limit) != 0) return true;
+  const auto is_free = [&](rlim_t fd) {
+    struct stat link = {};
+    return lstat(DescriptorPath(task.tracee().tid(), static_cast<int>(fd)).c_str(), &link) != 0;
+  };
+  if (limit.rlim_max >= 2 && is_free(limit.rlim_max - 1) && is_free(limit.rlim_max - 2)) {
+    return true;
+  }
+  absl::StatusOr<Courier> trial =
+      Courier::Open(task.tracee(), pid, task.monitor().zone().injection_page());
+  if (trial.ok()) trial->Close(task.tracee());
+  return trial.ok();
+}
+
+}  // namespace
+
+int64_t Spawn(LeaderTask& task, const Call& call) {
+  Leader& leader = task.leader();
+  Tracee& tracee = task.tracee();
+  const std::optional<CloneRequest> request = ParseClone(tracee, call);
+  if (!request) return call.args[1] < CLONE_ARGS_SIZE_VER0 ? -EINVAL : -EFAULT;
+  const uint64_t flags = request->flags;
+  if ((flags & CLONE_UNTRACED) || ((flags & CLONE_FILES) && !(flags & CLONE_VM))) {
+    leader.WarnOnce("clone",
+                    "refused a clone with CLONE_UNTRACED, or with CLONE_FILES but not CLONE_VM. "
+                    "The program was told EINVAL.");
+    return -EINVAL;
+  }
+  if (flags & CLONE_THREAD) CheckForLibc(task);
+  if (!(flags & CLONE_VM) && !HasSpareDescriptors(task)) return -EAGAIN;
+  absl::StatusOr<Task::Nursery> nursery =
+      task.PrepareChild(*request, task.notes().inherited.shares_memory, leader.NewTurnId());
+  if (!nursery.ok()) return -EAGAIN;
+
+  if (task.notes().inherited.shares_memory) tracee.StopBeforeDeath();
+  std::optional<Monitor::ExpectedChild> expected(std::in_place, leader);
+  if (tracee.Start(call) != Stop::kSpawn) return tracee.Result();
+  const auto tid = static_cast<pid_t>(tracee.EventMessage());
+  auto child = std::make_unique<LeaderTask>(leader, leader.NewThreadId(), tid);
+  wire::Event event;
+  wire::Spawn& spawn = *event.mutable_spawn();
+  spawn.set_thread(static_cast<uint64_t>(child->id()));
+  spawn.set_own_tid(OwnTid(tid));
+  spawn.set_turn_group(nursery->space->turn()->id);
+  if (flags & CLONE_PARENT_SETTID)
+    spawn.set_tid(tracee.Read<int32_t>(request->parent_tid).value_or(0));
+  if (flags & CLONE_PIDFD) spawn.set_pidfd(tracee.Read<int32_t>(request->pidfd).value_or(0));
+  task.Emit(std::move(event));
+
+  // Its other owner is the child's fiber, so it is alone when the child has been born or killed.
+  auto unborn = std::make_shared<std::shared_ptr<bool>>(std::make_shared<bool>());
+  const std::weak_ptr<bool> birth = *unborn;
+  child->BeginChild(task, *request, *std::move(nursery),
+                    [unborn = std::move(unborn)] { unborn->reset(); });
+  leader.Adopt(std::move(child));
+  expected.reset();
+  // The kernel stores the child's id when the child first runs.
+  if ((flags & CLONE_CHILD_SETTID) && (flags & CLONE_VM))
+    Fiber::Until([&] { return birth.expired(); });
+
+  if (flags & CLONE_VFORK) {
+    AwaitVforkChild(task);
+  } else {
+    tracee.Continue();
+  }
+  return tracee.Result();
+}
+
+}  // namespace mvx

@@ -1,0 +1,38 @@
+#ifndef MVX_MONITOR_EXPLAIN_SYMBOLS_H_
+#define MVX_MONITOR_EXPLAIN_SYMBOLS_H_
+
+#include <sys/types.h>
+#include <sys/user.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "monitor/memory/file_table.h"
+
+struct Dwfl;
+
+namespace mvx {
+
+// Names the addresses of one process, from the files that it has mapped. All text is escaped.
+class Symbols {
+ public:
+  Symbols(pid_t tid, const FileTable& files);
+  ~Symbols();
+  Symbols(const Symbols&) = delete;
+  Symbols& operator=(const Symbols&) = delete;
+
+  // Such as "main+0x1c in redis-server"; empty if the address lies in no file.
+  std::string Describe(uint64_t address) const;
+
+  // The functions on the stack of the stopped thread, innermost first. Call it once.
+  std::vector<std::string> Backtrace(const user_regs_struct& regs);
+
+ private:
+  pid_t tid_;
+  Dwfl* modules_;
+};
+
+}  // namespace mvx
+
+#endif  // MVX_MONITOR_EXPLAIN_SYMBOLS_H_

@@ -1,0 +1,160 @@
+#include "monitor/shm/mappings.h"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <string>
+#include <vector>
+
+#include "base/random.h"
+#include "kernel/memory_calls.h"
+#include "kernel/proc.h"
+#include "kernel/syscalls/results.h"
+#include "monitor/monitor.h"
+#include "monitor/shm/stage.h"
+#include "monitor/task/task.h"
+
+namespace mvx {
+
+namespace {
+
+template <typename T>
+std::string_view BytesIn(std::span<const T> values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
+}
+
+// Tells the agents, which may be reading meanwhile.
+void PublishTable(SegmentMemory& memory) {
+  Task& task = memory.task();
+  Segments& segments = memory.segments();
+  const std::vector<Segment> all(segments.external.all().begin(), segments.external.all().end());
+  if (all.size() > SegmentTable::kCapacity) {
+    task.Fail("a process has mapped more external shared segments than mvx can keep track of");
+  }
+  const auto put = [&](size_t offset, std::string_view bytes) {
+    if (!task.space().Poke(task.monitor().zone().agent + SegmentTable::kOffset + offset, bytes)) {
+      task.Fail("cannot write to the variant's memory");
+    }
+  };
+  const uint64_t head[] = {segments.bounds.start, segments.bounds.end, ++segments.version,
+                           all.size()};
+  put(0, BytesIn(std::span<const uint64_t>(head)));
+  put(offsetof(SegmentTable, segments), BytesIn(std::span(all)));
+  put(offsetof(SegmentTable, version), BytesIn(std::span<const uint64_t>(&++segments.version, 1)));
+}
+
+Range PagesOf(uint64_t address, uint64_t size) { return Span(address, PageUp(size)); }
+
+int64_t Protect(SegmentMemory& memory, const Call& call) {
+  SegmentMap& external = memory.segments().external;
+  const uint64_t protection = NormalizeMemoryCall(call).args[2];
+  if (protection & ~uint64_t{PROT_READ | PROT_WRITE | PROT_EXEC}) return -EINVAL;
+  for (const Stretch& part : external.Cut(PagesOf(call.args[0], call.args[1]))) {
+    if (!part.shared) {
+      const int64_t result = memory.task().tracee().Run(
+          {SYS_mprotect, {part.range.start, part.range.size(), protection}});
+      if (IsError(result)) return result;
+      continue;
+    }
+    MappedSegment segment = external.Within(part.range).front();
+    if ((protection & PROT_EXEC) || ((protection & PROT_WRITE) && !segment.may_write))
+      return -EACCES;
+    segment.protection = static_cast<uint32_t>(protection);
+    external.Add(segment);
+    memory.OnProtection(segment);
+    PublishTable(memory);
+  }
+  return 0;
+}
+
+// Only what is the variant's own. The leader frees the segments' pages.
+int64_t RemovePrivateParts(SegmentMemory& memory, Call call) {
+  for (const Stretch& part : memory.segments().external.Cut(PagesOf(call.args[0], call.args[1]))) {
+    call.args[0] = part.range.start;
+    call.args[1] = part.range.size();
+    const int64_t result = part.shared ? 0 : memory.task().tracee().Run(call);
+    if (IsError(result)) return result;
+  }
+  return 0;
+}
+
+// To the kernel a segment is detached when its last page is unmapped.
+int64_t Detach(SegmentMemory& memory, uint64_t address) {
+  std::vector<MappedSegment> parts = memory.segments().external.AttachedAt(address);
+  if (parts.empty()) parts = memory.segments().internal.AttachedAt(address);
+  for (const MappedSegment& part : parts) {
+    memory.task().tracee().Run({SYS_munmap, {part.range.start, part.range.size()}});
+    ForgetSegments(memory, part.range);
+  }
+  return parts.empty() ? -EINVAL : 0;
+}
+
+}  // namespace
+
+std::optional<uint64_t> PlaceBacking(Task& task, Range room, uint64_t size) {
+  // It suits huge pages of any size.
+  constexpr uint64_t kAlignment = uint64_t{1} << 30;
+  if (size > room.size()) return std::nullopt;
+  const uint64_t from =
+      room.start + RandomWord() % (room.size() - size + 1) / kAlignment * kAlignment;
+  return FindGap(ReadMaps(task.tracee().tid()), room, from, size);
+}
+
+void AddExternalSegment(SegmentMemory& memory, const MappedSegment& segment) {
+  Range& bounds = memory.segments().bounds;
+  if (bounds.end == 0) {
+    BuildStage(memory.task());
+    bounds = segment.range;
+  }
+  bounds = {std::min(bounds.start, segment.range.start), std::max(bounds.end, segment.range.end)};
+  memory.segments().external.Add(segment);
+  PublishTable(memory);
+}
+
+void ForgetSegments(SegmentMemory& memory, Range range) {
+  Segments& segments = memory.segments();
+  segments.internal.Remove(range);
+  if (!segments.external.Touches(range)) return;
+  for (const MappedSegment& part : segments.external.Within(range)) {
+    if (part.backing != 0)
+      memory.task().tracee().Run({SYS_munmap, {part.backing, part.range.size()}});
+  }
+  segments.external.Remove(range);
+  PublishTable(memory);
+}
+
+void ForgetAfterCall(SegmentMemory& memory, const Call& call, uint64_t result) {
+  if (call.number == SYS_mmap) {
+    ForgetSegments(memory, PagesOf(result, call.args[1]));
+  } else if (call.number == SYS_munmap) {
+    ForgetSegments(memory, PagesOf(call.args[0], call.args[1]));
+  } else if (call.number == SYS_mremap) {
+    if (!(call.args[3] & MREMAP_DONTUNMAP))
+      ForgetSegments(memory, PagesOf(call.args[0], call.args[1]));
+    ForgetSegments(memory, PagesOf(result, call.args[2]));
+  }
+}
+
+std::optional<MappedSegment> RemappedSegment(const SegmentMap& segments, const Call& call) {
+  const std::vector<MappedSegment> parts =
+      segments.Within(PagesOf(call.args[0], std::max<uint64_t>(call.args[1], 1)));
+  return parts.empty() ? std::nullopt : std::optional(parts.front());
+}
+
+bool ChangesSegments(const Segments& segments, const Call& call) {
+  const bool applies =
+      call.number == SYS_mprotect ||
+      (call.number == SYS_madvise && static_cast<int>(call.args[2]) == MADV_REMOVE);
+  return call.number == SYS_shmdt ||
+         (applies && call.args[0] % kPageSize == 0 &&
+          segments.external.Touches(PagesOf(call.args[0], call.args[1])));
+}
+
+int64_t ChangeSegments(SegmentMemory& memory, const Call& call) {
+  if (call.number == SYS_shmdt) return Detach(memory, call.args[0]);
+  return call.number == SYS_mprotect ? Protect(memory, call) : RemovePrivateParts(memory, call);
+}
+
+}  // namespace mvx

@@ -1,0 +1,213 @@
+#include "monitor/task/task.h"
+
+#include <asm/prctl.h>
+#include <linux/sched.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <cstddef>
+
+#include "absl/cleanup/cleanup.h"
+#include "agents/embedded.h"
+#include "agents/turn.h"
+#include "kernel/syscalls/results.h"
+#include "monitor/monitor.h"
+#include "monitor/shm/stage.h"
+
+namespace mvx {
+
+Task::Task(Monitor& monitor, ThreadId id, pid_t tid)
+    : monitor_(monitor), id_(id), tracee_(tid), signals_(*this), ordering_(*this) {
+  auto process = std::make_shared<Process>();
+  process->pid = tid;
+  Join(std::move(process));
+}
+
+Task::~Task() {
+  Task::LeaveSpace();
+  std::erase(process_->threads, this);
+}
+
+void Task::Join(std::shared_ptr<Process> process) {
+  if (process_ != nullptr) std::erase(process_->threads, this);
+  process_ = std::move(process);
+  process_->threads.push_back(this);
+}
+
+void Task::EnterSpace(std::shared_ptr<AddressSpace> space, AddressSpace::Lease lease) {
+  space_ = std::move(space);
+  lease_ = std::move(lease);
+  turn().members.push_back(this);
+  turn().page->members = turn().members.size();
+
+  const Zone& zone = monitor_.zone();
+  Slot& state = slot();
+  state.self = zone.slot(lease_.index);
+  state.entry = zone.agent + AgentOffsets().entry;
+  state.shm.access = zone.agent + ShmOffsets().access_entry;
+  state.shm.bulk = zone.agent + ShmOffsets().bulk_entry;
+  state.stack_top = state.self + offsetof(Slot, stack) + sizeof state.stack;
+  state.run_page = zone.run_page();
+  state.turn_page = zone.turn_page();
+  state.process_page = zone.process_page();
+  state.layout = monitor_.layout();
+  state.index = static_cast<uint16_t>(lease_.index);
+  // The first member of a group has the turn, with ticket 0.
+  state.claim = turn().members.size() == 1 ? 0 : Slot::kNoClaim;
+  ordering_.Reset(turn().members.size() == 1);
+  ConfigureSlot(state);
+}
+
+void Task::LeaveSpace() {
+  if (space_ == nullptr) return;
+  std::erase(turn().members, this);
+  turn().page->members = turn().members.size();
+  lease_ = {};
+  space_ = nullptr;
+}
+
+uint64_t Task::SpareMemory() const {
+  // The agent's stack never grows down this far.
+  return monitor_.zone().slot(lease_.index) + offsetof(Slot, stack);
+}
+
+bool Task::SharesWithOtherProcess() const {
+  return has_space() && std::ranges::any_of(turn().members, [this](const Task* member) {
+           return member->process_ != process_;
+         });
+}
+
+std::optional<uint32_t> Task::AgentOffset() const {
+  const uint64_t offset = tracee_.regs.rip - monitor_.zone().agent;
+  return offset < AgentCode().size() ? std::optional<uint32_t>(offset) : std::nullopt;
+}
+
+void Task::Fail(const std::string& reason) {
+  // Most of what can fail here also does when the thread has just been killed.
+  tracee_.CheckAlive();
+  monitor_.Fail(reason);
+  Fiber::Abandon();
+}
+
+void AwaitTicket(std::shared_ptr<TurnPage> page, uint32_t ticket) {
+  std::atomic<uint16_t>& waits = page->monitor_waits[ticket % TurnPage::kLanes];
+  ++waits;
+  const absl::Cleanup done = [&waits] { --waits; };
+  Fiber::Until([&] { return static_cast<int32_t>(page->serving.load() - ticket) >= 0; });
+}
+
+void Task::AwaitTurn(uint32_t ticket) {
+  slot().sync.waits = true;
+  AwaitTicket(turn().page, ticket);
+  slot().sync.waits = false;
+  ordering_.set_has_turn(true);
+}
+
+void Task::GiveUpTurn() {
+  ordering_.set_has_turn(false);
+  PassTurn(*turn().page, monitor_.bell().page());
+  slot().claim = Slot::kNoClaim;
+}
+
+void Task::JoinTurn(std::shared_ptr<TurnGroup> group, bool with_agent) {
+  ordering().Release();
+  turn().members.clear();
+  slot().claim = Slot::kNoClaim;
+  group->members.push_back(this);
+  group->page->members = group->members.size();
+  Check(space_->JoinTurn(std::move(group), with_agent ? &tracee_ : nullptr));
+}
+
+absl::StatusOr<Task::Nursery> Task::PrepareChild(const CloneRequest& request, bool shares_memory,
+                                                 uint64_t turn_id) {
+  absl::StatusOr<std::shared_ptr<AddressSpace>> space = space_;
+  if (!(request.flags & CLONE_VM)) {
+    space =
+        AddressSpace::Create(monitor_.zone(), turn_id, shares_memory ? space_->turn() : nullptr);
+  }
+  if (!space.ok()) return space.status();
+  if (*space != space_) (*space)->code() = space_->code();
+  absl::StatusOr<AddressSpace::Lease> lease = AddressSpace::LeaseSlot(*space, tracee_);
+  if (!lease.ok()) return lease.status();
+  return Nursery{*std::move(space), *std::move(lease)};
+}
+
+void Task::BeginAsChild(Task& parent, const CloneRequest& request, Nursery nursery,
+                        std::function<void()> life) {
+  if (request.flags & CLONE_THREAD) {
+    Join(parent.process_);
+  } else if (request.flags & CLONE_SIGHAND) {
+    process_->actions = parent.process_->actions;
+  } else if (request.flags & CLONE_CLEAR_SIGHAND) {
+    *process_->actions = SignalActions::Ignoring(parent.process_->actions->Ignored());
+  } else {
+    *process_->actions = *parent.process_->actions;
+  }
+  EnterSpace(std::move(nursery.space), std::move(nursery.lease));
+  ordering_.Inherit(parent.ordering_, !(request.flags & CLONE_VM));
+  tracee_.set_gadget(monitor_.zone().agent + AgentOffsets().gadget);
+
+  user_regs_struct context = parent.regs();
+  context.rax = 0;
+  context.gs_base = monitor_.zone().slot(lease_.index);
+  if (request.stack_top != 0) context.rsp = request.stack_top;
+  if (request.flags & CLONE_SETTLS) context.fs_base = request.tls;
+  Begin([this, context, mask = parent.signals_.mask(), forked = !(request.flags & CLONE_VM),
+         life = std::move(life)] {
+    tracee_.AwaitBirth();
+    regs() = context;
+    signals_.SetMask(mask);
+    if (forked) Check(space_->InstallAfterFork(tracee_));
+    life();
+  });
+}
+
+void Task::EnterNewProgram(uint64_t turn_id, bool fault_on_cpuid) {
+  LeaveSpace();
+  process_->actions =
+      std::make_shared<SignalActions>(SignalActions::Ignoring(process_->actions->Ignored()));
+  std::shared_ptr<AddressSpace> space =
+      Check(AddressSpace::Create(monitor_.zone(), turn_id, nullptr));
+  EnterSpace(space, Check(AddressSpace::LeaseSlot(space, tracee_)));
+  regs().gs_base = monitor_.zone().slot(lease_.index);
+  Check(space->InstallAfterExec(tracee_, monitor_.agent_file(), monitor_.bell().fd()));
+  if (fault_on_cpuid && tracee_.Run({SYS_arch_prctl, {ARCH_SET_CPUID, 0}}) != 0) {
+    Fail("cannot make cpuid fault");
+  }
+}
+
+void Task::SetSectionWrapper(uint64_t address) {
+  slot().sync.wrapper = space_->code().section_wrapper = address;
+}
+
+void Task::Return(const Call& call, int64_t result) {
+  regs().rax = result;
+  interrupted_ = IsRestart(result) ? std::optional(call.number) : std::nullopt;
+}
+
+void Task::SettleInterruption(const SignalAction* action) {
+  const std::optional<uint64_t> number = std::exchange(interrupted_, std::nullopt);
+  if (!number) return;
+  const auto code = static_cast<int64_t>(regs().rax);
+  if (action == nullptr || code == kRestartAlways ||
+      (code == kRestartIfAsked && (action->flags & SA_RESTART))) {
+    regs().rax = *number;
+    regs().rip -= kSyscallInstructionSize;
+  } else {
+    regs().rax = -EINTR;
+  }
+}
+
+bool Task::RecoverAgentFault(const siginfo_t& info) {
+  const AgentHeader agent = AgentOffsets();
+  const uint32_t offset = AgentOffset().value_or(0);
+  if (offset >= agent.copy_start && offset < agent.copy_end) {
+    regs().rip = monitor_.zone().agent + agent.copy_end;
+  } else if (!RecoverTouchFault(*this)) {
+    return false;
+  }
+  signals_.UndoTrap(info.si_signo);
+  return true;
+}
+
+}  // namespace mvx

@@ -1,0 +1,151 @@
+#ifndef MVX_MONITOR_TASK_TASK_H_
+#define MVX_MONITOR_TASK_TASK_H_
+
+#include <sys/types.h>
+
+#include <csignal>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "base/fiber/fiber.h"
+#include "kernel/clone.h"
+#include "kernel/signals.h"
+#include "kernel/tracee.h"
+#include "monitor/memory/address_space.h"
+#include "monitor/parallel/ordering.h"
+#include "monitor/task/thread_signals.h"
+
+namespace mvx {
+
+class Monitor;
+
+// The run's own number for a thread. Unlike a tid, it is the same in all variants and never reused.
+enum class ThreadId : uint64_t { kRun = 0, kFirst = 1 };
+
+struct Process {
+  pid_t pid = 0;
+  std::shared_ptr<SignalActions> actions = std::make_shared<SignalActions>();
+  std::vector<Task*> threads;
+};
+
+// For a fiber: waits until the ticket is served. It keeps the page mapped meanwhile.
+void AwaitTicket(std::shared_ptr<TurnPage> page, uint32_t ticket);
+
+// One thread of a variant, as far as both monitors treat it alike. Its life is one fiber.
+class Task {
+ public:
+  Task(Monitor& monitor, ThreadId id, pid_t tid);
+  virtual ~Task();
+  Task(const Task&) = delete;
+  Task& operator=(const Task&) = delete;
+
+  ThreadId id() const { return id_; }
+  Monitor& monitor() const { return monitor_; }
+  Tracee& tracee() { return tracee_; }
+  user_regs_struct& regs() { return tracee_.regs; }
+  ThreadSignals& signals() { return signals_; }
+  Ordering& ordering() { return ordering_; }
+  const Ordering& ordering() const { return ordering_; }
+  Process& process() const { return *process_; }
+  // These three exist once the first program has been executed, and until the task leaves.
+  AddressSpace& space() const { return *space_; }
+  Slot& slot() const { return *lease_.slot; }
+  TurnGroup& turn() const { return *space_->turn(); }
+  bool has_space() const { return space_ != nullptr; }
+  uint32_t slot_index() const { return lease_.index; }
+
+  // A page in the variant for the arguments of the monitor's calls in this thread.
+  uint64_t SpareMemory() const;
+
+  // Whether another process can write to this one's memory.
+  bool SharesWithOtherProcess() const;
+  // Where the thread is within the agent's code, if it is there.
+  std::optional<uint32_t> AgentOffset() const;
+
+  void Begin(std::function<void()> life) { fiber_ = std::make_unique<Fiber>(std::move(life)); }
+  void Wake() {
+    if (fiber_ != nullptr) fiber_->Wake();
+  }
+  // The thread is dead, or will be killed: its fiber is unwound and never runs again.
+  void End() { fiber_.reset(); }
+  bool ended() const { return fiber_ == nullptr; }
+  // The thread has stopped on its way to death, and its fiber has ended.
+  virtual void OnDying() { Tracee::LetDie(tracee_.tid()); }
+  // Gives up the slot, and the place in the turn group.
+  virtual void LeaveSpace();
+
+  // The rest is for the task's own fiber.
+
+  // Ends the run, because mvx cannot do its job.
+  [[noreturn]] void Fail(const std::string& reason);
+  void Check(const absl::Status& status) {
+    if (!status.ok()) Fail(std::string(status.message()));
+  }
+  template <typename T>
+  T Check(absl::StatusOr<T> value) {
+    Check(value.status());
+    return *std::move(value);
+  }
+
+  void AwaitTurn(uint32_t ticket);
+  void GiveUpTurn();
+  // Leaves a turn group of which it is the only member for `group`, where it has no ticket yet.
+  void JoinTurn(std::shared_ptr<TurnGroup> group, bool with_agent);
+
+  // All that a new thread or process needs from its parent's monitor, made before the call so that
+  // a shortage is the call's error. A process that `shares_memory` stays in the turn group.
+  struct Nursery {
+    std::shared_ptr<AddressSpace> space;
+    AddressSpace::Lease lease;
+  };
+  absl::StatusOr<Nursery> PrepareChild(const CloneRequest& request, bool shares_memory,
+                                       uint64_t turn_id);
+  // Makes this task the child that `parent`'s call has just created. `life` runs once it is ready.
+  void BeginAsChild(Task& parent, const CloneRequest& request, Nursery nursery,
+                    std::function<void()> life);
+
+  // After exec: replaces the address space. The tracee's gadget must work.
+  void EnterNewProgram(uint64_t turn_id, bool fault_on_cpuid);
+
+  void SetSectionWrapper(uint64_t address);
+
+  // Makes the program's call end with `result`. If that asks for a restart, the signals that are
+  // delivered next decide whether it happens.
+  void Return(const Call& call, int64_t result);
+  // Settles an interrupted call, for a handler with `action` or, with null, for none.
+  void SettleInterruption(const SignalAction* action);
+
+  // Lets a fault in the agent's access to the program's memory fail that access.
+  bool RecoverAgentFault(const siginfo_t& info);
+
+ protected:
+  // Fills in the parts of a new slot that depend on the role.
+  virtual void ConfigureSlot(Slot& slot) = 0;
+
+ private:
+  void Join(std::shared_ptr<Process> process);
+  void EnterSpace(std::shared_ptr<AddressSpace> space, AddressSpace::Lease lease);
+
+  Monitor& monitor_;
+  const ThreadId id_;
+  Tracee tracee_;
+  ThreadSignals signals_;
+  Ordering ordering_;
+  std::shared_ptr<Process> process_;
+  std::shared_ptr<AddressSpace> space_;
+  AddressSpace::Lease lease_;
+  // The number of the interrupted call whose result is in rax.
+  std::optional<uint64_t> interrupted_;
+  std::unique_ptr<Fiber> fiber_;
+};
+
+}  // namespace mvx
+
+#endif  // MVX_MONITOR_TASK_TASK_H_

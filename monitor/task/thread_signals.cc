@@ -1,0 +1,148 @@
+#include "monitor/task/thread_signals.h"
+
+#include <sys/syscall.h>
+#include <sys/ucontext.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstddef>
+
+#include "monitor/monitor.h"
+#include "monitor/task/task.h"
+
+namespace mvx {
+
+namespace {
+
+// Nothing on x86-64 raises it, and unlike a real-time signal it does not queue behind others.
+constexpr int kCarrier = SIGSTKFLT;
+
+// A frame has the return address, the kernel's ucontext and the siginfo. The extended registers lie
+// above, and the ucontext points to them.
+constexpr size_t kFrameMaskOffset = 8 + offsetof(ucontext_t, uc_sigmask);
+constexpr size_t kFrameSize = kFrameMaskOffset + 8 + sizeof(siginfo_t);
+
+}  // namespace
+
+void ThreadSignals::ApplyMask() { task_.tracee().SetSignalMask(mask_ | kept_back_); }
+
+void ThreadSignals::SetMask(uint64_t mask) {
+  mask_ = mask & ~kUnblockable;
+  ApplyMask();
+}
+
+void ThreadSignals::KeepBack(uint64_t signals) {
+  if (signals == 0 && kept_back_ == 0) return;
+  kept_back_ = signals;
+  ApplyMask();
+}
+
+int64_t ThreadSignals::ChangeMask(const RemoteCall& call) {
+  const uint64_t* args = call.call().args;
+  if (args[3] != sizeof mask_) return -EINVAL;
+  const uint64_t before = mask_;
+  if (args[1] != 0) {
+    const uint8_t* input = call.Input(1, sizeof mask_);
+    if (input == nullptr) return -EFAULT;
+    const auto set = Load<uint64_t>(input);
+    const auto how = static_cast<int>(args[0]);
+    if (how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK) return -EINVAL;
+    SetMask(how == SIG_BLOCK ? mask_ | set : how == SIG_UNBLOCK ? mask_ & ~set : set);
+  }
+  return args[2] == 0 || task_.tracee().Write(args[2], before) ? 0 : -EFAULT;
+}
+
+int64_t ThreadSignals::ChangeAction(const RemoteCall& call, bool with_output) {
+  Call real = call.call();
+  if (!with_output) real.args[2] = 0;
+  const auto signal = static_cast<int>(real.args[0]);
+  const uint8_t* input = call.Input(1, sizeof(SignalAction));
+  // The kernel takes the action even if it then cannot write the old one.
+  if (input != nullptr && real.args[3] == sizeof mask_ && IsSignal(signal) &&
+      !(SignalBit(signal) & kUnblockable)) {
+    (*task_.process().actions)[signal] = Load<SignalAction>(input);
+  }
+  return task_.tracee().Run(real);
+}
+
+void ThreadSignals::ReturnFromHandler() {
+  Tracee& tracee = task_.tracee();
+  // The handler has popped its return address.
+  task_.ordering().LeaveHandler(tracee.regs.rsp - 8);
+  tracee.Run({SYS_rt_sigreturn});
+  tracee.AdoptRegisters();
+  mask_ = tracee.SignalMask();
+  if (kept_back_ != 0) ApplyMask();
+}
+
+void ThreadSignals::InstallAction(int signal, const SignalAction& action) {
+  const uint64_t page = task_.SpareMemory();
+  task_.tracee().Write(page, action);
+  task_.tracee().Run({SYS_rt_sigaction, {static_cast<uint64_t>(signal), page, 0, sizeof mask_}});
+}
+
+void ThreadSignals::UndoTrap(int signal) {
+  SignalActions& actions = *task_.process().actions;
+  const bool blocked = (mask_ & SignalBit(signal)) != 0;
+  if (blocked) ApplyMask();
+  if (actions[signal].handler != 0 && (blocked || actions.Of(signal) == Disposition::kIgnore)) {
+    InstallAction(signal, actions[signal]);
+  }
+}
+
+void ThreadSignals::StopForSignal() {
+  Tracee& tracee = task_.tracee();
+  tracee.SetSignalMask(~SignalBit(kCarrier));
+  if (tgkill(task_.process().pid, tracee.tid(), kCarrier) != 0) {
+    task_.Fail("cannot signal a thread of the variant");
+  }
+  for (int passed = 0;;) {
+    const bool signalled = tracee.Resume(passed) == Stop::kSignal;
+    if (signalled && tracee.SignalInfo().si_signo == kCarrier) return;
+    passed = signalled ? tracee.HandleSignal() : 0;
+  }
+}
+
+bool ThreadSignals::EnterHandler(const siginfo_t& info, uint64_t mask_on_arrival) {
+  Tracee& tracee = task_.tracee();
+  SignalAction& action = (*task_.process().actions)[info.si_signo];
+  task_.SettleInterruption(&action);
+  tracee.SetSignalMask(mask_on_arrival & ~SignalBit(info.si_signo));
+  tracee.SetSignalInfo(info);
+  // A step stops as soon as the frame is built.
+  if (tracee.Step(info.si_signo) != Stop::kSignal || tracee.regs.rip != action.handler)
+    return false;
+  if (action.flags & SA_RESETHAND) action.handler = 0;
+  if (mask_on_arrival != mask_) tracee.Write(tracee.regs.rsp + kFrameMaskOffset, mask_);
+  mask_ = tracee.SignalMask();
+  if (kept_back_ != 0) ApplyMask();
+  return true;
+}
+
+bool ThreadSignals::MoveFrame(uint64_t address) {
+  user_regs_struct& regs = task_.regs();
+  const uint64_t distance = regs.rsp - address;
+  if (distance == 0) return true;
+  const auto frame = task_.tracee().Read<std::array<char, kFrameSize>>(regs.rsp);
+  if (distance > 4 * kPageSize || !frame ||
+      !task_.space().Poke(address, {frame->data(), kFrameSize})) {
+    return false;
+  }
+  regs.rsp -= distance;
+  regs.rsi -= distance;
+  regs.rdx -= distance;
+  return true;
+}
+
+void ThreadSignals::Die(const siginfo_t& info) {
+  InstallAction(info.si_signo, {});
+  StopForSignal();
+  task_.tracee().SetSignalMask(~SignalBit(info.si_signo));
+  task_.tracee().SetSignalInfo(info);
+  task_.tracee().Resume(info.si_signo);
+  // The first process of a namespace survives most signals. It must not go on unchecked.
+  kill(task_.process().pid, SIGKILL);
+  Fiber::Abandon();
+}
+
+}  // namespace mvx
