@@ -182,7 +182,7 @@ absl::Status Follower::Start(const wire::Hello& hello) {
 absl::Status Follower::BeginProcess(ThreadId id) {
   const absl::StatusOr<pid_t> pid = StartSandbox(
       zone().agent,
-      BuildBroker(hello_.uses_agent() || hello_.parallel() ? AgentSites() : BrokerRules()));
+      BuildCallFilter(hello_.uses_agent() || hello_.parallel() ? AgentSites() : FilterRules()));
   if (!pid.ok()) return pid.status();
   auto task = std::make_unique<FollowerTask>(*this, id, *pid);
   task->BeginFirst();
@@ -319,7 +319,7 @@ void Follower::Kill(const wire::Killed& killed) {
   for (Task* thread : first->second->process().threads) {
     thread->End();
     AsFollowing(*thread).Doom();
-    if (shares_memory) AsFollowing(*thread).SettleLegacy();
+    if (shares_memory) AsFollowing(*thread).DoExitDuties();
   }
   kill(first->second->process().pid, SIGKILL);
   Fiber::Until([&] { return for_all([this](ThreadId id) { return !tasks().contains(id); }); });

@@ -60,7 +60,7 @@ Code IfHolds(const Condition& condition, const Code& body) {
 }
 
 // Tries the rows of one number in the table's order. Empty if none of them passes.
-Code ForRows(std::span<const Syscall> rows, const BrokerRules& rules) {
+Code ForRows(std::span<const Syscall> rows, const FilterRules& rules) {
   const auto passes = [&](const Syscall& row) {
     return SuitsAgent(row, rules.policy) && (!rules.holds_outputs || PassesUnderHeld(row));
   };
@@ -82,7 +82,7 @@ Code Search(std::span<const std::pair<uint32_t, Code>> numbers) {
          Search(numbers.first(middle));
 }
 
-Code ForAgentCalls(const BrokerRules& rules) {
+Code ForAgentCalls(const FilterRules& rules) {
   if (rules.policy == Level::kLockstep) return Trace();
   std::vector<std::pair<uint32_t, Code>> numbers;
   for (uint32_t number = 0; number <= AllRows().back().number; ++number) {
@@ -104,7 +104,7 @@ Code ForAgentFutexes() {
 
 }  // namespace
 
-std::vector<sock_filter> BuildBroker(const BrokerRules& rules) {
+std::vector<sock_filter> BuildCallFilter(const FilterRules& rules) {
   Code native = LoadWord(kSiteHigh);
   if (rules.futex_site != 0) {
     const Code agent = LoadWord(kSiteLow) +
@@ -120,7 +120,7 @@ std::vector<sock_filter> BuildBroker(const BrokerRules& rules) {
          Return(SECCOMP_RET_TRACE | kForeignCallMark);
 }
 
-bool InstallBroker(const std::vector<sock_filter>& program) {
+bool InstallCallFilter(const std::vector<sock_filter>& program) {
   const sock_fprog filter = {static_cast<uint16_t>(program.size()),
                              const_cast<sock_filter*>(program.data())};
   // Without the flag, some kernels slow a filtered process down against speculation.

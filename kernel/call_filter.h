@@ -15,7 +15,7 @@ namespace mvx {
 // The ptrace event message of a call through the 32-bit interface.
 inline constexpr uint64_t kForeignCallMark = 1;
 
-struct BrokerRules {
+struct FilterRules {
   // The calls that the agent may make. With kLockstep, as for followers, there are none.
   Level policy = Level::kLockstep;
   bool holds_outputs = true;
@@ -26,10 +26,10 @@ struct BrokerRules {
   uint64_t futex_site = 0;
 };
 
-std::vector<sock_filter> BuildBroker(const BrokerRules& rules);
+std::vector<sock_filter> BuildCallFilter(const FilterRules& rules);
 
 // Both are safe between fork and exec, and return false with errno set.
-bool InstallBroker(const std::vector<sock_filter>& program);
+bool InstallCallFilter(const std::vector<sock_filter>& program);
 // Makes rdtsc and rdtscp fault. The setting survives exec.
 bool TrapTimestampCounter();
 

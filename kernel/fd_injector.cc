@@ -54,30 +54,30 @@ absl::StatusOr<UniqueFd> BorrowDescriptor(pid_t pid, pid_t tid, int fd) {
   return borrowed;
 }
 
-absl::StatusOr<Courier> Courier::Open(Tracee& tracee, pid_t pid, uint64_t page) {
-  Courier courier;
-  courier.pid_ = pid;
-  courier.descriptor_limit_ = RaiseDescriptorLimit(pid);
+absl::StatusOr<FdInjector> FdInjector::Open(Tracee& tracee, pid_t pid, uint64_t page) {
+  FdInjector injector;
+  injector.pid_ = pid;
+  injector.descriptor_limit_ = RaiseDescriptorLimit(pid);
   const int64_t result =
       tracee.Run({SYS_socketpair, {AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, page}});
   if (result < 0) {
-    if (courier.descriptor_limit_)
-      prlimit(pid, RLIMIT_NOFILE, &*courier.descriptor_limit_, nullptr);
+    if (injector.descriptor_limit_)
+      prlimit(pid, RLIMIT_NOFILE, &*injector.descriptor_limit_, nullptr);
     return CallError("cannot open a socket in the variant", result);
   }
   const auto ends = tracee.Read<std::array<int, 2>>(page).value_or(std::array{-1, -1});
   absl::StatusOr<UniqueFd> sender = BorrowDescriptor(pid, tracee.tid(), ends[0]);
   tracee.Run({SYS_close, {static_cast<uint64_t>(ends[0])}});
   if (!sender.ok()) return sender.status();
-  courier.page_ = page;
-  courier.sender_ = *std::move(sender);
-  courier.receiver_ = ends[1];
-  return courier;
+  injector.page_ = page;
+  injector.sender_ = *std::move(sender);
+  injector.receiver_ = ends[1];
+  return injector;
 }
 
-absl::StatusOr<std::vector<uint64_t>> Courier::Lend(Tracee& tracee,
-                                                    std::initializer_list<int> descriptors) {
-  Recall(tracee);
+absl::StatusOr<std::vector<uint64_t>> FdInjector::Inject(Tracee& tracee,
+                                                         std::initializer_list<int> descriptors) {
+  CloseInjected(tracee);
   const size_t size = descriptors.size() * sizeof(int);
   Envelope envelope = {};
   envelope.message.msg_control = envelope.control;
@@ -101,21 +101,21 @@ absl::StatusOr<std::vector<uint64_t>> Courier::Lend(Tracee& tracee,
   }
   std::array<int, kMaxDescriptors> numbers = {};
   memcpy(numbers.data(), CMSG_DATA(header), size);
-  lent_.assign(numbers.begin(), numbers.begin() + std::ssize(descriptors));
-  return lent_;
+  injected_.assign(numbers.begin(), numbers.begin() + std::ssize(descriptors));
+  return injected_;
 }
 
-void Courier::Recall(Tracee& tracee) {
-  const std::vector<uint64_t> lent = std::exchange(lent_, {});
-  for (size_t first = 0, last = 0; first < lent.size(); first = ++last) {
-    while (last + 1 < lent.size() && lent[last + 1] == lent[last] + 1) ++last;
-    tracee.Run({SYS_close_range, {lent[first], lent[last]}});
+void FdInjector::CloseInjected(Tracee& tracee) {
+  const std::vector<uint64_t> injected = std::exchange(injected_, {});
+  for (size_t first = 0, last = 0; first < injected.size(); first = ++last) {
+    while (last + 1 < injected.size() && injected[last + 1] == injected[last] + 1) ++last;
+    tracee.Run({SYS_close_range, {injected[first], injected[last]}});
   }
 }
 
-void Courier::Close(Tracee& tracee) {
-  lent_.insert(std::ranges::lower_bound(lent_, receiver_), receiver_);
-  Recall(tracee);
+void FdInjector::Close(Tracee& tracee) {
+  injected_.insert(std::ranges::lower_bound(injected_, receiver_), receiver_);
+  CloseInjected(tracee);
   if (descriptor_limit_) prlimit(pid_, RLIMIT_NOFILE, &*descriptor_limit_, nullptr);
 }
 

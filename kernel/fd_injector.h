@@ -19,27 +19,27 @@ absl::StatusOr<UniqueFd> BorrowDescriptor(pid_t pid, pid_t tid, int fd);
 
 // Carries a monitor's descriptors into a traced process, over a socket pair. That works whatever
 // the process's user, root folder and namespaces.
-class Courier {
+class FdInjector {
  public:
-  // `page` is a page of the process's that the courier may write to.
-  static absl::StatusOr<Courier> Open(Tracee& tracee, pid_t pid, uint64_t page);
+  // `page` is a page of the process's that the injector may write to.
+  static absl::StatusOr<FdInjector> Open(Tracee& tracee, pid_t pid, uint64_t page);
 
-  // Returns the process's numbers for `descriptors`, which stay valid until the next Lend.
-  absl::StatusOr<std::vector<uint64_t>> Lend(Tracee& tracee,
-                                             std::initializer_list<int> descriptors);
+  // Returns the process's numbers for `descriptors`, which stay valid until the next Inject.
+  absl::StatusOr<std::vector<uint64_t>> Inject(Tracee& tracee,
+                                               std::initializer_list<int> descriptors);
 
   // Leaves the process's descriptor table as it was before Open.
   void Close(Tracee& tracee);
 
  private:
-  void Recall(Tracee& tracee);
+  void CloseInjected(Tracee& tracee);
 
   pid_t pid_ = 0;
   std::optional<rlimit> descriptor_limit_;
   uint64_t page_ = 0;
   UniqueFd sender_;
   uint64_t receiver_ = 0;
-  std::vector<uint64_t> lent_;
+  std::vector<uint64_t> injected_;
 };
 
 }  // namespace mvx

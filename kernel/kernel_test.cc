@@ -54,13 +54,13 @@ TEST(Layout, LeadersAddressInAFollowerNeverComparesEqual) {
   }
 }
 
-constexpr BrokerRules kRules = {.policy = Level::kSocketRw,
+constexpr FilterRules kRules = {.policy = Level::kSocketRw,
                                 .holds_outputs = true,
                                 .secret = 0x5ec2e7,
                                 .call_site = 0x3008'0000'1002,
                                 .futex_site = 0x3008'0000'1042};
 
-// Interprets the few instructions that the broker uses.
+// Interprets the few instructions that the filter uses.
 uint32_t Judge(const std::vector<sock_filter>& program, const Call& call, uint64_t site,
                uint32_t architecture = AUDIT_ARCH_X86_64) {
   seccomp_data data = {static_cast<int>(call.number), architecture, site, {}};
@@ -96,14 +96,14 @@ Call WithSecret(Call call, uint32_t secret = kRules.secret) {
   return call;
 }
 
-TEST(Broker, PassesExactlyTheRelaxedCallsOfTheAgent) {
+TEST(CallFilter, PassesExactlyTheRelaxedCallsOfTheAgent) {
   for (const Level policy : {Level::kLockstep, Level::kBase, Level::kNonsocketRo,
                              Level::kNonsocketRw, Level::kSocketRo, Level::kSocketRw}) {
     for (const bool held : {false, true}) {
-      BrokerRules rules = kRules;
+      FilterRules rules = kRules;
       rules.policy = policy;
       rules.holds_outputs = held;
-      const std::vector<sock_filter> program = BuildBroker(rules);
+      const std::vector<sock_filter> program = BuildCallFilter(rules);
       for (const Syscall& listed : AllRows()) {
         if (listed.number == SYS_restart_syscall) continue;
         SCOPED_TRACE(std::string(listed.name) + " " + listed.command);
@@ -124,8 +124,8 @@ TEST(Broker, PassesExactlyTheRelaxedCallsOfTheAgent) {
   }
 }
 
-TEST(Broker, StopsWhatHarmsEvenWithTheSecret) {
-  const std::vector<sock_filter> program = BuildBroker(kRules);
+TEST(CallFilter, StopsWhatHarmsEvenWithTheSecret) {
+  const std::vector<sock_filter> program = BuildCallFilter(kRules);
   for (const Call& call : std::vector<Call>{{SYS_execve},
                                             {SYS_mprotect},
                                             {SYS_connect},
@@ -143,8 +143,8 @@ TEST(Broker, StopsWhatHarmsEvenWithTheSecret) {
             SECCOMP_RET_TRACE | kForeignCallMark);
 }
 
-TEST(Broker, FutexSiteOnlyWaitsAndWakes) {
-  const std::vector<sock_filter> program = BuildBroker(kRules);
+TEST(CallFilter, FutexSiteOnlyWaitsAndWakes) {
+  const std::vector<sock_filter> program = BuildCallFilter(kRules);
   const auto judge = [&](const Call& call) { return Judge(program, call, kRules.futex_site); };
   EXPECT_EQ(judge({SYS_futex, {0, FUTEX_WAIT_BITSET}}), SECCOMP_RET_ALLOW);
   EXPECT_EQ(judge({SYS_futex, {0, FUTEX_WAKE_OP}}), SECCOMP_RET_TRACE);

@@ -97,7 +97,8 @@ bool DropPrivileges(bool change_user) {
 
 }  // namespace
 
-absl::StatusOr<pid_t> StartSandbox(uint64_t stub_address, const std::vector<sock_filter>& broker) {
+absl::StatusOr<pid_t> StartSandbox(uint64_t stub_address,
+                                   const std::vector<sock_filter>& call_filter) {
   const absl::StatusOr<UniqueFd> stub = SealedMemoryFile("mvx-variant", StubFile(stub_address));
   if (!stub.ok()) return stub.status();
   const std::string user_map = absl::StrCat(kNobody, " ", geteuid(), " 1");
@@ -107,7 +108,7 @@ absl::StatusOr<pid_t> StartSandbox(uint64_t stub_address, const std::vector<sock
     EnterNamespaces(user_map, group_map);
     if (dup2(stub->get(), kStubDescriptor) < 0 || fcntl(kStubDescriptor, F_SETFD, 0) != 0 ||
         close_range(kStubDescriptor + 1, ~0U, 0) != 0 || !DropPrivileges(change_user) ||
-        !TrapTimestampCounter() || !InstallBroker(broker)) {
+        !TrapTimestampCounter() || !InstallCallFilter(call_filter)) {
       return;
     }
     const char* const arguments[] = {"mvx-variant", nullptr};

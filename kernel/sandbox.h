@@ -22,7 +22,8 @@ inline constexpr int kStubDescriptor = 0;
 
 // Starts a traced child in the sandbox. Its first call that stops is the one that executes the
 // stub, which is loaded at `stub_address`.
-absl::StatusOr<pid_t> StartSandbox(uint64_t stub_address, const std::vector<sock_filter>& broker);
+absl::StatusOr<pid_t> StartSandbox(uint64_t stub_address,
+                                   const std::vector<sock_filter>& call_filter);
 
 }  // namespace mvx
 

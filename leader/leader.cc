@@ -50,9 +50,8 @@ Leader::Leader(std::unique_ptr<Bell> bell, const RunOptions& options,
     : Monitor(std::move(bell)),
       options_(options),
       placement_(ChoosePlacement(options, followers.size())),
-      replicator_(
-          this->bell(), files(), options, std::move(followers),
-          [this](size_t follower, wire::Mismatch& mismatch) { Explain(follower, mismatch); }),
+      link_(this->bell(), files(), options, std::move(followers),
+            [this](size_t follower, wire::Mismatch& mismatch) { Explain(follower, mismatch); }),
       outbox_(this->bell(), options.stats != nullptr ? &options.stats->output_hold : nullptr),
       shipper_(files()),
       descriptors_(options.inherited_descriptors) {}
@@ -60,7 +59,7 @@ Leader::Leader(std::unique_ptr<Bell> bell, const RunOptions& options,
 Report Leader::Run() {
   if (const absl::Status started = Start(); started.ok()) {
     Loop();
-    const bool verified = !failure() && !replicator_.halt();
+    const bool verified = !failure() && !link_.halt();
     const absl::Status finished = partial_ != nullptr && verified
                                       ? partial_->Finish(report_.partial_entries)
                                       : absl::OkStatus();
@@ -70,7 +69,7 @@ Report Leader::Run() {
   }
   KillAll();
   Conclude();
-  replicator_.Finish(report_);
+  link_.Finish(report_);
   return report_;
 }
 
@@ -91,7 +90,7 @@ absl::Status Leader::Start() {
   if (!own.ok()) return own.status();
   if (absl::Status placed = Place(placement_.layout, placement_.agent_offset); !placed.ok())
     return placed;
-  auto agreement = replicator_.Greet(placement_.hellos, {*own, CanFaultOnCpuid()});
+  auto agreement = link_.Greet(placement_.hellos, {*own, CanFaultOnCpuid()});
   if (!agreement.ok()) return agreement.status();
   agreement_ = *std::move(agreement);
   shipper_.ChooseFixes(!faults_on_cpuid(), options_.diversity == Diversity::kFull);
@@ -99,12 +98,12 @@ absl::Status Leader::Start() {
   const uint64_t extra = cpu().SaveAreaSize() - own->SaveAreaSize();
   frame_padding_ = extra == 0 ? 0 : (extra / 64 + 2) * 64;
 
-  BrokerRules rules = uses_rings() ? AgentSites() : BrokerRules();
+  FilterRules rules = uses_rings() ? AgentSites() : FilterRules();
   rules.policy = options_.policy;
   // Outside gates the agent sends at once.
   rules.holds_outputs = options_.outputs == Outputs::kHeld && partial_ == nullptr;
   rules.secret = secret();
-  const absl::StatusOr<pid_t> pid = LaunchProgram(options_, BuildBroker(rules));
+  const absl::StatusOr<pid_t> pid = LaunchProgram(options_, BuildCallFilter(rules));
   if (!pid.ok()) return pid.status();
   first_pid_ = *pid;
   auto task = std::make_unique<LeaderTask>(*this, NewThreadId(), first_pid_);
@@ -117,9 +116,9 @@ absl::Status Leader::Start() {
 void Leader::Loop() {
   for (;;) {
     const uint32_t count = bell().Count();
-    replicator_.Receive();
-    if (replicator_.halt() || failure()) return;
-    outbox_.Pump(released_ = replicator_.verified());
+    link_.Receive();
+    if (link_.halt() || failure()) return;
+    outbox_.Pump(released_ = link_.verified());
     ForwardSignals();
     Reap();
     orphaned_clocks_.Free(*this);
@@ -129,24 +128,24 @@ void Leader::Loop() {
     held_writes_.Serve(*this);
     CoverHeldOutputs();
     if (failure() || Finished()) return;
-    replicator_.Flush();
-    replicator_.Publish(report_);
+    link_.Flush();
+    link_.Publish(report_);
     if (!closed_queues_.empty()) bell().Ring();
     Rest(count);
   }
 }
 
 void Leader::Rest(uint32_t count) {
-  Pace& pace = replicator_.pace();
+  BatchSchedule& schedule = link_.schedule();
   const bool watching = Watch();
-  RunPage::MonitorState state = pace.dozes() ? RunPage::kDozing : RunPage::kNapping;
-  Clock::duration timeout = replicator_.Nap();
+  RunPage::MonitorState state = schedule.dozes() ? RunPage::kDozing : RunPage::kNapping;
+  Clock::duration timeout = link_.Nap();
   // In a busy program threads wait for their turn all the time, and nobody has to step in.
-  if (watching && !pace.busy()) timeout = std::min<Clock::duration>(timeout, kWatchInterval);
-  if (!watching && replicator_.idle() && unforwarded_.empty() &&
-      lull_.AllowsSleep(last_activity_, Clock::now())) {
+  if (watching && !schedule.busy()) timeout = std::min<Clock::duration>(timeout, kWatchInterval);
+  if (!watching && link_.idle() && unforwarded_.empty() &&
+      sleep_policy_.AllowsSleep(last_activity_, Clock::now())) {
     state = RunPage::kAsleep;
-    timeout = replicator_.patience();
+    timeout = link_.patience();
   }
   // Agents publish without a fence, so it says that it has to be woken one nap before that is so.
   const bool announced = state == RunPage::kNapping || bell().page().monitor_state == state;
@@ -154,8 +153,8 @@ void Leader::Rest(uint32_t count) {
   bell().Wait(count, state, timeout);
   if (!announced || state != RunPage::kAsleep) return;
   const Clock::time_point now = Clock::now();
-  lull_.OnWake(last_activity_, now);
-  pace.Restart(0, now);  // What woke it can wait for company.
+  sleep_policy_.OnWake(last_activity_, now);
+  schedule.Restart(0, now);  // What woke it can wait for company.
 }
 
 void Leader::DrainEachRing() {
@@ -187,13 +186,13 @@ void Leader::CoverHeldOutputs() {
   if (count == 0) return;
   outbox_.Seal();
   DrainRings();
-  outbox_.Assign(count, replicator_.DemandForOutputs());
+  outbox_.Assign(count, link_.DemandForOutputs());
   if (outbox_.unassigned() > 0) bell().Ring();
 }
 
 bool Leader::Finished() {
   if (!tasks().empty()) return false;
-  if (!last_batch_) last_batch_ = replicator_.Demand();
+  if (!last_batch_) last_batch_ = link_.Demand();
   return released_ >= *last_batch_;
 }
 
@@ -216,9 +215,9 @@ bool Leader::Watch() {
 }
 
 void Leader::AwaitRoom() {
-  if (!replicator_.lagging()) return;
-  replicator_.Demand();
-  Fiber::Until([this] { return !replicator_.lagging(); });
+  if (!link_.lagging()) return;
+  link_.Demand();
+  Fiber::Until([this] { return !link_.lagging(); });
 }
 
 void Leader::Lockstep(LeaderTask& task, const Syscall& row) {
@@ -269,7 +268,7 @@ bool Leader::RepairTurn(const Repair& repair) {
     wire::Event event;
     event.mutable_skipped_turn()->set_turn_group(repair.group->id);
     event.mutable_skipped_turn()->set_ticket(ticket);
-    replicator_.Add(ThreadId::kRun, std::move(event));
+    link_.Add(ThreadId::kRun, std::move(event));
     PassTurn(page, bell().page());
   }
   return true;
@@ -296,8 +295,7 @@ void Leader::OnDeath(Task& task, int status) {
     Remove(*thread);
   }
   // In a partial run, followers have replicas in place of threads.
-  if (!killed.threads().empty() && partial_ == nullptr)
-    replicator_.Add(ThreadId::kRun, std::move(event));
+  if (!killed.threads().empty() && partial_ == nullptr) link_.Add(ThreadId::kRun, std::move(event));
 }
 
 void Leader::OnExec(Task& task) {
@@ -398,7 +396,7 @@ void Leader::ExplainCall(size_t follower, wire::Mismatch& mismatch) {
 }
 
 void Leader::DrainOutbox(Clock::duration patience, Clock::duration limit) {
-  outbox_.Pump(replicator_.verified());
+  outbox_.Pump(link_.verified());
   outbox_.DropUnverified();
   for (const Clock::time_point end = Clock::now() + limit; !outbox_.empty();) {
     const uint32_t count = bell().Count();
@@ -413,9 +411,9 @@ void Leader::DrainOutbox(Clock::duration patience, Clock::duration limit) {
 }
 
 void Leader::Conclude() {
-  const bool halted = failure() || replicator_.halt();
+  const bool halted = failure() || link_.halt();
   DrainOutbox(kStallPatienceAtExit, halted ? kDrainLimitAtHalt : kDrainLimitAtExit);
-  if (const std::optional<Outcome> halt = replicator_.halt(); halt && !failure()) {
+  if (const std::optional<Outcome> halt = link_.halt(); halt && !failure()) {
     report_.outcome = *halt;
     report_.exit_status = *halt == Outcome::kDiverged ? kExitDiverged : kExitFollowersLost;
   } else if (halted) {

@@ -44,14 +44,14 @@ class Leader : public Monitor {
   // For its tasks.
 
   const RunOptions& options() const { return options_; }
-  Replicator& replicator() { return replicator_; }
+  Link& link() { return link_; }
   Outbox& outbox() { return outbox_; }
   Shipper& shipper() { return shipper_; }
   Instrumenter& instrumenter() { return instrumenter_; }
   OrphanedClocks& orphaned_clocks() { return orphaned_clocks_; }
   Descriptors& descriptors() { return descriptors_; }
   HeldWrites& held_writes() { return held_writes_; }
-  SegmentBook& segments() { return segments_; }
+  SegmentRegistry& segments() { return segments_; }
   // Null unless followers run only inside gates.
   PartialRun* partial() const { return partial_.get(); }
   Report& report() { return report_; }
@@ -129,16 +129,16 @@ class Leader : public Monitor {
 
   const RunOptions& options_;
   Placement placement_;
-  Replicator replicator_;
+  Link link_;
   Outbox outbox_;
   Shipper shipper_;
   Instrumenter instrumenter_;
   OrphanedClocks orphaned_clocks_;
   Descriptors descriptors_;
-  SegmentBook segments_{options_};
+  SegmentRegistry segments_{options_};
   HeldWrites held_writes_;
   std::shared_ptr<PartialRun> partial_;
-  Replicator::Agreement agreement_;
+  Link::Agreement agreement_;
   uint64_t frame_padding_ = 0;
   Report report_;
 
@@ -154,7 +154,7 @@ class Leader : public Monitor {
   Clock::time_point unforwarded_since_;
 
   Clock::time_point last_activity_;
-  Lull lull_;
+  SleepPolicy sleep_policy_;
   Clock::time_point last_watch_;
   bool watching_ = false;
   std::vector<Repair> repairs_;

@@ -10,7 +10,7 @@ namespace mvx {
 
 // Decides when a monitor with nothing left to send may stop looking at the rings, and have agents
 // wake it instead. `last_activity` is when it last found that the program had done something.
-class Lull {
+class SleepPolicy {
  public:
   // An idle server wakes for one burst of calls at a time. So once after a long sleep the monitor
   // does not wait to see whether more follow. If they do, that has cost an agent one ring.

@@ -19,7 +19,7 @@ absl::Status Monitor::Place(const Layout& layout, uint64_t agent_offset) {
   return absl::OkStatus();
 }
 
-BrokerRules Monitor::AgentSites() const {
+FilterRules Monitor::AgentSites() const {
   return {.call_site = zone_.agent + AgentOffsets().call + kSyscallInstructionSize,
           .futex_site = zone_.agent + AgentOffsets().futex + kSyscallInstructionSize};
 }

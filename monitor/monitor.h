@@ -62,7 +62,7 @@ class Monitor {
   // Decides where the variant lies.
   absl::Status Place(const Layout& layout, uint64_t agent_offset);
   // The parts of the seccomp filter's rules that follow from that.
-  BrokerRules AgentSites() const;
+  FilterRules AgentSites() const;
 
   // Passes on what waitpid has to report.
   void Reap();

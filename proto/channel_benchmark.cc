@@ -114,7 +114,7 @@ void MeasureGrpc() {
   const UniqueFd listener = std::move(Listen({"127.0.0.1", 0}).value().front());
   Measure([&] { return ConnectToFollower(LocalEndpoint(listener.get()), leader, kTimeout); },
           [&] {
-            InitGrpc();
+            WarmUpTls();
             pollfd waiting = {listener.get(), POLLIN, 0};
             poll(&waiting, 1, -1);
             return AcceptLeader(UniqueFd(accept(listener.get(), nullptr, nullptr)), follower,

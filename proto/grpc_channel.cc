@@ -88,7 +88,7 @@ absl::Status Refuse(GrpcCall& call, const absl::Status& reason, absl::Time deadl
 
 }  // namespace
 
-void InitGrpc() { WarmUpTls(); }
+void WarmUpTls() { WarmUpTls(); }
 
 absl::StatusOr<std::unique_ptr<Channel>> ConnectToFollower(const Endpoint& follower,
                                                            const Credentials& credentials,

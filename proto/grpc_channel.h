@@ -17,7 +17,7 @@
 namespace mvx {
 
 // Does the one-time work of the functions below ahead of them, which saves some milliseconds.
-void InitGrpc();
+void WarmUpTls();
 
 // Returns once the follower has admitted this leader. An error names the follower, the cause and
 // the remedy.

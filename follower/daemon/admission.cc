@@ -86,7 +86,7 @@ absl::StatusOr<AdmittedLeader> AwaitLeader(UniqueFd control,
                                            const std::string& credentials_folder) {
   // While no leader is waiting, get the one-time work of gRPC and OpenSSL done.
   LoadCredentials(credentials_folder, Role::kFollower).IgnoreError();
-  InitGrpc();
+  WarmUpTls();
 
   UniqueFd connection = ReceiveConnection(control.get());
   if (!connection.valid()) return absl::CancelledError("the daemon sent no connection");

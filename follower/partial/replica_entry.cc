@@ -104,7 +104,7 @@ void Replica::Enter(const wire::GateEnter& enter) {
   if (enter.context() >= Zone::kMaxSlots) task_.Reject("a thread that cannot exist");
   thread_ = enter.thread();
   context_ = enter.context();
-  task_.legacy().tid = enter.own_tid();
+  task_.exit_duties().tid = enter.own_tid();
   task_.notes().inherited.heap_end = task_.monitor().layout().FromLeader(enter.heap_end());
   SetSignalState(enter);
   SetReturns(enter);

@@ -34,16 +34,16 @@ void MapCopy(FollowerTask& task, const MappedSegment& segment, uint64_t address,
              uint64_t protection) {
   Grow(task, segment);
   Tracee& tracee = task.tracee();
-  Courier courier =
-      task.Check(Courier::Open(tracee, task.process().pid, task.monitor().zone().injection_page()));
+  FdInjector injector = task.Check(
+      FdInjector::Open(tracee, task.process().pid, task.monitor().zone().injection_page()));
   const int file = static_cast<FollowerSource&>(*segment.source).file.get();
   task.Check(MapFixed(tracee, Span(address, segment.range.size()), protection,
-                      MAP_SHARED | MAP_NORESERVE, task.Check(courier.Lend(tracee, {file})).front(),
-                      segment.offset));
-  courier.Close(tracee);
+                      MAP_SHARED | MAP_NORESERVE,
+                      task.Check(injector.Inject(tracee, {file})).front(), segment.offset));
+  injector.Close(tracee);
 }
 
-void AddExternal(FollowerPort& port, FollowerTask& task, MappedSegment segment) {
+void AddExternal(FollowerSegmentMemory& port, FollowerTask& task, MappedSegment segment) {
   if (task.follower().hello().shm().pointers()) {
     const std::optional<uint64_t> place = PlaceBacking(task, kShadowBackings, segment.range.size());
     if (!place) task.Fail("there is no room for the shadow of a shared segment");
@@ -101,7 +101,7 @@ void JoinUsers(FollowerTask& task, FollowerSource& source, const wire::ShmMappin
 }
 
 // The variant has an inaccessible range at `address` by now.
-void AddSegment(FollowerPort& port, FollowerTask& task, uint64_t address, bool attached,
+void AddSegment(FollowerSegmentMemory& port, FollowerTask& task, uint64_t address, bool attached,
                 const wire::Result& result) {
   const wire::ShmMapping& mapping = result.shm();
   const std::shared_ptr<FollowerSource> source = Open(task, mapping);
@@ -122,8 +122,8 @@ void AddSegment(FollowerPort& port, FollowerTask& task, uint64_t address, bool a
   AddInternal(task, segment, mapping);
 }
 
-int64_t Remap(FollowerPort& port, FollowerTask& task, const RemoteCall& remote, int64_t value,
-              const wire::Result& result) {
+int64_t Remap(FollowerSegmentMemory& port, FollowerTask& task, const RemoteCall& remote,
+              int64_t value, const wire::Result& result) {
   const Call& call = remote.call();
   std::optional<MappedSegment> external = RemappedSegment(port.segments().external, call);
   std::optional<MappedSegment> internal = RemappedSegment(port.segments().internal, call);
@@ -158,7 +158,7 @@ std::optional<int64_t> MirrorWithSegments(FollowerTask& task, const RemoteCall& 
   for (const uint64_t id : result.shm().forgotten()) {
     sources.erase(sources.lower_bound({id, 0}), sources.upper_bound({id, UINT64_MAX}));
   }
-  FollowerPort port(task);
+  FollowerSegmentMemory port(task);
   if (ChangesSegments(port.segments(), call)) {
     // mprotect can do part of its work and still fail, and does the same here.
     if (value == 0 || (call.number == SYS_mprotect && value != -EPERM)) ChangeSegments(port, call);

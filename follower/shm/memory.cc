@@ -10,16 +10,16 @@
 
 namespace mvx {
 
-FollowerPort::FollowerPort(FollowerTask& task)
+FollowerSegmentMemory::FollowerSegmentMemory(FollowerTask& task)
     : SegmentBuffers(task, task.notes().inherited.segments), task_(task) {}
 
 // The leader would have ended the run here, had it come this way too.
-void FollowerPort::Refuse(const std::string& what, const std::string& /*remedy*/) {
+void FollowerSegmentMemory::Refuse(const std::string& what, const std::string& /*remedy*/) {
   task_.AwaitEvent();
   DivergeAt(task_, "shm", what);
 }
 
-void FollowerPort::UseShadow(Access& access, const Segment& segment) {
+void FollowerSegmentMemory::UseShadow(Access& access, const Segment& segment) {
   if (segment.backing == 0 || access.kind == AccessKind::kFind) return;
   const uint64_t place = segment.BackingOf(access.address);
   std::string shadow(access.done, '\0');
@@ -28,7 +28,7 @@ void FollowerPort::UseShadow(Access& access, const Segment& segment) {
   if (Writes(access.kind)) task_.tracee().Write(place, shadow.data(), shadow.size());
 }
 
-void FollowerPort::Replicate(Access& access, const Segment& segment) {
+void FollowerSegmentMemory::Replicate(Access& access, const Segment& segment) {
   const Layout& layout = task_.monitor().layout();
   const bool pointers = task_.follower().hello().shm().pointers();
   for (bool announced = true; announced; task_.stream().Pop()) {
@@ -58,7 +58,7 @@ bool FollowerTask::OnSegmentFault(siginfo_t& info) {
   AwaitEvent();
   const bool attention = stream_.event() != nullptr && stream_.event()->shm().attention();
   if (attention) stream_.Pop();
-  FollowerPort port(*this);
+  FollowerSegmentMemory port(*this);
   const Completion completion = CompleteSegmentAccess(port, info);
   if (completion.fault) {
     info = *completion.fault;

@@ -12,9 +12,9 @@ namespace mvx {
 
 class FollowerTask;
 
-class FollowerPort : public SegmentBuffers {
+class FollowerSegmentMemory : public SegmentBuffers {
  public:
-  explicit FollowerPort(FollowerTask& task);
+  explicit FollowerSegmentMemory(FollowerTask& task);
 
   [[noreturn]] void Refuse(const std::string& what, const std::string& remedy) override;
 

@@ -28,7 +28,7 @@ class Account {
     const Stream& stream = task.stream();
     mismatch_.set_thread(static_cast<uint64_t>(task.id()));
     divergence().set_kind(kind);
-    divergence().set_thread(task.legacy().tid);
+    divergence().set_thread(task.exit_duties().tid);
     divergence().set_hint(kGeneralHint);
     divergence().mutable_leader()->set_call(stream.DescribeNext());
     divergence().mutable_variant()->set_call(doing);

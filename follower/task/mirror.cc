@@ -31,19 +31,19 @@ namespace {
 constexpr uint64_t kAnonymous = MAP_ANONYMOUS | MAP_NORESERVE;
 
 // The variant's descriptor for `file`.
-uint64_t Lend(FollowerTask& task, const wire::File& file) {
+uint64_t Inject(FollowerTask& task, const wire::File& file) {
   FollowerSpace& notes = task.notes();
-  if (!file.sha256().empty() && file.sha256() == notes.lent_hash) return notes.lent;
+  if (!file.sha256().empty() && file.sha256() == notes.injected_hash) return notes.injected;
   const std::shared_ptr<const MappedFile> fetched = task.Check(task.follower().Fetch(file));
-  if (!notes.courier) {
+  if (!notes.injector) {
     // What the parent of a fork had open.
     task.tracee().Run({SYS_close_range, {kStubDescriptor + 1, ~0U}});
-    notes.courier = task.Check(
-        Courier::Open(task.tracee(), task.process().pid, task.monitor().zone().injection_page()));
+    notes.injector = task.Check(FdInjector::Open(task.tracee(), task.process().pid,
+                                                 task.monitor().zone().injection_page()));
   }
-  notes.lent = task.Check(notes.courier->Lend(task.tracee(), {fetched->fd.get()})).front();
-  notes.lent_hash = file.sha256();
-  return notes.lent;
+  notes.injected = task.Check(notes.injector->Inject(task.tracee(), {fetched->fd.get()})).front();
+  notes.injected_hash = file.sha256();
+  return notes.injected;
 }
 
 void Map(FollowerTask& task, const wire::Mapping& mapping) {
@@ -51,7 +51,7 @@ void Map(FollowerTask& task, const wire::Mapping& mapping) {
   if (mapping.has_file()) {
     // Always private: the file may be in the cache, which other runs use.
     task.Check(MapFixed(task.tracee(), range, mapping.protection(), MAP_PRIVATE | MAP_NORESERVE,
-                        Lend(task, mapping.file()), mapping.offset()));
+                        Inject(task, mapping.file()), mapping.offset()));
   } else {
     const uint64_t flags = mapping.flags() & (MAP_SHARED | MAP_PRIVATE | MAP_GROWSDOWN);
     task.Check(MapFixed(task.tracee(), range, mapping.protection(), flags | kAnonymous));
@@ -115,7 +115,7 @@ void MirrorLimit(FollowerTask& task, const RemoteCall& remote) {
   const int first = call.number == SYS_prlimit64 ? 1 : 0;
   const auto pid = first == 1 ? static_cast<int32_t>(call.args[0]) : 0;
   const bool own = pid == 0 || std::ranges::any_of(task.process().threads, [pid](Task* thread) {
-                     return static_cast<FollowerTask*>(thread)->legacy().tid == pid;
+                     return static_cast<FollowerTask*>(thread)->exit_duties().tid == pid;
                    });
   const uint8_t* limit = remote.Input(first + 1, sizeof(rlimit));
   if (own && limit != nullptr && static_cast<int>(call.args[first]) == RLIMIT_STACK) {
@@ -164,10 +164,10 @@ std::optional<int64_t> MirrorCall(FollowerTask& task, const RemoteCall& remote, 
       task.signals().ReturnFromHandler();
       return std::nullopt;
     case Handling::kTidAddress:
-      task.legacy().clear_tid = call.args[0];
+      task.exit_duties().clear_tid = call.args[0];
       break;
     case Handling::kRobustList:
-      task.legacy().robust_list = call.args[0];
+      task.exit_duties().robust_list = call.args[0];
       break;
     case Handling::kResourceLimit:
       MirrorLimit(task, remote);
@@ -186,7 +186,7 @@ void MirrorSpawn(FollowerTask& task, const Call& call) {
   const std::optional<CloneRequest> request = ParseClone(tracee, call);
   if (!request || !follower.ClaimThreadId(id)) task.Reject("a thread that cannot exist");
   const uint64_t flags = request->flags;
-  Task::Nursery nursery = task.Check(
+  Task::ChildResources resources = task.Check(
       task.PrepareChild(*request, spawn.turn_group() == task.turn().id, spawn.turn_group()));
 
   // Every process is the monitor's child, since waiting for one is the leader's business. The ids
@@ -199,7 +199,7 @@ void MirrorSpawn(FollowerTask& task, const Call& call) {
     StartUntil(task, {SYS_clone, {own_flags}}, Stop::kSpawn, "create a thread or process");
     auto child =
         std::make_unique<FollowerTask>(follower, id, static_cast<pid_t>(tracee.EventMessage()));
-    child->BeginChild(task, *request, std::move(nursery), spawn.own_tid());
+    child->BeginChild(task, *request, std::move(resources), spawn.own_tid());
     follower.Adopt(std::move(child));
   }
   if (flags & CLONE_PARENT_SETTID) tracee.Write<int32_t>(request->parent_tid, spawn.tid());
@@ -245,7 +245,7 @@ void MirrorExec(FollowerTask& task, const Call& stub_call) {
     task.Reject("a stack without room");
   }
   task.notes().inherited.heap_end = layout.FromLeader(exec.heap());
-  task.legacy() = {.tid = exec.own_tid()};
+  task.exit_duties() = {.tid = exec.own_tid()};
   task.signals().SetMask(exec.signal_mask());
   if (task.follower().hello().own_guards()) task.guards().Arm(stack->Get(AT_RANDOM));
   task.stream().Pop();

@@ -22,10 +22,10 @@ struct FollowerSpace {
 
   Inherited inherited;
   // The variant has no descriptors of the program's, so these stay open from one mapping to the
-  // next: the courier's socket, and the file with this hash.
-  std::optional<Courier> courier;
-  std::string lent_hash;
-  uint64_t lent = 0;
+  // next: the injector's socket, and the file with this hash.
+  std::optional<FdInjector> injector;
+  std::string injected_hash;
+  uint64_t injected = 0;
 };
 
 }  // namespace mvx

@@ -67,19 +67,19 @@ void FollowerTask::BeginFirst() {
   });
 }
 
-void FollowerTask::BeginChild(FollowerTask& parent, const CloneRequest& request, Nursery nursery,
-                              int32_t own_tid) {
+void FollowerTask::BeginChild(FollowerTask& parent, const CloneRequest& request,
+                              ChildResources resources, int32_t own_tid) {
   notes_ = parent.notes_;
   if (!(request.flags & CLONE_VM)) {
     notes_ = std::make_shared<FollowerSpace>();
     notes_->inherited = parent.notes_->inherited;
   }
-  legacy_.tid = own_tid;
-  if (request.flags & CLONE_CHILD_CLEARTID) legacy_.clear_tid = request.child_tid;
-  const bool takes_turns = nursery.space->turn() == parent.space().turn();
-  BeginAsChild(parent, request, std::move(nursery), [this, takes_turns, request] {
+  exit_duties_.tid = own_tid;
+  if (request.flags & CLONE_CHILD_CLEARTID) exit_duties_.clear_tid = request.child_tid;
+  const bool takes_turns = resources.space->turn() == parent.space().turn();
+  BeginAsChild(parent, request, std::move(resources), [this, takes_turns, request] {
     if ((request.flags & CLONE_CHILD_SETTID) && !(request.flags & CLONE_VM)) {
-      tracee().Write(request.child_tid, legacy_.tid);
+      tracee().Write(request.child_tid, exit_duties_.tid);
     }
     if (takes_turns) {
       Expect(wire::Event::kTurn);
@@ -89,12 +89,12 @@ void FollowerTask::BeginChild(FollowerTask& parent, const CloneRequest& request,
   });
 }
 
-void FollowerTask::SettleLegacy() {
-  const Legacy legacy = std::exchange(legacy_, {.tid = legacy_.tid});
-  AbandonRobustMutexes(tracee().tid(), legacy.robust_list, legacy.tid);
+void FollowerTask::DoExitDuties() {
+  const ExitDuties exit_duties = std::exchange(exit_duties_, {.tid = exit_duties_.tid});
+  AbandonRobustMutexes(tracee().tid(), exit_duties.robust_list, exit_duties.tid);
   const int32_t none = 0;
-  if (legacy.clear_tid != 0)
-    WriteProcessMemory(tracee().tid(), legacy.clear_tid, &none, sizeof none);
+  if (exit_duties.clear_tid != 0)
+    WriteProcessMemory(tracee().tid(), exit_duties.clear_tid, &none, sizeof none);
 }
 
 void FollowerTask::Reject(const std::string& what) {
@@ -163,7 +163,7 @@ void FollowerTask::OnCall(const Call& call) {
     return Interlude();
   }
   guards_.OnCall(tracee(), call.number);
-  FollowerPort segments(*this);
+  FollowerSegmentMemory segments(*this);
   RemoteCall remote(tracee(), FindRow(call), call, &segments);
   if (remote.summary().overflowed) Fail("out of memory for the arguments of a call");
   if (handoff == Slot::kEntered) {
@@ -183,7 +183,7 @@ void FollowerTask::OnCall(const Call& call) {
   const Handling handling = runs ? remote.row()->handling : Handling::kRefused;
   // Once this entry is verified the leader's thread ends, and the next thread looks at all this.
   if (handling == Handling::kExitThread) {
-    SettleLegacy();
+    DoExitDuties();
     ordering().Release();
   }
   stream_.Pop();

@@ -26,7 +26,7 @@ class Replica;
 class FollowerTask : public Task {
  public:
   // What the kernel would do when the thread ends, had it been told.
-  struct Legacy {
+  struct ExitDuties {
     // The id that the program knows.
     int32_t tid = 0;
     uint64_t clear_tid = 0;
@@ -41,7 +41,7 @@ class FollowerTask : public Task {
   FollowerSpace& notes() const { return *notes_; }
   // Null unless the run is partial.
   Replica* replica() const { return replica_.get(); }
-  Legacy& legacy() { return legacy_; }
+  ExitDuties& exit_duties() { return exit_duties_; }
   Guards& guards() { return guards_; }
   const DeadlockWatch& deadlock() const { return deadlock_; }
   bool in_program() const { return in_program_; }
@@ -54,12 +54,12 @@ class FollowerTask : public Task {
   // Begins as the sandbox, which is about to execute the stub.
   void BeginFirst();
   // Begins as the child that `parent`'s call has just created.
-  void BeginChild(FollowerTask& parent, const CloneRequest& request, Nursery nursery,
+  void BeginChild(FollowerTask& parent, const CloneRequest& request, ChildResources resources,
                   int32_t own_tid);
   // Steps in if the thread runs on although an event waits for it.
   void Watch(Clock::time_point now);
   // Does what the kernel does to the memory that outlives the leader's thread.
-  void SettleLegacy();
+  void DoExitDuties();
   void LeaveSpace() override;
 
   // For the task's own fiber.
@@ -91,7 +91,7 @@ class FollowerTask : public Task {
   Follower& follower_;
   Stream& stream_;
   std::shared_ptr<FollowerSpace> notes_;
-  Legacy legacy_;
+  ExitDuties exit_duties_;
   Guards guards_;
   std::unique_ptr<Replica> replica_;
   DeadlockWatch deadlock_;

@@ -114,7 +114,7 @@ void RememberCallerSignals() {
 const SignalSettings& CallerSignals() { return caller_signals; }
 
 absl::StatusOr<pid_t> LaunchProgram(const RunOptions& options,
-                                    const std::vector<sock_filter>& broker) {
+                                    const std::vector<sock_filter>& call_filter) {
   std::vector<const char*> arguments;
   arguments.reserve(options.arguments.size() + 1);
   for (const std::string& argument : options.arguments) arguments.push_back(argument.c_str());
@@ -134,8 +134,8 @@ absl::StatusOr<pid_t> LaunchProgram(const RunOptions& options,
     char** const variables = environment.ForThisProcess();
     // Only with privilege may a process that can still gain more install a filter.
     if (TrapTimestampCounter() &&
-        (InstallBroker(broker) ||
-         (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && InstallBroker(broker)))) {
+        (InstallCallFilter(call_filter) ||
+         (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && InstallCallFilter(call_filter)))) {
       syscall(SYS_execve, options.path.c_str(), arguments.data(), variables);
     }
   });

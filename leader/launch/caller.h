@@ -26,7 +26,7 @@ const SignalSettings& CallerSignals();
 // Starts a traced child whose first call that stops is the one that executes the program. From then
 // on this process catches the signals that are meant for the program, and adopts its orphans.
 absl::StatusOr<pid_t> LaunchProgram(const RunOptions& options,
-                                    const std::vector<sock_filter>& broker);
+                                    const std::vector<sock_filter>& call_filter);
 
 std::vector<siginfo_t> TakeReceivedSignals();
 void ForwardSignal(pid_t pid, const siginfo_t& info);

@@ -12,10 +12,10 @@ namespace mvx {
 // Decides when events that nobody waits for go to the followers. A batch costs both hosts a few
 // wake-ups and cold caches whatever its size, so batches leave at intervals, and at longer ones
 // while there are many events.
-class Pace {
+class BatchSchedule {
  public:
   // A call has its effect before it is checked, so unless `calls_may_wait` only sync records do.
-  explicit Pace(bool calls_may_wait) : calls_may_wait_(calls_may_wait) {}
+  explicit BatchSchedule(bool calls_may_wait) : calls_may_wait_(calls_may_wait) {}
 
   // The open batch has an event that is no sync record.
   void NoteCall() { has_calls_ = true; }

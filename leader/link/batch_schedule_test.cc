@@ -11,45 +11,45 @@ const Clock::time_point kStart(std::chrono::hours(1));
 
 class Intervals {
  public:
-  explicit Intervals(bool calls_may_wait) : pace(calls_may_wait) { pace.Restart(0, now_); }
+  explicit Intervals(bool calls_may_wait) : schedule(calls_may_wait) { schedule.Restart(0, now_); }
 
   // Returns the length of the next one.
   Clock::duration After(milliseconds elapsed, uint64_t size) {
-    pace.Restart(size, now_ += elapsed);
+    schedule.Restart(size, now_ += elapsed);
     return Length();
   }
-  Clock::duration Length() const { return pace.deadline() - now_; }
+  Clock::duration Length() const { return schedule.deadline() - now_; }
 
-  Pace pace;
+  BatchSchedule schedule;
 
  private:
   Clock::time_point now_ = kStart;
 };
 
-TEST(Pace, IntervalsAreLongOnlyWhileTheProgramIsBusy) {
+TEST(BatchSchedule, IntervalsAreLongOnlyWhileTheProgramIsBusy) {
   Intervals intervals(true);
   EXPECT_EQ(intervals.After(milliseconds(4), 1000), milliseconds(4));
-  intervals.pace.NoteCall();
+  intervals.schedule.NoteCall();
   EXPECT_EQ(intervals.After(milliseconds(4), 20'000), milliseconds(16));
   EXPECT_EQ(intervals.After(milliseconds(16), 80'000), milliseconds(16));
-  EXPECT_FALSE(intervals.pace.dozes());
+  EXPECT_FALSE(intervals.schedule.dozes());
   EXPECT_EQ(intervals.After(milliseconds(16), 20'000), milliseconds(4));
 }
 
-TEST(Pace, BatchesThatLeaveEarlyCountTogether) {
+TEST(BatchSchedule, BatchesThatLeaveEarlyCountTogether) {
   Intervals intervals(true);
   for (int i = 0; i < 3; ++i) EXPECT_EQ(intervals.After(milliseconds(1), 5000), milliseconds(4));
   EXPECT_EQ(intervals.After(milliseconds(1), 5000), milliseconds(16));
 }
 
-TEST(Pace, ByDefaultNoCallWaitsLong) {
+TEST(BatchSchedule, ByDefaultNoCallWaitsLong) {
   Intervals intervals(false);
   EXPECT_EQ(intervals.After(milliseconds(4), 20'000), milliseconds(16));
-  EXPECT_TRUE(intervals.pace.dozes());
-  intervals.pace.NoteCall();
+  EXPECT_TRUE(intervals.schedule.dozes());
+  intervals.schedule.NoteCall();
   EXPECT_EQ(intervals.Length(), milliseconds(4));
   EXPECT_EQ(intervals.After(milliseconds(4), 20'000), milliseconds(4));
-  EXPECT_FALSE(intervals.pace.dozes());
+  EXPECT_FALSE(intervals.schedule.dozes());
   EXPECT_EQ(intervals.After(milliseconds(4), 20'000), milliseconds(16));
 }
 

@@ -72,7 +72,7 @@ absl::StatusOr<std::vector<FollowerLink>> ConnectDaemons(const LeaderOptions& op
   const absl::StatusOr<Credentials> credentials = LoadCredentials(*folder, Role::kLeader);
   if (!credentials.ok()) return credentials.status();
 
-  InitGrpc();
+  WarmUpTls();
   const absl::Duration timeout = std::max(options.run.follower_timeout, kMinConnectTimeout);
   std::vector<std::future<absl::StatusOr<std::unique_ptr<Channel>>>> attempts;
   for (const Endpoint& follower : options.followers) {

@@ -29,8 +29,8 @@ Channel::Message Serialize(const wire::LeaderMessage& message) {
 
 }  // namespace
 
-Replicator::Replicator(Bell& bell, FileTable& files, const RunOptions& options,
-                       std::vector<FollowerLink> links, Explainer explain)
+Link::Link(Bell& bell, FileTable& files, const RunOptions& options, std::vector<FollowerLink> links,
+           Explainer explain)
     : bell_(bell),
       files_(files),
       options_(options),
@@ -50,8 +50,7 @@ Replicator::Replicator(Bell& bell, FileTable& files, const RunOptions& options,
   }
 }
 
-absl::StatusOr<Replicator::Agreement> Replicator::Greet(const std::vector<wire::Hello>& hellos,
-                                                        Agreement own) {
+absl::StatusOr<Link::Agreement> Link::Greet(const std::vector<wire::Hello>& hellos, Agreement own) {
   for (size_t i = 0; i < followers_.size(); ++i) {
     wire::LeaderMessage message;
     *message.mutable_hello() = hellos[i];
@@ -99,7 +98,7 @@ absl::StatusOr<Replicator::Agreement> Replicator::Greet(const std::vector<wire::
   return own;
 }
 
-wire::Chunk& Replicator::NewChunk(ThreadId thread, size_t size, uint64_t cpu_ms) {
+wire::Chunk& Link::NewChunk(ThreadId thread, size_t size, uint64_t cpu_ms) {
   // A call's result may be as large as a message.
   if (size > kBatchSize && !open_.chunks().empty()) {
     const bool urgent = open_.urgent();
@@ -114,53 +113,53 @@ wire::Chunk& Replicator::NewChunk(ThreadId thread, size_t size, uint64_t cpu_ms)
   return chunk;
 }
 
-void Replicator::Add(ThreadId thread, wire::Event event, uint64_t cpu_ms) {
+void Link::Add(ThreadId thread, wire::Event event, uint64_t cpu_ms) {
   *NewChunk(thread, event.ByteSizeLong(), cpu_ms).mutable_event() = std::move(event);
-  pace_.NoteCall();
+  schedule_.NoteCall();
   ++events_;
 }
 
-void Replicator::AddRecords(ThreadId thread, std::string records, uint64_t count, uint64_t cpu_ms) {
+void Link::AddRecords(ThreadId thread, std::string records, uint64_t count, uint64_t cpu_ms) {
   wire::Chunk& chunk = NewChunk(thread, records.size(), cpu_ms);
   chunk.set_records(std::move(records));
   if (repeats_ != nullptr) repeats_->Shorten(chunk);
   events_ += count;
 }
 
-uint64_t Replicator::Demand() {
+uint64_t Link::Demand() {
   open_.set_urgent(true);
   return verified_ + unverified_.size() + 1;
 }
 
-uint64_t Replicator::DemandForOutputs() {
+uint64_t Link::DemandForOutputs() {
   has_outputs_ = true;
   return verified_ + unverified_.size() + 1;
 }
 
-Clock::duration Replicator::Nap() const {
-  return std::min(pace_.deadline(), gathering_.deadline().value_or(Clock::time_point::max())) -
+Clock::duration Link::Nap() const {
+  return std::min(schedule_.deadline(), grouping_.deadline().value_or(Clock::time_point::max())) -
          Clock::now();
 }
 
-void Replicator::Flush() {
+void Link::Flush() {
   const Clock::time_point now = Clock::now();
-  const bool is_due = now >= pace_.deadline();
+  const bool is_due = now >= schedule_.deadline();
   if (!HasOpenBatch()) {
-    if (is_due) pace_.Restart(0, now);
+    if (is_due) schedule_.Restart(0, now);
     return;
   }
-  if (has_outputs_ && gathering_.complete()) Demand();
+  if (has_outputs_ && grouping_.complete()) Demand();
   // Followers answer at once when asked to, and else now and then.
   if (lag_ + open_size_ > options_.max_lag / 2) Demand();
   if (is_due || open_.urgent() || open_size_ >= kBatchSize) Send();
 }
 
-void Replicator::Send() {
+void Link::Send() {
   open_.set_sequence(verified_ + unverified_.size() + 1);
-  if (std::exchange(has_outputs_, false)) gathering_.OnSent(Demand(), Clock::now());
+  if (std::exchange(has_outputs_, false)) grouping_.OnSent(Demand(), Clock::now());
   unverified_.push_back(
       {events_, open_size_, flushed_size_, open_.chunks().empty() ? Clock::now() : opened_at_});
-  pace_.Restart(open_size_, Clock::now());
+  schedule_.Restart(open_size_, Clock::now());
   flushed_size_ += open_size_;
   lag_ += std::exchange(open_size_, 0);
   wire::LeaderMessage message;
@@ -176,7 +175,7 @@ void Replicator::Send() {
   Advance();
 }
 
-void Replicator::Advance() {
+void Link::Advance() {
   // Nothing more counts as verified once a follower that the run needs has left it.
   uint64_t verified = verified_ + unverified_.size();
   for (const Follower& follower : followers_) {
@@ -191,7 +190,7 @@ void Replicator::Advance() {
   }
 }
 
-void Replicator::Publish(const Report& report) const {
+void Link::Publish(const Report& report) const {
   if (options_.stats == nullptr) return;
   options_.stats->Update([&](RunStats::Snapshot& run) {
     run.calls = report.calls;
@@ -219,7 +218,7 @@ void Replicator::Publish(const Report& report) const {
   });
 }
 
-void Replicator::Receive() {
+void Link::Receive() {
   // Time in which this process was stopped or busy is not the followers' silence.
   const Clock::time_point now = Clock::now();
   const Clock::duration elapsed = std::min(now - std::exchange(last_receive_, now), patience());
@@ -246,10 +245,10 @@ void Replicator::Receive() {
          "Check that host and the network, or raise --follower-timeout.");
   }
   Advance();
-  gathering_.Update(verified_, now);
+  grouping_.Update(verified_, now);
 }
 
-void Replicator::Handle(size_t index, const std::string& bytes) {
+void Link::Handle(size_t index, const std::string& bytes) {
   constexpr char kSameRelease[] = "Install the same release of mvx on both hosts.";
   Follower& follower = followers_[index];
   wire::FollowerMessage message;
@@ -287,7 +286,7 @@ void Replicator::Handle(size_t index, const std::string& bytes) {
   Lose(follower, "it sent a message that makes no sense", kSameRelease);
 }
 
-void Replicator::SendFile(Follower& follower, const std::string& sha256) {
+void Link::SendFile(Follower& follower, const std::string& sha256) {
   const std::shared_ptr<const MappedFile> file = files_.ByHash(sha256);
   absl::StatusOr<std::string> content = absl::NotFoundError("this run has no such file");
   if (file != nullptr && follower.channel->Backlog() < kMaxMessageSize) {
@@ -303,7 +302,7 @@ void Replicator::SendFile(Follower& follower, const std::string& sha256) {
   follower.channel->Send(Serialize(message));
 }
 
-void Replicator::Diverge(size_t index, wire::Mismatch& mismatch) {
+void Link::Diverge(size_t index, wire::Mismatch& mismatch) {
   Follower& follower = followers_[index];
   follower.report.state = FollowerState::kDiverged;
   follower.channel = nullptr;
@@ -332,7 +331,7 @@ void Replicator::Diverge(size_t index, wire::Mismatch& mismatch) {
   }
 }
 
-void Replicator::Lose(Follower& follower, const std::string& cause, const std::string& remedy) {
+void Link::Lose(Follower& follower, const std::string& cause, const std::string& remedy) {
   follower.report.state = FollowerState::kLost;
   follower.channel = nullptr;
   if (halt_) return;
@@ -356,14 +355,14 @@ void Replicator::Lose(Follower& follower, const std::string& cause, const std::s
   }
 }
 
-void Replicator::WarnIfUnprotected() const {
+void Link::WarnIfUnprotected() const {
   if (std::ranges::any_of(followers_, [](const Follower& f) { return f.channel != nullptr; }))
     return;
   LogWarning("NO FOLLOWER IS LEFT: the program runs UNPROTECTED until it is restarted.",
              {{"event", "unprotected"}});
 }
 
-void Replicator::Finish(Report& report) {
+void Link::Finish(Report& report) {
   const bool complete = report.outcome == Outcome::kExited || report.outcome == Outcome::kSignaled;
   wire::LeaderMessage goodbye;
   goodbye.mutable_goodbye();

@@ -26,7 +26,7 @@
 
 namespace mvx {
 
-class Replicator {
+class Link {
  public:
   // Adds what only the leader knows to the account of a divergence with follower number `index`.
   using Explainer = std::function<void(size_t index, wire::Mismatch& mismatch)>;
@@ -37,8 +37,8 @@ class Replicator {
     bool faults_on_cpuid = false;
   };
 
-  Replicator(Bell& bell, FileTable& files, const RunOptions& options,
-             std::vector<FollowerLink> links, Explainer explain);
+  Link(Bell& bell, FileTable& files, const RunOptions& options, std::vector<FollowerLink> links,
+       Explainer explain);
 
   // Sends each follower its Hello, and waits for all answers.
   absl::StatusOr<Agreement> Greet(const std::vector<wire::Hello>& hellos, Agreement own);
@@ -53,8 +53,8 @@ class Replicator {
   // The last batch that every follower still in the run has verified.
   uint64_t verified() const { return verified_; }
   bool lagging() const { return lag_ + open_size_ > options_.max_lag; }
-  bool idle() const { return !HasOpenBatch() && !gathering_.deadline(); }
-  Pace& pace() { return pace_; }
+  bool idle() const { return !HasOpenBatch() && !grouping_.deadline(); }
+  BatchSchedule& schedule() { return schedule_; }
   // How long Flush may go uncalled, as long as the program may be making calls.
   Clock::duration Nap() const;
 
@@ -122,9 +122,9 @@ class Replicator {
   std::unique_ptr<RepeatRemover> repeats_;
   // Held outputs wait for the open batch.
   bool has_outputs_ = false;
-  Gathering gathering_{bell_.page().replies_awaited};
+  ReplyGrouping grouping_{bell_.page().replies_awaited};
   uint64_t flushed_size_ = 0;
-  Pace pace_{options_.outputs == Outputs::kDirect};
+  BatchSchedule schedule_{options_.outputs == Outputs::kDirect};
   // The batches after `verified_`.
   std::deque<SentBatch> unverified_;
   uint64_t verified_ = 0;

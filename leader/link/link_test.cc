@@ -55,9 +55,9 @@ wire::FollowerMessage Mismatch() {
   return message;
 }
 
-class ReplicatorTest : public testing::Test {
+class LinkTest : public testing::Test {
  protected:
-  ReplicatorTest() {
+  LinkTest() {
     options_.min_followers = 2;
     options_.follower_timeout = absl::Hours(1);
     a_.welcome = b_.welcome = Welcome(kProtocolVersion);
@@ -68,28 +68,28 @@ class ReplicatorTest : public testing::Test {
     std::vector<FollowerLink> links;
     links.push_back({"a", std::make_unique<FakeChannel>(a_)});
     links.push_back({"b", std::make_unique<FakeChannel>(b_)});
-    replicator_.emplace(*bell_, files_, options_, std::move(links), [](size_t, wire::Mismatch&) {});
-    return std::string(replicator_->Greet({{}, {}}, {*CpuModel::Local()}).status().message());
+    link_.emplace(*bell_, files_, options_, std::move(links), [](size_t, wire::Mismatch&) {});
+    return std::string(link_->Greet({{}, {}}, {*CpuModel::Local()}).status().message());
   }
 
   void StartWithBatches(int count) {
     ASSERT_EQ(Greet(), "");
     for (int batch = 1; batch <= count; ++batch) {
-      replicator_->AddRecords(ThreadId::kFirst, std::string(1000, '.'), 10, 0);
-      ASSERT_EQ(replicator_->Demand(), batch);
-      replicator_->Flush();
+      link_->AddRecords(ThreadId::kFirst, std::string(1000, '.'), 10, 0);
+      ASSERT_EQ(link_->Demand(), batch);
+      link_->Flush();
     }
   }
 
   uint64_t VerifiedAfter(const Peer& peer, const wire::FollowerMessage& message) {
     peer.Say(message);
-    replicator_->Receive();
-    return replicator_->verified();
+    link_->Receive();
+    return link_->verified();
   }
 
   Report Finish() {
     Report report;
-    replicator_->Finish(report);
+    link_->Finish(report);
     return report;
   }
 
@@ -98,73 +98,73 @@ class ReplicatorTest : public testing::Test {
   RunOptions options_;
   Peer a_;
   Peer b_;
-  std::optional<Replicator> replicator_;
+  std::optional<Link> link_;
 };
 
-TEST_F(ReplicatorTest, RefusesAnotherProtocolVersion) {
+TEST_F(LinkTest, RefusesAnotherProtocolVersion) {
   b_.welcome = Welcome(999);
   EXPECT_TRUE(Greet().starts_with("cannot use follower b: it speaks protocol version 999"));
 }
 
-TEST_F(ReplicatorTest, RefusesNonsense) {
+TEST_F(LinkTest, RefusesNonsense) {
   b_.welcome = "HTTP/1.1 400 Bad Request\r\n";
   EXPECT_TRUE(Greet().starts_with("cannot use follower b: it sent a message that makes no sense"));
 }
 
-TEST_F(ReplicatorTest, GivesUpOnSilence) {
+TEST_F(LinkTest, GivesUpOnSilence) {
   options_.follower_timeout = absl::Milliseconds(20);
   a_.welcome = b_.welcome = "";
   EXPECT_TRUE(Greet().starts_with("cannot use follower a: it was silent for 20ms"));
 }
 
-TEST_F(ReplicatorTest, SlowestFollowerDecidesWhatIsVerified) {
+TEST_F(LinkTest, SlowestFollowerDecidesWhatIsVerified) {
   options_.max_lag = 2500;
   StartWithBatches(3);
   EXPECT_EQ(a_.received.back(), b_.received.back()) << "a batch is built once";
   EXPECT_EQ(VerifiedAfter(a_, Verdict(3)), 0);
-  EXPECT_TRUE(replicator_->lagging());
+  EXPECT_TRUE(link_->lagging());
   EXPECT_EQ(VerifiedAfter(b_, Verdict(1)), 1);
-  EXPECT_FALSE(replicator_->lagging());
+  EXPECT_FALSE(link_->lagging());
   const Report report = Finish();
   EXPECT_EQ(report.followers[0].events_verified, 30);
   EXPECT_EQ(report.followers[1].events_verified, 10);
 }
 
-TEST_F(ReplicatorTest, VerdictOnABatchNeverSentLosesTheFollower) {
+TEST_F(LinkTest, VerdictOnABatchNeverSentLosesTheFollower) {
   StartWithBatches(1);
   a_.Say(Verdict(1));
   EXPECT_EQ(VerifiedAfter(b_, Verdict(2)), 0);
-  EXPECT_EQ(replicator_->halt(), Outcome::kFollowersLost);
+  EXPECT_EQ(link_->halt(), Outcome::kFollowersLost);
 }
 
-TEST_F(ReplicatorTest, NothingIsVerifiedBeyondADivergence) {
+TEST_F(LinkTest, NothingIsVerifiedBeyondADivergence) {
   StartWithBatches(3);
   b_.Say(Verdict(1));
   b_.Say(Mismatch());
   b_.Say(Verdict(3));
   EXPECT_EQ(VerifiedAfter(a_, Verdict(3)), 1);
-  EXPECT_EQ(replicator_->halt(), Outcome::kDiverged);
+  EXPECT_EQ(link_->halt(), Outcome::kDiverged);
   EXPECT_EQ(Finish().divergence.value().follower(), "b");
 }
 
-TEST_F(ReplicatorTest, AlertGoesOnAndCountsNoLoss) {
+TEST_F(LinkTest, AlertGoesOnAndCountsNoLoss) {
   options_.on_divergence = OnDivergence::kAlert;
   StartWithBatches(3);
   b_.Say(Mismatch());
   EXPECT_EQ(VerifiedAfter(a_, Verdict(2)), 2);
-  EXPECT_EQ(replicator_->halt(), std::nullopt);
+  EXPECT_EQ(link_->halt(), std::nullopt);
 }
 
-TEST_F(ReplicatorTest, HaltsOnlyBelowTheMinimumOfFollowers) {
+TEST_F(LinkTest, HaltsOnlyBelowTheMinimumOfFollowers) {
   options_.min_followers = 1;
   StartWithBatches(2);
   b_.receiver.on_closed(absl::UnavailableError("gone"));
   EXPECT_EQ(VerifiedAfter(a_, Verdict(1)), 1);
-  EXPECT_EQ(replicator_->halt(), std::nullopt);
+  EXPECT_EQ(link_->halt(), std::nullopt);
   a_.receiver.on_closed(absl::OkStatus());
-  replicator_->Receive();
-  EXPECT_EQ(replicator_->halt(), Outcome::kFollowersLost);
-  EXPECT_EQ(replicator_->verified(), 1);
+  link_->Receive();
+  EXPECT_EQ(link_->halt(), Outcome::kFollowersLost);
+  EXPECT_EQ(link_->verified(), 1);
 }
 
 }  // namespace

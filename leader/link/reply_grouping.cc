@@ -19,19 +19,19 @@ constexpr int32_t kUntilVerdict = 1 << 30;
 
 }  // namespace
 
-void Gathering::Await(int32_t replies) {
+void ReplyGrouping::Await(int32_t replies) {
   const int64_t left = awaited_.exchange(replies);
   gathered_ += std::max<int64_t>(std::exchange(last_set_, replies) - left, 0);
 }
 
-void Gathering::OnSent(uint64_t batch, Clock::time_point now) {
+void ReplyGrouping::OnSent(uint64_t batch, Clock::time_point now) {
   Await(kUntilVerdict);
   sent_ = std::exchange(gathered_, 0);
   due_batch_ = batch;
   deadline_ = now + kPatience;
 }
 
-void Gathering::Update(uint64_t verified, Clock::time_point now) {
+void ReplyGrouping::Update(uint64_t verified, Clock::time_point now) {
   if (!deadline_) return;
   int64_t more = 0;
   if (due_batch_ && verified >= *due_batch_) {

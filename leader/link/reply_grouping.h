@@ -15,11 +15,11 @@ namespace mvx {
 // While a verdict is due, new replies gather. After it they gather a little longer, for as many
 // more as it has released: those clients are likely to ask again at once. A lone client never
 // waits.
-class Gathering {
+class ReplyGrouping {
  public:
   // Whoever holds a reply counts `awaited` down, and agents ring only once it is used up. A variant
   // can write to it, which changes nothing but the timing.
-  explicit Gathering(std::atomic<int32_t>& awaited) : awaited_(awaited) {}
+  explicit ReplyGrouping(std::atomic<int32_t>& awaited) : awaited_(awaited) {}
 
   // The outputs so far have left in `batch`.
   void OnSent(uint64_t batch, Clock::time_point now);

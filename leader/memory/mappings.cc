@@ -132,9 +132,9 @@ class MapCall {
       return false;
     }
     if (shipment->snapshot != nullptr) {
-      task_.WithLentFile(shipment->snapshot->fd.get(), [&](uint64_t lent) {
+      task_.WithInjectedFile(shipment->snapshot->fd.get(), [&](uint64_t injected) {
         task_.Check(MapFixed(task_.tracee(), Span(mapping.address(), size()), protection(),
-                             mapping.flags(), lent, shipment->offset));
+                             mapping.flags(), injected, shipment->offset));
       });
     }
     mapping.set_offset(shipment->offset);

@@ -42,8 +42,9 @@ void ReplaceMapsWithSnapshot(LeaderTask& task, int fd) {
                                             task.Check(ReadFile(DescriptorPath(tracee.tid(), fd))));
   const UniqueFd snapshot = task.Check(ReadOnlyMemoryFile(kMapsSnapshotName, text));
   const uint64_t flags = tracee.Run({SYS_fcntl, {number, F_GETFD}}) == FD_CLOEXEC ? O_CLOEXEC : 0;
-  task.WithLentFile(snapshot.get(),
-                    [&](uint64_t lent) { tracee.Run({SYS_dup3, {lent, number, flags}}); });
+  task.WithInjectedFile(snapshot.get(), [&](uint64_t injected) {
+    tracee.Run({SYS_dup3, {injected, number, flags}});
+  });
 }
 
 void ListTextAddresses(LeaderTask& task, const Call& call, uint64_t size, wire::Result& result) {

@@ -100,7 +100,7 @@ void OrphanedClocks::Free(Leader& leader) {
       skipped.set_turn_group(orphan.group->id);
       skipped.set_clock(orphan.clock);
       skipped.set_ticket(time);
-      leader.replicator().Add(ThreadId::kRun, std::move(event));
+      leader.link().Add(ThreadId::kRun, std::move(event));
     }
     Wall::Set(clock, time + SyncClock::kTick, leader.bell().page(), true);
   }

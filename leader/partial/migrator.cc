@@ -41,7 +41,7 @@ Migrator::Migrator(Leader& leader, PartialSpace& space, ThreadId stream)
   wire::Event event;
   if (stream == ThreadId::kRun) {
     event.mutable_partial()->set_birth(static_cast<uint64_t>(stream_));
-    leader_.replicator().Add(ThreadId::kRun, event);
+    leader_.link().Add(ThreadId::kRun, event);
   }
   *event.mutable_exec() = space.blank();
   event.mutable_exec()->set_turn_group(leader.NewTurnId());
@@ -51,10 +51,10 @@ Migrator::Migrator(Leader& leader, PartialSpace& space, ThreadId stream)
 Migrator::~Migrator() {
   wire::Event event;
   event.mutable_killed()->add_threads(static_cast<uint64_t>(stream_));
-  leader_.replicator().Add(ThreadId::kRun, std::move(event));
+  leader_.link().Add(ThreadId::kRun, std::move(event));
 }
 
-void Migrator::Send(wire::Event event) { leader_.replicator().Add(stream_, std::move(event)); }
+void Migrator::Send(wire::Event event) { leader_.link().Add(stream_, std::move(event)); }
 
 void Migrator::StartTracking(LeaderTask& task) {
   UniqueFd userfault;

@@ -26,7 +26,7 @@ bool LeaderTask::OnSegmentFault(siginfo_t& info) {
     event.mutable_shm()->set_attention(true);
     Emit(std::move(event));
   }
-  LeaderPort port(*this);
+  LeaderSegmentMemory port(*this);
   const Completion completion = CompleteSegmentAccess(port, info);
   if (completion.fault) {
     info = *completion.fault;

@@ -39,7 +39,7 @@ void HeldWrites::Serve(Leader& leader) {
     if (write.batch == 0) write.batch = kCovering;
   }
   leader.DrainRings();
-  const uint64_t batch = leader.replicator().Demand();
+  const uint64_t batch = leader.link().Demand();
   for (Write& write : writes_) {
     if (write.batch == kCovering) write.batch = batch;
   }

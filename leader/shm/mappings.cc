@@ -109,7 +109,7 @@ class SegmentCall {
   }
 
  private:
-  SegmentBook& book() const { return task_.leader().segments(); }
+  SegmentRegistry& book() const { return task_.leader().segments(); }
 
   // Such a file travels once, like a private mapping's.
   static bool CannotChange(const std::string& path, const std::string& name,
@@ -148,7 +148,7 @@ class SegmentCall {
   }
 
   // Gives the program its range for the segment that lies at the backing.
-  int64_t Present(SegmentBook::Identity identity, const std::vector<std::string>& names,
+  int64_t Present(SegmentRegistry::Identity identity, const std::vector<std::string>& names,
                   uint64_t wanted, uint64_t placement) {
     wire::ShmMapping& mapping = *result_.mutable_shm();
     const std::shared_ptr<LeaderSource> source = book().Open(identity, names, mapping);
@@ -188,13 +188,13 @@ class SegmentCall {
 
   LeaderTask& task_;
   Tracee& tracee_;
-  LeaderPort port_;
+  LeaderSegmentMemory port_;
   wire::Result& result_;
   MappedSegment segment_;
   uint64_t size_ = 0;
 };
 
-int64_t ChangeExisting(LeaderTask& task, LeaderPort& port, const Call& call) {
+int64_t ChangeExisting(LeaderTask& task, LeaderSegmentMemory& port, const Call& call) {
   const Range range = Span(call.args[0], call.number == SYS_shmdt ? 0 : call.args[1]);
   if (range.Overlaps(kLeaderBackings) && !port.segments().external.empty()) return -EPERM;
   if (!ChangesSegments(port.segments(), call)) return ChangeMapping(task, call);
@@ -209,7 +209,7 @@ int64_t ChangeExisting(LeaderTask& task, LeaderPort& port, const Call& call) {
 
 int64_t ChangeMemory(LeaderTask& task, const Call& call, wire::Result& result) {
   if (call.number == SYS_shmat) return SegmentCall(task, result).Attach(call);
-  LeaderPort port(task);
+  LeaderSegmentMemory port(task);
   std::optional<MappedSegment> internal;
   int64_t value = 0;
   if (call.number == SYS_mmap) {

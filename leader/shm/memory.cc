@@ -38,15 +38,15 @@ bool ChangesSharedFutex(const RemoteCall& call) {
   return call.overlaid() && FutexCommand(call.call()) == FUTEX_WAKE_OP;
 }
 
-LeaderPort::LeaderPort(LeaderTask& task)
+LeaderSegmentMemory::LeaderSegmentMemory(LeaderTask& task)
     : SegmentBuffers(task, task.notes().inherited.segments), task_(task) {}
 
-void LeaderPort::Refuse(const std::string& what, const std::string& remedy) {
+void LeaderSegmentMemory::Refuse(const std::string& what, const std::string& remedy) {
   task_.Fail(absl::StrCat("cannot replicate ", what, ".\n", remedy));
 }
 
 // Without an agent nothing in the variant writes to a backing unasked, so nothing is left able to.
-void LeaderPort::OnProtection(const Segment& segment) {
+void LeaderSegmentMemory::OnProtection(const Segment& segment) {
   const bool writable = task_.leader().uses_agent() && segment.Allows(true);
   const uint64_t protection = PROT_READ | (writable ? PROT_WRITE : 0);
   if (task_.tracee().Run({SYS_mprotect, {segment.backing, segment.range.size(), protection}}) !=
@@ -56,7 +56,7 @@ void LeaderPort::OnProtection(const Segment& segment) {
 }
 
 template <typename Change>
-void LeaderPort::Unlocked(Range range, Change change) {
+void LeaderSegmentMemory::Unlocked(Range range, Change change) {
   const Stretch segment = Locate(range.start);
   if (task_.leader().uses_agent() || !segment.Allows(true)) return change();
   // A System V mapping that has been split stays so, and each part counts as an attachment.
@@ -68,19 +68,19 @@ void LeaderPort::Unlocked(Range range, Change change) {
   task_.tracee().Run({SYS_mprotect, {start, size, PROT_READ}});
 }
 
-void LeaderPort::MakeUnseen(Access& access, const Segment& segment) {
+void LeaderSegmentMemory::MakeUnseen(Access& access, const Segment& segment) {
   const auto perform = [&] { PerformInVariant(task_, access, segment.BackingOf(access.address)); };
   if (!Writes(access.kind)) return perform();
   Unlocked(Span(access.address, access.size), perform);
 }
 
-void LeaderPort::Publish(const std::string& record) {
+void LeaderSegmentMemory::Publish(const std::string& record) {
   wire::Event event;
   event.mutable_shm()->set_access(record);
   task_.Emit(std::move(event));
 }
 
-void LeaderPort::Replicate(Access& access, const Segment& segment) {
+void LeaderSegmentMemory::Replicate(Access& access, const Segment& segment) {
   Leader& leader = task_.leader();
   leader.AwaitRoom();
   if (!access.continued) ++leader.report().shm_accesses.monitor;
@@ -96,13 +96,13 @@ void LeaderPort::Replicate(Access& access, const Segment& segment) {
   Publish(record);
 }
 
-bool LeaderPort::IsChangedBy(RemoteCall& call) const {
+bool LeaderSegmentMemory::IsChangedBy(RemoteCall& call) const {
   return call.overlaid() && std::ranges::any_of(call.regions(), [this](const Region& region) {
            return (region.direction & kOut) && Touches(Span(region.address, region.size));
          });
 }
 
-int64_t LeaderPort::ExecuteFutex(Call call) {
+int64_t LeaderSegmentMemory::ExecuteFutex(Call call) {
   const int command = FutexCommand(call);
   const bool has_second =
       command == FUTEX_REQUEUE || command == FUTEX_CMP_REQUEUE || command == FUTEX_WAKE_OP;
@@ -119,7 +119,7 @@ int64_t LeaderPort::ExecuteFutex(Call call) {
   return result;
 }
 
-int64_t LeaderPort::Execute(Call call) {
+int64_t LeaderSegmentMemory::Execute(Call call) {
   if (call.number == SYS_futex) return ExecuteFutex(call);
   const Range range = Span(call.args[0], call.args[1]);
   if (!IsAboutPages(call.number) || !Touches(range)) return task_.Execute(call);

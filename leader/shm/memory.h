@@ -19,9 +19,9 @@ class LeaderTask;
 // Whether a write to a segment waits for the followers.
 bool HoldsSegmentWrites(const RunOptions& options);
 
-class LeaderPort : public SegmentBuffers {
+class LeaderSegmentMemory : public SegmentBuffers {
  public:
-  explicit LeaderPort(LeaderTask& task);
+  explicit LeaderSegmentMemory(LeaderTask& task);
 
   [[noreturn]] void Refuse(const std::string& what, const std::string& remedy) override;
   void OnProtection(const Segment& segment) override;

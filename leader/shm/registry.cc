@@ -16,12 +16,12 @@
 
 namespace mvx {
 
-SegmentBook::SegmentBook(const RunOptions& options)
+SegmentRegistry::SegmentRegistry(const RunOptions& options)
     : options_(options), folder_(ReadLink("/proc/self/cwd")) {}
 
-std::shared_ptr<LeaderSource> SegmentBook::Open(Identity identity,
-                                                const std::vector<std::string>& names,
-                                                wire::ShmMapping& mapping) {
+std::shared_ptr<LeaderSource> SegmentRegistry::Open(Identity identity,
+                                                    const std::vector<std::string>& names,
+                                                    wire::ShmMapping& mapping) {
   std::erase_if(entries_, [&](const auto& entry) {
     if (entry.second.source.expired()) mapping.add_forgotten(entry.second.id);
     return entry.second.source.expired();
@@ -41,7 +41,7 @@ std::shared_ptr<LeaderSource> SegmentBook::Open(Identity identity,
   return source;
 }
 
-absl::Status SegmentBook::OpenProfile() {
+absl::Status SegmentRegistry::OpenProfile() {
   constexpr size_t kMaxSize = size_t{64} << 20;
   const std::string& path = options_.shm_profile;
   if (path.empty()) return absl::OkStatus();
@@ -73,7 +73,7 @@ absl::Status SegmentBook::OpenProfile() {
   return written.ok() ? written : refuse(written.message());
 }
 
-void SegmentBook::Remember(const MappedFile& file, uint64_t site) {
+void SegmentRegistry::Remember(const MappedFile& file, uint64_t site) {
   if (!profile_file_.valid()) return;
   const std::string line = profile_.Add(file.sha256, file.name, site);
   if (line.empty()) return;

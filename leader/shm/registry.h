@@ -43,12 +43,12 @@ struct SegmentSites {
   bool has_bulk = false;
 };
 
-class SegmentBook {
+class SegmentRegistry {
  public:
   // A file's device and inode, or 0 and the id of a System V segment.
   using Identity = std::pair<dev_t, ino_t>;
 
-  explicit SegmentBook(const RunOptions& options);
+  explicit SegmentRegistry(const RunOptions& options);
 
   // A segment stays what it was first taken for while anybody has it mapped, under whatever name.
   // `mapping` gets its number, and those of the segments that are no longer mapped.

@@ -206,8 +206,8 @@ class NewProgram {
     const uint64_t size = PageUp(VdsoImage().size());
     vdso.range = Span(PlaceImage(task_, size).value_or(0), size);
     const Shipment& shipment = leader_.shipper().Vdso();
-    task_.WithLentFile(shipment.snapshot->fd.get(), [&](uint64_t lent) {
-      task_.Check(MapFixed(tracee_, vdso.range, vdso.protection, MAP_PRIVATE, lent));
+    task_.WithInjectedFile(shipment.snapshot->fd.get(), [&](uint64_t injected) {
+      task_.Check(MapFixed(tracee_, vdso.range, vdso.protection, MAP_PRIVATE, injected));
     });
     *Describe(vdso).mutable_file() = shipment.file;
     exec_.set_section_wrapper(vdso.range.start + SectionWrapperOffset());

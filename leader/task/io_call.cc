@@ -264,7 +264,7 @@ class IoCall {
   const Call& call_;
   const int fd_;
   Descriptor descriptor_;
-  LeaderPort segments_{task_};
+  LeaderSegmentMemory segments_{task_};
 };
 
 }  // namespace

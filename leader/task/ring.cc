@@ -46,17 +46,16 @@ bool LeaderTask::Drain() {
           "the program has overwritten the agent's records, so its calls cannot be checked");
       return false;
     }
-    if (count > 0)
-      leader_.replicator().AddRecords(stream(), std::move(records), count, NoteProgress());
+    if (count > 0) leader_.link().AddRecords(stream(), std::move(records), count, NoteProgress());
   }
   // All that is published is sent, since a follower may need it to verify what it has. Beyond the
   // allowed lag the room is just not given back, and the agent leaves its calls to the monitor.
-  if (freed_ != drained_ && !leader_.replicator().lagging()) {
+  if (freed_ != drained_ && !leader_.link().lagging()) {
     ring.consumed = freed_ = drained_;
   }
   // The sync agent cannot do that, and sleeps.
   if (slot().sleeping != 0 && freed_ != drained_) {
-    if (news || !std::exchange(demanded_room_, true)) leader_.replicator().Demand();
+    if (news || !std::exchange(demanded_room_, true)) leader_.link().Demand();
   } else if (slot().sleeping != 0) {
     demanded_room_ = false;
     slot().sleeping = 0;
@@ -82,7 +81,7 @@ bool LeaderTask::SplitRecords(std::string& records, uint64_t& count) {
       file_data_ = record.substr(sizeof header);
       continue;
     }
-    if (!(header.flags & RecordHeader::kSync)) leader_.replicator().pace().NoteCall();
+    if (!(header.flags & RecordHeader::kSync)) leader_.link().schedule().NoteCall();
     if (header.flags & RecordHeader::kSync) {
       if (!CountSyncRecord(leader_, record)) return false;
     } else if (!leader_.uses_agent()) {

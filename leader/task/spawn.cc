@@ -43,8 +43,8 @@ bool HasSpareDescriptors(LeaderTask& task) {
   if (limit.rlim_max >= 2 && is_free(limit.rlim_max - 1) && is_free(limit.rlim_max - 2)) {
     return true;
   }
-  absl::StatusOr<Courier> trial =
-      Courier::Open(task.tracee(), pid, task.monitor().zone().injection_page());
+  absl::StatusOr<FdInjector> trial =
+      FdInjector::Open(task.tracee(), pid, task.monitor().zone().injection_page());
   if (trial.ok()) trial->Close(task.tracee());
   return trial.ok();
 }
@@ -65,9 +65,9 @@ int64_t Spawn(LeaderTask& task, const Call& call) {
   }
   if (flags & CLONE_THREAD) CheckForLibc(task);
   if (!(flags & CLONE_VM) && !HasSpareDescriptors(task)) return -EAGAIN;
-  absl::StatusOr<Task::Nursery> nursery =
+  absl::StatusOr<Task::ChildResources> resources =
       task.PrepareChild(*request, task.notes().inherited.shares_memory, leader.NewTurnId());
-  if (!nursery.ok()) return -EAGAIN;
+  if (!resources.ok()) return -EAGAIN;
 
   if (task.notes().inherited.shares_memory) tracee.StopBeforeDeath();
   std::optional<Monitor::ExpectedChild> expected(std::in_place, leader);
@@ -78,7 +78,7 @@ int64_t Spawn(LeaderTask& task, const Call& call) {
   wire::Spawn& spawn = *event.mutable_spawn();
   spawn.set_thread(static_cast<uint64_t>(child->id()));
   spawn.set_own_tid(OwnTid(tid));
-  spawn.set_turn_group(nursery->space->turn()->id);
+  spawn.set_turn_group(resources->space->turn()->id);
   if (flags & CLONE_PARENT_SETTID)
     spawn.set_tid(tracee.Read<int32_t>(request->parent_tid).value_or(0));
   if (flags & CLONE_PIDFD) spawn.set_pidfd(tracee.Read<int32_t>(request->pidfd).value_or(0));
@@ -87,7 +87,7 @@ int64_t Spawn(LeaderTask& task, const Call& call) {
   // Its other owner is the child's fiber, so it is alone when the child has been born or killed.
   auto unborn = std::make_shared<std::shared_ptr<bool>>(std::make_shared<bool>());
   const std::weak_ptr<bool> birth = *unborn;
-  child->BeginChild(task, *request, *std::move(nursery),
+  child->BeginChild(task, *request, *std::move(resources),
                     [unborn = std::move(unborn)] { unborn->reset(); });
   leader.Adopt(std::move(child));
   expected.reset();

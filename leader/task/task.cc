@@ -122,8 +122,8 @@ void LeaderTask::BeginFirst() {
   });
 }
 
-void LeaderTask::BeginChild(LeaderTask& parent, const CloneRequest& request, Nursery nursery,
-                            std::function<void()> on_birth) {
+void LeaderTask::BeginChild(LeaderTask& parent, const CloneRequest& request,
+                            ChildResources resources, std::function<void()> on_birth) {
   if (request.flags & CLONE_VM) {
     notes_ = parent.notes_;
     uses_hints_ = parent.uses_hints_ && (request.flags & CLONE_FILES);
@@ -134,9 +134,9 @@ void LeaderTask::BeginChild(LeaderTask& parent, const CloneRequest& request, Nur
   }
   may_read_counter_ = parent.may_read_counter_;
   if (partial_ != nullptr) partial_->BeginChild(*parent.partial_, request);
-  const bool takes_turns = nursery.space->turn() == parent.space().turn();
+  const bool takes_turns = resources.space->turn() == parent.space().turn();
   BeginAsChild(
-      parent, request, std::move(nursery),
+      parent, request, std::move(resources),
       [this, takes_turns, forked = !(request.flags & CLONE_VM), on_birth = std::move(on_birth)] {
         on_birth();
         if (forked) HideSharedState(*this);
@@ -206,7 +206,7 @@ void LeaderTask::OnCall(Call call) {
   leader_.AwaitRoom();
   Arrive(*this, true);
   ++leader_.calls().monitor;
-  LeaderPort segments(*this);
+  LeaderSegmentMemory segments(*this);
   RemoteCall remote(tracee(), FindRow(call), call, &segments);
   if (remote.summary().overflowed) Fail("out of memory for the arguments of a call");
   if (!tracee().owes_stop() || remote.row() == nullptr) return HandleCall(*this, remote);
@@ -222,11 +222,11 @@ ThreadId LeaderTask::stream() const { return partial_ != nullptr ? partial_->str
 
 void LeaderTask::Emit(wire::Event event) {
   if (partial_ != nullptr && !partial_->Observe(event)) return;
-  leader_.replicator().Add(stream(), std::move(event), NoteProgress());
+  leader_.link().Add(stream(), std::move(event), NoteProgress());
 }
 
 void LeaderTask::EmitRecord(std::string record) {
-  leader_.replicator().AddRecords(id(), std::move(record), 1, NoteProgress());
+  leader_.link().AddRecords(id(), std::move(record), 1, NoteProgress());
 }
 
 void LeaderTask::Enter(const RemoteCall& call, uint8_t flags) {
@@ -244,7 +244,7 @@ const RemoteCall* LeaderTask::CallWithEntry(std::string_view entry) const {
 
 void LeaderTask::AwaitFollowers() {
   leader_.DrainRings();
-  const uint64_t batch = leader_.replicator().Demand();
+  const uint64_t batch = leader_.link().Demand();
   const Clock::time_point began = Clock::now();
   Fiber::Until([&] { return leader_.released() >= batch; });
   if (RunStats* stats = leader_.options().stats) stats->lockstep_wait.Observe(Clock::now() - began);
@@ -411,11 +411,11 @@ void LeaderTask::OnFault(siginfo_t info) {
   leader_.AwaitRoom();
 }
 
-void LeaderTask::WithLentFile(int fd, const std::function<void(uint64_t)>& use) {
-  Courier courier =
-      Check(Courier::Open(tracee(), process().pid, monitor().zone().injection_page()));
-  use(Check(courier.Lend(tracee(), {fd})).front());
-  courier.Close(tracee());
+void LeaderTask::WithInjectedFile(int fd, const std::function<void(uint64_t)>& use) {
+  FdInjector injector =
+      Check(FdInjector::Open(tracee(), process().pid, monitor().zone().injection_page()));
+  use(Check(injector.Inject(tracee(), {fd})).front());
+  injector.Close(tracee());
 }
 
 }  // namespace mvx

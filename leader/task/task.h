@@ -47,7 +47,7 @@ class LeaderTask : public Task {
   // Begins as the launched process, which is about to execute the program.
   void BeginFirst();
   // Begins as the child that `parent`'s call has just created.
-  void BeginChild(LeaderTask& parent, const CloneRequest& request, Nursery nursery,
+  void BeginChild(LeaderTask& parent, const CloneRequest& request, ChildResources resources,
                   std::function<void()> on_birth);
   // Moves what the agent has published to the open batch. Returns whether there was anything.
   bool Drain();
@@ -79,7 +79,7 @@ class LeaderTask : public Task {
   // Followers apply the patch in the next interlude, which the present event has to ask for.
   void Announce(wire::Patch patch) { patches_.push_back(std::move(patch)); }
   // Runs `use` with the variant's number for one of the monitor's files.
-  void WithLentFile(int fd, const std::function<void(uint64_t)>& use);
+  void WithInjectedFile(int fd, const std::function<void(uint64_t)>& use);
 
  private:
   friend class PartialThread;

@@ -73,44 +73,48 @@ absl::Status AddressSpace::InstallAfterExec(Tracee& tracee, int agent_file, int 
   absl::Status status = MapFixed(tracee, Span(zone_.injection_page(), kPageSize), kReadWrite,
                                  MAP_PRIVATE | MAP_ANONYMOUS);
   if (!status.ok()) return status;
-  absl::StatusOr<Courier> courier = Courier::Open(tracee, tracee.tid(), zone_.injection_page());
-  if (!courier.ok()) return courier.status();
-  const auto lent = courier->Lend(tracee, {agent_file, run_file, file_.get()});
-  if (!lent.ok()) return lent.status();
+  absl::StatusOr<FdInjector> injector =
+      FdInjector::Open(tracee, tracee.tid(), zone_.injection_page());
+  if (!injector.ok()) return injector.status();
+  const auto injected = injector->Inject(tracee, {agent_file, run_file, file_.get()});
+  if (!injected.ok()) return injected.status();
   // Shared, from a read-only descriptor: then not even /proc/PID/mem can write to the agent.
   status = MapFixed(tracee, Span(zone_.agent, PageUp(AgentCode().size())), PROT_READ | PROT_EXEC,
-                    MAP_SHARED, (*lent)[0]);
+                    MAP_SHARED, (*injected)[0]);
   if (!status.ok()) return status;
   tracee.set_gadget(zone_.agent + AgentOffsets().gadget);
-  status = MapFixed(tracee, Span(zone_.run_page(), kPageSize), kReadWrite, MAP_SHARED, (*lent)[1]);
-  status.Update(MapOwnFile(tracee, (*lent)[2]));
+  status =
+      MapFixed(tracee, Span(zone_.run_page(), kPageSize), kReadWrite, MAP_SHARED, (*injected)[1]);
+  status.Update(MapOwnFile(tracee, (*injected)[2]));
   status.Update(MapFixed(tracee, Span(zone_.agent + SegmentTable::kOffset, sizeof(SegmentTable)),
                          PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS));
-  courier->Close(tracee);
+  injector->Close(tracee);
   return status;
 }
 
 absl::Status AddressSpace::InstallAfterFork(Tracee& tracee) {
   tracee.Run({SYS_munmap, {zone_.process_page(), zone_.scratch().end - zone_.process_page()}});
-  absl::StatusOr<Courier> courier = Courier::Open(tracee, tracee.tid(), zone_.injection_page());
-  if (!courier.ok()) return courier.status();
-  const auto lent = courier->Lend(tracee, {file_.get()});
-  if (!lent.ok()) return lent.status();
-  absl::Status status = MapOwnFile(tracee, lent->front());
-  courier->Close(tracee);
+  absl::StatusOr<FdInjector> injector =
+      FdInjector::Open(tracee, tracee.tid(), zone_.injection_page());
+  if (!injector.ok()) return injector.status();
+  const auto injected = injector->Inject(tracee, {file_.get()});
+  if (!injected.ok()) return injected.status();
+  absl::Status status = MapOwnFile(tracee, injected->front());
+  injector->Close(tracee);
   return status;
 }
 
 absl::Status AddressSpace::JoinTurn(std::shared_ptr<TurnGroup> turn, Tracee* tracee) {
   turn_ = std::move(turn);
   if (tracee == nullptr) return absl::OkStatus();
-  absl::StatusOr<Courier> courier = Courier::Open(*tracee, tracee->tid(), zone_.injection_page());
-  if (!courier.ok()) return courier.status();
-  const auto lent = courier->Lend(*tracee, {turn_->file.get()});
-  if (!lent.ok()) return lent.status();
+  absl::StatusOr<FdInjector> injector =
+      FdInjector::Open(*tracee, tracee->tid(), zone_.injection_page());
+  if (!injector.ok()) return injector.status();
+  const auto injected = injector->Inject(*tracee, {turn_->file.get()});
+  if (!injected.ok()) return injected.status();
   absl::Status status = MapFixed(*tracee, {zone_.turn_page(), zone_.process_page()}, kReadWrite,
-                                 MAP_SHARED, lent->front());
-  courier->Close(*tracee);
+                                 MAP_SHARED, injected->front());
+  injector->Close(*tracee);
   return status;
 }
 

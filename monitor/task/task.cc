@@ -118,8 +118,8 @@ void Task::JoinTurn(std::shared_ptr<TurnGroup> group, bool with_agent) {
   Check(space_->JoinTurn(std::move(group), with_agent ? &tracee_ : nullptr));
 }
 
-absl::StatusOr<Task::Nursery> Task::PrepareChild(const CloneRequest& request, bool shares_memory,
-                                                 uint64_t turn_id) {
+absl::StatusOr<Task::ChildResources> Task::PrepareChild(const CloneRequest& request,
+                                                        bool shares_memory, uint64_t turn_id) {
   absl::StatusOr<std::shared_ptr<AddressSpace>> space = space_;
   if (!(request.flags & CLONE_VM)) {
     space =
@@ -129,10 +129,10 @@ absl::StatusOr<Task::Nursery> Task::PrepareChild(const CloneRequest& request, bo
   if (*space != space_) (*space)->code() = space_->code();
   absl::StatusOr<AddressSpace::Lease> lease = AddressSpace::LeaseSlot(*space, tracee_);
   if (!lease.ok()) return lease.status();
-  return Nursery{*std::move(space), *std::move(lease)};
+  return ChildResources{*std::move(space), *std::move(lease)};
 }
 
-void Task::BeginAsChild(Task& parent, const CloneRequest& request, Nursery nursery,
+void Task::BeginAsChild(Task& parent, const CloneRequest& request, ChildResources resources,
                         std::function<void()> life) {
   if (request.flags & CLONE_THREAD) {
     Join(parent.process_);
@@ -143,7 +143,7 @@ void Task::BeginAsChild(Task& parent, const CloneRequest& request, Nursery nurse
   } else {
     *process_->actions = *parent.process_->actions;
   }
-  EnterSpace(std::move(nursery.space), std::move(nursery.lease));
+  EnterSpace(std::move(resources.space), std::move(resources.lease));
   ordering_.Inherit(parent.ordering_, !(request.flags & CLONE_VM));
   tracee_.set_gadget(monitor_.zone().agent + AgentOffsets().gadget);
 

@@ -101,14 +101,14 @@ class Task {
 
   // All that a new thread or process needs from its parent's monitor, made before the call so that
   // a shortage is the call's error. A process that `shares_memory` stays in the turn group.
-  struct Nursery {
+  struct ChildResources {
     std::shared_ptr<AddressSpace> space;
     AddressSpace::Lease lease;
   };
-  absl::StatusOr<Nursery> PrepareChild(const CloneRequest& request, bool shares_memory,
-                                       uint64_t turn_id);
+  absl::StatusOr<ChildResources> PrepareChild(const CloneRequest& request, bool shares_memory,
+                                              uint64_t turn_id);
   // Makes this task the child that `parent`'s call has just created. `life` runs once it is ready.
-  void BeginAsChild(Task& parent, const CloneRequest& request, Nursery nursery,
+  void BeginAsChild(Task& parent, const CloneRequest& request, ChildResources resources,
                     std::function<void()> life);
 
   // After exec: replaces the address space. The tracee's gadget must work.

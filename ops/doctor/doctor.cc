@@ -82,7 +82,7 @@ bool CheckHosts(const Options& options) {
   std::optional<Credentials> credentials;
   print(CheckCredentials(options, credentials));
 
-  if (!options.followers.empty()) InitGrpc();
+  if (!options.followers.empty()) WarmUpTls();
   std::vector<std::future<Finding>> checks;
   for (const Endpoint& follower : options.followers) {
     if (credentials) {

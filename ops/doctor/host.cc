@@ -65,7 +65,7 @@ Finding CheckPtrace() {
 Finding CheckSeccomp() {
   const std::vector<sock_filter> allow_all = {BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
   const std::optional<std::string> failure = FailureOf([&] {
-    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && InstallBroker(allow_all) &&
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && InstallCallFilter(allow_all) &&
            TrapTimestampCounter();
   });
   if (!failure && prctl(PR_GET_SECCOMP) == SECCOMP_MODE_FILTER) {

@@ -52,26 +52,26 @@ void Lead(std::string_view input) {
   links.push_back({"a", std::make_unique<ScriptedFollower>(
                             ears[0], greets ? script.steps(0).message() : Welcome())});
   links.push_back({"b", std::make_unique<ScriptedFollower>(ears[1], Welcome())});
-  Replicator replicator(*bell, files, options, std::move(links), [](size_t, wire::Mismatch&) {});
-  if (const auto agreed = replicator.Greet({{}, {}}, {cpu}); !agreed.ok()) {
+  Link link(*bell, files, options, std::move(links), [](size_t, wire::Mismatch&) {});
+  if (const auto agreed = link.Greet({{}, {}}, {cpu}); !agreed.ok()) {
     return FUZZ_CHECK(IsPlainText(std::string(agreed.status().message())));
   }
 
   uint64_t batches = 0;
   for (const FollowerScript::Step& step : script.steps()) {
     if (step.after_batch()) {
-      replicator.AddRecords(ThreadId::kFirst, "records.", 1, 0);
-      batches = replicator.Demand();
-      replicator.Flush();
+      link.AddRecords(ThreadId::kFirst, "records.", 1, 0);
+      batches = link.Demand();
+      link.Flush();
     }
-    const uint64_t before = replicator.verified();
+    const uint64_t before = link.verified();
     ears[step.second()].on_message(step.noise().empty() ? step.message().SerializeAsString()
                                                         : step.noise());
-    replicator.Receive();
-    FUZZ_CHECK(before <= replicator.verified() && replicator.verified() <= batches);
+    link.Receive();
+    FUZZ_CHECK(before <= link.verified() && link.verified() <= batches);
   }
   Report report;
-  replicator.Finish(report);
+  link.Finish(report);
   for (const FollowerReport& follower : report.followers)
     FUZZ_CHECK(follower.events_verified <= report.events);
   FUZZ_CHECK(IsPlainText(report.error) && IsPlainText(ToJson(report)));

@@ -160,7 +160,7 @@ int main(int argc, char** argv) {
     std::fprintf(stderr, "%s\n", found.ToString().c_str());
     return 1;
   }
-  mvx::InitGrpc();
+  mvx::WarmUpTls();
   const int status = RUN_ALL_TESTS();
   std::fflush(nullptr);
   _exit(status);
