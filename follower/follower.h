@@ -17,8 +17,8 @@
 #include "follower/shm/mappings.h"
 #include "follower/stream.h"
 #include "monitor/monitor.h"
-#include "proto/channel.h"
 #include "proto/repeats.h"
+#include "proto/transport/channel.h"
 #include "proto/wire.pb.h"
 
 namespace mvx {

@@ -22,10 +22,10 @@
 #include "follower/file_cache.h"
 #include "follower/options.h"
 #include "follower/run.h"
-#include "proto/credentials.h"
-#include "proto/rdma/negotiate.h"
-#include "proto/socket_channel.h"
-#include "proto/tcp.h"
+#include "proto/pki/credentials.h"
+#include "proto/transport/rdma/negotiate.h"
+#include "proto/transport/socket_channel.h"
+#include "proto/transport/tcp.h"
 
 namespace mvx {
 namespace {

@@ -9,8 +9,8 @@
 #include "absl/status/statusor.h"
 #include "base/flags/flag_set.h"
 #include "monitor/status/options.h"
-#include "proto/endpoint.h"
-#include "proto/rdma/options.h"
+#include "proto/transport/endpoint.h"
+#include "proto/transport/rdma/options.h"
 
 namespace mvx {
 

@@ -6,8 +6,8 @@
 
 #include "absl/status/status.h"
 #include "follower/file_cache.h"
-#include "proto/channel.h"
 #include "proto/report.pb.h"
+#include "proto/transport/channel.h"
 
 namespace mvx {
 

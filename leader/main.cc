@@ -19,7 +19,7 @@
 #include "leader/report/report_file.h"
 #include "leader/report/status.h"
 #include "leader/run.h"
-#include "proto/credentials.h"
+#include "proto/pki/credentials.h"
 
 namespace mvx {
 namespace {

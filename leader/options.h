@@ -10,8 +10,8 @@
 #include "base/flags/flag_set.h"
 #include "leader/run.h"
 #include "monitor/status/options.h"
-#include "proto/endpoint.h"
-#include "proto/rdma/options.h"
+#include "proto/transport/endpoint.h"
+#include "proto/transport/rdma/options.h"
 
 namespace mvx {
 

@@ -12,7 +12,7 @@
 #include "kernel/syscalls/row.h"
 #include "leader/report/report.h"
 #include "monitor/settings.h"
-#include "proto/channel.h"
+#include "proto/transport/channel.h"
 
 namespace mvx {
 

@@ -17,9 +17,9 @@
 #include "base/flags/flag_set.h"
 #include "base/flags/values.h"
 #include "base/unique_fd.h"
-#include "proto/authority.h"
-#include "proto/credentials.h"
-#include "proto/endpoint.h"
+#include "proto/pki/authority.h"
+#include "proto/pki/credentials.h"
+#include "proto/transport/endpoint.h"
 
 namespace mvx {
 namespace {

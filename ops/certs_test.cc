@@ -6,7 +6,7 @@
 
 #include "base/files.h"
 #include "gtest/gtest.h"
-#include "proto/credentials.h"
+#include "proto/pki/credentials.h"
 
 namespace mvx {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <cstdint>
 
-#include "proto/channel.h"
+#include "proto/transport/channel.h"
 
 namespace mvx {
 

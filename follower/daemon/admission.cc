@@ -9,9 +9,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
-#include "proto/credentials.h"
-#include "proto/grpc_channel.h"
-#include "proto/tcp.h"
+#include "proto/pki/credentials.h"
+#include "proto/transport/grpc_channel.h"
+#include "proto/transport/tcp.h"
 
 namespace mvx {
 namespace {

@@ -8,7 +8,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "base/unique_fd.h"
-#include "proto/channel.h"
+#include "proto/transport/channel.h"
 
 // How a connection becomes a run. The daemon and a run process share a SOCK_SEQPACKET pair, on
 // which they exchange three packets:

@@ -21,9 +21,9 @@
 #include "follower/daemon/admission.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "proto/authority.h"
-#include "proto/grpc_channel.h"
-#include "proto/tcp.h"
+#include "proto/pki/authority.h"
+#include "proto/transport/grpc_channel.h"
+#include "proto/transport/tcp.h"
 
 namespace mvx {
 namespace {

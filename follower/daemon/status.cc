@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "proto/credentials.h"
+#include "proto/pki/credentials.h"
 
 namespace mvx {
 namespace {

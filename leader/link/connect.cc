@@ -16,10 +16,10 @@
 #include "base/process/blocked_signals.h"
 #include "base/process/spawn.h"
 #include "base/process/startup.h"
-#include "proto/credentials.h"
-#include "proto/grpc_channel.h"
-#include "proto/rdma/negotiate.h"
-#include "proto/socket_channel.h"
+#include "proto/pki/credentials.h"
+#include "proto/transport/grpc_channel.h"
+#include "proto/transport/rdma/negotiate.h"
+#include "proto/transport/socket_channel.h"
 
 namespace mvx {
 namespace {

@@ -11,7 +11,7 @@
 #include "absl/strings/str_split.h"
 #include "base/files.h"
 #include "base/process/blocked_signals.h"
-#include "proto/tcp.h"
+#include "proto/transport/tcp.h"
 
 namespace mvx {
 namespace {

@@ -11,7 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/unique_fd.h"
-#include "proto/endpoint.h"
+#include "proto/transport/endpoint.h"
 
 namespace mvx {
 

@@ -5,7 +5,7 @@
 
 #include "base/flags/flag_set.h"
 #include "base/log.h"
-#include "proto/endpoint.h"
+#include "proto/transport/endpoint.h"
 
 namespace mvx {
 

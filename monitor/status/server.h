@@ -7,7 +7,7 @@
 #include "monitor/status/exposition.h"
 #include "monitor/status/http_server.h"
 #include "monitor/status/page.h"
-#include "proto/endpoint.h"
+#include "proto/transport/endpoint.h"
 
 namespace mvx {
 

@@ -15,7 +15,7 @@
 #include "base/log.h"
 #include "ops/doctor/follower.h"
 #include "ops/doctor/host.h"
-#include "proto/grpc_channel.h"
+#include "proto/transport/grpc_channel.h"
 
 namespace mvx {
 namespace {

@@ -10,8 +10,8 @@
 #include "absl/strings/str_join.h"
 #include "kernel/cpu.h"
 #include "kernel/layout.h"
-#include "proto/grpc_channel.h"
-#include "proto/rdma/negotiate.h"
+#include "proto/transport/grpc_channel.h"
+#include "proto/transport/rdma/negotiate.h"
 #include "proto/version.h"
 #include "proto/wire.pb.h"
 

@@ -3,9 +3,9 @@
 
 #include "absl/time/time.h"
 #include "ops/doctor/finding.h"
-#include "proto/credentials.h"
-#include "proto/endpoint.h"
-#include "proto/rdma/options.h"
+#include "proto/pki/credentials.h"
+#include "proto/transport/endpoint.h"
+#include "proto/transport/rdma/options.h"
 
 namespace mvx {
 

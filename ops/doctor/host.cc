@@ -22,8 +22,8 @@
 #include "kernel/call_filter.h"
 #include "kernel/cpu.h"
 #include "kernel/launch.h"
-#include "proto/rdma/host.h"
-#include "proto/rdma/negotiate.h"
+#include "proto/transport/rdma/host.h"
+#include "proto/transport/rdma/negotiate.h"
 
 namespace mvx {
 namespace {

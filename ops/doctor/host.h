@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "ops/doctor/finding.h"
-#include "proto/rdma/options.h"
+#include "proto/transport/rdma/options.h"
 
 namespace mvx {
 

@@ -8,8 +8,8 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "proto/channel.h"
 #include "proto/recording/reader.h"
+#include "proto/transport/channel.h"
 #include "proto/wire.pb.h"
 
 namespace mvx {

@@ -9,8 +9,8 @@
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
 #include "base/log.h"
-#include "proto/channel.h"
 #include "proto/parse.h"
+#include "proto/transport/channel.h"
 #include "proto/version.h"
 
 namespace mvx::recording {

@@ -7,9 +7,9 @@
 #include "kernel/proc.h"
 #include "leader/options.h"
 #include "leader/partial/profile.h"
-#include "proto/authority.h"
-#include "proto/endpoint.h"
-#include "proto/pem.h"
+#include "proto/pki/authority.h"
+#include "proto/pki/pem.h"
+#include "proto/transport/endpoint.h"
 #include "shm/profile.h"
 #include "tests/fuzz/target.h"
 

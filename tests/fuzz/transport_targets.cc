@@ -6,11 +6,11 @@
 
 #include "base/unique_fd.h"
 #include "monitor/status/http_server.h"
-#include "proto/grpc_parts.h"
-#include "proto/rdma/ring_reader.h"
 #include "proto/repeats.h"
 #include "proto/ring.h"
-#include "proto/socket_channel.h"
+#include "proto/transport/grpc_parts.h"
+#include "proto/transport/rdma/ring_reader.h"
+#include "proto/transport/socket_channel.h"
 #include "tests/fuzz/target.h"
 
 namespace mvx {

@@ -12,10 +12,10 @@
 #include "absl/time/clock.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "proto/rdma/prelude.h"
-#include "proto/rdma/rdma_channel.h"
-#include "proto/rdma/rendezvous.h"
-#include "proto/socket_channel.h"
+#include "proto/transport/rdma/prelude.h"
+#include "proto/transport/rdma/rdma_channel.h"
+#include "proto/transport/rdma/rendezvous.h"
+#include "proto/transport/socket_channel.h"
 #include "tests/rdma/device.h"
 
 namespace mvx::rdma {

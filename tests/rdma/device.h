@@ -5,7 +5,7 @@
 #include <string>
 
 #include "absl/time/time.h"
-#include "proto/rdma/host.h"
+#include "proto/transport/rdma/host.h"
 
 namespace mvx::rdma {
 

@@ -18,7 +18,7 @@ HOME, AWAY = "192.0.2.1", "192.0.2.2"
 PROGRAMS = [
     "follower/mvx-follower",
     "leader/mvx-leader",
-    "proto/rdma/benchmark",
+    "proto/transport/rdma/benchmark",
     "tests/proc.py",
     "tests/rdma/corrupt.py",
 ]

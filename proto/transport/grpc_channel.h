@@ -1,0 +1,37 @@
+#ifndef MVX_PROTO_TRANSPORT_GRPC_CHANNEL_H_
+#define MVX_PROTO_TRANSPORT_GRPC_CHANNEL_H_
+
+#include <functional>
+#include <memory>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "base/unique_fd.h"
+#include "proto/pki/credentials.h"
+#include "proto/transport/channel.h"
+#include "proto/transport/endpoint.h"
+
+// The "grpc" transport: one streaming call on a connection of its own, under mutual TLS.
+
+namespace mvx {
+
+// Does the one-time work of the functions below ahead of them, which saves some milliseconds.
+void WarmUpTls();
+
+// Returns once the follower has admitted this leader. An error names the follower, the cause and
+// the remedy.
+absl::StatusOr<std::unique_ptr<Channel>> ConnectToFollower(const Endpoint& follower,
+                                                           const Credentials& credentials,
+                                                           absl::Duration timeout);
+
+// Authenticates the leader at the other end of an accepted TCP connection, then asks `admit`
+// whether to serve it. The leader is told the message of a refusal.
+absl::StatusOr<std::unique_ptr<Channel>> AcceptLeader(UniqueFd connection,
+                                                      const Credentials& credentials,
+                                                      absl::Duration timeout,
+                                                      const std::function<absl::Status()>& admit);
+
+}  // namespace mvx
+
+#endif  // MVX_PROTO_TRANSPORT_GRPC_CHANNEL_H_
