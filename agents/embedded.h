@@ -5,7 +5,7 @@
 
 #include <string_view>
 
-#include "agents/shared.h"
+#include "agents/abi/shared.h"
 #include "proto/record.h"
 
 // Defined in embedded.S.

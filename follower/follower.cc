@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "agents/turn.h"
+#include "agents/abi/turn.h"
 #include "base/log.h"
 #include "follower/task/task.h"
 #include "kernel/cpu.h"

@@ -9,7 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "agents/turn.h"
+#include "agents/abi/turn.h"
 #include "kernel/marshal/text.h"
 #include "monitor/explain/explain.h"
 #include "monitor/partial/text.h"

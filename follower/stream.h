@@ -13,7 +13,7 @@
 #include <string_view>
 #include <vector>
 
-#include "agents/shared.h"
+#include "agents/abi/shared.h"
 #include "proto/wire.pb.h"
 
 namespace mvx {

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "agents/turn.h"
+#include "agents/abi/turn.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "kernel/proc.h"

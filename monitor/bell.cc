@@ -6,7 +6,7 @@
 
 #include <csignal>
 
-#include "agents/turn.h"
+#include "agents/abi/turn.h"
 #include "monitor/memory/shared_file.h"
 
 namespace mvx {

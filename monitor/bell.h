@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "agents/shared.h"
+#include "agents/abi/shared.h"
 #include "base/unique_fd.h"
 
 namespace mvx {

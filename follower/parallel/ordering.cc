@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "agents/sync/clocks.h"
+#include "agents/abi/sync/clocks.h"
 #include "follower/follower.h"
 #include "follower/task/divergence.h"
 #include "follower/task/task.h"

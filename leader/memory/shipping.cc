@@ -10,7 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "agents/embedded.h"
-#include "agents/trapped_sites.h"
+#include "agents/rewrite/trapped_sites.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/sha256.h"

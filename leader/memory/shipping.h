@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "agents/address_seeds.h"
+#include "agents/rewrite/address_seeds.h"
 #include "base/unique_fd.h"
 #include "kernel/layout.h"
 #include "monitor/memory/file_table.h"

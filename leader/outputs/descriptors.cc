@@ -12,7 +12,7 @@
 #include <optional>
 #include <string>
 
-#include "agents/shared.h"
+#include "agents/abi/shared.h"
 #include "kernel/fd_injector.h"
 #include "kernel/proc.h"
 #include "monitor/monitor.h"

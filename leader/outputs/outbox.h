@@ -17,7 +17,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "agents/shared.h"
+#include "agents/abi/shared.h"
 #include "base/unique_fd.h"
 #include "monitor/bell.h"
 #include "monitor/status/histogram.h"

@@ -11,7 +11,7 @@
 #include <algorithm>
 #include <string>
 
-#include "agents/held.h"
+#include "agents/abi/held.h"
 #include "base/files.h"
 #include "kernel/fd_injector.h"
 #include "kernel/marshal/text.h"

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
-#include "agents/sync/sites.h"
-#include "agents/sync/trampolines.h"
+#include "agents/rewrite/sync/sites.h"
+#include "agents/rewrite/sync/trampolines.h"
 #include "leader/leader.h"
 #include "leader/patching/syscall_sites.h"
 #include "leader/task/task.h"

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "agents/sync/clocks.h"
+#include "agents/abi/sync/clocks.h"
 #include "leader/leader.h"
 #include "leader/task/task.h"
 

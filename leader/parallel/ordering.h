@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "agents/sync/state.h"
+#include "agents/abi/sync/state.h"
 #include "monitor/memory/address_space.h"
 
 namespace mvx {

@@ -13,8 +13,8 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
-#include "agents/code/elf_file.h"
-#include "agents/code/instruction.h"
+#include "agents/rewrite/elf_file.h"
+#include "agents/rewrite/instruction.h"
 #include "base/unique_fd.h"
 #include "proto/record.h"
 

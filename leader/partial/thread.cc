@@ -10,8 +10,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "agents/patcher.h"
-#include "agents/turn.h"
+#include "agents/abi/turn.h"
+#include "agents/rewrite/patcher.h"
 #include "kernel/marshal/outcome.h"
 #include "leader/leader.h"
 #include "leader/partial/migrator.h"

@@ -11,7 +11,7 @@
 #include <string>
 #include <utility>
 
-#include "agents/trapped_sites.h"
+#include "agents/rewrite/trapped_sites.h"
 #include "kernel/syscalls/results.h"
 #include "leader/leader.h"
 #include "leader/patching/syscall_sites.h"

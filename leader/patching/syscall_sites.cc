@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "agents/patcher.h"
+#include "agents/rewrite/patcher.h"
 #include "kernel/proc.h"
 #include "leader/leader.h"
 #include "leader/memory/mappings.h"

@@ -2,7 +2,7 @@
 
 #include <linux/futex.h>
 
-#include "agents/turn.h"
+#include "agents/abi/turn.h"
 #include "leader/leader.h"
 #include "leader/task/task.h"
 #include "proto/access.h"

@@ -11,8 +11,8 @@
 #include <string>
 #include <vector>
 
-#include "agents/code/detour.h"
-#include "agents/code/elf_code.h"
+#include "agents/rewrite/detour.h"
+#include "agents/rewrite/elf_code.h"
 #include "kernel/proc.h"
 #include "monitor/memory/file_table.h"
 

@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include "agents/disassembler.h"
-#include "agents/shm/functions.h"
-#include "agents/shm/trampolines.h"
+#include "agents/rewrite/disassembler.h"
+#include "agents/rewrite/shm/functions.h"
+#include "agents/rewrite/shm/trampolines.h"
 #include "leader/leader.h"
 #include "leader/patching/syscall_sites.h"
 #include "leader/shm/images.h"

@@ -12,7 +12,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "agents/turn.h"
+#include "agents/abi/turn.h"
 #include "kernel/fd_injector.h"
 #include "kernel/marshal/outcome.h"
 #include "kernel/marshal/text.h"

@@ -5,8 +5,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "agents/abi/turn.h"
 #include "agents/embedded.h"
-#include "agents/turn.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "kernel/proc.h"

@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "agents/abi/shm/shared.h"
 #include "agents/embedded.h"
-#include "agents/shm/shared.h"
 #include "base/files.h"
 #include "kernel/fd_injector.h"
 #include "kernel/proc.h"

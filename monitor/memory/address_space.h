@@ -16,7 +16,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "agents/shared.h"
+#include "agents/abi/shared.h"
 #include "base/unique_fd.h"
 #include "kernel/layout.h"
 #include "kernel/tracee.h"

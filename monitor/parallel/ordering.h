@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "agents/sync/clocks.h"
+#include "agents/abi/sync/clocks.h"
 
 namespace mvx {
 

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "agents/trapped_sites.h"
+#include "agents/rewrite/trapped_sites.h"
 
 namespace mvx {
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "agents/code/detour.h"
-#include "agents/disassembler.h"
+#include "agents/rewrite/detour.h"
+#include "agents/rewrite/disassembler.h"
 #include "base/files.h"
 #include "kernel/proc.h"
 #include "monitor/monitor.h"

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "agents/code/detour.h"
+#include "agents/rewrite/detour.h"
 #include "monitor/monitor.h"
 #include "monitor/patching/late_patches.h"
 #include "monitor/task/task.h"

@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "agents/shm/shared.h"
+#include "agents/abi/shm/shared.h"
 #include "monitor/memory/address_space.h"
 #include "monitor/shm/memory.h"
 #include "shm/access.h"

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "agents/disassembler.h"
+#include "agents/rewrite/disassembler.h"
 #include "monitor/monitor.h"
 #include "monitor/shm/stage.h"
 

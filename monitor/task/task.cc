@@ -8,8 +8,8 @@
 #include <cstddef>
 
 #include "absl/cleanup/cleanup.h"
+#include "agents/abi/turn.h"
 #include "agents/embedded.h"
-#include "agents/turn.h"
 #include "kernel/syscalls/results.h"
 #include "monitor/monitor.h"
 #include "monitor/shm/stage.h"

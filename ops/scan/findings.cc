@@ -10,9 +10,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "agents/code/elf_code.h"
-#include "agents/disassembler.h"
-#include "agents/sync/sites.h"
+#include "agents/rewrite/disassembler.h"
+#include "agents/rewrite/elf_code.h"
+#include "agents/rewrite/sync/sites.h"
 #include "base/log.h"
 #include "ops/scan/source_lines.h"
 

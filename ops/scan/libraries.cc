@@ -19,7 +19,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "agents/code/elf_file.h"
+#include "agents/rewrite/elf_file.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "proto/record.h"

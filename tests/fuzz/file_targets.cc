@@ -3,10 +3,10 @@
 #include <iostream>
 #include <sstream>
 
-#include "agents/address_seeds.h"
-#include "agents/disassembler.h"
-#include "agents/patcher.h"
-#include "agents/trapped_sites.h"
+#include "agents/rewrite/address_seeds.h"
+#include "agents/rewrite/disassembler.h"
+#include "agents/rewrite/patcher.h"
+#include "agents/rewrite/trapped_sites.h"
 #include "base/files.h"
 #include "leader/partial/function_name.h"
 #include "leader/partial/module.h"

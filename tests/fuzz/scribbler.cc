@@ -11,7 +11,7 @@
 #include <cstring>
 #include <random>
 
-#include "agents/shared.h"
+#include "agents/abi/shared.h"
 #include "proto/record.h"
 
 namespace {

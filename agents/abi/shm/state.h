@@ -1,0 +1,32 @@
+// The shared-memory agent's part of a thread's Slot. Freestanding.
+
+#ifndef MVX_AGENTS_ABI_SHM_STATE_H_
+#define MVX_AGENTS_ABI_SHM_STATE_H_
+
+#include <atomic>
+#include <cstdint>
+
+namespace mvx {
+
+// Its alignment keeps its offset fixed while what lies before it grows.
+struct alignas(512) ShmState {
+  // An instruction runs on this copy of its operand.
+  uint8_t copy[64];
+  // The agent's entries.
+  uint64_t access;
+  uint64_t bulk;
+  // For the way in and out.
+  uint64_t rcx;
+  uint64_t address;
+  uint64_t rax;
+  uint64_t resume;
+
+  // Leader: the futex that says that the followers have verified the announced write.
+  std::atomic<uint32_t> released;
+  bool holds_writes;
+  bool pointers;
+};
+
+}  // namespace mvx
+
+#endif  // MVX_AGENTS_ABI_SHM_STATE_H_

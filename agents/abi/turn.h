@@ -1,0 +1,75 @@
+// Taking turns and waking the monitor, for agents and monitors alike. Freestanding.
+
+#ifndef MVX_AGENTS_ABI_TURN_H_
+#define MVX_AGENTS_ABI_TURN_H_
+
+#include <linux/futex.h>
+
+#include <atomic>
+#include <climits>
+#include <cstdint>
+
+#include "agents/abi/shared.h"
+
+namespace mvx {
+
+// FUTEX_WAIT_BITSET or FUTEX_WAKE_BITSET on shared memory. The agent and the monitors each define
+// it.
+void SharedFutex(std::atomic<uint32_t>& word, int operation, uint32_t value, uint32_t bits);
+
+inline void RingBell(RunPage& run) {
+  run.bell.fetch_add(1);
+  if (run.monitor_state.exchange(RunPage::kAwake) != RunPage::kAwake) {
+    SharedFutex(run.bell, FUTEX_WAKE_BITSET, 1, FUTEX_BITSET_MATCH_ANY);
+  }
+}
+
+// A thread that never blocks lets waiting ones run after this many calls.
+inline constexpr uint32_t kCallsPerTurn = 256;
+
+// One turn in 64 ends after one to four calls. A loop would otherwise always lose its turn at the
+// same call, and a thread that polls for a state in between would never see it.
+inline uint32_t CallsChargedAtStart(uint32_t ticket) {
+  const uint32_t dice = ticket * 0x9e37'79b1U >> 24;
+  return dice < 4 ? kCallsPerTurn - 1 - dice : 0;
+}
+
+inline bool OthersWait(const TurnPage& turn) {
+  return turn.next.load(std::memory_order_relaxed) - turn.serving.load(std::memory_order_relaxed) >
+         1;
+}
+
+inline uint32_t TakeTicket(TurnPage& turn, Slot& slot) {
+  slot.claim.store(Slot::kClaiming, std::memory_order_relaxed);
+  const uint32_t ticket = turn.next.fetch_add(1);
+  slot.claim.store(ticket, std::memory_order_release);
+  slot.calls_in_turn = CallsChargedAtStart(ticket);
+  return ticket;
+}
+
+// For agents: a monitor must not sleep.
+inline void SleepUntilTurn(TurnPage& turn, uint32_t ticket) {
+  if (turn.serving.load(std::memory_order_acquire) == ticket) return;
+  const uint32_t lane = ticket % TurnPage::kLanes;
+  turn.sleepers[lane].fetch_add(1);
+  for (uint32_t serving = 0; (serving = turn.serving.load()) != ticket;) {
+    SharedFutex(turn.serving, FUTEX_WAIT_BITSET, serving, uint32_t{1} << lane);
+  }
+  turn.sleepers[lane].fetch_sub(1);
+}
+
+inline void WakeHolder(TurnPage& turn, RunPage& run, uint32_t ticket) {
+  const uint32_t lane = ticket % TurnPage::kLanes;
+  if (turn.sleepers[lane].load() != 0) {
+    SharedFutex(turn.serving, FUTEX_WAKE_BITSET, INT_MAX, uint32_t{1} << lane);
+  }
+  if (turn.monitor_waits[lane].load() != 0) RingBell(run);
+}
+
+inline void PassTurn(TurnPage& turn, RunPage& run) {
+  WakeHolder(turn, run, turn.serving.fetch_add(1) + 1);
+}
+
+}  // namespace mvx
+
+#endif  // MVX_AGENTS_ABI_TURN_H_

@@ -1,0 +1,131 @@
+#include "agents/rewrite/detour.h"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+
+#include "proto/record.h"
+
+namespace mvx {
+
+namespace {
+
+constexpr size_t kMaxWindow = 8;
+
+class WindowChooser {
+ public:
+  WindowChooser(std::span<const Instruction> function, std::span<const DetourSite> sites,
+                const FarTargets& far_targets)
+      : function_(function), far_targets_(far_targets) {
+    for (const DetourSite& site : sites) {
+      sites_.insert(site.index);
+      if (site.leads) targets_.insert(function[site.index].address);
+    }
+    for (const Instruction& instruction : function) {
+      // The likes of `loop` and `xbegin` are fixed, and have a target too.
+      if (instruction.flow != Instruction::kOn &&
+          instruction.operands[0].type == Operand::kImmediate) {
+        targets_.insert(instruction.target());
+      }
+      const bool to_import = instruction.operands[0].relative;
+      has_unknown_targets_ |= instruction.id == X86_INS_INVALID ||
+                              (instruction.flow == Instruction::kIndirectJump && !to_import);
+    }
+  }
+
+  // The smallest window around `site` that begins at `earliest` or later.
+  std::optional<std::span<const Instruction>> Around(size_t site, size_t earliest) const {
+    for (size_t count = 1; count <= kMaxWindow; ++count) {
+      for (size_t before = 0; before < count && earliest + before <= site; ++before) {
+        if (Works(site - before, count)) return function_.subspan(site - before, count);
+      }
+    }
+    return std::nullopt;
+  }
+
+ private:
+  bool Works(size_t first, size_t count) const {
+    if (first + count > function_.size()) return false;
+    const uint64_t start = function_[first].address;
+    for (size_t i = first; i < first + count; ++i) {
+      const Instruction& instruction = function_[i];
+      const bool goes_on =
+          instruction.flow == Instruction::kOn || instruction.flow == Instruction::kBranch;
+      if (instruction.flow == Instruction::kFixed || (!goes_on && i + 1 < first + count) ||
+          (instruction.flow == Instruction::kIndirectCall && !sites_.contains(i))) {
+        return false;
+      }
+      if (i == first) continue;
+      // A function's own entry is no case of a switch, and neither is what directly follows it.
+      const bool unsure =
+          has_unknown_targets_ && first > 0 && instruction.address - start < kDetourSize;
+      if (unsure || targets_.contains(instruction.address) ||
+          far_targets_.Contains(instruction.address)) {
+        return false;
+      }
+    }
+    return function_[first + count - 1].end() - start >= kDetourSize;
+  }
+
+  std::span<const Instruction> function_;
+  const FarTargets& far_targets_;
+  std::set<size_t> sites_;
+  std::set<uint64_t> targets_;
+  bool has_unknown_targets_ = false;
+};
+
+}  // namespace
+
+FarTargets::FarTargets(const ElfCode& code) {
+  for (const ElfCode::Segment& segment : code.segments()) {
+    const std::string_view bytes = segment.bytes;
+    for (size_t at = 1; at + 5 <= bytes.size(); ++at) {
+      const auto opcode = static_cast<uint8_t>(bytes[at]);
+      if ((opcode & 0xfe) != 0xe8 && ((opcode & 0xf0) != 0x80 || bytes[at - 1] != 0x0f)) continue;
+      targets_.push_back(segment.address + at + 5 + Load<int32_t>(&bytes[at + 1]));
+    }
+  }
+  std::ranges::sort(targets_);
+}
+
+bool FarTargets::Contains(uint64_t address) const {
+  return std::ranges::binary_search(targets_, address);
+}
+
+std::vector<Window> ChooseWindows(std::span<const Instruction> function,
+                                  std::span<const DetourSite> sites,
+                                  const FarTargets& far_targets) {
+  const WindowChooser chooser(function, sites, far_targets);
+  std::vector<Window> windows;
+  size_t covered = 0;
+  for (const DetourSite& site : sites) {
+    if (site.index < covered) continue;
+    const auto found = chooser.Around(site.index, covered);
+    const std::span<const Instruction> window = found.value_or(function.subspan(site.index, 1));
+    windows.push_back({{window.begin(), window.end()}, !found});
+    covered = window.data() - function.data() + window.size();
+  }
+  return windows;
+}
+
+Detour WriteDetour(const Window& window, Assembler& trampolines,
+                   const std::function<void(const Instruction&)>& emit) {
+  const Range range = {window.instructions.front().address, window.instructions.back().end()};
+  Assembler replacement(range.start);
+  if (!window.traps) replacement.Jump(trampolines.address());
+
+  Detour detour;
+  for (const Instruction& instruction : window.instructions) {
+    if (instruction.address >= replacement.address()) {
+      detour.redirects.emplace_back(instruction.address, trampolines.address());
+    }
+    emit(instruction);
+  }
+  trampolines.Jump(range.end);
+  if (!replacement.ok() || !trampolines.ok()) return {};
+  detour.bytes = replacement.code();
+  detour.bytes.resize(range.size(), kTrapByte);
+  return detour;
+}
+
+}  // namespace mvx

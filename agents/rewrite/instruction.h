@@ -1,0 +1,81 @@
+// An instruction, reduced to what patching needs.
+
+#ifndef MVX_AGENTS_REWRITE_INSTRUCTION_H_
+#define MVX_AGENTS_REWRITE_INSTRUCTION_H_
+
+#include <capstone/capstone.h>
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace mvx {
+
+// General registers go by their number in the encoding: rax, rcx, rdx, rbx, rsp and so on.
+inline constexpr int8_t kNoRegister = -1;
+inline constexpr int8_t kStackPointer = 4;
+inline constexpr size_t kRegisters = 16;
+
+// The no-op of mvx.h, but for its last letter.
+inline constexpr std::string_view kMarkStart = "\x0f\x1f\x80mvx";
+
+struct Operand {
+  enum Type : uint8_t { kNone, kRegister, kImmediate, kMemory };
+
+  Type type = kNone;
+  uint8_t size = 0;
+  // The register itself, or the base of an address. kNoRegister if it is not a general one.
+  int8_t base = kNoRegister;
+  int8_t index = kNoRegister;
+  uint8_t scale = 1;
+  // The address is relative to the instruction, and `value` is the whole of it.
+  bool relative = false;
+  // The address is more than these members say: it has a segment, 32 bits or a vector index.
+  bool exotic = false;
+  // The immediate, or the displacement.
+  int64_t value = 0;
+};
+
+struct Instruction {
+  enum Flow : uint8_t {
+    kOn,
+    kBranch,
+    kJump,
+    kCall,
+    kIndirectJump,
+    kIndirectCall,
+    kReturn,
+    // It has to stay where it is, or could not be decoded.
+    kFixed,
+  };
+
+  uint64_t address = 0;
+  std::string bytes;
+  x86_insn id = X86_INS_INVALID;
+  Flow flow = kFixed;
+  bool locked = false;
+  // Where in `bytes` these are; 0 if there is none.
+  uint8_t modrm_offset = 0;
+  uint8_t distance_offset = 0;
+  // The general registers that it changes, as bits.
+  uint16_t writes = 0;
+  // The first two, destination first.
+  std::array<Operand, 2> operands;
+
+  uint64_t end() const { return address + bytes.size(); }
+  // For kBranch, kJump and kCall.
+  uint64_t target() const { return operands[0].value; }
+  // Null if neither operand is in memory.
+  const Operand* memory() const;
+};
+
+// The instruction at the start of `code`, which is not empty. Where there is none, the result is
+// one byte with X86_INS_INVALID.
+Instruction DecodeInstruction(std::string_view code, uint64_t address);
+std::vector<Instruction> DecodeAll(std::string_view code, uint64_t address);
+
+}  // namespace mvx
+
+#endif  // MVX_AGENTS_REWRITE_INSTRUCTION_H_

@@ -1,0 +1,121 @@
+// A follower's agent: compares a call with the leader's, and takes the leader's result.
+
+#include "agents/abi/turn.h"
+#include "agents/runtime/agent.h"
+#include "agents/runtime/sync/calls.h"
+#include "kernel/marshal/entry.h"
+#include "kernel/marshal/outcome.h"
+
+namespace mvx {
+
+namespace {
+
+// Translates what needs no table. The monitor has the table.
+class WindowTranslator {
+ public:
+  explicit WindowTranslator(const Slot& slot)
+      : layout_(slot.layout), cookies_differ_(ProcessOf(slot).cookies_differ.load() != 0) {}
+
+  bool Translate(Field::Kind kind, uint64_t& value) const {
+    value = layout_.FromLeader(value);
+    return kind != Field::kCookie || !cookies_differ_;
+  }
+  bool Register(uint64_t leaders, uint64_t own) const {
+    return !cookies_differ_ && layout_.FromLeader(leaders) == own;
+  }
+
+ private:
+  const Layout& layout_;
+  bool cookies_differ_;
+};
+
+bool Equal(const uint8_t* a, const uint8_t* b, size_t size) {
+  size_t at = 0;
+  for (; at + 8 <= size; at += 8) {
+    if (Load<uint64_t>(a + at) != Load<uint64_t>(b + at)) return false;
+  }
+  for (; at < size; ++at) {
+    if (a[at] != b[at]) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+bool AwaitRing(Slot& slot) {
+  Ring& ring = slot.ring;
+  const uint64_t position = ring.consumed.load(std::memory_order_relaxed);
+  while (ring.written.load(std::memory_order_acquire) == position) {
+    const uint32_t wakeups = slot.wakeups.load();
+    slot.sleeping.store(1);
+    const bool attention = slot.attention.load() != 0;
+    if (ring.written.load() == position) {
+      if (attention) return false;
+      if (RunOf(slot).wants_progress.load() != 0) RingBell(RunOf(slot));
+      SharedFutex(slot.wakeups, FUTEX_WAIT_BITSET, wakeups, FUTEX_BITSET_MATCH_ANY);
+    }
+    slot.sleeping.store(0, std::memory_order_relaxed);
+  }
+  return true;
+}
+
+// The monitor puts whole records in the ring, of at most kMaxAgentRecord.
+size_t AwaitRecord(Slot& slot) {
+  Ring& ring = slot.ring;
+  const uint64_t position = ring.consumed.load(std::memory_order_relaxed);
+  if (!AwaitRing(slot)) return 0;
+  uint32_t size = 0;
+  ring.CopyOut(position, &size, sizeof size);
+  if (size > kMaxAgentRecord) return 0;
+  ring.CopyOut(position, slot.incoming, size);
+  return size;
+}
+
+void Consume(Slot& slot, size_t size) {
+  slot.ring.consumed.store(slot.ring.consumed.load(std::memory_order_relaxed) + size,
+                           std::memory_order_release);
+}
+
+// Whatever does not match goes to the monitor, which looks again and reports the divergence.
+bool Follow(Slot& slot, const Syscall& row, const Call& call) {
+  LocalAccess access(slot);
+  if (!SuitsAgent(MakePlan(row, call, access))) return false;
+
+  const bool ordered = slot.sync.ordered;
+  if (ordered) BeforeEntry(slot);
+  size_t size = AwaitRecord(slot);
+  if (size == 0) return false;
+  const uint8_t flags = Load<RecordHeader>(slot.incoming).flags & kAgentEntryFlags;
+  if (EncodeEntry(&row, call, access.regions(), slot.layout, flags, nullptr, slot.record) != size ||
+      !Equal(slot.record, slot.incoming, size)) {
+    return false;
+  }
+  slot.handoff = Slot::kEntered;
+  slot.entry_flags = flags;
+  const bool yields = flags & RecordHeader::kYields;
+  if (yields) ordered ? AfterEntry(slot) : PassTurn(TurnOf(slot), RunOf(slot));
+  Consume(slot, size);
+
+  size = AwaitRecord(slot);
+  const size_t offset = OutputsOffset(flags);
+  const auto result = Load<ResultHeader>(slot.incoming);
+  if (size < offset || !(result.record.flags & RecordHeader::kResult)) return false;
+  if (yields && !ordered) {
+    TurnPage& turn = TurnOf(slot);
+    const auto ticket = Load<uint32_t>(slot.incoming + sizeof result);
+    if (turn.serving.load() == ticket - 1)
+      StepAsideUntil([&] { return turn.serving.load() == ticket; });
+    SleepUntilTurn(turn, ticket);
+  }
+  WindowTranslator translator(slot);
+  if (!ApplyOutputs(access, {slot.incoming + offset, size - offset}, translator)) return false;
+  Consume(slot, size);
+
+  const bool attention = result.record.flags & RecordHeader::kAttention;
+  slot.result = result.value;
+  slot.handoff = attention ? Slot::kReturned : Slot::kUntouched;
+  if (ordered && !attention) AfterResult(slot);
+  return !attention;
+}
+
+}  // namespace mvx

@@ -1,0 +1,26 @@
+#include "agents/runtime/sync/calls.h"
+
+#include "agents/runtime/sync/sides.h"
+
+namespace mvx {
+
+void BeforeEntry(Slot& slot) {
+  if (slot.leads) {
+    const LeadingSide side(slot);
+    side.wall().AnnounceCall(side);
+    return;
+  }
+  const FollowingSide side(slot);
+  while (!side.AtCheckpoint() && side.Peek().Is(SyncRecord::Tag(SyncOp::kCall)) &&
+         side.wall().AnnounceCall(side)) {
+  }
+}
+
+void AfterEntry(Slot& slot) { WallOf(slot, slot.leads).BeginCall(true); }
+
+void AfterResult(Slot& slot) {
+  const auto regain = [](const auto& side) { side.wall().Regain(side); };
+  return slot.leads ? regain(LeadingSide(slot)) : regain(FollowingSide(slot));
+}
+
+}  // namespace mvx

@@ -1,0 +1,106 @@
+// The sync agent's ways in and out. It runs on the agent's stack, so that nothing on the program's
+// tells where the agent lies.
+
+#include "agents/abi/sync/offsets.h"
+
+// Offsets in Slot.
+#define SELF 8
+#define STACK_TOP 16
+#define PROGRAM_STACK 24
+
+// The size of SavedRegisters, and where it has the flags.
+#define REGISTERS 136
+#define FLAGS 128
+
+// Both leave out rax and rsp.
+.macro save_registers base
+        .set offset, 8
+        .irp name, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15
+        .ifnc \name, rsp
+        mov %\name, offset(\base)
+        .endif
+        .set offset, offset + 8
+        .endr
+.endm
+
+.macro load_registers base
+        .set offset, 8
+        .irp name, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15
+        .ifnc \name, rsp
+        mov offset(\base), %\name
+        .endif
+        .set offset, offset + 8
+        .endr
+.endm
+
+// The vDSO's wrapper calls these with its SectionFrame on top of the stack.
+.macro section_entry name, function
+        .globl \name
+\name:  lea 8(%rsp), %rdi
+        mov %rsp, %gs:PROGRAM_STACK
+        mov %gs:STACK_TOP, %rsp
+        mov %gs:SELF, %rsi
+        call \function
+        mov %gs:PROGRAM_STACK, %rsp
+        ret
+.endm
+
+        .text
+        section_entry enter_section, EnterSection
+        section_entry leave_section, LeaveSection
+
+// A trampoline jumps here with its AccessSite in rcx, and the program's rcx in the spare word.
+        .globl order_access
+order_access:
+        mov %rsp, %gs:PROGRAM_STACK
+        mov %gs:STACK_TOP, %rsp
+        pushfq
+        sub $FLAGS, %rsp
+        mov %rax, (%rsp)
+        save_registers %rsp
+        mov %gs:MVX_SYNC_SPARE, %rax
+        mov %rax, 8(%rsp)
+        mov %gs:PROGRAM_STACK, %rax
+        mov %rax, 32(%rsp)
+        cld
+        mov %rcx, %rdi
+        mov %gs:SELF, %rsi
+        mov %rsp, %rdx
+        sub $REGISTERS, %rsp
+        mov %rsp, %rcx
+        call OrderAccess
+        pushq FLAGS(%rax)
+        popfq
+        load_registers %rax
+        mov (%rax), %rax
+        mov %gs:PROGRAM_STACK, %rsp
+        jmp *%gs:MVX_SYNC_SPARE
+
+        .globl RunWithRegisters
+RunWithRegisters:
+        .irp name, rbx, rbp, r12, r13, r14, r15, rsi, rdx
+        push %\name
+        .endr
+        mov %rdi, %rax
+        pushq FLAGS(%rax)
+        popfq
+        load_registers %rax
+        mov (%rax), %rax
+        call *(%rsp)
+        mov %rax, (%rsp)
+        mov 8(%rsp), %rax
+        pushfq
+        popq FLAGS(%rax)
+        cld
+        popq (%rax)
+        save_registers %rax
+        .irp name, rsi, r15, r14, r13, r12, rbp, rbx
+        pop %\name
+        .endr
+        ret
+
+        .globl OutOfStep
+OutOfStep:
+        ud2
+
+        .section .note.GNU-stack, "", @progbits
