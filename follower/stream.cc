@@ -104,8 +104,8 @@ void Stream::Feed() {
   if (written_ != before) slot_->ring.written = written_;
   const bool raised = attention && slot_->attention.exchange(1) == 0;
   if (written_ == before && !raised) return;
-  ++slot_->wakeups;
-  if (slot_->sleeping.exchange(0) != 0) SharedFutex(slot_->wakeups, FUTEX_WAKE, 1, 0);
+  ++slot_->sleep.wakeups;
+  if (slot_->sleep.sleeping.exchange(0) != 0) SharedFutex(slot_->sleep.wakeups, FUTEX_WAKE, 1, 0);
 }
 
 const wire::Event* Stream::event() const {

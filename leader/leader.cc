@@ -260,8 +260,8 @@ bool Leader::RepairTurn(const Repair& repair) {
     if (repair.group->members.empty() || static_cast<int32_t>(ticket - repair.until) >= 0)
       return true;
     const bool claimed = std::ranges::any_of(repair.group->members, [ticket](const Task* member) {
-      const uint64_t claim = member->slot().claim.load();
-      return claim == ticket || claim == Slot::kClaiming;
+      const uint64_t claim = member->slot().turn.claim.load();
+      return claim == ticket || claim == TurnClaim::kClaiming;
     });
     // A holder drops its claim only after it has passed the turn on.
     if (claimed || page.serving.load() != ticket) return false;

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "agents/abi/offsets.h"
 #include "agents/abi/shm/state.h"
 #include "agents/abi/sync/state.h"
 #include "kernel/layout.h"
@@ -105,69 +106,138 @@ struct ProcessPage {
 // The largest record that an agent handles. Larger calls go to the monitor.
 inline constexpr size_t kMaxAgentRecord = size_t{136} << 10;
 
-// One for each thread, behind its GS base.
-struct Slot {
-  // How far the agent got with the call that it leaves to the monitor.
-  enum Handoff : uint8_t {
-    kUntouched,
-    kEntered,   // Follower: the entry is verified, with `entry_flags`.
-    kReturned,  // The result, `result`, is delivered. It has the attention flag.
-  };
-  static constexpr uint64_t kNoClaim = uint64_t{1} << 32;
-  static constexpr uint64_t kClaiming = uint64_t{2} << 32;
-
-  // The assembly code knows the offsets of these five.
+// What the agent's assembly code needs to get onto its own stack and back.
+struct AgentFrame {
+  // Where trampolines of `syscall` sites jump to.
   uint64_t entry;
+  // The address of the slot itself, which is the GS base.
   uint64_t self;
   uint64_t stack_top;
+  // The program's stack pointer, while the thread is in the agent.
   uint64_t program_stack;
-  // Leader: the next call goes to the monitor. Follower: so does the one after the ring's last.
-  std::atomic<uint32_t> attention;
+};
 
-  uint32_t secret;
-  SyncState sync;
-  ShmState shm;
+// Where the thread finds things. The monitor sets this when the thread enters an address space.
+struct AgentSetup {
   uint64_t run_page;
   uint64_t turn_page;
   uint64_t process_page;
   Layout layout;
-  // Leader: the most unread bytes that the ring may hold.
-  uint32_t ring_limit;
+  // The slot's number in its address space.
   uint16_t index;
-  Level policy;
   bool leads;
+};
+
+// What the leader's monitor allows its agent to do.
+struct AgentPolicy {
+  // The address of clock_gettime in the kernel's vDSO, while the thread may use rdtsc; else 0.
+  uint64_t kernel_clock;
+  // The seccomp filter lets a call pass only if it carries this.
+  uint32_t secret;
+  // The most unread bytes that the ring may hold.
+  uint32_t ring_limit;
+  Level level;
   bool holds_outputs;
   // The thread's descriptors are those that the process page describes.
   bool uses_hints;
+  // In a partial run, the thread is outside all gates: the agent makes calls but records none.
+  bool outside_gates;
+};
 
-  Handoff handoff;
+// How far the agent got with a call that it leaves to the monitor.
+struct Handoff {
+  enum Stage : uint8_t {
+    kUntouched,
+    kEntered,   // Follower: the entry is verified, and had `entry_flags`.
+    kReturned,  // The call has returned `result`, and its record has the attention flag.
+  };
+
+  Stage stage;
   uint8_t entry_flags;
   int64_t result;
-  // Leader: the ticket that the thread waits with or holds, so that the monitor can pass over the
-  // tickets of threads that were killed.
+};
+
+// Leader: the thread's place in the queue for the turn.
+struct TurnClaim {
+  static constexpr uint64_t kNone = uint64_t{1} << 32;
+  static constexpr uint64_t kClaiming = uint64_t{2} << 32;
+
+  // The ticket that the thread waits with or holds, or one of the values above. It lets the monitor
+  // pass over the tickets of threads that were killed.
   std::atomic<uint64_t> claim;
-  uint32_t calls_in_turn;
-  // Leader: one more than the descriptor of its last held send since it last blocked; else 0.
+  // The calls that count against the current turn. See kCallsPerTurn.
+  uint32_t calls;
+};
+
+// Leader: the thread's part in held outputs.
+struct OutputState {
+  // One more than the descriptor of the thread's last held send since it last blocked; else 0.
   uint32_t last_held;
-  // Leader: clock_gettime in the kernel's vDSO, while the thread may use rdtsc; else 0.
-  uint64_t kernel_clock;
+};
 
-  // Leader, in a partial run: the thread is outside gates, so the agent only makes its calls. It
-  // counts them, and says while it is in one.
-  bool outside_gates;
-  std::atomic<bool> in_unchecked_call;
-  std::atomic<uint64_t> unchecked_calls;
+// Leader: the calls that the agent makes outside the gates of a partial run.
+struct UncheckedCalls {
+  std::atomic<bool> in_call;
+  std::atomic<uint64_t> calls;
+};
 
-  // The futex on which the agent waits: for events, or on the leader for room in the ring.
-  alignas(64) std::atomic<uint32_t> wakeups;
+// The futex on which the agent waits: for events, or on the leader for room in the ring.
+struct alignas(64) AgentSleep {
+  std::atomic<uint32_t> wakeups;
   std::atomic<uint32_t> sleeping;
+};
 
+// One for each thread, behind its GS base. offsets.h fixes the places of the first four members.
+struct Slot {
+  AgentFrame frame;
+  // The monitor wants the thread to stop. On the leader the next call goes to the monitor; on a
+  // follower, the call after the last one in the ring.
+  std::atomic<uint32_t> attention;
+  SyncState sync;
+  ShmState shm;
+
+  AgentSetup setup;
+  AgentPolicy policy;
+  Handoff handoff;
+  TurnClaim turn;
+  OutputState outputs;
+  UncheckedCalls unchecked;
+  AgentSleep sleep;
+
+  // The agent's own stack and buffers.
   alignas(64) uint8_t stack[32 << 10];
   alignas(64) uint8_t record[kMaxAgentRecord];
   alignas(64) uint8_t arena[kMaxAgentRecord];
   alignas(64) uint8_t incoming[kMaxAgentRecord];
   Ring ring;
 };
+
+static_assert(offsetof(Slot, frame.entry) == MVX_SLOT_ENTRY &&
+              offsetof(Slot, frame.self) == MVX_SLOT_SELF &&
+              offsetof(Slot, frame.stack_top) == MVX_SLOT_STACK_TOP &&
+              offsetof(Slot, frame.program_stack) == MVX_SLOT_PROGRAM_STACK &&
+              offsetof(Slot, attention) == MVX_SLOT_ATTENTION);
+static_assert(offsetof(Slot, sync.cell) == MVX_SYNC_CELL &&
+              offsetof(Slot, sync.enter) == MVX_SYNC_ENTER &&
+              offsetof(Slot, sync.leave) == MVX_SYNC_LEAVE &&
+              offsetof(Slot, sync.access) == MVX_SYNC_ACCESS &&
+              offsetof(Slot, sync.wrapper) == MVX_SYNC_WRAPPER &&
+              offsetof(Slot, sync.spare) == MVX_SYNC_SPARE &&
+              offsetof(Slot, sync.routine) == MVX_SYNC_ROUTINE &&
+              offsetof(Slot, sync.wanted) == MVX_SYNC_WANTED &&
+              offsetof(Slot, sync.held.of[kObjectTier]) == MVX_SYNC_HELD_OBJECT &&
+              offsetof(Slot, sync.times[kObjectTier]) == MVX_SYNC_OBJECT_TIME &&
+              offsetof(Slot, sync.holder) == MVX_SYNC_HOLDER &&
+              offsetof(Slot, sync.address_mask) == MVX_SYNC_ADDRESS_MASK &&
+              offsetof(Slot, sync.short_cut_end) == MVX_SYNC_SHORT_CUT_END &&
+              offsetof(Slot, sync.wall) == MVX_SYNC_WALL &&
+              offsetof(Slot, sync.ring) == MVX_SYNC_RING);
+static_assert(offsetof(Slot, shm.copy) == MVX_SHM_COPY &&
+              offsetof(Slot, shm.access) == MVX_SHM_ACCESS &&
+              offsetof(Slot, shm.bulk) == MVX_SHM_BULK && offsetof(Slot, shm.rcx) == MVX_SHM_RCX &&
+              offsetof(Slot, shm.address) == MVX_SHM_ADDRESS &&
+              offsetof(Slot, shm.rax) == MVX_SHM_RAX &&
+              offsetof(Slot, shm.resume) == MVX_SHM_RESUME);
 
 // The start of the agent's code: the offsets that a monitor needs.
 struct AgentHeader {

@@ -40,10 +40,10 @@ inline bool OthersWait(const TurnPage& turn) {
 }
 
 inline uint32_t TakeTicket(TurnPage& turn, Slot& slot) {
-  slot.claim.store(Slot::kClaiming, std::memory_order_relaxed);
+  slot.turn.claim.store(TurnClaim::kClaiming, std::memory_order_relaxed);
   const uint32_t ticket = turn.next.fetch_add(1);
-  slot.claim.store(ticket, std::memory_order_release);
-  slot.calls_in_turn = CallsChargedAtStart(ticket);
+  slot.turn.claim.store(ticket, std::memory_order_release);
+  slot.turn.calls = CallsChargedAtStart(ticket);
   return ticket;
 }
 

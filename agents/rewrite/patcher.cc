@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "agents/abi/offsets.h"
 #include "agents/rewrite/assembler.h"
 #include "agents/rewrite/disassembler.h"
 
@@ -40,7 +41,7 @@ std::optional<SitePatch> PatchSite(std::string_view code, uint64_t site,
     trampoline.Move(instruction);
   }
   trampoline.Relative("\x48\x8d\x0d", site + kSyscall.size());  // lea X(%rip), %rcx
-  trampoline.JumpThroughSlot(0);
+  trampoline.JumpThroughSlot(MVX_SLOT_ENTRY);
   Assembler jump(base + first);
   jump.Jump(trampoline_address);
   jump.Bytes(std::string(replaced - kJumpSize, '\x90'));

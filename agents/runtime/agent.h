@@ -63,10 +63,12 @@ inline bool SuitsAgent(const PlanSummary& plan) {
          plan.result_size <= kMaxAgentRecord;
 }
 
-inline RunPage& RunOf(const Slot& slot) { return *reinterpret_cast<RunPage*>(slot.run_page); }
-inline TurnPage& TurnOf(const Slot& slot) { return *reinterpret_cast<TurnPage*>(slot.turn_page); }
+inline RunPage& RunOf(const Slot& slot) { return *reinterpret_cast<RunPage*>(slot.setup.run_page); }
+inline TurnPage& TurnOf(const Slot& slot) {
+  return *reinterpret_cast<TurnPage*>(slot.setup.turn_page);
+}
 inline ProcessPage& ProcessOf(const Slot& slot) {
-  return *reinterpret_cast<ProcessPage*>(slot.process_page);
+  return *reinterpret_cast<ProcessPage*>(slot.setup.process_page);
 }
 
 // Lets other threads have the processor.
@@ -89,8 +91,9 @@ void Consume(Slot& slot, size_t size);
 // Leader: waits until the ring takes a record of `size` bytes.
 void AwaitRingRoom(Slot& slot, size_t size);
 
-// Each returns true if the call is complete, with its result in `slot.result`. Otherwise the thread
-// goes on to the program's own `syscall` instruction, and `slot.handoff` tells the monitor more.
+// Each returns true if the call is complete, with its result in `slot.handoff.result`. Otherwise
+// the thread goes on to the program's own `syscall` instruction, and `slot.handoff` tells the
+// monitor more.
 bool Lead(Slot& slot, const Syscall& row, const Call& call);
 bool Follow(Slot& slot, const Syscall& row, const Call& call);
 

@@ -1,10 +1,6 @@
 // The agent's way in and out, and its only `syscall` instructions. See agent.h for the rules.
 
-// Offsets in Slot.
-#define SELF 8
-#define STACK_TOP 16
-#define PROGRAM_STACK 24
-#define ATTENTION 32
+#include "agents/abi/offsets.h"
 
 #define RESTART_ALWAYS -513
 
@@ -28,8 +24,8 @@ header:                                 // An AgentHeader.
 // instruction in rcx. As with the instruction, only rax, rcx and r11 change.
         .globl entry
 entry:
-        mov %rsp, %gs:PROGRAM_STACK
-        mov %gs:STACK_TOP, %rsp
+        mov %rsp, %gs:MVX_SLOT_PROGRAM_STACK
+        mov %gs:MVX_SLOT_STACK_TOP, %rsp
         pushfq
         push %rcx
         push $0                         // For the result's address. It also aligns the stack.
@@ -41,7 +37,7 @@ entry:
         push %rdi
         push %rax
         cld
-        mov %gs:SELF, %rdi
+        mov %gs:MVX_SLOT_SELF, %rdi
         mov %rsp, %rsi
         lea 56(%rsp), %rdx
         call Dispatch
@@ -60,7 +56,7 @@ entry:
         sub $2, %rcx                    // Back to the instruction itself, and so to the monitor.
 1:      mov (%rsp), %r11
         popfq
-        mov %gs:PROGRAM_STACK, %rsp
+        mov %gs:MVX_SLOT_PROGRAM_STACK, %rsp
         jmp *%rcx
 
 gadget: syscall
@@ -79,7 +75,7 @@ gadget: syscall
         .globl CallUnlessAttention
 CallUnlessAttention:
         load_call
-check:  cmpl $0, %gs:ATTENTION
+check:  cmpl $0, %gs:MVX_SLOT_ATTENTION
         jne abort
 call:   syscall
         ret

@@ -14,7 +14,7 @@ namespace {
 class WindowTranslator {
  public:
   explicit WindowTranslator(const Slot& slot)
-      : layout_(slot.layout), cookies_differ_(ProcessOf(slot).cookies_differ.load() != 0) {}
+      : layout_(slot.setup.layout), cookies_differ_(ProcessOf(slot).cookies_differ.load() != 0) {}
 
   bool Translate(Field::Kind kind, uint64_t& value) const {
     value = layout_.FromLeader(value);
@@ -46,15 +46,15 @@ bool AwaitRing(Slot& slot) {
   Ring& ring = slot.ring;
   const uint64_t position = ring.consumed.load(std::memory_order_relaxed);
   while (ring.written.load(std::memory_order_acquire) == position) {
-    const uint32_t wakeups = slot.wakeups.load();
-    slot.sleeping.store(1);
+    const uint32_t wakeups = slot.sleep.wakeups.load();
+    slot.sleep.sleeping.store(1);
     const bool attention = slot.attention.load() != 0;
     if (ring.written.load() == position) {
       if (attention) return false;
       if (RunOf(slot).wants_progress.load() != 0) RingBell(RunOf(slot));
-      SharedFutex(slot.wakeups, FUTEX_WAIT_BITSET, wakeups, FUTEX_BITSET_MATCH_ANY);
+      SharedFutex(slot.sleep.wakeups, FUTEX_WAIT_BITSET, wakeups, FUTEX_BITSET_MATCH_ANY);
     }
-    slot.sleeping.store(0, std::memory_order_relaxed);
+    slot.sleep.sleeping.store(0, std::memory_order_relaxed);
   }
   return true;
 }
@@ -86,12 +86,13 @@ bool Follow(Slot& slot, const Syscall& row, const Call& call) {
   size_t size = AwaitRecord(slot);
   if (size == 0) return false;
   const uint8_t flags = Load<RecordHeader>(slot.incoming).flags & kAgentEntryFlags;
-  if (EncodeEntry(&row, call, access.regions(), slot.layout, flags, nullptr, slot.record) != size ||
+  if (EncodeEntry(&row, call, access.regions(), slot.setup.layout, flags, nullptr, slot.record) !=
+          size ||
       !Equal(slot.record, slot.incoming, size)) {
     return false;
   }
-  slot.handoff = Slot::kEntered;
-  slot.entry_flags = flags;
+  slot.handoff.stage = Handoff::kEntered;
+  slot.handoff.entry_flags = flags;
   const bool yields = flags & RecordHeader::kYields;
   if (yields) ordered ? AfterEntry(slot) : PassTurn(TurnOf(slot), RunOf(slot));
   Consume(slot, size);
@@ -112,8 +113,8 @@ bool Follow(Slot& slot, const Syscall& row, const Call& call) {
   Consume(slot, size);
 
   const bool attention = result.record.flags & RecordHeader::kAttention;
-  slot.result = result.value;
-  slot.handoff = attention ? Slot::kReturned : Slot::kUntouched;
+  slot.handoff.result = result.value;
+  slot.handoff.stage = attention ? Handoff::kReturned : Handoff::kUntouched;
   if (ordered && !attention) AfterResult(slot);
   return !attention;
 }

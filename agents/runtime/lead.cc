@@ -26,7 +26,7 @@ constexpr auto kRelaxed = std::memory_order_relaxed;
 
 void AddSecret(const Slot& slot, const Syscall& row, Call& call) {
   uint64_t& carrier = call.args[SecretArg(row)];
-  carrier = static_cast<uint32_t>(carrier) | uint64_t{slot.secret} << 32;
+  carrier = static_cast<uint32_t>(carrier) | uint64_t{slot.policy.secret} << 32;
 }
 
 // A call of the agent's own. It must be one that the policy relaxes.
@@ -42,27 +42,27 @@ bool ReadClock(const Slot& slot, const Call& call) {
   constexpr uint32_t kInVdso = 1 << CLOCK_REALTIME | 1 << CLOCK_MONOTONIC |
                                1 << CLOCK_MONOTONIC_RAW | 1 << CLOCK_REALTIME_COARSE |
                                1 << CLOCK_MONOTONIC_COARSE | 1 << CLOCK_BOOTTIME;
-  if (slot.kernel_clock == 0 || (!of_day && call.number != SYS_clock_gettime) || clock >= 32 ||
-      !(kInVdso >> clock & 1)) {
+  if (slot.policy.kernel_clock == 0 || (!of_day && call.number != SYS_clock_gettime) ||
+      clock >= 32 || !(kInVdso >> clock & 1)) {
     return false;
   }
   timespec time;
-  if (reinterpret_cast<int (*)(uint32_t, timespec*)>(slot.kernel_clock)(clock, &time) != 0)
+  if (reinterpret_cast<int (*)(uint32_t, timespec*)>(slot.policy.kernel_clock)(clock, &time) != 0)
     return false;
   if (of_day) time.tv_nsec /= 1000;  // A timeval has the same form.
   return LocalAccess::Write(call.args[of_day ? 0 : 1], &time, sizeof time);
 }
 
 bool CallUnchecked(Slot& slot, const Syscall& row, Call call) {
-  if (!SuitsAgent(row, slot.policy)) return false;
+  if (!SuitsAgent(row, slot.policy.level)) return false;
   AddSecret(slot, row, call);
-  slot.unchecked_calls.store(slot.unchecked_calls.load(kRelaxed) + 1, kRelaxed);
-  slot.in_unchecked_call.store(true, kRelaxed);
-  slot.result = CallUnlessAttention(&call);
+  slot.unchecked.calls.store(slot.unchecked.calls.load(kRelaxed) + 1, kRelaxed);
+  slot.unchecked.in_call.store(true, kRelaxed);
+  slot.handoff.result = CallUnlessAttention(&call);
   // The monitor asks for attention and then looks at this, so one of the two sees the other.
-  slot.in_unchecked_call.store(false);
-  const bool attention = IsRestart(slot.result) || slot.attention.load() != 0;
-  if (attention) slot.handoff = Slot::kReturned;
+  slot.unchecked.in_call.store(false);
+  const bool attention = IsRestart(slot.handoff.result) || slot.attention.load() != 0;
+  if (attention) slot.handoff.stage = Handoff::kReturned;
   return !attention;
 }
 
@@ -88,15 +88,15 @@ class LeadingCall {
     Publish(entry, size);
     if (closes_queue_) LeaveQueue();
     if (row_.effect == Effect::kCloses) ProcessOf(slot_).SetHint(fd(), 0);
-    if (may_block_ && slot_.last_held != 0) {
-      slot_.last_held = 0;
+    if (may_block_ && slot_.outputs.last_held != 0) {
+      slot_.outputs.last_held = 0;
       if (RunOf(slot_).replies_awaited.load() <= 0) RingBell(RunOf(slot_));
     }
     if (yields() && ordered()) {
       AfterEntry(slot_);
     } else if (yields()) {
       PassTurn(TurnOf(slot_), RunOf(slot_));
-      slot_.claim.store(Slot::kNoClaim, std::memory_order_release);
+      slot_.turn.claim.store(TurnClaim::kNone, std::memory_order_release);
     }
     const int64_t result = ReadClock(slot_, real) ? 0 : CallUnlessAttention(&real);
     if (yields() && !ordered()) {
@@ -136,7 +136,7 @@ class LeadingCall {
   // The monitor has to find the close after all sends, so none may be in another thread's ring.
   bool MayCloseQueue(uint8_t hint) const {
     return (hint & DescriptorHint::kClosable) &&
-           (Owner() == slot_.index || Owner() == DescriptorHint::kNobody);
+           (Owner() == slot_.setup.index || Owner() == DescriptorHint::kNobody);
   }
 
   // The monitor's duplicate lives on until the queue is empty, and would keep the socket in the
@@ -149,28 +149,28 @@ class LeadingCall {
       // A monitor that wants the thread may turn it away from the call.
       while (OwnCall(slot_, removal) == kRestartAlways) continue;
     }
-    slot_.last_held = fd() + 1;  // The client may be waiting for the end.
+    slot_.outputs.last_held = fd() + 1;  // The client may be waiting for the end.
   }
 
   // Decides whether the agent takes the call, and how.
   bool Classify() {
-    if (!slot_.uses_hints || !SuitsAgent(row_, slot_.policy)) return false;
+    if (!slot_.policy.uses_hints || !SuitsAgent(row_, slot_.policy.level)) return false;
     const TurnPage& turn = TurnOf(slot_);
     const bool shared = !ordered() && turn.members.load(kRelaxed) > 1;
-    const bool holds = row_.sends && slot_.holds_outputs;
+    const bool holds = row_.sends && slot_.policy.holds_outputs;
     const bool needs_hint =
         holds || row_.receives || (shared && row_.blocking == Syscall::kBlocksOnFd) ||
-        IsRelaxed(row_, slot_.policy, false) != IsRelaxed(row_, slot_.policy, true);
+        IsRelaxed(row_, slot_.policy.level, false) != IsRelaxed(row_, slot_.policy.level, true);
     const uint8_t hint = needs_hint || row_.effect == Effect::kCloses ? HintOf(fd()) : 0;
     if (needs_hint && (!(hint & DescriptorHint::kKnown) ||
-                       !IsRelaxed(row_, slot_.policy, hint & DescriptorHint::kSocket))) {
+                       !IsRelaxed(row_, slot_.policy.level, hint & DescriptorHint::kSocket))) {
       return false;
     }
     closes_queue_ = row_.effect == Effect::kCloses && (hint & DescriptorHint::kQueued);
     if (closes_queue_ && !MayCloseQueue(hint)) return false;
     if (holds && (hint & DescriptorHint::kOutside)) {
       flags_ = RecordHeader::kHeld;
-      return (hint & DescriptorHint::kQueued) && Owner() == slot_.index;
+      return (hint & DescriptorHint::kQueued) && Owner() == slot_.setup.index;
     }
     if (holds && !PassesUnderHeld(row_)) return false;
     may_block_ = row_.blocking == Syscall::kMayBlock ||
@@ -179,10 +179,10 @@ class LeadingCall {
     if (ordered() ? may_block_ || row_.level != Level::kBase : shared && may_block_)
       flags_ = RecordHeader::kYields;
     // The monitor ends a long turn: that is rare, and not every call can do it.
-    return !shared || may_block_ || !OthersWait(turn) || ++slot_.calls_in_turn < kCallsPerTurn;
+    return !shared || may_block_ || !OthersWait(turn) || ++slot_.turn.calls < kCallsPerTurn;
   }
 
-  bool HasRoom(uint64_t size) const { return Unread() + size <= slot_.ring_limit; }
+  bool HasRoom(uint64_t size) const { return Unread() + size <= slot_.policy.ring_limit; }
   uint64_t Unread() const {
     return slot_.ring.written.load(kRelaxed) - slot_.ring.consumed.load(std::memory_order_acquire);
   }
@@ -195,7 +195,7 @@ class LeadingCall {
   }
 
   size_t Encode(uint8_t* entry) {
-    return EncodeEntry(&row_, call_, access_.regions(), slot_.layout, flags_, nullptr, entry);
+    return EncodeEntry(&row_, call_, access_.regions(), slot_.setup.layout, flags_, nullptr, entry);
   }
 
   [[gnu::always_inline]] void Publish(const uint8_t* record, size_t size) {
@@ -203,7 +203,8 @@ class LeadingCall {
     if (record != slot_.ring.bytes + position % Ring::kCapacity)
       slot_.ring.CopyIn(position, record, size);
     slot_.ring.written.store(position + size, std::memory_order_release);
-    if (RunOf(slot_).NeedsBell(false, Unread() > slot_.ring_limit / 2)) RingBell(RunOf(slot_));
+    if (RunOf(slot_).NeedsBell(false, Unread() > slot_.policy.ring_limit / 2))
+      RingBell(RunOf(slot_));
   }
 
   bool UsePrivateBuffers(Call& real) {
@@ -236,8 +237,8 @@ class LeadingCall {
     uint8_t* entry = RoomFor(plan_.entry_size);
     Publish(entry, Encode(entry));
     // Sends to one connection in a row are one reply. This is also the fence after publishing them.
-    RunOf(slot_).replies_awaited.fetch_sub(slot_.last_held != fd() + 1 ? 1 : 0);
-    slot_.last_held = fd() + 1;
+    RunOf(slot_).replies_awaited.fetch_sub(slot_.outputs.last_held != fd() + 1 ? 1 : 0);
+    slot_.outputs.last_held = fd() + 1;
     return Finish(result);
   }
 
@@ -275,8 +276,8 @@ class LeadingCall {
     }
     const bool attention = IsRestart(result) || slot_.attention.load(kRelaxed) != 0;
     Publish(record, FinishResult(record, flags_, result, ticket_, size, attention));
-    slot_.result = result;
-    if (attention) slot_.handoff = Slot::kReturned;
+    slot_.handoff.result = result;
+    if (attention) slot_.handoff.stage = Handoff::kReturned;
     if (ordered() && !attention) AfterResult(slot_);
     return !attention;
   }
@@ -296,7 +297,7 @@ class LeadingCall {
 
 bool Lead(Slot& slot, const Syscall& row, const Call& call) {
   if (slot.attention.load(kRelaxed) != 0) return false;
-  if (slot.outside_gates) return CallUnchecked(slot, row, call);
+  if (slot.policy.outside_gates) return CallUnchecked(slot, row, call);
   return LeadingCall(slot, row, call).Run();
 }
 

@@ -64,7 +64,8 @@ void Depart(FollowerTask& task) {
   if (ordering.has_turn()) task.GiveUpTurn();
   const MonitorSide side(task);
   // The agent may be in the middle of an operation, or on its way to the monitor with a call.
-  if (!task.AgentOffset() && task.slot().handoff == Slot::kUntouched) ordering.wall().Regain(side);
+  if (!task.AgentOffset() && task.slot().handoff.stage == Handoff::kUntouched)
+    ordering.wall().Regain(side);
 }
 
 void SkipClock(const std::shared_ptr<TurnGroup>& group, const wire::SkippedTurn& skipped,
@@ -88,7 +89,7 @@ bool DeadlockWatch::Look(FollowerTask& task, Clock::time_point now) {
   for (size_t i = 0; stuck && i < task.turn().members.size(); ++i) {
     const auto& member = static_cast<const FollowerTask&>(*task.turn().members[i]);
     if (member.stream().empty()) {
-      stuck = !member.in_program() || member.slot().sleeping != 0 || member.slot().sync.waits;
+      stuck = !member.in_program() || member.slot().sleep.sleeping != 0 || member.slot().sync.waits;
     } else {
       stuck = member.slot().sync.waits;
       if (member.stream().batch() <= task.stream().batch() + 1)
@@ -109,7 +110,7 @@ user_regs_struct RegistersAtAccess(FollowerTask& task) {
   const Slot& slot = task.slot();
   const auto saved = Load<SavedRegisters>(std::end(slot.stack) - sizeof(SavedRegisters));
   user_regs_struct regs = task.regs();
-  regs.rsp = slot.program_stack;
+  regs.rsp = slot.frame.program_stack;
   regs.rbp = saved.of[5];
   if (const auto site = task.tracee().Read<AccessSite>(slot.sync.site))
     regs.rip = slot.sync.site + site->origin;
@@ -121,7 +122,7 @@ user_regs_struct RegistersAtAccess(FollowerTask& task) {
   task.AwaitEvent();
   if (task.AgentOffset()) {
     user_regs_struct& regs = task.regs();
-    const uint64_t stack = task.slot().program_stack;
+    const uint64_t stack = task.slot().frame.program_stack;
     const uint64_t caller = task.tracee().Read<uint64_t>(stack).value_or(0);
     if (caller - task.space().code().section_wrapper < kPageSize) {
       regs.rip = caller;

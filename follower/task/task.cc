@@ -155,25 +155,25 @@ void FollowerTask::Live() {
 }
 
 void FollowerTask::OnCall(const Call& call) {
-  const Slot::Handoff handoff = follower_.hello().uses_agent()
-                                    ? std::exchange(slot().handoff, Slot::kUntouched)
-                                    : Slot::kUntouched;
-  if (handoff == Slot::kReturned) {
-    Return(call, slot().result);
+  const Handoff::Stage handoff = follower_.hello().uses_agent()
+                                     ? std::exchange(slot().handoff.stage, Handoff::kUntouched)
+                                     : Handoff::kUntouched;
+  if (handoff == Handoff::kReturned) {
+    Return(call, slot().handoff.result);
     return Interlude();
   }
   guards_.OnCall(tracee(), call.number);
   FollowerSegmentMemory segments(*this);
   RemoteCall remote(tracee(), FindRow(call), call, &segments);
   if (remote.summary().overflowed) Fail("out of memory for the arguments of a call");
-  if (handoff == Slot::kEntered) {
+  if (handoff == Handoff::kEntered) {
     // The agent verifies only what the leader's agent published, and that has no effect here.
     AwaitEvent();
     if (stream_.event() != nullptr || remote.row() == nullptr ||
         remote.row()->handling != Handling::kLeader) {
       DivergeAt(*this, "sync", FormatRecord(remote.Entry(monitor().layout(), 0)));
     }
-    return TakeResult(remote, slot().entry_flags);
+    return TakeResult(remote, slot().handoff.entry_flags);
   }
 
   Arrive(*this);

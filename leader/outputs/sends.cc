@@ -156,7 +156,7 @@ std::optional<int64_t> TryToHold(LeaderTask& task, RemoteCall& call, Descriptor&
   const std::string bytes = TakeBytes(task, call, *connection);
   if (bytes.empty()) return std::nullopt;
   leader.outbox().Hold(connection, bytes);
-  if (std::exchange(task.slot().last_held, fd + 1) != fd + 1)
+  if (std::exchange(task.slot().outputs.last_held, fd + 1) != fd + 1)
     --leader.bell().page().replies_awaited;
   GrantQueue(task, static_cast<int>(fd), connection);
   return std::ssize(bytes);

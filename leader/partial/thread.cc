@@ -84,7 +84,7 @@ void PartialThread::OnNewProgram(const wire::Exec& exec) {
 
 void PartialThread::CountCalls() {
   if (!task_.has_space()) return;
-  const uint64_t calls = task_.slot().unchecked_calls.load(std::memory_order_relaxed);
+  const uint64_t calls = task_.slot().unchecked.calls.load(std::memory_order_relaxed);
   task_.leader().calls().agent += calls - std::exchange(counted_calls_, calls);
 }
 
@@ -99,11 +99,11 @@ bool PartialThread::WatchOutside() {
 void PartialThread::BeforeResume(bool may_inject) {
   if (const std::optional<Entry> birth = std::exchange(birth_, std::nullopt)) Enter(*birth);
   if (inside_) return;
-  task_.slot().outside_gates = true;
+  task_.slot().policy.outside_gates = true;
   Release();
   // No follower has to find the place, so a signal need not wait for a call.
   if (may_inject && !fault_pending_ && task_.deferred().deliverable() && !task_.AgentOffset() &&
-      task_.slot().handoff == Slot::kUntouched) {
+      task_.slot().handoff.stage == Handoff::kUntouched) {
     StandStill();
     task_.deferred().Deliver();
   }
@@ -118,7 +118,7 @@ bool PartialThread::OnStop(Stop stop) {
     if (fault_pending_) return true;
   }
   // A restarted call's timeout counts from the last event, and outside there are none.
-  const uint64_t calls = task_.slot().unchecked_calls.load(std::memory_order_relaxed);
+  const uint64_t calls = task_.slot().unchecked.calls.load(std::memory_order_relaxed);
   if (!inside_ && (std::exchange(calls_at_last_stop_, calls) != calls || stop == Stop::kSyscall)) {
     task_.last_event_ = Clock::now();
     task_.deadline_.reset();
@@ -133,7 +133,8 @@ bool PartialThread::OnStop(Stop stop) {
     task_.SteerAgent(task_.deferred().deliverable());
     return true;
   }
-  const bool handed_off = task_.leader().uses_agent() && task_.slot().handoff == Slot::kReturned;
+  const bool handed_off =
+      task_.leader().uses_agent() && task_.slot().handoff.stage == Handoff::kReturned;
   call_ = stop == Stop::kSyscall ? task_.tracee().call() : Call();
   if (stop != Stop::kSyscall || handed_off || task_.AgentOffset()) return false;
   if (inside_) return OnCallInside(call_);

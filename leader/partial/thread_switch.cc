@@ -48,7 +48,7 @@ void PartialThread::TakeTurn() {
 // A thread in a call of its agent's comes to the monitor afterwards, so it need not be disturbed.
 bool PartialThread::Runs() const {
   return !task_.ended() && task_.activity_ == LeaderTask::Activity::kProgram && !job_stopped_ &&
-         !task_.slot().in_unchecked_call.load();
+         !task_.slot().unchecked.in_call.load();
 }
 
 void PartialThread::Freeze(bool other_processes) {
@@ -138,8 +138,8 @@ void PartialThread::Enter(const Entry& entry) {
   // The agent knows neither how to pause nor what is concealed, and descriptors have changed
   // unseen.
   Slot& slot = task_.slot();
-  slot.outside_gates = false;
-  slot.uses_hints =
+  slot.policy.outside_gates = false;
+  slot.policy.uses_hints =
       task_.uses_hints() && task_.turn().members.size() == 1 && migrator.foreign().empty();
   Leader::ForgetHints(task_);
   task_.UpdateAttention();

@@ -37,7 +37,7 @@ class FastClocks {
   // For good.
   void GiveUp(LeaderTask& task);
 
-  // For Slot::kernel_clock.
+  // For AgentPolicy::kernel_clock.
   uint64_t function() const { return code_.empty() ? 0 : function_; }
 
  private:

@@ -54,13 +54,13 @@ bool LeaderTask::Drain() {
     ring.consumed = freed_ = drained_;
   }
   // The sync agent cannot do that, and sleeps.
-  if (slot().sleeping != 0 && freed_ != drained_) {
+  if (slot().sleep.sleeping != 0 && freed_ != drained_) {
     if (news || !std::exchange(demanded_room_, true)) leader_.link().Demand();
-  } else if (slot().sleeping != 0) {
+  } else if (slot().sleep.sleeping != 0) {
     demanded_room_ = false;
-    slot().sleeping = 0;
-    ++slot().wakeups;
-    SharedFutex(slot().wakeups, FUTEX_WAKE, 1, 0);
+    slot().sleep.sleeping = 0;
+    ++slot().sleep.wakeups;
+    SharedFutex(slot().sleep.wakeups, FUTEX_WAKE, 1, 0);
   }
   return news;
 }

@@ -64,20 +64,21 @@ LeaderTask::~LeaderTask() { End(); }
 
 void LeaderTask::ConfigureSlot(Slot& slot) {
   const RunOptions& options = leader_.options();
-  slot.leads = true;
-  slot.secret = leader_.secret();
-  slot.policy = options.policy;
-  slot.holds_outputs = options.outputs == Outputs::kHeld;
-  slot.uses_hints = uses_hints_;
+  slot.setup.leads = true;
+  slot.policy.secret = leader_.secret();
+  slot.policy.level = options.policy;
+  slot.policy.holds_outputs = options.outputs == Outputs::kHeld;
+  slot.policy.uses_hints = uses_hints_;
   slot.shm.holds_writes = HoldsSegmentWrites(options);
   slot.shm.pointers = options.shm_pointers;
-  slot.ring_limit = static_cast<uint32_t>(std::min<uint64_t>(Ring::kCapacity, options.max_lag));
+  slot.policy.ring_limit =
+      static_cast<uint32_t>(std::min<uint64_t>(Ring::kCapacity, options.max_lag));
   ConfigureOrdering(*this, slot.sync);
   drained_ = freed_ = 0;
   if (notes_ == nullptr) notes_ = std::make_shared<LeaderSpace>();
 }
 
-void LeaderTask::StopUsingHints() { uses_hints_ = slot().uses_hints = false; }
+void LeaderTask::StopUsingHints() { uses_hints_ = slot().policy.uses_hints = false; }
 
 void LeaderTask::LeaveSpace() {
   if (!has_space()) return;
@@ -96,8 +97,8 @@ void LeaderTask::OnDying() {
   activity_ = Activity::kMonitor;
   if (!SharesWithOtherProcess()) return Task::OnDying();
   Begin([this] {
-    if (slot().claim == Slot::kClaiming) leader_.OnDeparture(space().turn());
-    if (slot().claim >= Slot::kNoClaim) TakeTicket(*turn().page, slot());
+    if (slot().turn.claim == TurnClaim::kClaiming) leader_.OnDeparture(space().turn());
+    if (slot().turn.claim >= TurnClaim::kNone) TakeTicket(*turn().page, slot());
     Fiber::Until([this] {
       return std::ranges::any_of(process().threads, [](const Task* thread) {
         return static_cast<const LeaderTask*>(thread)->HasTurn();
@@ -198,9 +199,10 @@ void LeaderTask::OnCall(Call call) {
     Fail(absl::StrCat("the program made the call ", CallName(call.number),
                       " from inside the agent, where mvx allows no such thing"));
   }
-  if (std::exchange(slot().handoff, Slot::kUntouched) == Slot::kReturned && leader_.uses_agent()) {
+  if (std::exchange(slot().handoff.stage, Handoff::kUntouched) == Handoff::kReturned &&
+      leader_.uses_agent()) {
     Arrive(*this, false);
-    Return(call, slot().result);
+    Return(call, slot().handoff.result);
     return Interlude();
   }
   leader_.AwaitRoom();
@@ -273,7 +275,7 @@ void LeaderTask::Complete(const RemoteCall& call, wire::Result result) {
   FollowClocks();
   // A timer that is quicker than its handler is here must not keep the program from running.
   deferred_.Collect(!returned_from_handler);
-  must_yield_ |= OthersWait(*turn().page) && ++slot().calls_in_turn >= kCallsPerTurn;
+  must_yield_ |= OthersWait(*turn().page) && ++slot().turn.calls >= kCallsPerTurn;
   const bool attention =
       IsRestart(header.value) || deferred_.deliverable() || !patches_.empty() || must_yield_;
   if (attention) header.record.flags |= RecordHeader::kAttention;
@@ -327,7 +329,7 @@ void LeaderTask::UpdateAttention() {
 }
 
 void LeaderTask::FollowClocks() {
-  const uint64_t function = slot().kernel_clock = notes().inherited.clocks.function();
+  const uint64_t function = slot().policy.kernel_clock = notes().inherited.clocks.function();
   if (may_read_counter_ == (function != 0)) return;
   const uint64_t mode = function != 0 ? PR_TSC_ENABLE : PR_TSC_SIGSEGV;
   if (tracee().Run({SYS_prctl, {PR_SET_TSC, mode}}) != 0) Fail("cannot set whether rdtsc faults");

@@ -35,7 +35,9 @@ class LeaderTask : public Task {
   // Whether the thread's descriptors are those that the address space's hints describe.
   bool uses_hints() const { return uses_hints_; }
   void StopUsingHints();
-  bool HasTurn() const { return has_space() && slot().claim.load() == turn().page->serving.load(); }
+  bool HasTurn() const {
+    return has_space() && slot().turn.claim.load() == turn().page->serving.load();
+  }
   // The thread has made its last call, and the rest of its process goes on.
   bool exiting() const { return exiting_; }
   void set_exiting() { exiting_ = true; }

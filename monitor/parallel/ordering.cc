@@ -20,7 +20,7 @@ constexpr size_t kMaxInterrupted = 64;
 
 Wall Ordering::wall() const {
   Slot& slot = task_.slot();
-  return {slot.sync, *task_.turn().page, task_.monitor().bell().page(), slot.leads};
+  return {slot.sync, *task_.turn().page, task_.monitor().bell().page(), slot.setup.leads};
 }
 
 void Ordering::Reset(bool alone) {

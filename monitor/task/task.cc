@@ -42,18 +42,18 @@ void Task::EnterSpace(std::shared_ptr<AddressSpace> space, AddressSpace::Lease l
 
   const Zone& zone = monitor_.zone();
   Slot& state = slot();
-  state.self = zone.slot(lease_.index);
-  state.entry = zone.agent + AgentOffsets().entry;
+  state.frame.self = zone.slot(lease_.index);
+  state.frame.entry = zone.agent + AgentOffsets().entry;
   state.shm.access = zone.agent + ShmOffsets().access_entry;
   state.shm.bulk = zone.agent + ShmOffsets().bulk_entry;
-  state.stack_top = state.self + offsetof(Slot, stack) + sizeof state.stack;
-  state.run_page = zone.run_page();
-  state.turn_page = zone.turn_page();
-  state.process_page = zone.process_page();
-  state.layout = monitor_.layout();
-  state.index = static_cast<uint16_t>(lease_.index);
+  state.frame.stack_top = state.frame.self + offsetof(Slot, stack) + sizeof state.stack;
+  state.setup.run_page = zone.run_page();
+  state.setup.turn_page = zone.turn_page();
+  state.setup.process_page = zone.process_page();
+  state.setup.layout = monitor_.layout();
+  state.setup.index = static_cast<uint16_t>(lease_.index);
   // The first member of a group has the turn, with ticket 0.
-  state.claim = turn().members.size() == 1 ? 0 : Slot::kNoClaim;
+  state.turn.claim = turn().members.size() == 1 ? 0 : TurnClaim::kNone;
   ordering_.Reset(turn().members.size() == 1);
   ConfigureSlot(state);
 }
@@ -106,13 +106,13 @@ void Task::AwaitTurn(uint32_t ticket) {
 void Task::GiveUpTurn() {
   ordering_.set_has_turn(false);
   PassTurn(*turn().page, monitor_.bell().page());
-  slot().claim = Slot::kNoClaim;
+  slot().turn.claim = TurnClaim::kNone;
 }
 
 void Task::JoinTurn(std::shared_ptr<TurnGroup> group, bool with_agent) {
   ordering().Release();
   turn().members.clear();
-  slot().claim = Slot::kNoClaim;
+  slot().turn.claim = TurnClaim::kNone;
   group->members.push_back(this);
   group->page->members = group->members.size();
   Check(space_->JoinTurn(std::move(group), with_agent ? &tracee_ : nullptr));

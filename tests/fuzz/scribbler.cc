@@ -20,7 +20,7 @@ using mvx::Slot;
 
 Slot& OwnSlot() {
   Slot* slot = nullptr;
-  asm volatile("mov %%gs:%c1, %0" : "=r"(slot) : "i"(offsetof(Slot, self)));
+  asm volatile("mov %%gs:%c1, %0" : "=r"(slot) : "i"(offsetof(Slot, frame.self)));
   return *slot;
 }
 

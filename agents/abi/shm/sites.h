@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "agents/abi/shm/offsets.h"
+#include "agents/abi/offsets.h"
 #include "proto/access.h"
 #include "shm/modification.h"
 

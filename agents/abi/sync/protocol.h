@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "agents/abi/sync/offsets.h"
+#include "agents/abi/offsets.h"
 #include "agents/abi/sync/state.h"
 #include "proto/record.h"
 

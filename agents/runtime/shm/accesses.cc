@@ -18,14 +18,6 @@ namespace mvx {
 
 namespace {
 
-constexpr size_t kState = offsetof(Slot, shm);
-static_assert(kState + offsetof(ShmState, copy) == MVX_SHM_COPY &&
-              kState + offsetof(ShmState, access) == MVX_SHM_ACCESS &&
-              kState + offsetof(ShmState, bulk) == MVX_SHM_BULK &&
-              kState + offsetof(ShmState, rcx) == MVX_SHM_RCX &&
-              kState + offsetof(ShmState, address) == MVX_SHM_ADDRESS &&
-              kState + offsetof(ShmState, rax) == MVX_SHM_RAX &&
-              kState + offsetof(ShmState, resume) == MVX_SHM_RESUME);
 static_assert(kMaxRequest <= kMaxAgentRecord && 2 * kMaxAccess <= kMaxAgentRecord);
 
 // The record is the start of `slot.record`, and then `taken`.
@@ -33,7 +25,8 @@ void Publish(Slot& slot, size_t size, const uint8_t* taken = nullptr, size_t tak
   Ring& ring = slot.ring;
   const uint64_t position = ring.written.load(std::memory_order_relaxed);
   const uint64_t end = position + size + taken_size;
-  const bool crowded = end - ring.consumed.load(std::memory_order_acquire) > slot.ring_limit / 2;
+  const bool crowded =
+      end - ring.consumed.load(std::memory_order_acquire) > slot.policy.ring_limit / 2;
   if (crowded) AwaitRingRoom(slot, size + taken_size);
   ring.CopyIn(position, slot.record, size);
   if (taken_size != 0) ring.CopyIn(position + size, taken, taken_size);
@@ -46,7 +39,7 @@ bool LeadAccess(Slot& slot, Access& access, const Segment& segment) {
   if (!access.continued && slot.attention.load(std::memory_order_relaxed) != 0) return false;
   ShmState& state = slot.shm;
   const size_t size =
-      EncodeRequest(access, slot.layout, IsDigested(access, state.pointers), slot.record);
+      EncodeRequest(access, slot.setup.layout, IsDigested(access, state.pointers), slot.record);
   if (Writes(access.kind) && state.holds_writes) {
     state.released.store(0);
     Publish(slot, size);
@@ -67,7 +60,7 @@ bool FollowAccess(Slot& slot, Access& access, const Segment& segment) {
     const size_t size = AwaitRecord(slot);
     marks = Load<AccessHeader>(slot.incoming).marks;
     if (!IsAccessRecord(slot.incoming, size) || (marks & AccessHeader::kFaulted) ||
-        !MatchesRequest(access, slot.incoming, slot.layout, slot.shm.pointers)) {
+        !MatchesRequest(access, slot.incoming, slot.setup.layout, slot.shm.pointers)) {
       return false;
     }
     if (!(marks & AccessHeader::kAnnounced)) {
@@ -75,7 +68,7 @@ bool FollowAccess(Slot& slot, Access& access, const Segment& segment) {
       // The shadow comes first: once the record is consumed, the thread may be killed.
       if (segment.backing != 0) {
         ApplyToShadow(access, reinterpret_cast<uint8_t*>(segment.BackingOf(access.address)),
-                      slot.layout);
+                      slot.setup.layout);
       }
     }
     Consume(slot, size);
@@ -103,8 +96,8 @@ class AgentMemory {
       PerformAccess(&access, access.address);
       made = !access.faulted;
     } else if (stretch.Allows(Writes(access.kind))) {
-      made =
-          slot_.leads ? LeadAccess(slot_, access, stretch) : FollowAccess(slot_, access, stretch);
+      made = slot_.setup.leads ? LeadAccess(slot_, access, stretch)
+                               : FollowAccess(slot_, access, stretch);
     }
     if (!made) access.done = 0;
     return made;

@@ -1,12 +1,7 @@
 // The shared-memory agent's ways in and out. An address outside the bounds of all segments takes a
 // few instructions. The rest runs on the agent's stack.
 
-#include "agents/abi/shm/offsets.h"
-
-// Offsets in Slot.
-#define SELF 8
-#define STACK_TOP 16
-#define PROGRAM_STACK 24
+#include "agents/abi/offsets.h"
 
 #define DIRECTION_FLAG 0x400
 
@@ -31,20 +26,20 @@ enter_access:
         mov %gs:MVX_SHM_ADDRESS, %rcx
         unless_in_bounds %rcx, 1f
 
-        mov %rsp, %gs:PROGRAM_STACK
-        mov %gs:STACK_TOP, %rsp
+        mov %rsp, %gs:MVX_SLOT_PROGRAM_STACK
+        mov %gs:MVX_SLOT_STACK_TOP, %rsp
         pushfq
         push %rax
         .irp name, %r15, %r14, %r13, %r12, %r11, %r10, %r9, %r8, %rdi, %rsi, %rbp
         push \name
         .endr
-        pushq %gs:PROGRAM_STACK
+        pushq %gs:MVX_SLOT_PROGRAM_STACK
         push %rbx
         push %rdx
         pushq %gs:MVX_SHM_RCX
         pushq %gs:MVX_SHM_RAX
         cld
-        mov %gs:SELF, %rdi
+        mov %gs:MVX_SLOT_SELF, %rdi
         mov %rsp, %rsi
         movzbl %ah, %edx
         call AccessSegment
@@ -55,7 +50,7 @@ enter_access:
         .endr
         mov 32(%rsp), %rax
         testl $DIRECTION_FLAG, 40(%rsp) // popfq would take as long as all the rest.
-        mov %gs:PROGRAM_STACK, %rsp
+        mov %gs:MVX_SLOT_PROGRAM_STACK, %rsp
         jz 1f
         std
 
@@ -70,12 +65,12 @@ enter_access:
         .hidden enter_bulk
 enter_bulk:
         unless_in_bounds %rdi, 2f
-1:      mov %rsp, %gs:PROGRAM_STACK
-        mov %gs:STACK_TOP, %rsp
+1:      mov %rsp, %gs:MVX_SLOT_PROGRAM_STACK
+        mov %gs:MVX_SLOT_STACK_TOP, %rsp
         .irp name, %r10, %r9, %r8, %rcx, %rax, %rdx, %rsi, %rdi
         push \name                      // The last four are a BulkCall.
         .endr
-        mov %gs:SELF, %rdi
+        mov %gs:MVX_SLOT_SELF, %rdi
         mov %r11, %rsi
         mov %rsp, %rdx
         call CallOnSegment
@@ -83,7 +78,7 @@ enter_bulk:
         .irp name, %rdi, %rsi, %rdx, %rax, %rcx, %r8, %r9, %r10
         pop \name
         .endr
-        mov %gs:PROGRAM_STACK, %rsp
+        mov %gs:MVX_SLOT_PROGRAM_STACK, %rsp
         jmp *%r11
 2:      unless_in_bounds %rsi, 3f
         jmp 1b

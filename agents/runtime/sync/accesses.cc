@@ -207,7 +207,7 @@ class Access {
       constexpr uint64_t kAddressBits = (uint64_t{1} << 48) - 1;
       const uint64_t tag = theirs & ~kAddressBits;
       const bool alike = (theirs ^ ours) % kWindowSize == 0 && (ours & ~kAddressBits) == tag;
-      return alike ? ours : tag | slot_.layout.FromLeader(theirs & kAddressBits);
+      return alike ? ours : tag | slot_.setup.layout.FromLeader(theirs & kAddressBits);
     };
     return {half(leaders.low, own.low), half(leaders.high, own.high)};
   }
@@ -286,8 +286,8 @@ Resumption Order(const Side& side, const AccessSite& site, const SavedRegisters&
 extern "C" const SavedRegisters* OrderAccess(const AccessSite* site, Slot* slot,
                                              const SavedRegisters* before, SavedRegisters* after) {
   slot->sync.site = reinterpret_cast<uint64_t>(site);
-  const Resumption how = slot->leads ? Order(LeadingSide(*slot), *site, *before, *after)
-                                     : Order(FollowingSide(*slot), *site, *before, *after);
+  const Resumption how = slot->setup.leads ? Order(LeadingSide(*slot), *site, *before, *after)
+                                           : Order(FollowingSide(*slot), *site, *before, *after);
   slot->sync.spare = slot->sync.site + site->resume[static_cast<size_t>(how)];
   return how == Resumption::kDone ? after : before;
 }

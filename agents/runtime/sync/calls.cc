@@ -5,7 +5,7 @@
 namespace mvx {
 
 void BeforeEntry(Slot& slot) {
-  if (slot.leads) {
+  if (slot.setup.leads) {
     const LeadingSide side(slot);
     side.wall().AnnounceCall(side);
     return;
@@ -16,11 +16,11 @@ void BeforeEntry(Slot& slot) {
   }
 }
 
-void AfterEntry(Slot& slot) { WallOf(slot, slot.leads).BeginCall(true); }
+void AfterEntry(Slot& slot) { WallOf(slot, slot.setup.leads).BeginCall(true); }
 
 void AfterResult(Slot& slot) {
   const auto regain = [](const auto& side) { side.wall().Regain(side); };
-  return slot.leads ? regain(LeadingSide(slot)) : regain(FollowingSide(slot));
+  return slot.setup.leads ? regain(LeadingSide(slot)) : regain(FollowingSide(slot));
 }
 
 }  // namespace mvx

@@ -1,12 +1,7 @@
 // The sync agent's ways in and out. It runs on the agent's stack, so that nothing on the program's
 // tells where the agent lies.
 
-#include "agents/abi/sync/offsets.h"
-
-// Offsets in Slot.
-#define SELF 8
-#define STACK_TOP 16
-#define PROGRAM_STACK 24
+#include "agents/abi/offsets.h"
 
 // The size of SavedRegisters, and where it has the flags.
 #define REGISTERS 136
@@ -37,11 +32,11 @@
 .macro section_entry name, function
         .globl \name
 \name:  lea 8(%rsp), %rdi
-        mov %rsp, %gs:PROGRAM_STACK
-        mov %gs:STACK_TOP, %rsp
-        mov %gs:SELF, %rsi
+        mov %rsp, %gs:MVX_SLOT_PROGRAM_STACK
+        mov %gs:MVX_SLOT_STACK_TOP, %rsp
+        mov %gs:MVX_SLOT_SELF, %rsi
         call \function
-        mov %gs:PROGRAM_STACK, %rsp
+        mov %gs:MVX_SLOT_PROGRAM_STACK, %rsp
         ret
 .endm
 
@@ -52,19 +47,19 @@
 // A trampoline jumps here with its AccessSite in rcx, and the program's rcx in the spare word.
         .globl order_access
 order_access:
-        mov %rsp, %gs:PROGRAM_STACK
-        mov %gs:STACK_TOP, %rsp
+        mov %rsp, %gs:MVX_SLOT_PROGRAM_STACK
+        mov %gs:MVX_SLOT_STACK_TOP, %rsp
         pushfq
         sub $FLAGS, %rsp
         mov %rax, (%rsp)
         save_registers %rsp
         mov %gs:MVX_SYNC_SPARE, %rax
         mov %rax, 8(%rsp)
-        mov %gs:PROGRAM_STACK, %rax
+        mov %gs:MVX_SLOT_PROGRAM_STACK, %rax
         mov %rax, 32(%rsp)
         cld
         mov %rcx, %rdi
-        mov %gs:SELF, %rsi
+        mov %gs:MVX_SLOT_SELF, %rsi
         mov %rsp, %rdx
         sub $REGISTERS, %rsp
         mov %rsp, %rcx
@@ -73,7 +68,7 @@ order_access:
         popfq
         load_registers %rax
         mov (%rax), %rax
-        mov %gs:PROGRAM_STACK, %rsp
+        mov %gs:MVX_SLOT_PROGRAM_STACK, %rsp
         jmp *%gs:MVX_SYNC_SPARE
 
         .globl RunWithRegisters

@@ -83,11 +83,12 @@ uint64_t UseGuard(Slot& slot, SectionKind kind, uint64_t address) {
   Guard& guard = *reinterpret_cast<Guard*>(address);
   if (kind == SectionKind::kGuard) {
     if (!slot.sync.ordered) return Claim(guard);
-    return slot.leads ? LeadGuard(LeadingSide(slot), guard)
-                      : FollowGuard(FollowingSide(slot), guard);
+    return slot.setup.leads ? LeadGuard(LeadingSide(slot), guard)
+                            : FollowGuard(FollowingSide(slot), guard);
   }
   const bool done = kind == SectionKind::kGuardRelease;
-  slot.leads ? Settle(LeadingSide(slot), guard, done) : Settle(FollowingSide(slot), guard, done);
+  slot.setup.leads ? Settle(LeadingSide(slot), guard, done)
+                   : Settle(FollowingSide(slot), guard, done);
   return 0;
 }
 

@@ -31,15 +31,6 @@ namespace {
 // wrapper.S relies on these.
 static_assert(sizeof(SectionFrame) <= MVX_SECTION_FRAME_SIZE &&
               MVX_SECTION_ONLY_MUTEX >= int{kTiers} && kObjectTier == 2);
-static_assert(offsetof(Slot, attention) == MVX_SYNC_ATTENTION &&
-              offsetof(Slot, sync.wanted) == MVX_SYNC_WANTED &&
-              offsetof(Slot, sync.held.of[kObjectTier]) == MVX_SYNC_HELD_OBJECT &&
-              offsetof(Slot, sync.times[kObjectTier]) == MVX_SYNC_OBJECT_TIME &&
-              offsetof(Slot, sync.holder) == MVX_SYNC_HOLDER &&
-              offsetof(Slot, sync.address_mask) == MVX_SYNC_ADDRESS_MASK &&
-              offsetof(Slot, sync.short_cut_end) == MVX_SYNC_SHORT_CUT_END &&
-              offsetof(Slot, sync.wall) == MVX_SYNC_WALL &&
-              offsetof(Slot, sync.ring) == MVX_SYNC_RING);
 static_assert(offsetof(Ring, written) == 0 && offsetof(Ring, bytes) == 128 &&
               Ring::kCapacity == 0x10'0000 && sizeof(SyncClock) == 64 &&
               offsetof(SyncClock, sleepers) == 8 && offsetof(SyncClock, monitor_waits) == 12);
@@ -116,11 +107,11 @@ void Leave(const Side& side, const SectionFrame& frame) {
 }
 
 [[gnu::noinline]] Resumption EnterAny(SectionFrame& frame, Slot& slot) {
-  return slot.leads ? Enter(LeadingSide(slot), frame) : Enter(FollowingSide(slot), frame);
+  return slot.setup.leads ? Enter(LeadingSide(slot), frame) : Enter(FollowingSide(slot), frame);
 }
 
 [[gnu::noinline]] void LeaveAny(const SectionFrame& frame, Slot& slot) {
-  return slot.leads ? Leave(LeadingSide(slot), frame) : Leave(FollowingSide(slot), frame);
+  return slot.setup.leads ? Leave(LeadingSide(slot), frame) : Leave(FollowingSide(slot), frame);
 }
 
 // What Enter comes to for an ordinary mutex outside any section, which is nearly every time.
@@ -143,10 +134,10 @@ void OpenShortCut(Slot& slot) {
   SyncState& state = slot.sync;
   if (state.one_clock || state.clock_per_variable) return;
   const uint64_t wrap = slot.ring.written.load(std::memory_order_relaxed) | (Ring::kCapacity - 1);
-  const uint64_t end =
-      std::min(wrap, slot.ring.consumed.load(std::memory_order_acquire) + slot.ring_limit / 2);
+  const uint64_t end = std::min(
+      wrap, slot.ring.consumed.load(std::memory_order_acquire) + slot.policy.ring_limit / 2);
   state.short_cut_end = end > sizeof(SyncRecord) ? end - sizeof(SyncRecord) : 0;
-  state.wall = reinterpret_cast<uint64_t>(TurnOf(slot).clocks) - slot.self;
+  state.wall = reinterpret_cast<uint64_t>(TurnOf(slot).clocks) - slot.frame.self;
   state.ring = offsetof(Slot, ring);
 }
 
@@ -157,7 +148,7 @@ extern "C" [[gnu::flatten]] Resumption EnterSection(SectionFrame* frame, Slot* s
       !slot->sync.wanted.empty() || IsRobust(frame->arguments[0])) {
     return EnterAny(*frame, *slot);
   }
-  if (!slot->leads) return EnterMutex(FollowingSide(*slot), *frame);
+  if (!slot->setup.leads) return EnterMutex(FollowingSide(*slot), *frame);
   OpenShortCut(*slot);
   return EnterMutex(LeadingSide(*slot), *frame);
 }
@@ -170,7 +161,7 @@ extern "C" [[gnu::flatten]] void LeaveSection(const SectionFrame* frame, Slot* s
   }
   if (frame->replaced != MVX_SECTION_ONLY_MUTEX) return LeaveAny(*frame, *slot);
   slot->sync.wanted = {};
-  const Wall wall = WallOf(*slot, slot->leads);
+  const Wall wall = WallOf(*slot, slot->setup.leads);
   wall.Release(wall.Collapse(kObjectTier));
 }
 

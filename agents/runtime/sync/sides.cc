@@ -32,7 +32,8 @@ void StepAside() {
 void Nap(Slot& slot, uint32_t round) {
   constexpr uint32_t kYields = 4;
   if (round < kYields) return StepAside();
-  SleepAtMost(slot.wakeups, slot.wakeups.load(), int64_t{round < 50 ? round : 50} * 20'000);
+  SleepAtMost(slot.sleep.wakeups, slot.sleep.wakeups.load(),
+              int64_t{round < 50 ? round : 50} * 20'000);
 }
 
 // Entries are never freed, so a variable that once found no room never does.
@@ -69,13 +70,13 @@ void AwaitRingRoom(Slot& slot, size_t size) {
   const uint64_t end = position + size;
   const auto has_room = [&] {
     const uint64_t consumed = ring.consumed.load();
-    return consumed == position || end - consumed <= slot.ring_limit;
+    return consumed == position || end - consumed <= slot.policy.ring_limit;
   };
   while (!has_room()) {
-    const uint32_t wakeups = slot.wakeups.load();
-    slot.sleeping.store(1);
+    const uint32_t wakeups = slot.sleep.wakeups.load();
+    slot.sleep.sleeping.store(1);
     RingBell(RunOf(slot));
-    if (!has_room()) SleepAtMost(slot.wakeups, wakeups, kLockPatienceNs);
+    if (!has_room()) SleepAtMost(slot.sleep.wakeups, wakeups, kLockPatienceNs);
   }
 }
 
@@ -89,7 +90,7 @@ void LeadingSide::LogSlowly(Slot& slot, SyncRecord record, const Value* value) {
   if (value != nullptr)
     ring.CopyIn(position + sizeof record, value, record.header.size - sizeof record);
   ring.written.store(end, std::memory_order_release);
-  if (RunOf(slot).NeedsBell(true, end - ring.consumed.load() > slot.ring_limit / 2))
+  if (RunOf(slot).NeedsBell(true, end - ring.consumed.load() > slot.policy.ring_limit / 2))
     RingBell(RunOf(slot));
 }
 

@@ -73,7 +73,8 @@ class LeadingSide {
     const uint64_t end = position + record.header.size;
     const uint64_t unread = end - ring.consumed.load(std::memory_order_acquire);
     const size_t offset = position % Ring::kCapacity;
-    if (unread > slot_.ring_limit / 2 || offset > Ring::kCapacity - sizeof record - sizeof *value ||
+    if (unread > slot_.policy.ring_limit / 2 ||
+        offset > Ring::kCapacity - sizeof record - sizeof *value ||
         RunOf(slot_).monitor_state.load(std::memory_order_relaxed) == RunPage::kAsleep)
         [[unlikely]] {
       return LogSlowly(slot_, record, value);

@@ -1,7 +1,7 @@
 // The frame around a section. It is part of the vDSO, where unwinders find its description, since
 // threads are cancelled and exceptions are thrown through it.
 
-#include "agents/abi/sync/offsets.h"
+#include "agents/abi/offsets.h"
 
 // Offsets in SectionFrame, from its end at rbp.
 #define FRAME (-MVX_SECTION_FRAME_SIZE)
@@ -93,7 +93,7 @@ mutex:  testb $16, 16(%rdi)             // Robust. Every variant reads this, as 
         mov %gs:(%r9), %r8
         cmp %gs:MVX_SYNC_SHORT_CUT_END, %r8
         jae enter
-        mov %gs:MVX_SYNC_ATTENTION, %eax
+        mov %gs:MVX_SLOT_ATTENTION, %eax
         or %gs:MVX_SYNC_WANTED, %rax
         jnz enter
 
