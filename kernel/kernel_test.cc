@@ -34,8 +34,8 @@ TEST(Layout, TranslationIsOneToOneAndKeepsTheLowBits) {
     std::set<uint64_t> seen;
     for (uint64_t start = 0; start <= uint64_t{1} << 47; start += kWindowSize) {
       for (const uint64_t address : {start, start + 1 + random() % (kWindowSize - 2), start - 1}) {
-        const uint64_t own = layout.FromLeader(address);
-        ASSERT_EQ(layout.ToLeader(own), address);
+        const uint64_t own = layout.FromLeader(LeaderAddress(address));
+        ASSERT_EQ(OnWire(layout.ToLeader(own)), address);
         ASSERT_EQ(own % kWindowSize, address % kWindowSize);
         ASSERT_TRUE(seen.insert(own).second);
       }
@@ -46,11 +46,11 @@ TEST(Layout, TranslationIsOneToOneAndKeepsTheLowBits) {
 TEST(Layout, LeadersAddressInAFollowerNeverComparesEqual) {
   const Layout layout = {kCodeWindows.start, kCodeWindows.start + kWindowSize, 3 * kWindowSize};
   for (const uint64_t address : {layout.leader_window + 8, kLeaderData.start, kUserSpaceEnd}) {
-    EXPECT_NE(layout.ToLeader(address), address);
+    EXPECT_NE(OnWire(layout.ToLeader(address)), address);
   }
   for (const uint64_t address :
        {uint64_t{0}, uint64_t{0x400000}, kPinnedData.start, ~uint64_t{0}}) {
-    EXPECT_EQ(layout.ToLeader(address), address);
+    EXPECT_EQ(OnWire(layout.ToLeader(address)), address);
   }
 }
 

@@ -40,7 +40,13 @@ inline constexpr Range kLeaderData = {0x5500'0000'0000, 0x8000'0000'0000};
 inline constexpr uint64_t kMaxDataShift = 64 * kWindowSize;
 inline constexpr uint64_t kUserSpaceEnd = 0x7fff'ffff'f000;
 
-// One variant's place. Addresses in events are always the leader's.
+// An address as the leader has it. Records and events carry only these, and a plain number is an
+// address in the variant at hand. On the leader the two are equal, so a missing translation would
+// not show there: the type makes each step between them explicit.
+enum class LeaderAddress : uint64_t {};
+constexpr uint64_t OnWire(LeaderAddress address) { return static_cast<uint64_t>(address); }
+
+// One variant's place.
 struct Layout {
   uint64_t leader_window = 0;
   uint64_t own_window = 0;
@@ -52,9 +58,11 @@ struct Layout {
 
   // Both directions are one-to-one, so a leader's address that turns up in a follower, as a
   // payload's would, never compares equal to itself.
-  constexpr uint64_t ToLeader(uint64_t own) const { return Rotate(SwapWindows(own), data_shift); }
-  constexpr uint64_t FromLeader(uint64_t leaders) const {
-    return Rotate(SwapWindows(leaders), kAllData.size() - data_shift);
+  constexpr LeaderAddress ToLeader(uint64_t own) const {
+    return LeaderAddress{Rotate(SwapWindows(own), data_shift)};
+  }
+  constexpr uint64_t FromLeader(LeaderAddress leaders) const {
+    return Rotate(SwapWindows(OnWire(leaders)), kAllData.size() - data_shift);
   }
 
  private:

@@ -25,8 +25,8 @@ size_t PointerAround(const uint8_t* own, const uint8_t* leaders, size_t at, size
                      const Layout& layout) {
   for (size_t back = 4; back <= 5 && back <= at; ++back) {
     const size_t start = at - back;
-    if (start + 8 <= size &&
-        layout.ToLeader(Load<uint64_t>(own + start)) == Load<uint64_t>(leaders + start)) {
+    if (start + 8 <= size && layout.ToLeader(Load<uint64_t>(own + start)) ==
+                                 LeaderAddress(Load<uint64_t>(leaders + start))) {
       return start;
     }
   }
@@ -71,7 +71,7 @@ size_t EncodeRequest(const Access& access, const Layout& layout, bool digested, 
   AccessHeader header = {.kind = access.kind,
                          .origin = access.origin,
                          .marks = AccessHeader::kAnnounced,
-                         .address = layout.ToLeader(access.address),
+                         .address = OnWire(layout.ToLeader(access.address)),
                          .size = access.size};
   if (access.continued) header.marks |= AccessHeader::kContinued;
   const size_t given = GivenSize(access.kind, access.size);
@@ -100,7 +100,7 @@ bool MatchesRequest(const Access& access, const uint8_t* record, const Layout& l
                     bool pointers) {
   const auto header = Load<AccessHeader>(record);
   if (header.kind != access.kind || header.origin != access.origin || header.size != access.size ||
-      header.address != layout.ToLeader(access.address)) {
+      LeaderAddress(header.address) != layout.ToLeader(access.address)) {
     return false;
   }
   // Only a search and a fault end early. A part left out would otherwise never be compared.

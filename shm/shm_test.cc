@@ -96,7 +96,7 @@ TEST_F(Decoder, KnowsAScatter) {
 constexpr Layout kLeader = {kCodeWindows.start, kCodeWindows.start};
 constexpr Layout kFollower = {kCodeWindows.start, kCodeWindows.start + 5 * kWindowSize};
 constexpr uint64_t kLeadersFunction = kCodeWindows.start + 0x1234;
-constexpr uint64_t kOwnFunction = kFollower.FromLeader(kLeadersFunction);
+constexpr uint64_t kOwnFunction = kFollower.FromLeader(LeaderAddress(kLeadersFunction));
 
 std::vector<uint8_t> With(uint64_t word, size_t offset, size_t size = 24) {
   std::vector<uint8_t> bytes(size, 'x');

@@ -17,11 +17,11 @@ class WindowTranslator {
       : layout_(slot.setup.layout), cookies_differ_(ProcessOf(slot).cookies_differ.load() != 0) {}
 
   bool Translate(Field::Kind kind, uint64_t& value) const {
-    value = layout_.FromLeader(value);
+    value = layout_.FromLeader(LeaderAddress(value));
     return kind != Field::kCookie || !cookies_differ_;
   }
   bool Register(uint64_t leaders, uint64_t own) const {
-    return !cookies_differ_ && layout_.FromLeader(leaders) == own;
+    return !cookies_differ_ && layout_.FromLeader(LeaderAddress(leaders)) == own;
   }
 
  private:

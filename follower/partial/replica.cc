@@ -35,8 +35,8 @@ const wire::PartialEvent& Replica::NextEvent() {
 
 bool Replica::StandsAt(uint64_t instruction, uint64_t stack_pointer) {
   const Layout& layout = task_.monitor().layout();
-  return layout.ToLeader(task_.regs().rip) == instruction &&
-         layout.ToLeader(task_.regs().rsp) == stack_pointer;
+  return layout.ToLeader(task_.regs().rip) == LeaderAddress(instruction) &&
+         layout.ToLeader(task_.regs().rsp) == LeaderAddress(stack_pointer);
 }
 
 bool Replica::LeavesAt(wire::GateLeave::Place place) {
@@ -59,7 +59,7 @@ bool Replica::LeavesAt(wire::GateLeave::Place place) {
 // translated.
 void Replica::CheckResult(const wire::GateLeave& leave) {
   const uint64_t own = task_.regs().rax;
-  if (task_.monitor().layout().ToLeader(own) == leave.result() ||
+  if (task_.monitor().layout().ToLeader(own) == LeaderAddress(leave.result()) ||
       (own == leave.result() && !leave.returns_function()))
     return;
   if (own == leave.result()) fault_ = own;

@@ -105,7 +105,8 @@ void Replica::Enter(const wire::GateEnter& enter) {
   thread_ = enter.thread();
   context_ = enter.context();
   task_.exit_duties().tid = enter.own_tid();
-  task_.notes().inherited.heap_end = task_.monitor().layout().FromLeader(enter.heap_end());
+  task_.notes().inherited.heap_end =
+      task_.monitor().layout().FromLeader(LeaderAddress(enter.heap_end()));
   SetSignalState(enter);
   SetReturns(enter);
   SetTraps(enter.traps());
@@ -120,14 +121,14 @@ void Replica::SetSignalState(const wire::GateEnter& enter) {
     if (!IsSignal(signal) || bytes.size() != sizeof(SignalAction))
       task_.Reject("a damaged signal action");
     SignalAction& action = (*task_.process().actions)[signal] = Load<SignalAction>(bytes.data());
-    action.handler = layout.FromLeader(action.handler);
-    action.restorer = layout.FromLeader(action.restorer);
+    action.handler = layout.FromLeader(LeaderAddress(action.handler));
+    action.restorer = layout.FromLeader(LeaderAddress(action.restorer));
     task_.signals().InstallAction(signal, action);
   }
   if (enter.signal_stack().size() == sizeof(stack_t)) {
     auto stack = Load<stack_t>(enter.signal_stack().data());
-    stack.ss_sp =
-        reinterpret_cast<void*>(layout.FromLeader(reinterpret_cast<uint64_t>(stack.ss_sp)));
+    stack.ss_sp = reinterpret_cast<void*>(
+        layout.FromLeader(LeaderAddress(reinterpret_cast<uint64_t>(stack.ss_sp))));
     task_.tracee().Write(task_.SpareMemory(), stack);
     // The kernel refuses while the thread is on the old one.
     task_.regs().rsp = 0;
@@ -141,7 +142,7 @@ void Replica::SetReturns(const wire::GateEnter& enter) {
   std::vector<uint64_t> values;
   std::vector<iovec> slots;
   for (const wire::StackSlot& slot : enter.returns()) {
-    values.push_back(task_.monitor().layout().FromLeader(slot.value()));
+    values.push_back(task_.monitor().layout().FromLeader(LeaderAddress(slot.value())));
     slots.push_back(
         {reinterpret_cast<void*>(OwnRange(task_, slot.address(), sizeof(uint64_t)).start),
          sizeof(uint64_t)});
@@ -163,9 +164,9 @@ void Replica::SetRegisters(const wire::GateEnter& enter) {
   }
   user_regs_struct& regs = task_.regs();
   SetGeneral(general, regs);
-  regs.rip = layout.FromLeader(enter.instruction());
+  regs.rip = layout.FromLeader(LeaderAddress(enter.instruction()));
   regs.eflags = enter.flags();
-  regs.fs_base = layout.FromLeader(enter.thread_pointer());
+  regs.fs_base = layout.FromLeader(LeaderAddress(enter.thread_pointer()));
   regs.orig_rax = ~uint64_t{0};
 
   const pid_t tid = task_.tracee().tid();

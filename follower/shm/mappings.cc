@@ -112,7 +112,7 @@ void AddSegment(FollowerSegmentMemory& port, FollowerTask& task, uint64_t addres
   segment.offset = mapping.offset();
   segment.may_write = mapping.may_write();
   segment.attached = attached;
-  if (address != task.monitor().layout().FromLeader(result.mapping().address())) {
+  if (address != task.monitor().layout().FromLeader(LeaderAddress(result.mapping().address()))) {
     task.Reject("a segment without a place");
   }
   ForgetSegments(port, segment.range);
@@ -127,7 +127,8 @@ int64_t Remap(FollowerSegmentMemory& port, FollowerTask& task, const RemoteCall&
   const Call& call = remote.call();
   std::optional<MappedSegment> external = RemappedSegment(port.segments().external, call);
   std::optional<MappedSegment> internal = RemappedSegment(port.segments().internal, call);
-  const Range range = Span(task.monitor().layout().FromLeader(value), PageUp(call.args[2]));
+  const Range range =
+      Span(task.monitor().layout().FromLeader(LeaderAddress(value)), PageUp(call.args[2]));
   if (result.has_mapping()) {
     MirrorMapping(task, result.mapping());
   } else {

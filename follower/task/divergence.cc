@@ -43,7 +43,7 @@ class Account {
   wire::Divergence& divergence() { return *mismatch_.mutable_divergence(); }
 
   std::string DescribeLeaders(uint64_t address) const {
-    return symbols_.Describe(task_.monitor().layout().FromLeader(address));
+    return symbols_.Describe(task_.monitor().layout().FromLeader(LeaderAddress(address)));
   }
 
   [[noreturn]] void Send() {

@@ -87,7 +87,7 @@ int64_t Remap(FollowerTask& task, Call call, int64_t leaders) {
 
 // The kernel's own heap lies elsewhere, so this one is ordinary memory.
 int64_t MoveBreak(FollowerTask& task, int64_t leaders) {
-  const uint64_t end = task.monitor().layout().FromLeader(leaders);
+  const uint64_t end = task.monitor().layout().FromLeader(LeaderAddress(leaders));
   const uint64_t before = PageUp(std::exchange(task.notes().inherited.heap_end, end));
   const Range change = {std::min(before, PageUp(end)), std::max(before, PageUp(end))};
   if (change.Overlaps(task.monitor().layout().reserved()))
@@ -127,7 +127,7 @@ void MirrorLimit(FollowerTask& task, const RemoteCall& remote) {
 
 Range OwnRange(FollowerTask& task, uint64_t address, uint64_t size) {
   const Layout& layout = task.monitor().layout();
-  const Range range = Span(layout.FromLeader(address), size);
+  const Range range = Span(layout.FromLeader(LeaderAddress(address)), size);
   if (range.Overlaps(layout.reserved())) task.Reject("an address that lies in the agent");
   return range;
 }
@@ -155,7 +155,7 @@ std::optional<int64_t> MirrorCall(FollowerTask& task, const RemoteCall& remote, 
     case Handling::kMap:
       Map(task, result.mapping());
       MirrorPatch(task, result.patch());
-      return task.monitor().layout().FromLeader(value);
+      return task.monitor().layout().FromLeader(LeaderAddress(value));
     case Handling::kRemap:
       return Remap(task, call, value);
     case Handling::kBreak:
@@ -234,17 +234,17 @@ void MirrorExec(FollowerTask& task, const Call& stub_call) {
   LimitStack(task, exec.stack_limit());
   for (const wire::Mapping& mapping : exec.mappings()) Map(task, mapping);
   for (const wire::Patch& patch : exec.patches()) MirrorPatch(task, patch);
-  task.SetSectionWrapper(layout.FromLeader(exec.section_wrapper()));
+  task.SetSectionWrapper(layout.FromLeader(LeaderAddress(exec.section_wrapper())));
 
   std::optional<InitialStack> stack = InitialStack::Parse(exec.stack());
   if (!stack) task.Reject("a damaged stack");
-  stack->Relocate([&](uint64_t address) { return layout.FromLeader(address); });
+  stack->Relocate([&](uint64_t address) { return layout.FromLeader(LeaderAddress(address)); });
   tracee.regs.rsp = OwnRange(task, exec.stack_pointer(), exec.stack().size()).start;
-  tracee.regs.rip = layout.FromLeader(exec.entry());
+  tracee.regs.rip = layout.FromLeader(LeaderAddress(exec.entry()));
   if (!tracee.Write(tracee.regs.rsp, stack->bytes().data(), stack->bytes().size())) {
     task.Reject("a stack without room");
   }
-  task.notes().inherited.heap_end = layout.FromLeader(exec.heap());
+  task.notes().inherited.heap_end = layout.FromLeader(LeaderAddress(exec.heap()));
   task.exit_duties() = {.tid = exec.own_tid()};
   task.signals().SetMask(exec.signal_mask());
   if (task.follower().hello().own_guards()) task.guards().Arm(stack->Get(AT_RANDOM));

@@ -18,13 +18,13 @@ class CookieTranslator {
 
   bool Translate(Field::Kind kind, uint64_t& value) const {
     const auto own = kind == Field::kCookie ? cookies_.find(value) : cookies_.end();
-    value = own != cookies_.end() ? own->second : layout_.FromLeader(value);
+    value = own != cookies_.end() ? own->second : layout_.FromLeader(LeaderAddress(value));
     return true;
   }
 
   // Programs often set only half of a cookie, and the rest is whatever was on the stack.
   bool Register(uint64_t leaders, uint64_t own) {
-    if (layout_.FromLeader(leaders) == own) {
+    if (layout_.FromLeader(LeaderAddress(leaders)) == own) {
       cookies_.erase(leaders);
     } else {
       cookies_[leaders] = own;
@@ -58,7 +58,7 @@ bool DeliverOutputs(FollowerTask& task, RemoteCall& call, std::span<uint8_t> out
                     const wire::Result& result) {
   for (const wire::TextAddress& text : result.text_addresses()) {
     const std::string digits =
-        absl::StrFormat("%012x", task.monitor().layout().FromLeader(text.address()));
+        absl::StrFormat("%012x", task.monitor().layout().FromLeader(LeaderAddress(text.address())));
     for (size_t i = 0; i < digits.size(); ++i) SetDataByte(outputs, text.offset() + i, digits[i]);
   }
   CookieTranslator translator(task);

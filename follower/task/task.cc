@@ -264,7 +264,7 @@ void FollowerTask::Interlude() {
       memcpy(&info, event->signal().info().data(), sizeof info);
       if (info.si_code == SI_TIMER || info.si_code == SI_QUEUE || info.si_code == SI_MESGQ) {
         info.si_ptr = reinterpret_cast<void*>(
-            monitor().layout().FromLeader(reinterpret_cast<uint64_t>(info.si_ptr)));
+            monitor().layout().FromLeader(LeaderAddress(reinterpret_cast<uint64_t>(info.si_ptr))));
       }
       signals().StopForSignal();
       EnterHandler(info, event->signal().mask(), event->signal().frame());
@@ -279,7 +279,7 @@ void FollowerTask::Interlude() {
 void FollowerTask::EnterHandler(const siginfo_t& info, uint64_t mask, uint64_t leaders_frame) {
   if (!IsSignal(info.si_signo) || process().actions->Of(info.si_signo) != Disposition::kHandle ||
       !signals().EnterHandler(info, mask) ||
-      !signals().MoveFrame(monitor().layout().FromLeader(leaders_frame))) {
+      !signals().MoveFrame(monitor().layout().FromLeader(LeaderAddress(leaders_frame)))) {
     DivergeAt(*this, "signal", "cannot enter the handler on the same stack");
   }
   ordering().EnterHandler(info.si_signo, regs().rsp);
@@ -299,8 +299,8 @@ void FollowerTask::OnFault(siginfo_t info) {
     const wire::Instruction& instruction = event.instruction();
     const uint32_t leaf =
         trapped == TrappedInstruction::kCpuid ? static_cast<uint32_t>(regs().rax) : 0;
-    if (instruction.address() != layout.ToLeader(regs().rip) || instruction.leaf() != leaf ||
-        instruction.results_size() != 4) {
+    if (LeaderAddress(instruction.address()) != layout.ToLeader(regs().rip) ||
+        instruction.leaf() != leaf || instruction.results_size() != 4) {
       if (trapped == TrappedInstruction::kCheckpoint) DivergeOutOfStep(*this);
       DivergeAt(*this, "call", trapped == TrappedInstruction::kCpuid ? "cpuid" : "rdtsc");
     }
@@ -312,8 +312,9 @@ void FollowerTask::OnFault(siginfo_t info) {
     return;
   }
   const wire::Fault& fault = event.fault();
-  if (fault.signal() != info.si_signo || fault.instruction() != layout.ToLeader(regs().rip) ||
-      fault.address() != layout.ToLeader(reinterpret_cast<uint64_t>(info.si_addr))) {
+  if (fault.signal() != info.si_signo ||
+      LeaderAddress(fault.instruction()) != layout.ToLeader(regs().rip) ||
+      LeaderAddress(fault.address()) != layout.ToLeader(reinterpret_cast<uint64_t>(info.si_addr))) {
     DivergeAtFault(*this, info);
   }
   const bool handled = fault.frame() != 0;

@@ -32,7 +32,7 @@ void CopyMembers(const Region& region, const Layout& layout, uint8_t* out) {
       uint8_t* to = out + at + field.offset;
       const size_t size = Min(field.size, region.size - at - field.offset);
       if (field.kind == Field::kAddress && size == 8) {
-        Store(to, layout.ToLeader(Load<uint64_t>(from)));
+        Store(to, OnWire(layout.ToLeader(Load<uint64_t>(from))));
       } else if (field.kind == Field::kText) {
         __builtin_memcpy(to, from, TextLength(from, size));
       } else if (field.kind != Field::kCookie) {
@@ -100,7 +100,7 @@ void WriteWhole(const Region& region, const Layout& layout, uint8_t* out) {
 
 size_t WriteBlob(const Region& region, const Layout& layout, uint8_t flags, StrongDigest strong,
                  uint8_t* out) {
-  const BlobHeader header = {.address = layout.ToLeader(region.address),
+  const BlobHeader header = {.address = OnWire(layout.ToLeader(region.address)),
                              .size = static_cast<uint32_t>(region.size),
                              .arg = region.arg,
                              .form = region.form,
@@ -138,7 +138,7 @@ uint64_t ComparedValue(const Syscall& row, const Call& call, size_t index, const
   if (arg.kind == Arg::kLong) return value;
   // Beside a null pointer to its length, or a count of zero, a pointer is often left over.
   if (arg.count_arg != kNoArg && arg.header == 0 && call.args[arg.count_arg] == 0) return 0;
-  return layout.ToLeader(value);
+  return OnWire(layout.ToLeader(value));
 }
 
 }  // namespace

@@ -24,7 +24,7 @@ std::string Identify(uint64_t leaders, uint64_t followers, const Clues& clues) {
       return absl::StrCat("the ", guard_names[i]);
     }
   }
-  if (clues.layout.ToLeader(followers) != leaders) return "";
+  if (clues.layout.ToLeader(followers) != LeaderAddress(leaders)) return "";
   if (const std::string name = clues.describe(leaders); !name.empty()) {
     return absl::StrCat("the address of ", name);
   }
@@ -74,7 +74,7 @@ std::string ArgumentHint(const ParsedEntry& leaders, const ParsedEntry& follower
                          const Clues& clues) {
   const uint64_t value = leaders.call.args[index];
   const uint64_t other = followers.call.args[index];
-  if (clues.layout.FromLeader(other) == value) {
+  if (clues.layout.FromLeader(LeaderAddress(other)) == value) {
     return absl::StrFormat(
         "Argument %d is %#x in both variants, an address that is valid in the leader alone. It "
         "probably came from the input, as in an attack.",

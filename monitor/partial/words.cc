@@ -45,8 +45,8 @@ bool WordMerger::Merge(const wire::Words& leaders, std::span<uint64_t> own) cons
   memcpy(theirs.data(), leaders.content().data(), leaders.content().size());
   std::bitset<std::tuple_size_v<PageWords>> copied;
   for (size_t i = 0; i < own.size(); ++i) {
-    if (own[i] == theirs[i] || layout.ToLeader(own[i]) == theirs[i] ||
-        layout.ToLeader(Unguard(own[i], guard)) == Unguard(theirs[i], guard)) {
+    if (own[i] == theirs[i] || layout.ToLeader(own[i]) == LeaderAddress(theirs[i]) ||
+        layout.ToLeader(Unguard(own[i], guard)) == LeaderAddress(Unguard(theirs[i], guard))) {
       continue;
     }
     own[i] = theirs[i];
@@ -59,14 +59,15 @@ bool WordMerger::Merge(const wire::Words& leaders, std::span<uint64_t> own) cons
     if (!copied[i] && std::ranges::none_of(declared, holds)) continue;
     switch (static_cast<WordKind>(mark % kKindsOfWord)) {
       case WordKind::kTarget:
-        own[i] = layout.FromLeader(theirs[i]);
+        own[i] = layout.FromLeader(LeaderAddress(theirs[i]));
         break;
       case WordKind::kGuarded:
-        own[i] = Guard(layout.FromLeader(Unguard(theirs[i], guard)), guard);
+        own[i] = Guard(layout.FromLeader(LeaderAddress(Unguard(theirs[i], guard))), guard);
         break;
       case WordKind::kMissing:
-        on_missing(layout.FromLeader(theirs[i]) != theirs[i] ? theirs[i]
-                                                             : Unguard(theirs[i], guard));
+        on_missing(layout.FromLeader(LeaderAddress(theirs[i])) != theirs[i]
+                       ? theirs[i]
+                       : Unguard(theirs[i], guard));
         break;
       case WordKind::kData:
         return false;

@@ -22,7 +22,7 @@ void Poke(Task& task, uint64_t address, std::string_view bytes) {
 
 void ApplyPokes(Task& task, const google::protobuf::RepeatedPtrField<wire::Poke>& pokes) {
   for (const wire::Poke& poke : pokes) {
-    Poke(task, task.monitor().layout().FromLeader(poke.address()), poke.bytes());
+    Poke(task, task.monitor().layout().FromLeader(LeaderAddress(poke.address())), poke.bytes());
   }
 }
 
@@ -30,10 +30,11 @@ void ApplyPatch(Task& task, const wire::Patch& patch) {
   const Layout& layout = task.monitor().layout();
   auto& redirects = task.space().code().redirects;
   for (const wire::Redirect& redirect : patch.redirects()) {
-    redirects[layout.FromLeader(redirect.from())] = layout.FromLeader(redirect.to());
+    redirects[layout.FromLeader(LeaderAddress(redirect.from()))] =
+        layout.FromLeader(LeaderAddress(redirect.to()));
   }
   for (const wire::Poke& poke : patch.pokes()) {
-    const uint64_t address = layout.FromLeader(poke.address());
+    const uint64_t address = layout.FromLeader(LeaderAddress(poke.address()));
     const std::string_view bytes = poke.bytes();
     if (IsLateJump(task, address, bytes)) {
       WriteLateJump(task, address, bytes);

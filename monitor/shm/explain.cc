@@ -15,7 +15,7 @@ bool HasEquivalentPointer(std::string_view leaders, std::string_view followers,
   for (size_t at = 0; at + 8 <= std::min(leaders.size(), followers.size()); ++at) {
     const auto own = Load<uint64_t>(&followers[at]);
     const auto other = Load<uint64_t>(&leaders[at]);
-    if (own != other && layout.ToLeader(own) == other) return true;
+    if (own != other && layout.ToLeader(own) == LeaderAddress(other)) return true;
   }
   return false;
 }

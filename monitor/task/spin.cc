@@ -162,7 +162,7 @@ class Stepper {
 std::vector<uint64_t> Fingerprint(const user_regs_struct& r, const Layout& layout) {
   std::vector<uint64_t> values = {r.rax, r.rbx, r.rcx, r.rdx, r.rsi, r.rdi, r.rbp, r.rsp,
                                   r.r8,  r.r9,  r.r10, r.r11, r.r12, r.r13, r.r14, r.r15};
-  for (uint64_t& value : values) value = layout.ToLeader(value);
+  for (uint64_t& value : values) value = OnWire(layout.ToLeader(value));
   return values;
 }
 
@@ -191,7 +191,7 @@ std::optional<size_t> MatchPoint(const Round& round, const wire::Spin& spin, con
   std::optional<size_t> best;
   int best_score = -1;
   for (size_t i = 0; i < round.size(); ++i) {
-    if (layout.ToLeader(round[i].rip) != spin.address()) continue;
+    if (layout.ToLeader(round[i].rip) != LeaderAddress(spin.address())) continue;
     const std::vector<uint64_t> own = Fingerprint(round[i], layout);
     int score = 0;
     for (int r = 0; r < std::min<int>(own.size(), spin.registers_size()); ++r) {

@@ -207,7 +207,8 @@ class Access {
       constexpr uint64_t kAddressBits = (uint64_t{1} << 48) - 1;
       const uint64_t tag = theirs & ~kAddressBits;
       const bool alike = (theirs ^ ours) % kWindowSize == 0 && (ours & ~kAddressBits) == tag;
-      return alike ? ours : tag | slot_.setup.layout.FromLeader(theirs & kAddressBits);
+      return alike ? ours
+                   : tag | slot_.setup.layout.FromLeader(LeaderAddress(theirs & kAddressBits));
     };
     return {half(leaders.low, own.low), half(leaders.high, own.high)};
   }
