@@ -13,7 +13,6 @@
 #include "kernel/proc.h"
 #include "leader/partial/run.h"
 #include "leader/partial/thread.h"
-#include "leader/report/stats.h"
 #include "monitor/explain/explain.h"
 #include "monitor/explain/symbols.h"
 #include "monitor/hello.h"
@@ -38,8 +37,6 @@ constexpr uint32_t kApprovalsForExemption = 32;
 constexpr auto kCaughtUp = milliseconds(10);
 constexpr auto kMaxSignalDelay = milliseconds(50);
 constexpr size_t kMaxUnforwarded = 4096;
-constexpr size_t kMaxWarnings = 200;
-constexpr size_t kMaxNotDiversified = 1000;
 
 LeaderTask& AsLeading(Task& task) { return static_cast<LeaderTask&>(task); }
 
@@ -50,9 +47,10 @@ Leader::Leader(std::unique_ptr<Bell> bell, const RunOptions& options,
     : Monitor(std::move(bell)),
       options_(options),
       placement_(ChoosePlacement(options, followers.size())),
-      link_(this->bell(), files(), options, std::move(followers),
+      ledger_(options.stats),
+      link_(this->bell(), files(), ledger_, options.link, std::move(followers),
             [this](size_t follower, wire::Mismatch& mismatch) { Explain(follower, mismatch); }),
-      outbox_(this->bell(), options.stats != nullptr ? &options.stats->output_hold : nullptr),
+      outbox_(this->bell(), ledger_.hold_times()),
       shipper_(files()),
       descriptors_(options.inherited_descriptors) {}
 
@@ -61,7 +59,7 @@ Report Leader::Run() {
     Loop();
     const bool verified = !failure() && !link_.halt();
     const absl::Status finished = partial_ != nullptr && verified
-                                      ? partial_->Finish(report_.partial_entries)
+                                      ? partial_->Finish(ledger_.gate_entries())
                                       : absl::OkStatus();
     if (!finished.ok()) Fail(std::string(finished.message()));
   } else {
@@ -69,6 +67,7 @@ Report Leader::Run() {
   }
   KillAll();
   Conclude();
+  ledger_.Finish(report_);
   link_.Finish(report_);
   return report_;
 }
@@ -129,7 +128,7 @@ void Leader::Loop() {
     CoverHeldOutputs();
     if (failure() || Finished()) return;
     link_.Flush();
-    link_.Publish(report_);
+    link_.Publish();
     if (!closed_queues_.empty()) bell().Ring();
     Rest(count);
   }
@@ -227,7 +226,7 @@ void Leader::Lockstep(LeaderTask& task, const Syscall& row) {
       RandomFraction() < options_.temporal_exemption) {
     return;
   }
-  ++calls().lockstep;
+  ledger_.CountLockstepCall();
   task.AwaitFollowers();
   if (may_be_exempted) approvals_[&row] = std::min(approvals_[&row] + 1, kApprovalsForExemption);
 }
@@ -349,23 +348,12 @@ void Leader::ForwardSignals() {
 }
 
 void Leader::OnLaunchFailure(int error) {
-  report_.exit_status = error == ENOENT ? kExitNotFound : kExitNotExecutable;
+  report_.set_exit_status(error == ENOENT ? kExitNotFound : kExitNotExecutable);
   const char* hint = error == ENOENT ? "\nIf the file exists, its interpreter does not." : "";
   if (error == ENOEXEC || error == EFAULT || error == ELIBBAD) {
     hint = "\nIt or its interpreter is truncated, damaged or made for another processor.";
   }
   Fail(absl::StrCat("cannot execute ", Escape(options_.path), ": ", strerror(error), ".", hint));
-}
-
-void Leader::WarnOnce(const std::string& topic, const std::string& message) {
-  if (warned_.size() < kMaxWarnings && warned_.insert(topic).second) LogWarning(message);
-}
-
-void Leader::NoteNotDiversified(const std::string& name) {
-  std::vector<std::string>& names = report_.not_diversified;
-  if (names.size() == kMaxNotDiversified || std::ranges::count(names, name) != 0) return;
-  names.push_back(name);
-  LogInfo(absl::StrCat(Escape(name), " cannot be moved, so its code is not diversified."));
 }
 
 void Leader::Explain(size_t follower, wire::Mismatch& mismatch) {
@@ -413,17 +401,17 @@ void Leader::DrainOutbox(Clock::duration patience, Clock::duration limit) {
 void Leader::Conclude() {
   const bool halted = failure() || link_.halt();
   DrainOutbox(kStallPatienceAtExit, halted ? kDrainLimitAtHalt : kDrainLimitAtExit);
-  if (const std::optional<Outcome> halt = link_.halt(); halt && !failure()) {
-    report_.outcome = *halt;
-    report_.exit_status = *halt == Outcome::kDiverged ? kExitDiverged : kExitFollowersLost;
+  if (const std::optional<Report::Outcome> halt = link_.halt(); halt && !failure()) {
+    report_.set_outcome(*halt);
+    report_.set_exit_status(*halt == Report::DIVERGED ? kExitDiverged : kExitFollowersLost);
   } else if (halted) {
-    report_.error = failure().value_or("");
-    LogError(report_.error);
+    report_.set_error(failure().value_or(""));
+    LogError(report_.error());
   } else {
     const int status = first_status_.value_or(0);
-    report_.outcome = WIFEXITED(status) ? Outcome::kExited : Outcome::kSignaled;
-    report_.exit_status =
-        WIFEXITED(status) ? WEXITSTATUS(status) : kExitSignalBase + WTERMSIG(status);
+    report_.set_outcome(WIFEXITED(status) ? Report::EXITED : Report::SIGNALED);
+    report_.set_exit_status(WIFEXITED(status) ? WEXITSTATUS(status)
+                                              : kExitSignalBase + WTERMSIG(status));
   }
 }
 

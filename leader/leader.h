@@ -7,7 +7,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -21,7 +20,7 @@
 #include "leader/outputs/outbox.h"
 #include "leader/parallel/instrumentation.h"
 #include "leader/parallel/ordering.h"
-#include "leader/report/report.h"
+#include "leader/report/ledger.h"
 #include "leader/run.h"
 #include "leader/shm/held_writes.h"
 #include "leader/shm/registry.h"
@@ -54,8 +53,7 @@ class Leader : public Monitor {
   SegmentRegistry& segments() { return segments_; }
   // Null unless followers run only inside gates.
   PartialRun* partial() const { return partial_.get(); }
-  Report& report() { return report_; }
-  CallCounts& calls() { return report_.calls; }
+  RunLedger& ledger() { return ledger_; }
   const CpuModel& cpu() const { return agreement_.cpu; }
   bool faults_on_cpuid() const { return agreement_.faults_on_cpuid; }
   // How much larger a signal frame is on the host that has the largest.
@@ -93,8 +91,6 @@ class Leader : public Monitor {
   // A thread has left `group`, and may have had a ticket.
   void OnDeparture(const std::shared_ptr<TurnGroup>& group);
   void OnLaunchFailure(int error);
-  void WarnOnce(const std::string& topic, const std::string& message);
-  void NoteNotDiversified(const std::string& name);
 
  private:
   // A turn group in which a ticket before `until` may have lost its holder.
@@ -129,6 +125,7 @@ class Leader : public Monitor {
 
   const RunOptions& options_;
   Placement placement_;
+  RunLedger ledger_;
   Link link_;
   Outbox outbox_;
   Shipper shipper_;
@@ -140,7 +137,7 @@ class Leader : public Monitor {
   std::shared_ptr<PartialRun> partial_;
   Link::Agreement agreement_;
   uint64_t frame_padding_ = 0;
-  Report report_;
+  Report report_ = FailureReport();
 
   pid_t first_pid_ = 0;
   std::optional<int> first_status_;
@@ -160,7 +157,6 @@ class Leader : public Monitor {
   std::vector<Repair> repairs_;
   std::vector<ClosedQueue> closed_queues_;
   absl::flat_hash_map<const Syscall*, uint32_t> approvals_;
-  std::set<std::string> warned_;
 };
 
 }  // namespace mvx

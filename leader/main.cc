@@ -28,11 +28,9 @@ constexpr char kName[] = "mvx-leader";
 
 Report FailToStart(const LeaderOptions& options, const absl::Status& cause,
                    int exit_status = kExitFailed) {
-  Report report;
-  report.exit_status = exit_status;
-  report.error = std::string(cause.message());
-  report.followers = PlannedFollowers(options);
-  LogError(report.error);
+  Report report = FailureReport(std::string(cause.message()), exit_status);
+  AddPlannedFollowers(options.connect, report);
+  LogError(report.error());
   return report;
 }
 
@@ -40,8 +38,8 @@ Report FailToStart(const LeaderOptions& options, const absl::Status& cause,
 absl::StatusOr<std::unique_ptr<HttpServer>> StartStatusPort(LeaderOptions& options) {
   if (!options.status.listen.has_value()) return nullptr;
   std::optional<absl::Time> expiry;
-  if (!options.followers.empty()) {
-    const absl::StatusOr<std::string> folder = FindCredentials(options.credentials);
+  if (!options.connect.followers.empty()) {
+    const absl::StatusOr<std::string> folder = FindCredentials(options.connect.credentials);
     const absl::StatusOr<Credentials> credentials =
         folder.ok() ? LoadCredentials(*folder, Role::kLeader) : folder.status();
     if (!credentials.ok()) return credentials.status();
@@ -68,13 +66,14 @@ Report Lead(LeaderOptions& options, std::vector<std::string> command) {
 
   const absl::StatusOr<std::unique_ptr<HttpServer>> status_port = StartStatusPort(options);
   if (!status_port.ok()) return FailToStart(options, status_port.status());
-  absl::StatusOr<std::vector<FollowerLink>> followers = ConnectFollowers(options);
+  absl::StatusOr<std::vector<FollowerLink>> followers =
+      ConnectFollowers(options.connect, options.run.link.follower_timeout);
   if (!followers.ok()) return FailToStart(options, followers.status());
   if (options.record.empty()) return RunLeader(options.run, *std::move(followers));
 
   const auto recorder = Recorder::Create(options.record, options.record_limit);
   if (!recorder.ok()) return FailToStart(options, recorder.status());
-  options.run.recorder = recorder->get();
+  options.run.link.recorder = recorder->get();
   Report report = RunLeader(options.run, *std::move(followers));
   (*recorder)->End(report);
   return report;
@@ -106,10 +105,10 @@ int Main(const std::vector<std::string>& arguments) {
   if (report_file.has_value()) {
     if (const absl::Status written = report_file->Write(report); !written.ok()) {
       LogError(std::string(written.message()));
-      if (report.exit_status == EXIT_SUCCESS) _exit(kExitFailed);
+      if (report.exit_status() == EXIT_SUCCESS) _exit(kExitFailed);
     }
   }
-  _exit(report.exit_status);
+  _exit(report.exit_status());
 }
 
 }  // namespace

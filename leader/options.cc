@@ -36,12 +36,12 @@ void AddRunFlags(FlagSet& flags, RunOptions& run) {
           {{"none", Diversity::kNone}, {"code", Diversity::kCode}, {"full", Diversity::kFull}}});
   flags.Add(
       "--on-divergence", "halt|alert", "Stop the run, or drop that follower (halt)",
-      &run.on_divergence,
+      &run.link.on_divergence,
       ChoiceParser<OnDivergence>{{{"halt", OnDivergence::kHalt}, {"alert", OnDivergence::kAlert}}});
   flags.Add("--follower-timeout", "DURATION", "Silence after which a follower is lost (10s)",
-            &run.follower_timeout, ParseDuration);
+            &run.link.follower_timeout, ParseDuration);
   flags.Add("--max-lag", "SIZE", "Unverified bytes after which the leader waits (16MiB)",
-            &run.max_lag, ParseSize);
+            &run.link.max_lag, ParseSize);
 }
 
 void AddMemoryFlags(FlagSet& flags, RunOptions& run) {
@@ -76,15 +76,15 @@ absl::StatusOr<CommandLine> ParseLeaderOptions(const std::vector<std::string>& a
 
   FlagSet flags("mvx-leader", kUsage);
   flags.Add("--followers", "HOST[:PORT],...", "Follower daemons; the default port is 7410",
-            &options.followers, ParseEndpoints);
+            &options.connect.followers, ParseEndpoints);
   flags.Add("--local-followers", "N", "Embedded followers (1 without --followers, else 0)",
             &local_followers, CountParser{0, kMaxFollowers});
   flags.Add("--min-followers", "N", "Halt when losses leave fewer followers (all)", &min_followers,
             CountParser{0, kMaxFollowers});
   flags.Add("--credentials", "DIR",
-            "From `mvxctl certs` ($MVX_CREDENTIALS, ~/.config/mvx, /etc/mvx)", &options.credentials,
-            ParsePath);
-  AddTransportFlags(flags, options.transport);
+            "From `mvxctl certs` ($MVX_CREDENTIALS, ~/.config/mvx, /etc/mvx)",
+            &options.connect.credentials, ParsePath);
+  AddTransportFlags(flags, options.connect.transport);
   AddRunFlags(flags, options.run);
   AddMemoryFlags(flags, options.run);
   flags.Add("--report", "FILE", "Where to write the JSON report, however the run ends",
@@ -100,17 +100,22 @@ absl::StatusOr<CommandLine> ParseLeaderOptions(const std::vector<std::string>& a
   if (!line.ok() || line->answer.has_value()) return line;
   if (line->operands.empty()) return flags.Mistake("no program was named");
 
-  options.local_followers = local_followers.value_or(options.followers.empty() ? 1 : 0);
-  const size_t total = options.followers.size() + options.local_followers;
+  options.connect.local_followers =
+      local_followers.value_or(options.connect.followers.empty() ? 1 : 0);
+  const size_t total = options.connect.followers.size() + options.connect.local_followers;
   if (total == 0 || total > kMaxFollowers) {
     return flags.Mistake(absl::StrCat("a run takes 1 to ", kMaxFollowers,
                                       " followers, and the flags ask for ", total));
   }
-  options.run.min_followers = min_followers.value_or(total);
-  if (options.run.min_followers > total) {
-    return flags.Mistake(absl::StrCat("--min-followers is ", options.run.min_followers,
+  options.run.link.min_followers = min_followers.value_or(total);
+  if (options.run.link.min_followers > total) {
+    return flags.Mistake(absl::StrCat("--min-followers is ", options.run.link.min_followers,
                                       ", but the run has only ", total));
   }
+  if (options.verbose) options.connect.embedded_flags.emplace_back("--verbose");
+  if (options.status.log_format == LogFormat::kJson)
+    options.connect.embedded_flags.emplace_back("--log-format=json");
+  options.run.link.calls_may_wait = options.run.outputs == Outputs::kDirect;
   return line;
 }
 

@@ -1,29 +1,24 @@
 #ifndef MVX_LEADER_OPTIONS_H_
 #define MVX_LEADER_OPTIONS_H_
 
-#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "base/flags/flag_set.h"
+#include "leader/link/connect.h"
 #include "leader/run.h"
 #include "monitor/status/options.h"
-#include "proto/transport/endpoint.h"
-#include "proto/transport/rdma/options.h"
 
 namespace mvx {
 
 struct LeaderOptions {
-  // All but the program and its descriptors.
+  // Parsing sets all of `run` except the program and its descriptors.
   RunOptions run;
-  std::vector<Endpoint> followers;
-  size_t local_followers = 0;
-  TransportOptions transport;
+  ConnectOptions connect;
   StatusOptions status;
-  // Empty unless given.
-  std::string credentials;
+  // These paths are empty unless given.
   std::string report;
   std::string record;
   uint64_t record_limit = uint64_t{4} << 30;

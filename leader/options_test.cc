@@ -23,13 +23,13 @@ std::string Complaint(const std::vector<std::string>& arguments) {
 }
 
 TEST(LeaderOptionsTest, EmbedsAFollowerOnlyIfThereIsNoOther) {
-  EXPECT_EQ(Parse({"true"}).local_followers, 1);
-  EXPECT_EQ(Parse({"--followers", "a,b", "true"}).local_followers, 0);
+  EXPECT_EQ(Parse({"true"}).connect.local_followers, 1);
+  EXPECT_EQ(Parse({"--followers", "a,b", "true"}).connect.local_followers, 0);
 }
 
 TEST(LeaderOptionsTest, NeedsAllFollowersUnlessToldOtherwise) {
-  EXPECT_EQ(Parse({"--followers=a,b", "--local-followers=1", "true"}).run.min_followers, 3);
-  EXPECT_EQ(Parse({"--min-followers=0", "true"}).run.min_followers, 0);
+  EXPECT_EQ(Parse({"--followers=a,b", "--local-followers=1", "true"}).run.link.min_followers, 3);
+  EXPECT_EQ(Parse({"--min-followers=0", "true"}).run.link.min_followers, 0);
 }
 
 TEST(LeaderOptionsTest, SetsUpTheRun) {
@@ -40,11 +40,12 @@ TEST(LeaderOptionsTest, SetsUpTheRun) {
           .run;
   EXPECT_EQ(run.policy, Level::kBase);
   EXPECT_EQ(run.outputs, Outputs::kDirect);
+  EXPECT_TRUE(run.link.calls_may_wait);
   EXPECT_EQ(run.diversity, Diversity::kNone);
-  EXPECT_EQ(run.on_divergence, OnDivergence::kAlert);
+  EXPECT_EQ(run.link.on_divergence, OnDivergence::kAlert);
   EXPECT_EQ(run.temporal_exemption, 0.5);
-  EXPECT_EQ(run.follower_timeout, absl::Seconds(2));
-  EXPECT_EQ(run.max_lag, 64 << 10);
+  EXPECT_EQ(run.link.follower_timeout, absl::Seconds(2));
+  EXPECT_EQ(run.link.max_lag, 64 << 10);
 }
 
 TEST(LeaderOptionsTest, NamesMistakes) {

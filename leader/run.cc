@@ -10,9 +10,8 @@ namespace mvx {
 Report RunLeader(const RunOptions& options, std::vector<FollowerLink> followers) {
   absl::StatusOr<std::unique_ptr<Bell>> bell = Bell::Create();
   if (bell.ok()) return Leader(*std::move(bell), options, std::move(followers)).Run();
-  Report report;
-  report.error = std::string(bell.status().message());
-  LogError(report.error);
+  Report report = FailureReport(std::string(bell.status().message()));
+  LogError(report.error());
   return report;
 }
 

@@ -1,22 +1,17 @@
 #ifndef MVX_LEADER_RUN_H_
 #define MVX_LEADER_RUN_H_
 
-#include <sys/types.h>
-
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <vector>
 
-#include "absl/time/time.h"
 #include "kernel/syscalls/row.h"
+#include "leader/link/options.h"
 #include "leader/report/report.h"
 #include "monitor/settings.h"
-#include "proto/transport/channel.h"
 
 namespace mvx {
 
-class Recorder;
 class RunStats;
 
 struct RunOptions {
@@ -29,11 +24,8 @@ struct RunOptions {
   Outputs outputs = Outputs::kHeld;
   Diversity diversity = Diversity::kCode;
   Threads threads = Threads::kSerial;
-  OnDivergence on_divergence = OnDivergence::kHalt;
   double temporal_exemption = 0;
-  size_t min_followers = 0;
-  absl::Duration follower_timeout = absl::Seconds(10);
-  uint64_t max_lag = uint64_t{16} << 20;
+  LinkOptions link;
 
   bool shm_pointers = false;
   // Patterns for the names of segments.
@@ -45,17 +37,8 @@ struct RunOptions {
   std::vector<std::string> partial_trust;
   std::string partial_learn;
   std::string partial_profile;
-  // Null unless asked for. They outlive the run.
+  // Null unless asked for. It outlives the run.
   RunStats* stats = nullptr;
-  Recorder* recorder = nullptr;
-};
-
-// A connected follower whose channel has not been started.
-struct FollowerLink {
-  std::string address;
-  std::unique_ptr<Channel> channel;
-  // An embedded follower's process, which is a child of this one; else 0.
-  pid_t pid = 0;
 };
 
 // Records the signal mask and dispositions that the caller gave mvx, for the program to inherit.

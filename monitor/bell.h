@@ -13,11 +13,10 @@
 
 #include "absl/status/statusor.h"
 #include "agents/abi/shared.h"
+#include "base/clock.h"
 #include "base/unique_fd.h"
 
 namespace mvx {
-
-using Clock = std::chrono::steady_clock;
 
 class Bell {
  public:

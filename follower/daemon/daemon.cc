@@ -16,6 +16,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/clock.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/process/spawn.h"
@@ -25,7 +26,6 @@
 namespace mvx {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using std::chrono_literals::operator""s;
 
 // Beyond this many unproven peers, connections wait in the listener's backlog...

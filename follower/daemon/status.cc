@@ -37,11 +37,11 @@ void DaemonStatus::OnNews(pid_t run, const RunNews& news) {
   if (found == runs_.end()) return;
   found->second.news = news;
   if (news.divergence_kind.empty()) return;
-  const std::string kind = KnownDivergenceKind(news.divergence_kind);
+  const DivergenceKind kind = ParseDivergenceKind(news.divergence_kind);
   ++divergences_[kind];
   if (recent_divergences_.size() == kRecentDivergences) recent_divergences_.pop_back();
-  recent_divergences_.push_front(
-      {Page::Moment(absl::Now()), absl::StrCat(run), news.leader, kind, news.divergence_call});
+  recent_divergences_.push_front({Page::Moment(absl::Now()), absl::StrCat(run), news.leader,
+                                  NameOf(kind), news.divergence_call});
 }
 
 void DaemonStatus::OnEnded(pid_t run, int wait_status) {
@@ -78,9 +78,9 @@ Exposition DaemonStatus::Metrics() {
     out.AddCounter("mvx_runs_total", "Runs that are over or were refused.", count,
                    {{"outcome", outcome}});
   }
-  for (const char* kind : kDivergenceKinds) {
-    out.AddCounter("mvx_divergences_total", "Divergences, by what differed.", divergences_[kind],
-                   {{"kind", kind}});
+  for (const char* kind : kDivergenceKindNames) {
+    out.AddCounter("mvx_divergences_total", "Divergences, by what differed.",
+                   divergences_[ParseDivergenceKind(kind)], {{"kind", kind}});
   }
   return out;
 }

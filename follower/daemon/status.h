@@ -12,6 +12,7 @@
 #include "absl/time/time.h"
 #include "follower/daemon/daemon.h"
 #include "monitor/status/server.h"
+#include "proto/divergence_kind.h"
 
 namespace mvx {
 
@@ -48,7 +49,7 @@ class DaemonStatus : public DaemonObserver, public StatusSource {
   std::map<pid_t, Run> runs_;
   std::map<std::string, uint64_t> outcomes_ = {
       {"diverged", 0}, {"ended", 0}, {"failed", 0}, {"refused", 0}};
-  std::map<std::string, uint64_t> divergences_;
+  std::map<DivergenceKind, uint64_t> divergences_;
   std::deque<Page::Row> recent_divergences_;  // Newest first.
   bool draining_ = false;
 };

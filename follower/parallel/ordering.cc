@@ -32,7 +32,7 @@ class MonitorSide {
  private:
   SyncRecord Take(uint8_t tag) const {
     const std::optional<SyncRecord> record = NextSyncRecord(task_);
-    if (!record || !record->Is(tag)) DivergeAt(task_, "sync", "returns from a call");
+    if (!record || !record->Is(tag)) DivergeAt(task_, DivergenceKind::kSync, "returns from a call");
     SyncClock& clock = wall_[record->clock()];
     wall_.state().waits = true;
     AwaitClock(clock,
@@ -132,7 +132,7 @@ user_regs_struct RegistersAtAccess(FollowerTask& task) {
       regs = RegistersAtAccess(task);
     }
   }
-  DivergeAt(task, "sync", doing);
+  DivergeAt(task, DivergenceKind::kSync, doing);
 }
 
 }  // namespace

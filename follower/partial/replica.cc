@@ -45,7 +45,7 @@ bool Replica::LeavesAt(wire::GateLeave::Place place) {
   if (place == wire::GateLeave::INTERLUDE) task_.SettleInterruption(nullptr);
   if (!StandsAt(event.leave().instruction(), event.leave().stack_pointer())) {
     if (place == wire::GateLeave::FAULT) return false;
-    DivergeAt(task_, "call", absl::StrFormat("stops at %#x", task_.regs().rip));
+    DivergeAt(task_, DivergenceKind::kCall, absl::StrFormat("stops at %#x", task_.regs().rip));
   }
   if (event.leave().has_result()) CheckResult(event.leave());
   contexts_[context_] = {task_.regs(),
@@ -63,7 +63,7 @@ void Replica::CheckResult(const wire::GateLeave& leave) {
       (own == leave.result() && !leave.returns_function()))
     return;
   if (own == leave.result()) fault_ = own;
-  DivergeAt(task_, "data", absl::StrFormat("leaves the gate, returning %#x", own));
+  DivergeAt(task_, DivergenceKind::kData, absl::StrFormat("leaves the gate, returning %#x", own));
 }
 
 bool Replica::OnStop(Stop stop) {
@@ -85,7 +85,8 @@ void Replica::OnTrap(uint64_t address) {
   if (LeavesAt(wire::GateLeave::TRAP)) return;
   const wire::PartialEvent& event = NextEvent();
   if (!event.has_pass() || !StandsAt(event.pass().instruction(), event.pass().stack_pointer())) {
-    DivergeAt(task_, "call", absl::StrFormat("reaches the edge of the gate at %#x", address));
+    DivergeAt(task_, DivergenceKind::kCall,
+              absl::StrFormat("reaches the edge of the gate at %#x", address));
   }
   const wire::GatePass& pass = event.pass();
   SetTraps(pass.traps());

@@ -16,7 +16,7 @@ FollowerSegmentMemory::FollowerSegmentMemory(FollowerTask& task)
 // The leader would have ended the run here, had it come this way too.
 void FollowerSegmentMemory::Refuse(const std::string& what, const std::string& /*remedy*/) {
   task_.AwaitEvent();
-  DivergeAt(task_, "shm", what);
+  DivergeAt(task_, DivergenceKind::kShm, what);
 }
 
 void FollowerSegmentMemory::UseShadow(Access& access, const Segment& segment) {

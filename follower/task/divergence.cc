@@ -23,11 +23,11 @@ constexpr size_t kMaxData = size_t{16} << 20;
 // The parts that every kind of divergence has.
 class Account {
  public:
-  Account(FollowerTask& task, const std::string& kind, const std::string& doing)
+  Account(FollowerTask& task, DivergenceKind kind, const std::string& doing)
       : task_(task), symbols_(task.tracee().tid(), task.monitor().files()) {
     const Stream& stream = task.stream();
     mismatch_.set_thread(static_cast<uint64_t>(task.id()));
-    divergence().set_kind(kind);
+    divergence().set_kind(NameOf(kind));
     divergence().set_thread(task.exit_duties().tid);
     divergence().set_hint(kGeneralHint);
     divergence().mutable_leader()->set_call(stream.DescribeNext());
@@ -71,7 +71,9 @@ void DivergeAtCall(FollowerTask& task, const RemoteCall& call, const std::string
   const Stream& stream = task.stream();
   const bool leader_faulted = stream.event() != nullptr && stream.event()->has_fault();
   const bool leader_accessed = IsAccessRecord(stream.record().data(), stream.record().size());
-  const char* kind = leader_faulted ? "signal" : leader_accessed ? "shm" : "call";
+  const DivergenceKind kind = leader_faulted    ? DivergenceKind::kSignal
+                              : leader_accessed ? DivergenceKind::kShm
+                                                : DivergenceKind::kCall;
   Account account(task, kind, FormatRecord(own));
   if (leader_faulted) {
     account.divergence().set_hint(
@@ -95,7 +97,7 @@ void DivergeAtCall(FollowerTask& task, const RemoteCall& call, const std::string
 }
 
 void DivergeAtAccess(FollowerTask& task, const std::string& own) {
-  Account account(task, "shm", FormatRecord(own));
+  Account account(task, DivergenceKind::kShm, FormatRecord(own));
   Clues clues = {task.monitor().layout(),
                  [&](uint64_t address) { return account.DescribeLeaders(address); }};
   ReadGuards(task, clues);
@@ -107,7 +109,8 @@ void DivergeAtAccess(FollowerTask& task, const std::string& own) {
 void DivergeAtFault(FollowerTask& task, const siginfo_t& fault) {
   const auto address = reinterpret_cast<uint64_t>(fault.si_addr);
   const Layout& layout = task.monitor().layout();
-  Account account(task, "signal", DescribeFault(fault.si_signo, address, task.regs().rip));
+  Account account(task, DivergenceKind::kSignal,
+                  DescribeFault(fault.si_signo, address, task.regs().rip));
   std::string hint = absl::StrCat("This follower crashed and the leader did not. ", kGeneralHint);
   if (layout.own_window != layout.leader_window &&
       Span(layout.leader_window, kWindowSize).Contains(address)) {
@@ -126,7 +129,7 @@ void DivergeAtFault(FollowerTask& task, const siginfo_t& fault) {
 }
 
 void DivergeByTimeout(FollowerTask& task) {
-  Account account(task, "timeout", "still computing");
+  Account account(task, DivergenceKind::kTimeout, "still computing");
   account.divergence().set_hint(
       absl::StrCat("This follower has computed for far longer than the leader did before the same "
                    "event, so it is "
@@ -135,7 +138,7 @@ void DivergeByTimeout(FollowerTask& task) {
   account.Send();
 }
 
-void DivergeAt(FollowerTask& task, const std::string& kind, const std::string& doing) {
+void DivergeAt(FollowerTask& task, DivergenceKind kind, const std::string& doing) {
   Account(task, kind, doing).Send();
 }
 

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "kernel/marshal/remote.h"
+#include "proto/divergence_kind.h"
 
 namespace mvx {
 
@@ -20,7 +21,7 @@ class FollowerTask;
 [[noreturn]] void DivergeAtFault(FollowerTask& task, const siginfo_t& fault);
 [[noreturn]] void DivergeByTimeout(FollowerTask& task);
 // `doing` is escaped text.
-[[noreturn]] void DivergeAt(FollowerTask& task, const std::string& kind, const std::string& doing);
+[[noreturn]] void DivergeAt(FollowerTask& task, DivergenceKind kind, const std::string& doing);
 
 }  // namespace mvx
 

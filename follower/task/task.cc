@@ -110,7 +110,7 @@ const wire::Event& FollowerTask::Expect(wire::Event::KindCase kind) {
   const wire::Event* event = stream_.event();
   // The leader's variant can forge its agent's records, so this is a divergence and no accident.
   if (event == nullptr || event->kind_case() != kind)
-    DivergeAt(*this, "sync", "waits for the leader's monitor");
+    DivergeAt(*this, DivergenceKind::kSync, "waits for the leader's monitor");
   return *event;
 }
 
@@ -171,7 +171,7 @@ void FollowerTask::OnCall(const Call& call) {
     AwaitEvent();
     if (stream_.event() != nullptr || remote.row() == nullptr ||
         remote.row()->handling != Handling::kLeader) {
-      DivergeAt(*this, "sync", FormatRecord(remote.Entry(monitor().layout(), 0)));
+      DivergeAt(*this, DivergenceKind::kSync, FormatRecord(remote.Entry(monitor().layout(), 0)));
     }
     return TakeResult(remote, slot().handoff.entry_flags);
   }
@@ -226,7 +226,7 @@ void FollowerTask::TakeResult(RemoteCall& call, uint8_t entry_flags) {
   const size_t offset = OutputsOffset(entry_flags);
   if (record.size() < offset ||
       !(Load<RecordHeader>(record.data()).flags & RecordHeader::kResult)) {
-    DivergeAt(*this, "sync",
+    DivergeAt(*this, DivergenceKind::kSync,
               absl::StrCat("waits for the result of ", CallName(call.call().number)));
   }
   const auto header = Load<ResultHeader>(record.data());
@@ -241,7 +241,7 @@ void FollowerTask::TakeResult(RemoteCall& call, uint8_t entry_flags) {
   const std::optional<int64_t> value =
       ran ? MirrorWithSegments(*this, call, header.value, result) : header.value;
   if (!DeliverOutputs(*this, call, BytesOf(record).subspan(offset), result)) {
-    DivergeAt(*this, "data",
+    DivergeAt(*this, DivergenceKind::kData,
               absl::StrCat("cannot take the output of ",
                            FormatRecord(call.Entry(monitor().layout(), 0))));
   }
@@ -280,7 +280,7 @@ void FollowerTask::EnterHandler(const siginfo_t& info, uint64_t mask, uint64_t l
   if (!IsSignal(info.si_signo) || process().actions->Of(info.si_signo) != Disposition::kHandle ||
       !signals().EnterHandler(info, mask) ||
       !signals().MoveFrame(monitor().layout().FromLeader(LeaderAddress(leaders_frame)))) {
-    DivergeAt(*this, "signal", "cannot enter the handler on the same stack");
+    DivergeAt(*this, DivergenceKind::kSignal, "cannot enter the handler on the same stack");
   }
   ordering().EnterHandler(info.si_signo, regs().rsp);
 }
@@ -302,7 +302,8 @@ void FollowerTask::OnFault(siginfo_t info) {
     if (LeaderAddress(instruction.address()) != layout.ToLeader(regs().rip) ||
         instruction.leaf() != leaf || instruction.results_size() != 4) {
       if (trapped == TrappedInstruction::kCheckpoint) DivergeOutOfStep(*this);
-      DivergeAt(*this, "call", trapped == TrappedInstruction::kCpuid ? "cpuid" : "rdtsc");
+      DivergeAt(*this, DivergenceKind::kCall,
+                trapped == TrappedInstruction::kCpuid ? "cpuid" : "rdtsc");
     }
     CompleteInstruction(*this, *trapped,
                         std::span<const uint32_t, 4>(instruction.results().data(), 4));

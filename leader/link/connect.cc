@@ -42,17 +42,16 @@ absl::StatusOr<std::string> FindFollowerBinary() {
                    folder.string(), ".\nInstall it there, or use --followers."));
 }
 
-absl::StatusOr<FollowerLink> StartEmbedded(std::string address, const LeaderOptions& options) {
+absl::StatusOr<FollowerLink> StartEmbedded(std::string address, const ConnectOptions& options) {
   const absl::StatusOr<std::string> binary = FindFollowerBinary();
   if (!binary.ok()) return binary.status();
   std::vector<std::string> arguments = {*binary, "--role=embedded"};
-  if (options.verbose) arguments.emplace_back("--verbose");
-  if (options.status.log_format == LogFormat::kJson) arguments.emplace_back("--log-format=json");
+  std::ranges::copy(options.embedded_flags, std::back_inserter(arguments));
   absl::StatusOr<Companion> process = SpawnCompanion(*binary, arguments, SOCK_STREAM);
   if (!process.ok()) return process.status();
   absl::StatusOr<std::unique_ptr<Channel>> channel = MakeSocketChannel(std::move(process->socket));
   if (!channel.ok()) return channel.status();
-  return FollowerLink{std::move(address), *std::move(channel), process->pid};
+  return FollowerLink{std::move(address), *std::move(channel)};
 }
 
 absl::StatusOr<std::unique_ptr<Channel>> ConnectDaemon(const Endpoint& follower,
@@ -64,7 +63,8 @@ absl::StatusOr<std::unique_ptr<Channel>> ConnectDaemon(const Endpoint& follower,
   return OfferTransport(*std::move(channel), follower, transport, timeout);
 }
 
-absl::StatusOr<std::vector<FollowerLink>> ConnectDaemons(const LeaderOptions& options) {
+absl::StatusOr<std::vector<FollowerLink>> ConnectDaemons(const ConnectOptions& options,
+                                                         absl::Duration timeout) {
   std::vector<FollowerLink> links;
   if (options.followers.empty()) return links;
   const absl::StatusOr<std::string> folder = FindCredentials(options.credentials);
@@ -73,7 +73,6 @@ absl::StatusOr<std::vector<FollowerLink>> ConnectDaemons(const LeaderOptions& op
   if (!credentials.ok()) return credentials.status();
 
   WarmUpTls();
-  const absl::Duration timeout = std::max(options.run.follower_timeout, kMinConnectTimeout);
   std::vector<std::future<absl::StatusOr<std::unique_ptr<Channel>>>> attempts;
   for (const Endpoint& follower : options.followers) {
     const BlockedSignals blocked;
@@ -96,31 +95,31 @@ absl::StatusOr<std::vector<FollowerLink>> ConnectDaemons(const LeaderOptions& op
 
 }  // namespace
 
-absl::StatusOr<std::vector<FollowerLink>> ConnectFollowers(const LeaderOptions& options) {
+absl::StatusOr<std::vector<FollowerLink>> ConnectFollowers(const ConnectOptions& options,
+                                                           absl::Duration follower_timeout) {
   if (absl::Status status = CheckTransportOptions(options.transport); !status.ok()) return status;
-  // These first, so that they load while the handshakes are under way.
+  // Start the embedded followers first, so that they load while the handshakes are under way.
   std::vector<FollowerLink> embedded;
   for (size_t i = 0; i < options.local_followers; ++i) {
     absl::StatusOr<FollowerLink> link = StartEmbedded(EmbeddedAddress(i), options);
     if (!link.ok()) return link.status();
     embedded.push_back(*std::move(link));
   }
-  absl::StatusOr<std::vector<FollowerLink>> links = ConnectDaemons(options);
+  absl::StatusOr<std::vector<FollowerLink>> links =
+      ConnectDaemons(options, std::max(follower_timeout, kMinConnectTimeout));
   if (links.ok()) std::ranges::move(embedded, std::back_inserter(*links));
   return links;
 }
 
-std::vector<FollowerReport> PlannedFollowers(const LeaderOptions& options) {
-  std::vector<FollowerReport> followers;
-  followers.reserve(options.followers.size() + options.local_followers);
+void AddPlannedFollowers(const ConnectOptions& options, Report& report) {
+  const auto add = [&report](std::string address, const char* transport) {
+    FollowerReport& follower = *report.add_followers();
+    follower.set_address(std::move(address));
+    follower.set_transport(transport);
+  };
   const char* transport = options.transport.transport == Transport::kRdma ? "rdma" : "grpc";
-  for (const Endpoint& follower : options.followers) {
-    followers.push_back({follower.ToString(), transport});
-  }
-  for (size_t i = 0; i < options.local_followers; ++i) {
-    followers.push_back({EmbeddedAddress(i), "local"});
-  }
-  return followers;
+  for (const Endpoint& follower : options.followers) add(follower.ToString(), transport);
+  for (size_t i = 0; i < options.local_followers; ++i) add(EmbeddedAddress(i), "local");
 }
 
 }  // namespace mvx

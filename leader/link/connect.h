@@ -1,22 +1,36 @@
 #ifndef MVX_LEADER_LINK_CONNECT_H_
 #define MVX_LEADER_LINK_CONNECT_H_
 
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "leader/options.h"
+#include "leader/link/options.h"
 #include "leader/report/report.h"
-#include "leader/run.h"
+#include "proto/transport/endpoint.h"
+#include "proto/transport/rdma/options.h"
 
 namespace mvx {
+
+// Which followers a run has, and how to reach them.
+struct ConnectOptions {
+  std::vector<Endpoint> followers;
+  size_t local_followers = 0;
+  TransportOptions transport;
+  // Empty unless --credentials is given.
+  std::string credentials;
+  // Added to the command line of each embedded follower.
+  std::vector<std::string> embedded_flags;
+};
 
 // Connects to every follower daemon and starts the embedded followers, which come last in the
 // result. Fails, naming each follower at fault, unless all are there. Call it on the main thread:
 // embedded followers die with the thread that starts them.
-absl::StatusOr<std::vector<FollowerLink>> ConnectFollowers(const LeaderOptions& options);
+absl::StatusOr<std::vector<FollowerLink>> ConnectFollowers(const ConnectOptions& options,
+                                                           absl::Duration follower_timeout);
 
-// The same followers, for the report of a run that never began.
-std::vector<FollowerReport> PlannedFollowers(const LeaderOptions& options);
+// Lists the same followers in the report of a run that never began.
+void AddPlannedFollowers(const ConnectOptions& options, Report& report);
 
 }  // namespace mvx
 

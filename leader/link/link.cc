@@ -10,7 +10,6 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "leader/link/recorder.h"
-#include "leader/report/stats.h"
 #include "proto/parse.h"
 #include "proto/version.h"
 
@@ -29,10 +28,11 @@ Channel::Message Serialize(const wire::LeaderMessage& message) {
 
 }  // namespace
 
-Link::Link(Bell& bell, FileTable& files, const RunOptions& options, std::vector<FollowerLink> links,
-           Explainer explain)
+Link::Link(Bell& bell, FileTable& files, const RunLedger& ledger, const LinkOptions& options,
+           std::vector<FollowerLink> links, Explainer explain)
     : bell_(bell),
       files_(files),
+      ledger_(ledger),
       options_(options),
       timeout_(absl::ToChronoNanoseconds(options.follower_timeout)),
       explain_(std::move(explain)),
@@ -40,8 +40,9 @@ Link::Link(Bell& bell, FileTable& files, const RunOptions& options, std::vector<
   for (FollowerLink& link : links) {
     const size_t index = followers_.size();
     Follower& follower = followers_.emplace_back();
-    follower.report.address = link.address;
-    follower.report.transport = link.channel->transport();
+    follower.report.set_address(link.address);
+    follower.report.set_transport(std::string(link.channel->transport()));
+    follower.report.set_state(FollowerReport::CHECKING);
     follower.channel = std::move(link.channel);
     follower.channel->Start(
         {[this, index](std::string message) { inbox_.Post({index, std::move(message)}); },
@@ -66,7 +67,7 @@ absl::StatusOr<Link::Agreement> Link::Greet(const std::vector<wire::Hello>& hell
   }
   for (const Follower& follower : followers_) {
     const wire::Welcome& welcome = follower.welcome.value();
-    const std::string name = absl::StrCat("follower ", follower.report.address);
+    const std::string name = absl::StrCat("follower ", follower.report.address());
     const absl::StatusOr<CpuModel> cpu =
         CpuModel::FromWords({welcome.cpu().data(), static_cast<size_t>(welcome.cpu_size())});
     if (!cpu.ok())
@@ -82,7 +83,7 @@ absl::StatusOr<Link::Agreement> Link::Greet(const std::vector<wire::Hello>& hell
                            ", so no variant is offered that."));
     }
     own.faults_on_cpuid &= welcome.faults_on_cpuid();
-    LogInfo(absl::StrCat(name, " has joined over ", follower.report.transport, "."));
+    LogInfo(absl::StrCat(name, " has joined over ", follower.report.transport(), "."));
   }
   started_ = true;
   // A recording keeps the records whole, so that every reader can take them as they are.
@@ -93,7 +94,7 @@ absl::StatusOr<Link::Agreement> Link::Greet(const std::vector<wire::Hello>& hell
              })) {
     repeats_ = std::make_unique<RepeatRemover>();
   }
-  Publish({});
+  Publish();
   WarnIfUnprotected();
   return own;
 }
@@ -190,32 +191,30 @@ void Link::Advance() {
   }
 }
 
-void Link::Publish(const Report& report) const {
-  if (options_.stats == nullptr) return;
-  options_.stats->Update([&](RunStats::Snapshot& run) {
-    run.calls = report.calls;
-    run.sync_ops = report.sync_ops;
-    run.shm_accesses = report.shm_accesses;
-    run.events = events_;
-    run.followers.resize(followers_.size());
-    for (size_t i = 0; i < followers_.size(); ++i) {
+void Link::Publish() const {
+  ledger_.Publish([this](Report& run) {
+    run.set_events(events_);
+    for (int i = 0; std::cmp_less(i, followers_.size()); ++i) {
       const Follower& follower = followers_[i];
-      RunStats::Follower& shown = run.followers[i];
-      if (shown.address.empty()) {
-        shown.address = follower.report.address;
-        shown.transport = follower.report.transport;
-      }
-      shown.up = follower.channel != nullptr;
-      shown.events_verified = follower.report.events_verified;
-      shown.stream_bytes = follower.bytes_sent;
-      shown.lag_bytes = shown.up ? open_size_ : 0;
-      shown.behind_since = shown.lag_bytes > 0 ? std::optional(opened_at_) : std::nullopt;
-      const uint64_t ahead = follower.verified - verified_;
-      if (!shown.up || ahead >= unverified_.size()) continue;
-      shown.lag_bytes += flushed_size_ - unverified_[ahead].offset;
-      shown.behind_since = unverified_[ahead].opened_at;
+      if (i == run.followers_size()) *run.add_followers() = follower.report;
+      FollowerReport& shown = *run.mutable_followers(i);
+      shown.set_state(follower.report.state());
+      shown.set_events_verified(follower.report.events_verified());
+      shown.set_stream_bytes(follower.bytes_sent);
+      ShowLag(follower, shown);
     }
   });
+}
+
+void Link::ShowLag(const Follower& follower, FollowerReport& shown) const {
+  shown.clear_lag_bytes();
+  shown.clear_behind_since_ns();
+  const uint64_t ahead = follower.verified - verified_;
+  const SentBatch* oldest = ahead < unverified_.size() ? &unverified_[ahead] : nullptr;
+  if (follower.channel == nullptr || (oldest == nullptr && open_size_ == 0)) return;
+  shown.set_lag_bytes(open_size_ + (oldest != nullptr ? flushed_size_ - oldest->offset : 0));
+  const Clock::time_point since = oldest != nullptr ? oldest->opened_at : opened_at_;
+  shown.set_behind_since_ns(std::chrono::nanoseconds(since.time_since_epoch()).count());
 }
 
 void Link::Receive() {
@@ -268,7 +267,7 @@ void Link::Handle(size_t index, const std::string& bytes) {
       const uint64_t verified = message.verdict().verified();
       if (verified < follower.verified || verified > verified_ + unverified_.size()) break;
       if (verified > verified_) {
-        follower.report.events_verified = unverified_[verified - verified_ - 1].events;
+        follower.report.set_events_verified(unverified_[verified - verified_ - 1].events);
       }
       follower.verified = verified;
       return;
@@ -304,18 +303,19 @@ void Link::SendFile(Follower& follower, const std::string& sha256) {
 
 void Link::Diverge(size_t index, wire::Mismatch& mismatch) {
   Follower& follower = followers_[index];
-  follower.report.state = FollowerState::kDiverged;
+  follower.report.set_state(FollowerReport::DIVERGED);
   follower.channel = nullptr;
   if (halt_) return;
-  mismatch.mutable_divergence()->set_follower(follower.report.address);
+  mismatch.mutable_divergence()->set_follower(follower.report.address());
   explain_(index, mismatch);
   if (!divergence_) divergence_ = mismatch.divergence();
   const wire::Divergence& found = mismatch.divergence();
-  if (options_.stats != nullptr) {
-    options_.stats->Update([&](RunStats::Snapshot& run) {
-      run.followers[index].divergence = {absl::Now(), found.kind(), found.syscall().substr(0, 100)};
-    });
-  }
+  ledger_.Publish([&](Report& run) {
+    FollowerReport& shown = *run.mutable_followers(static_cast<int>(index));
+    shown.mutable_divergence()->set_kind(found.kind());
+    shown.mutable_divergence()->set_syscall(found.syscall().substr(0, 100));
+    shown.set_diverged_at_unix_ns(absl::ToUnixNanos(absl::Now()));
+  });
   const bool halts = options_.on_divergence == OnDivergence::kHalt;
   LogError(absl::StrCat(
                Describe(mismatch.divergence()), "\n",
@@ -325,33 +325,34 @@ void Link::Diverge(size_t index, wire::Mismatch& mismatch) {
             {"kind", found.kind()},
             {"syscall", found.syscall()}});
   if (halts) {
-    halt_ = Outcome::kDiverged;
+    halt_ = Report::DIVERGED;
   } else {
     WarnIfUnprotected();
   }
 }
 
 void Link::Lose(Follower& follower, const std::string& cause, const std::string& remedy) {
-  follower.report.state = FollowerState::kLost;
+  follower.report.set_state(FollowerReport::LOST);
   follower.channel = nullptr;
   if (halt_) return;
   std::string text = absl::StrCat(started_ ? "lost follower " : "cannot use follower ",
-                                  follower.report.address, ": ", cause);
+                                  follower.report.address(), ": ", cause);
   if (!text.ends_with('.')) text += '.';
   if (!remedy.empty() && cause.find('\n') == std::string::npos)
     absl::StrAppend(&text, "\n", remedy);
-  const size_t left = std::ranges::count_if(
-      followers_, [](const Follower& other) { return other.report.state != FollowerState::kLost; });
+  const size_t left = std::ranges::count_if(followers_, [](const Follower& other) {
+    return other.report.state() != FollowerReport::LOST;
+  });
   if (started_ && left >= options_.min_followers) {
-    LogWarning(text, {{"event", "follower_lost"}, {"follower", follower.report.address}});
+    LogWarning(text, {{"event", "follower_lost"}, {"follower", follower.report.address()}});
     return WarnIfUnprotected();
   }
-  halt_ = Outcome::kFollowersLost;
+  halt_ = Report::FOLLOWERS_LOST;
   error_ = text;
   if (started_) {
     LogError(absl::StrCat(text, "\nThe program was stopped, as it needs ", options_.min_followers,
                           " (--min-followers)."),
-             {{"event", "follower_lost"}, {"follower", follower.report.address}});
+             {{"event", "follower_lost"}, {"follower", follower.report.address()}});
   }
 }
 
@@ -363,21 +364,21 @@ void Link::WarnIfUnprotected() const {
 }
 
 void Link::Finish(Report& report) {
-  const bool complete = report.outcome == Outcome::kExited || report.outcome == Outcome::kSignaled;
   wire::LeaderMessage goodbye;
   goodbye.mutable_goodbye();
   for (Follower& follower : followers_) {
     if (follower.channel == nullptr) continue;
-    if (complete) follower.report.state = FollowerState::kVerified;
+    follower.report.set_state(RanToItsEnd(report) ? FollowerReport::VERIFIED
+                                                  : FollowerReport::STOPPED);
     follower.channel->Send(Serialize(goodbye));
   }
   for (Follower& follower : followers_) {
     if (follower.channel != nullptr) follower.channel->Close(absl::Milliseconds(500));
-    report.followers.push_back(follower.report);
+    *report.add_followers() = follower.report;
   }
-  report.events = events_;
-  report.divergence = divergence_;
-  if (report.error.empty()) report.error = error_;
+  report.set_events(events_);
+  if (divergence_) *report.mutable_divergence() = *divergence_;
+  if (report.error().empty()) report.set_error(error_);
 }
 
 }  // namespace mvx

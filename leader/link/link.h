@@ -15,13 +15,13 @@
 #include "absl/status/statusor.h"
 #include "kernel/cpu.h"
 #include "leader/link/batch_schedule.h"
+#include "leader/link/options.h"
 #include "leader/link/reply_grouping.h"
-#include "leader/report/report.h"
-#include "leader/run.h"
+#include "leader/report/ledger.h"
 #include "monitor/bell.h"
 #include "monitor/memory/file_table.h"
-#include "monitor/task/task.h"
 #include "proto/repeats.h"
+#include "proto/thread_id.h"
 #include "proto/wire.pb.h"
 
 namespace mvx {
@@ -37,8 +37,8 @@ class Link {
     bool faults_on_cpuid = false;
   };
 
-  Link(Bell& bell, FileTable& files, const RunOptions& options, std::vector<FollowerLink> links,
-       Explainer explain);
+  Link(Bell& bell, FileTable& files, const RunLedger& ledger, const LinkOptions& options,
+       std::vector<FollowerLink> links, Explainer explain);
 
   // Sends each follower its Hello, and waits for all answers.
   absl::StatusOr<Agreement> Greet(const std::vector<wire::Hello>& hellos, Agreement own);
@@ -65,11 +65,11 @@ class Link {
   // How long Receive may go uncalled.
   Clock::duration patience() const { return timeout_ / 4; }
 
-  // Brings RunOptions::stats, if any, up to date.
-  void Publish(const Report& report) const;
+  // Shows the ledger's counts and each follower's progress on the metrics port, if there is one.
+  void Publish() const;
 
   // Set once the run must halt.
-  std::optional<Outcome> halt() const { return halt_; }
+  std::optional<Report::Outcome> halt() const { return halt_; }
   // Ends the conversation, and fills in the report's account of it.
   void Finish(Report& report);
 
@@ -103,10 +103,12 @@ class Link {
   void Lose(Follower& follower, const std::string& cause, const std::string& remedy);
   void WarnIfUnprotected() const;
   void Advance();
+  void ShowLag(const Follower& follower, FollowerReport& shown) const;
 
   Bell& bell_;
   FileTable& files_;
-  const RunOptions& options_;
+  const RunLedger& ledger_;
+  const LinkOptions options_;
   const Clock::duration timeout_;
   Explainer explain_;
   Mailbox<Incoming> inbox_;
@@ -124,13 +126,13 @@ class Link {
   bool has_outputs_ = false;
   ReplyGrouping grouping_{bell_.page().replies_awaited};
   uint64_t flushed_size_ = 0;
-  BatchSchedule schedule_{options_.outputs == Outputs::kDirect};
+  BatchSchedule schedule_{options_.calls_may_wait};
   // The batches after `verified_`.
   std::deque<SentBatch> unverified_;
   uint64_t verified_ = 0;
   uint64_t lag_ = 0;
 
-  std::optional<Outcome> halt_;
+  std::optional<Report::Outcome> halt_;
   std::string error_;
   std::optional<wire::Divergence> divergence_;
 };

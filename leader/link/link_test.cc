@@ -68,7 +68,8 @@ class LinkTest : public testing::Test {
     std::vector<FollowerLink> links;
     links.push_back({"a", std::make_unique<FakeChannel>(a_)});
     links.push_back({"b", std::make_unique<FakeChannel>(b_)});
-    link_.emplace(*bell_, files_, options_, std::move(links), [](size_t, wire::Mismatch&) {});
+    link_.emplace(*bell_, files_, ledger_, options_, std::move(links),
+                  [](size_t, wire::Mismatch&) {});
     return std::string(link_->Greet({{}, {}}, {*CpuModel::Local()}).status().message());
   }
 
@@ -95,7 +96,9 @@ class LinkTest : public testing::Test {
 
   const std::unique_ptr<Bell> bell_ = *Bell::Create();
   FileTable files_;
-  RunOptions options_;
+  RunStats stats_;
+  RunLedger ledger_{&stats_};
+  LinkOptions options_;
   Peer a_;
   Peer b_;
   std::optional<Link> link_;
@@ -126,15 +129,32 @@ TEST_F(LinkTest, SlowestFollowerDecidesWhatIsVerified) {
   EXPECT_EQ(VerifiedAfter(b_, Verdict(1)), 1);
   EXPECT_FALSE(link_->lagging());
   const Report report = Finish();
-  EXPECT_EQ(report.followers[0].events_verified, 30);
-  EXPECT_EQ(report.followers[1].events_verified, 10);
+  EXPECT_EQ(report.followers(0).events_verified(), 30);
+  EXPECT_EQ(report.followers(1).events_verified(), 10);
+}
+
+TEST_F(LinkTest, PublishesEachFollowersOwnLag) {
+  StartWithBatches(3);
+  ledger_.CountSyncOp();
+  a_.Say(Verdict(3));
+  ASSERT_EQ(VerifiedAfter(b_, Verdict(1)), 1);
+  link_->Publish();
+  const Report live = stats_.Read();
+  EXPECT_EQ(live.events(), 30);
+  EXPECT_EQ(live.sync_ops(), 1);
+  EXPECT_EQ(live.followers(0).state(), FollowerReport::CHECKING);
+  EXPECT_EQ(live.followers(0).lag_bytes(), 0);
+  EXPECT_FALSE(live.followers(0).has_behind_since_ns());
+  EXPECT_EQ(live.followers(1).lag_bytes(), 2 * 1016);
+  EXPECT_TRUE(live.followers(1).has_behind_since_ns());
+  EXPECT_EQ(Finish().followers(0).state(), FollowerReport::STOPPED);
 }
 
 TEST_F(LinkTest, VerdictOnABatchNeverSentLosesTheFollower) {
   StartWithBatches(1);
   a_.Say(Verdict(1));
   EXPECT_EQ(VerifiedAfter(b_, Verdict(2)), 0);
-  EXPECT_EQ(link_->halt(), Outcome::kFollowersLost);
+  EXPECT_EQ(link_->halt(), Report::FOLLOWERS_LOST);
 }
 
 TEST_F(LinkTest, NothingIsVerifiedBeyondADivergence) {
@@ -143,8 +163,8 @@ TEST_F(LinkTest, NothingIsVerifiedBeyondADivergence) {
   b_.Say(Mismatch());
   b_.Say(Verdict(3));
   EXPECT_EQ(VerifiedAfter(a_, Verdict(3)), 1);
-  EXPECT_EQ(link_->halt(), Outcome::kDiverged);
-  EXPECT_EQ(Finish().divergence.value().follower(), "b");
+  EXPECT_EQ(link_->halt(), Report::DIVERGED);
+  EXPECT_EQ(Finish().divergence().follower(), "b");
 }
 
 TEST_F(LinkTest, AlertGoesOnAndCountsNoLoss) {
@@ -152,6 +172,9 @@ TEST_F(LinkTest, AlertGoesOnAndCountsNoLoss) {
   StartWithBatches(3);
   b_.Say(Mismatch());
   EXPECT_EQ(VerifiedAfter(a_, Verdict(2)), 2);
+  link_->Publish();
+  EXPECT_EQ(stats_.Read().followers(1).state(), FollowerReport::DIVERGED);
+  EXPECT_EQ(stats_.Read().followers(1).divergence().kind(), "data");
   EXPECT_EQ(link_->halt(), std::nullopt);
 }
 
@@ -163,7 +186,7 @@ TEST_F(LinkTest, HaltsOnlyBelowTheMinimumOfFollowers) {
   EXPECT_EQ(link_->halt(), std::nullopt);
   a_.receiver.on_closed(absl::OkStatus());
   link_->Receive();
-  EXPECT_EQ(link_->halt(), Outcome::kFollowersLost);
+  EXPECT_EQ(link_->halt(), Report::FOLLOWERS_LOST);
   EXPECT_EQ(link_->verified(), 1);
 }
 

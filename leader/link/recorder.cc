@@ -70,9 +70,8 @@ void Recorder::StopUnless(const absl::Status& status) {
 void Recorder::End(const Report& report) {
   if (!writer_ || !begun_) return;
   wire::RecordingEnd end;
-  const bool ended = report.outcome == Outcome::kExited || report.outcome == Outcome::kSignaled;
-  end.set_reason(ended ? wire::RecordingEnd::ENDED : wire::RecordingEnd::HALTED);
-  end.set_exit_status(report.exit_status);
+  end.set_reason(RanToItsEnd(report) ? wire::RecordingEnd::ENDED : wire::RecordingEnd::HALTED);
+  end.set_exit_status(report.exit_status());
   if (const absl::Status written = writer_->End(end); !written.ok()) {
     LogWarning(absl::StrCat("the recording ", path_, " is incomplete: ", written.message(), "."));
   }

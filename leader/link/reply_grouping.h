@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "monitor/bell.h"
+#include "base/clock.h"
 
 namespace mvx {
 

@@ -74,8 +74,8 @@ class MapCall {
   bool shared() const { return (flags() & MAP_TYPE) != MAP_PRIVATE; }
 
   int64_t Refuse(const std::string& what, const std::string& why) {
-    leader_.WarnOnce(what, absl::StrCat("refused to map ", Escape(name_), ": ", why,
-                                        "\nThe program was told ENODEV."));
+    leader_.ledger().WarnOnce(what, absl::StrCat("refused to map ", Escape(name_), ": ", why,
+                                                 "\nThe program was told ENODEV."));
     return -ENODEV;
   }
 
@@ -127,7 +127,7 @@ class MapCall {
     absl::StatusOr<Shipment> shipment =
         leader_.shipper().Prepare(std::move(file_), name_, Span(call_.args[5], size()), false);
     if (!shipment.ok()) {
-      leader_.WarnOnce(
+      leader_.ledger().WarnOnce(
           name_, absl::StrCat(shipment.status().message(), ".\nThe program was told ENOMEM."));
       return false;
     }
@@ -143,7 +143,8 @@ class MapCall {
     *mapping.mutable_file() = std::move(shipment->file);
     if (protection() & PROT_EXEC) {
       task_.notes().inherited.site_counts.clear();
-      if (!leader_.layout().images().Contains(mapping.address())) leader_.NoteNotDiversified(name_);
+      if (!leader_.layout().images().Contains(mapping.address()))
+        leader_.ledger().NoteNotDiversified(name_);
     }
     return true;
   }

@@ -48,8 +48,8 @@ Placement ChoosePlacement(const RunOptions& options, size_t followers) {
     hello.set_uses_agent(options.policy != Level::kLockstep);
     hello.set_parallel(options.threads != Threads::kSerial);
     hello.set_one_clock(options.threads == Threads::kTotalOrder);
-    hello.set_timeout_ms(absl::ToInt64Milliseconds(options.follower_timeout));
-    hello.set_max_lag(options.max_lag);
+    hello.set_timeout_ms(absl::ToInt64Milliseconds(options.link.follower_timeout));
+    hello.set_max_lag(options.link.max_lag);
   }
   return placement;
 }

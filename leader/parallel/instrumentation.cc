@@ -79,7 +79,7 @@ std::shared_ptr<const SyncSites> Instrumenter::SitesOf(LeaderTask& task, const w
       mapped != nullptr ? ElfCode::Open(mapped->fd.get()) : std::nullopt;
   auto sites = std::make_shared<const SyncSites>(code ? FindSyncSites(*code) : SyncSites());
   if (!sites->unsupported.empty()) {
-    task.leader().WarnOnce(
+    task.leader().ledger().WarnOnce(
         file.name(),
         absl::StrFormat(
             "%s has an atomic instruction at %#x of a form that mvx cannot order.\nIf the run "
@@ -120,7 +120,7 @@ std::optional<wire::Patch> Instrumenter::Instrument(LeaderTask& task,
 
 void CheckForLibc(LeaderTask& task) {
   if (task.monitor().threads() == Threads::kSerial || task.notes().inherited.has_libc) return;
-  task.leader().WarnOnce(
+  task.leader().ledger().WarnOnce(
       "libc",
       "the program starts threads, but mvx cannot find glibc's functions in it, so only its atomic "
       "instructions are ordered.\nKeep the symbols of a static program, or use --threads serial.");

@@ -75,7 +75,7 @@ bool CountSyncRecord(Leader& leader, std::string_view record) {
   const auto sync = Load<SyncRecord>(record.data());
   const SyncOp op = sync.op();
   if (op != SyncOp::kCall && op != SyncOp::kAfterCall && op != SyncOp::kYield)
-    ++leader.report().sync_ops;
+    leader.ledger().CountSyncOp();
   return sync.valid();
 }
 

@@ -85,7 +85,7 @@ void PartialThread::OnNewProgram(const wire::Exec& exec) {
 void PartialThread::CountCalls() {
   if (!task_.has_space()) return;
   const uint64_t calls = task_.slot().unchecked.calls.load(std::memory_order_relaxed);
-  task_.leader().calls().agent += calls - std::exchange(counted_calls_, calls);
+  task_.leader().ledger().CountAgentCalls(calls - std::exchange(counted_calls_, calls));
 }
 
 bool PartialThread::WatchOutside() {
@@ -215,7 +215,7 @@ void PartialThread::OnTrap(uint64_t address) {
   }
   if (step.skips) regs.rip += kGateMarkSize;
   if (switches && frames_.protects()) {
-    if (!step.continues) ++task_.leader().report().partial_entries;
+    if (!step.continues) task_.leader().ledger().CountGateEntry();
     Enter({.earlier_context = step.continues ? std::optional(task_.slot_index()) : std::nullopt});
   }
   if (!step.skips && !(switches && frames_.Wants(sites, address))) PassTrap(address);

@@ -159,7 +159,7 @@ bool PartialThread::OnCallInside(const Call& call) {
   };
 
   // Followers compare the call, and get its effects with the next migration.
-  ++task_.leader().calls().monitor;
+  task_.leader().ledger().CountMonitorCall();
   task_.Enter(remote, RecordHeader::kAttention);
   Pause(wire::GateLeave::CALL);
   if (concealed.empty()) {
@@ -174,7 +174,7 @@ bool PartialThread::OnCallInside(const Call& call) {
 }
 
 void PartialThread::OnCallOutside(const Call& call) {
-  ++task_.leader().calls().monitor;
+  task_.leader().ledger().CountMonitorCall();
   StandStill();
   RemoteCall remote(task_.tracee(), FindRow(call), call);
   MakeCall(remote);
@@ -188,7 +188,7 @@ void PartialThread::MakeCall(RemoteCall& remote) {
   // Or else another thread's gate could change the call's data during the wait.
   if (needs_turn || (owes_wait_ && space_->threads().size() > 1)) TakeTurn();
   if (std::exchange(owes_wait_, false)) {
-    ++task_.leader().calls().lockstep;
+    task_.leader().ledger().CountLockstepCall();
     task_.AwaitFollowers();
   }
   if (!needs_turn) Release();

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/log.h"
@@ -14,36 +16,6 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr int kFormatVersion = 1;
-
-const char* Name(Outcome outcome) {
-  switch (outcome) {
-    case Outcome::kExited:
-      return "exited";
-    case Outcome::kSignaled:
-      return "signaled";
-    case Outcome::kDiverged:
-      return "diverged";
-    case Outcome::kFollowersLost:
-      return "followers_lost";
-    case Outcome::kFailed:
-      break;
-  }
-  return "failed";
-}
-
-const char* Name(FollowerState state) {
-  switch (state) {
-    case FollowerState::kVerified:
-      return "verified";
-    case FollowerState::kDiverged:
-      return "diverged";
-    case FollowerState::kLost:
-      return "lost";
-    case FollowerState::kStopped:
-      break;
-  }
-  return "stopped";
-}
 
 template <typename Strings>
 Json ArrayOf(const Strings& strings) {
@@ -82,28 +54,41 @@ void AddSide(std::string& lines, const std::string& label, const wire::Side& sid
 
 }  // namespace
 
+Report FailureReport(std::string error, int exit_status) {
+  Report report;
+  report.set_outcome(Report::FAILED);
+  report.set_exit_status(exit_status);
+  report.set_error(std::move(error));
+  return report;
+}
+
+std::string StateName(const FollowerReport& follower) {
+  return absl::AsciiStrToLower(FollowerReport::State_Name(follower.state()));
+}
+
+// Protobuf's own JSON printer would not do: it writes 64-bit numbers as strings.
 std::string ToJson(const Report& report) {
   Json json = {{"format_version", kFormatVersion},
-               {"outcome", Name(report.outcome)},
-               {"exit_status", report.exit_status}};
-  if (!report.error.empty()) json["error"] = report.error;
-  json["events"] = report.events;
-  json["calls"] = {{"agent", report.calls.agent},
-                   {"monitor", report.calls.monitor},
-                   {"lockstep", report.calls.lockstep}};
-  json["sync_ops"] = report.sync_ops;
-  json["shm_accesses"] = {{"agent", report.shm_accesses.agent},
-                          {"monitor", report.shm_accesses.monitor}};
-  json["partial_entries"] = report.partial_entries;
-  json["not_diversified"] = report.not_diversified;
+               {"outcome", absl::AsciiStrToLower(Report::Outcome_Name(report.outcome()))},
+               {"exit_status", report.exit_status()}};
+  if (!report.error().empty()) json["error"] = report.error();
+  json["events"] = report.events();
+  json["calls"] = {{"agent", report.calls().agent()},
+                   {"monitor", report.calls().monitor()},
+                   {"lockstep", report.calls().lockstep()}};
+  json["sync_ops"] = report.sync_ops();
+  json["shm_accesses"] = {{"agent", report.shm_accesses().agent()},
+                          {"monitor", report.shm_accesses().monitor()}};
+  json["partial_entries"] = report.partial_entries();
+  json["not_diversified"] = ArrayOf(report.not_diversified());
   json["followers"] = Json::array();
-  for (const FollowerReport& follower : report.followers) {
-    json["followers"].push_back({{"address", follower.address},
-                                 {"transport", follower.transport},
-                                 {"state", Name(follower.state)},
-                                 {"events_verified", follower.events_verified}});
+  for (const FollowerReport& follower : report.followers()) {
+    json["followers"].push_back({{"address", follower.address()},
+                                 {"transport", follower.transport()},
+                                 {"state", StateName(follower)},
+                                 {"events_verified", follower.events_verified()}});
   }
-  if (report.divergence.has_value()) json["divergence"] = JsonOf(*report.divergence);
+  if (report.has_divergence()) json["divergence"] = JsonOf(report.divergence());
   // A path need not be UTF-8, and a follower's text could hold controls for a terminal.
   return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
 }

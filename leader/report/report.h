@@ -1,53 +1,26 @@
 #ifndef MVX_LEADER_REPORT_REPORT_H_
 #define MVX_LEADER_REPORT_REPORT_H_
 
-#include <cstdint>
-#include <optional>
 #include <string>
-#include <vector>
 
 #include "base/exit_status.h"
 #include "proto/report.pb.h"
 
 namespace mvx {
 
-enum class Outcome : uint8_t { kExited, kSignaled, kDiverged, kFollowersLost, kFailed };
-enum class FollowerState : uint8_t { kVerified, kDiverged, kLost, kStopped };
+using wire::FollowerReport;
+using wire::Report;
 
-struct FollowerReport {
-  std::string address;
-  std::string transport;
-  FollowerState state = FollowerState::kStopped;
-  uint64_t events_verified = 0;
-};
+// The report of a run that mvx could not start or finish.
+Report FailureReport(std::string error = "", int exit_status = kExitFailed);
 
-struct CallCounts {
-  uint64_t agent = 0;
-  uint64_t monitor = 0;
-  uint64_t lockstep = 0;
-};
+// Whether the program came to its own end, and was not stopped by mvx.
+inline bool RanToItsEnd(const Report& report) {
+  return report.outcome() == Report::EXITED || report.outcome() == Report::SIGNALED;
+}
 
-struct AccessCounts {
-  uint64_t agent = 0;
-  uint64_t monitor = 0;
-};
-
-// How a run ended.
-struct Report {
-  Outcome outcome = Outcome::kFailed;
-  int exit_status = kExitFailed;
-  // Why, if the outcome is kFailed or kFollowersLost.
-  std::string error;
-  uint64_t events = 0;
-  CallCounts calls;
-  uint64_t sync_ops = 0;
-  AccessCounts shm_accesses;
-  uint64_t partial_entries = 0;
-  std::vector<std::string> not_diversified;
-  std::vector<FollowerReport> followers;
-  // The first one.
-  std::optional<wire::Divergence> divergence;
-};
+// The follower's state as the report and the status page spell it, such as "lost".
+std::string StateName(const FollowerReport& follower);
 
 std::string ToJson(const Report& report);
 

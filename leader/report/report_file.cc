@@ -37,8 +37,7 @@ absl::StatusOr<ReportFile> ReportFile::Create(const std::string& path) {
   if (fchmod(file.get(), kMode) != 0) return CannotWrite(path, ErrnoError("chmod"));
 
   ReportFile result(path, std::move(file), /*exclusive=*/true);
-  Report unfinished;
-  unfinished.error = "the run has not ended yet, or mvx-leader was killed";
+  const Report unfinished = FailureReport("the run has not ended yet, or mvx-leader was killed");
   if (absl::Status written = result.Write(unfinished); !written.ok()) return written;
   return result;
 }

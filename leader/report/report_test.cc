@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "leader/report/ledger.h"
 #include "leader/report/report_file.h"
 #include "nlohmann/json.hpp"
 
@@ -32,12 +33,22 @@ wire::Divergence Leak() {
 
 TEST(ReportTest, FollowsTheDocumentedFormat) {
   Report report;
-  report.outcome = Outcome::kDiverged;
-  report.exit_status = kExitDiverged;
-  report.events = 9;
-  report.calls = {.agent = 3, .monitor = 2, .lockstep = 1};
-  report.followers = {{"hostB:7410", "grpc", FollowerState::kDiverged, 8}};
-  report.divergence = Leak();
+  report.set_outcome(Report::DIVERGED);
+  report.set_exit_status(kExitDiverged);
+  report.set_events(9);
+  RunLedger ledger;
+  ledger.CountAgentCalls(3);
+  ledger.CountMonitorCall();
+  ledger.CountMonitorCall();
+  ledger.CountLockstepCall();
+  ledger.Finish(report);
+  FollowerReport& follower = *report.add_followers();
+  follower.set_address("hostB:7410");
+  follower.set_transport("grpc");
+  follower.set_state(FollowerReport::DIVERGED);
+  follower.set_events_verified(8);
+  follower.set_stream_bytes(100);
+  *report.mutable_divergence() = Leak();
   EXPECT_EQ(json::parse(ToJson(report)), json::parse(R"json({
     "format_version": 1, "outcome": "diverged", "exit_status": 121, "events": 9,
     "calls": {"agent": 3, "monitor": 2, "lockstep": 1}, "sync_ops": 0,
@@ -52,8 +63,7 @@ TEST(ReportTest, FollowsTheDocumentedFormat) {
 }
 
 TEST(ReportTest, StaysJsonWhateverBytesItQuotes) {
-  Report report;
-  report.error = "cannot run \xff\"";
+  const Report report = FailureReport("cannot run \xff\"");
   EXPECT_THAT(json::parse(ToJson(report))["error"].get<std::string>(), HasSubstr("cannot run"));
 }
 
@@ -68,16 +78,34 @@ TEST(ReportTest, DescribesBothSidesWithoutControlCharacters) {
             "\\x1b[2J");
 }
 
+TEST(RunLedgerTest, WarnsOnceForEachTopic) {
+  RunLedger ledger;
+  testing::internal::CaptureStderr();
+  ledger.WarnOnce("a", "first");
+  ledger.WarnOnce("a", "again");
+  ledger.WarnOnce("b", "second");
+  EXPECT_EQ(testing::internal::GetCapturedStderr(), "mvx: first\nmvx: second\n");
+}
+
+TEST(RunLedgerTest, ListsEachUndiversifiedFileOnce) {
+  RunLedger ledger;
+  for (const char* name : {"b", "a", "b"}) ledger.NoteNotDiversified(name);
+  Report report;
+  ledger.Finish(report);
+  EXPECT_THAT(report.not_diversified(), testing::ElementsAre("b", "a"));
+}
+
 TEST(ReportFileTest, ReplacesAnOldReportAtOnceAndKeepsItPrivate) {
   namespace fs = std::filesystem;
   const std::string path = testing::TempDir() + "/report.json";
   std::ofstream(path) << std::string(5000, 'x');
   const ReportFile file = ReportFile::Create(path).value();
   EXPECT_EQ(json::parse(ReadFile(path).value())["outcome"], "failed");
+  EXPECT_EQ(json::parse(ReadFile(path).value())["exit_status"], kExitFailed);
   EXPECT_EQ(fs::status(path).permissions(), fs::perms::owner_read | fs::perms::owner_write);
 
   Report report;
-  report.outcome = Outcome::kExited;
+  report.set_outcome(Report::EXITED);
   ASSERT_TRUE(file.Write(report).ok());
   EXPECT_EQ(ReadFile(path).value(), ToJson(report));
 }

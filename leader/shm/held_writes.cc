@@ -17,7 +17,7 @@ bool HeldWrites::Take(LeaderTask& task, std::string_view record) {
     std::erase_if(writes_, [&](const Write& write) { return write.thread == task.id(); });
     writes_.push_back({task.id()});
   } else if (!(marks & AccessHeader::kContinued)) {
-    ++task.leader().report().shm_accesses.agent;
+    task.leader().ledger().CountAgentAccess();
   }
   return true;
 }

@@ -136,7 +136,7 @@ class SegmentCall {
   }
 
   int64_t Refuse(const std::string& name, const std::string& why, int error) {
-    task_.leader().WarnOnce(
+    task_.leader().ledger().WarnOnce(
         name, absl::StrCat("refused to map ", Escape(name), ": ", why, " The program was told ",
                            strerrorname_np(error), "."));
     return Withdraw(-error);

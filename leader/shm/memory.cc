@@ -83,7 +83,7 @@ void LeaderSegmentMemory::Publish(const std::string& record) {
 void LeaderSegmentMemory::Replicate(Access& access, const Segment& segment) {
   Leader& leader = task_.leader();
   leader.AwaitRoom();
-  if (!access.continued) ++leader.report().shm_accesses.monitor;
+  if (!access.continued) leader.ledger().CountMonitorAccess();
   std::string record(sizeof(AccessHeader) + GivenSize(access.kind, access.size), '\0');
   EncodeRequest(access, leader.layout(), false, BytesOf(record).data());
   if (Writes(access.kind) && HoldsSegmentWrites(leader.options())) {

@@ -36,7 +36,7 @@ int64_t RefuseUnknown(LeaderTask& task, const Call& call) {
   int error = rows.empty() ? ENOSYS : EINVAL;
   if (call.number == SYS_ioctl) error = ENOTTY;
   if (call.number == SYS_getsockopt || call.number == SYS_setsockopt) error = ENOPROTOOPT;
-  task.leader().WarnOnce(
+  task.leader().ledger().WarnOnce(
       name, absl::StrCat("refused ", name, ", which mvx cannot check. The program was told ",
                          strerrorname_np(error), "."));
   return -error;
@@ -45,9 +45,9 @@ int64_t RefuseUnknown(LeaderTask& task, const Call& call) {
 int64_t Refuse(LeaderTask& task, const Syscall& row) {
   if (!row.silent) {
     const std::string name = absl::StrCat(row.name, row.command[0] != 0 ? " " : "", row.command);
-    task.leader().WarnOnce(name,
-                           absl::StrCat("refused ", name, ". ", row.note, " The program was told ",
-                                        strerrorname_np(row.error), "."));
+    task.leader().ledger().WarnOnce(
+        name, absl::StrCat("refused ", name, ". ", row.note, " The program was told ",
+                           strerrorname_np(row.error), "."));
   }
   return -row.error;
 }

@@ -147,9 +147,10 @@ class NewProgram {
       struct stat status = {};
       if (fstat(file.get(), &status) != 0) continue;
       if (is_program && (status.st_mode & (S_ISUID | S_ISGID)) && geteuid() != 0) {
-        leader_.WarnOnce(first.name, absl::StrCat(Escape(first.name),
-                                                  " runs without its setuid or setgid bit, because "
-                                                  "mvx is not run as root."));
+        leader_.ledger().WarnOnce(first.name,
+                                  absl::StrCat(Escape(first.name),
+                                               " runs without its setuid or setgid bit, because "
+                                               "mvx is not run as root."));
       }
       if (is_program || status.st_ino == first.inode) return file;
     }
@@ -177,7 +178,7 @@ class NewProgram {
     if (ElfTypeOf(file.get()) == ElfType::kMovable) {
       Move(image);
     } else {
-      leader_.NoteNotDiversified(name);
+      leader_.ledger().NoteNotDiversified(name);
     }
     if (!is_program)
       task_.notes().inherited.interpreter = Span(Moved(image.range().start), image.range().size());

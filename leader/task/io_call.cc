@@ -54,7 +54,7 @@ class IoCall {
     // Before the wait, which then covers all that was written to such a pipe until now.
     if (row_.sends && leader_.options().outputs == Outputs::kHeld) NoteEscapes();
     if (HasOutputToHold()) {
-      ++leader_.calls().lockstep;
+      leader_.ledger().CountLockstepCall();
       task_.AwaitFollowers();
     } else if (!relaxed) {
       leader_.Lockstep(task_, row_);
@@ -200,9 +200,10 @@ class IoCall {
 
   int64_t Make(const Call& real) {
     if (NotifiesByThread()) {
-      leader_.WarnOnce(row_.name,
-                       "refused mq_notify with SIGEV_THREAD, which mvx cannot check. The program "
-                       "was told ENOSYS.");
+      leader_.ledger().WarnOnce(
+          row_.name,
+          "refused mq_notify with SIGEV_THREAD, which mvx cannot check. The program "
+          "was told ENOSYS.");
       return -ENOSYS;
     }
     if (row_.sends ||
@@ -228,9 +229,10 @@ class IoCall {
     if (row_.effect == Effect::kOpens && row_.level == Level::kNever &&
         IsMemoryFile(task_.tracee().tid(), new_fd)) {
       task_.tracee().Run({SYS_close, {static_cast<uint64_t>(new_fd)}});
-      leader_.WarnOnce("mem",
-                       "refused to open /proc/PID/mem for writing, which would change one variant "
-                       "alone. The program was told EACCES.");
+      leader_.ledger().WarnOnce(
+          "mem",
+          "refused to open /proc/PID/mem for writing, which would change one variant "
+          "alone. The program was told EACCES.");
       return -EACCES;
     }
     if (row_.effect == Effect::kSetsMode) {

@@ -89,7 +89,7 @@ bool LeaderTask::SplitRecords(std::string& records, uint64_t& count) {
     } else if (header.flags & RecordHeader::kShm) {
       if (!leader_.held_writes().Take(*this, record)) return false;
     } else if (!(header.flags & RecordHeader::kResult)) {
-      ++leader_.calls().agent;
+      leader_.ledger().CountAgentCalls(1);
       if (notes().inherited.clocks.Count(header.number)) UpdateAttention();
       if (header.flags & ~kAgentEntryFlags) return false;
       if (header.number == SYS_close) NoteCloseRecord(*this, record);

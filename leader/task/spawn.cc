@@ -58,9 +58,10 @@ int64_t Spawn(LeaderTask& task, const Call& call) {
   if (!request) return call.args[1] < CLONE_ARGS_SIZE_VER0 ? -EINVAL : -EFAULT;
   const uint64_t flags = request->flags;
   if ((flags & CLONE_UNTRACED) || ((flags & CLONE_FILES) && !(flags & CLONE_VM))) {
-    leader.WarnOnce("clone",
-                    "refused a clone with CLONE_UNTRACED, or with CLONE_FILES but not CLONE_VM. "
-                    "The program was told EINVAL.");
+    leader.ledger().WarnOnce(
+        "clone",
+        "refused a clone with CLONE_UNTRACED, or with CLONE_FILES but not CLONE_VM. "
+        "The program was told EINVAL.");
     return -EINVAL;
   }
   if (flags & CLONE_THREAD) CheckForLibc(task);

@@ -23,7 +23,6 @@
 #include "leader/parallel/ordering.h"
 #include "leader/partial/thread.h"
 #include "leader/patching/syscall_sites.h"
-#include "leader/report/stats.h"
 #include "leader/shm/memory.h"
 #include "leader/task/calls.h"
 #include "leader/task/exec.h"
@@ -72,7 +71,7 @@ void LeaderTask::ConfigureSlot(Slot& slot) {
   slot.shm.holds_writes = HoldsSegmentWrites(options);
   slot.shm.pointers = options.shm_pointers;
   slot.policy.ring_limit =
-      static_cast<uint32_t>(std::min<uint64_t>(Ring::kCapacity, options.max_lag));
+      static_cast<uint32_t>(std::min<uint64_t>(Ring::kCapacity, options.link.max_lag));
   ConfigureOrdering(*this, slot.sync);
   drained_ = freed_ = 0;
   if (notes_ == nullptr) notes_ = std::make_shared<LeaderSpace>();
@@ -207,7 +206,7 @@ void LeaderTask::OnCall(Call call) {
   }
   leader_.AwaitRoom();
   Arrive(*this, true);
-  ++leader_.calls().monitor;
+  leader_.ledger().CountMonitorCall();
   LeaderSegmentMemory segments(*this);
   RemoteCall remote(tracee(), FindRow(call), call, &segments);
   if (remote.summary().overflowed) Fail("out of memory for the arguments of a call");
@@ -249,7 +248,7 @@ void LeaderTask::AwaitFollowers() {
   const uint64_t batch = leader_.link().Demand();
   const Clock::time_point began = Clock::now();
   Fiber::Until([&] { return leader_.released() >= batch; });
-  if (RunStats* stats = leader_.options().stats) stats->lockstep_wait.Observe(Clock::now() - began);
+  leader_.ledger().NoteLockstepWait(began);
 }
 
 uint32_t LeaderTask::TakeTurn() {

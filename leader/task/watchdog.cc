@@ -61,7 +61,7 @@ bool LeaderTask::Watch(Clock::time_point now) {
   if (quiet >= kStarvation && (!starves || now - *contended_since_ >= kStarvation)) {
     std::string name = ReadFile(ProcPath(tracee().tid(), "comm")).value_or("\n");
     name.pop_back();
-    leader_.WarnOnce(
+    leader_.ledger().WarnOnce(
         "starvation",
         absl::StrFormat(
             "thread %d (%s) has computed for 5 s without a system call, while %s.\nThe run is "

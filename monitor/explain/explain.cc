@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "kernel/marshal/text.h"
+#include "proto/divergence_kind.h"
 #include "proto/record.h"
 
 namespace mvx {
@@ -122,14 +123,14 @@ std::optional<size_t> ExplainEntries(std::string_view leaders, std::string_view 
                                      const Clues& clues, wire::Divergence& divergence) {
   divergence.mutable_leader()->set_call(FormatRecord(leaders));
   divergence.mutable_variant()->set_call(FormatRecord(followers));
-  divergence.set_kind("call");
+  divergence.set_kind(NameOf(DivergenceKind::kCall));
   divergence.set_hint(absl::StrCat("The variants took different paths. ", kGeneralHint));
   const std::optional<ParsedEntry> first = ParseEntry(leaders);
   const std::optional<ParsedEntry> second = ParseEntry(followers);
   if (first) divergence.set_syscall(CallName(first->call.number));
   if (!first || !second || first->call.number != second->call.number) return std::nullopt;
 
-  divergence.set_kind("argument");
+  divergence.set_kind(NameOf(DivergenceKind::kArgument));
   divergence.set_hint(kGeneralHint);
   bool arguments_differ = false;
   for (size_t i = 0; i < kMaxArgs && !arguments_differ; ++i) {
@@ -143,7 +144,7 @@ std::optional<size_t> ExplainEntries(std::string_view leaders, std::string_view 
     // Data of another length is still data, and says more than the length does.
     const bool same_place = ours.header.address == theirs.header.address;
     if (arguments_differ && (!same_place || ours.header.size == theirs.header.size)) break;
-    if (!arguments_differ) divergence.set_kind("data");
+    if (!arguments_differ) divergence.set_kind(NameOf(DivergenceKind::kData));
     if (ours.known() == theirs.known()) return i;
     ExplainData(ours.known(), theirs.known(), clues, divergence);
     break;

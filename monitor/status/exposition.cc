@@ -12,10 +12,6 @@ namespace mvx {
 
 using prometheus::MetricType;
 
-std::string KnownDivergenceKind(const std::string& kind) {
-  return std::ranges::count(kDivergenceKinds, kind) != 0 ? kind : "unknown";
-}
-
 Exposition::Exposition(const std::string& role) {
   AddGauge("mvx_build_info", "Always 1. The labels describe this process.", 1,
            {{"role", role}, {"version", kVersion}, {"protocol", std::to_string(kProtocolVersion)}});

@@ -11,13 +11,6 @@
 
 namespace mvx {
 
-// Every value of the label `kind`.
-inline constexpr const char* kDivergenceKinds[] = {"call", "argument", "data",    "signal",
-                                                   "sync", "shm",      "timeout", "unknown"};
-
-// The one of those that stands for what a follower has said.
-std::string KnownDivergenceKind(const std::string& kind);
-
 // The answer to one scrape.
 class Exposition {
  public:

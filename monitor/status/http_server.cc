@@ -9,14 +9,13 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "base/clock.h"
 #include "base/files.h"
 #include "base/process/blocked_signals.h"
 #include "proto/transport/tcp.h"
 
 namespace mvx {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 // One more displaces the oldest, so that silent peers cannot keep a scraper out.
 constexpr size_t kMaxClients = 32;

@@ -1,7 +1,6 @@
 #ifndef MVX_MONITOR_STATUS_HTTP_SERVER_H_
 #define MVX_MONITOR_STATUS_HTTP_SERVER_H_
 
-#include <chrono>
 #include <functional>
 #include <list>
 #include <memory>
@@ -10,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/clock.h"
 #include "base/unique_fd.h"
 #include "proto/transport/endpoint.h"
 
@@ -41,7 +41,7 @@ class HttpServer {
  private:
   struct Client {
     UniqueFd socket;
-    std::chrono::steady_clock::time_point deadline;
+    Clock::time_point deadline;
     std::string request;
     // What is left to send. Empty until the request is whole.
     std::string reply;

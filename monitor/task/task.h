@@ -21,13 +21,11 @@
 #include "monitor/memory/address_space.h"
 #include "monitor/parallel/ordering.h"
 #include "monitor/task/thread_signals.h"
+#include "proto/thread_id.h"
 
 namespace mvx {
 
 class Monitor;
-
-// The run's own number for a thread. Unlike a tid, it is the same in all variants and never reused.
-enum class ThreadId : uint64_t { kRun = 0, kFirst = 1 };
 
 struct Process {
   pid_t pid = 0;

@@ -42,7 +42,9 @@ void Lead(std::string_view input) {
   static const CpuModel cpu = CpuModel::Local().value();
   FollowerScript script;
   if (!script.ParseFromArray(input.data(), static_cast<int>(input.size()))) return;
-  RunOptions options;
+  RunStats stats;
+  const RunLedger ledger(&stats);
+  LinkOptions options;
   options.min_followers = script.min_followers() % 3;
   options.on_divergence = script.alert() ? OnDivergence::kAlert : OnDivergence::kHalt;
   FileTable files;
@@ -52,7 +54,7 @@ void Lead(std::string_view input) {
   links.push_back({"a", std::make_unique<ScriptedFollower>(
                             ears[0], greets ? script.steps(0).message() : Welcome())});
   links.push_back({"b", std::make_unique<ScriptedFollower>(ears[1], Welcome())});
-  Link link(*bell, files, options, std::move(links), [](size_t, wire::Mismatch&) {});
+  Link link(*bell, files, ledger, options, std::move(links), [](size_t, wire::Mismatch&) {});
   if (const auto agreed = link.Greet({{}, {}}, {cpu}); !agreed.ok()) {
     return FUZZ_CHECK(IsPlainText(std::string(agreed.status().message())));
   }
@@ -72,10 +74,10 @@ void Lead(std::string_view input) {
   }
   Report report;
   link.Finish(report);
-  for (const FollowerReport& follower : report.followers)
-    FUZZ_CHECK(follower.events_verified <= report.events);
-  FUZZ_CHECK(IsPlainText(report.error) && IsPlainText(ToJson(report)));
-  FUZZ_CHECK(!report.divergence || IsPlainText(Describe(*report.divergence)));
+  for (const FollowerReport& follower : report.followers())
+    FUZZ_CHECK(follower.events_verified() <= report.events());
+  FUZZ_CHECK(IsPlainText(report.error()) && IsPlainText(ToJson(report)));
+  FUZZ_CHECK(!report.has_divergence() || IsPlainText(Describe(report.divergence())));
 }
 
 std::vector<std::string> Conversations() {

@@ -44,10 +44,10 @@ void Flags(std::string_view input) {
   const auto line = ParseLeaderOptions(absl::StrSplit(std::string(input), '\n'), options);
   if (!line.ok()) return FUZZ_CHECK(IsPlainText(std::string(line.status().message())));
   const RunOptions& run = options.run;
-  FUZZ_CHECK(run.max_lag > 0 && run.follower_timeout > absl::ZeroDuration());
+  FUZZ_CHECK(run.link.max_lag > 0 && run.link.follower_timeout > absl::ZeroDuration());
   FUZZ_CHECK(run.temporal_exemption >= 0 && run.temporal_exemption <= 1);
-  FUZZ_CHECK(line->answer ||
-             run.min_followers <= options.followers.size() + options.local_followers);
+  FUZZ_CHECK(line->answer || run.link.min_followers <= options.connect.followers.size() +
+                                                           options.connect.local_followers);
 }
 
 const Registered flags(

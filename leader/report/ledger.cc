@@ -1,0 +1,40 @@
+#include "leader/report/ledger.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "base/log.h"
+
+namespace mvx {
+
+// The program chooses topics and names, so their number is bounded.
+constexpr size_t kMaxWarnings = 200;
+constexpr size_t kMaxNotDiversified = 1000;
+
+void RunLedger::WarnOnce(const std::string& topic, const std::string& message) {
+  if (warned_.size() < kMaxWarnings && warned_.insert(topic).second) LogWarning(message);
+}
+
+void RunLedger::NoteNotDiversified(const std::string& name) {
+  std::vector<std::string>& names = not_diversified_;
+  if (names.size() == kMaxNotDiversified || std::ranges::count(names, name) != 0) return;
+  names.push_back(name);
+  LogInfo(absl::StrCat(Escape(name), " cannot be moved, so its code is not diversified."));
+}
+
+void RunLedger::CopyCounts(Report& report) const {
+  report.mutable_calls()->set_agent(agent_calls_);
+  report.mutable_calls()->set_monitor(monitor_calls_);
+  report.mutable_calls()->set_lockstep(lockstep_calls_);
+  report.set_sync_ops(sync_ops_);
+  report.mutable_shm_accesses()->set_agent(agent_accesses_);
+  report.mutable_shm_accesses()->set_monitor(monitor_accesses_);
+  report.set_partial_entries(gate_entries_);
+}
+
+void RunLedger::Finish(Report& report) const {
+  CopyCounts(report);
+  report.mutable_not_diversified()->Assign(not_diversified_.begin(), not_diversified_.end());
+}
+
+}  // namespace mvx

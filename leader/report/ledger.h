@@ -1,0 +1,74 @@
+#ifndef MVX_LEADER_REPORT_LEDGER_H_
+#define MVX_LEADER_REPORT_LEDGER_H_
+
+#include <cstdint>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+#include "leader/report/report.h"
+#include "leader/report/stats.h"
+
+namespace mvx {
+
+// Where the parts of the leader count their work and warn the operator. Only the monitor's thread
+// uses it, so counting is a plain increment.
+class RunLedger {
+ public:
+  // `stats` is null unless the run serves metrics.
+  explicit RunLedger(RunStats* stats = nullptr) : stats_(stats) {}
+
+  void CountAgentCalls(uint64_t calls) { agent_calls_ += calls; }
+  void CountMonitorCall() { ++monitor_calls_; }
+  void CountLockstepCall() { ++lockstep_calls_; }
+  void CountSyncOp() { ++sync_ops_; }
+  // Accesses to external shared memory.
+  void CountAgentAccess() { ++agent_accesses_; }
+  void CountMonitorAccess() { ++monitor_accesses_; }
+  void CountGateEntry() { ++gate_entries_; }
+  uint64_t gate_entries() const { return gate_entries_; }
+
+  // Records that a call has waited for the followers from `began` until now.
+  void NoteLockstepWait(Clock::time_point began) {
+    if (stats_ != nullptr) stats_->lockstep_wait.Observe(Clock::now() - began);
+  }
+  // Takes the time that each output was held. Null without metrics, so that nobody need measure it.
+  Histogram* hold_times() const { return stats_ != nullptr ? &stats_->output_hold : nullptr; }
+
+  // Prints only the first message on each topic.
+  void WarnOnce(const std::string& topic, const std::string& message);
+  // Lists a file in the report whose code is at the same address in all variants.
+  void NoteNotDiversified(const std::string& name);
+
+  // Shows the counts on the metrics port, if there is one, along with what `change` does to the
+  // Report there.
+  template <typename Change>
+  void Publish(const Change& change) const {
+    if (stats_ == nullptr) return;
+    stats_->Update([&](Report& report) {
+      CopyCounts(report);
+      change(report);
+    });
+  }
+  // Copies all that the ledger holds into the run's final report.
+  void Finish(Report& report) const;
+
+ private:
+  void CopyCounts(Report& report) const;
+
+  RunStats* const stats_;
+  uint64_t agent_calls_ = 0;
+  uint64_t monitor_calls_ = 0;
+  uint64_t lockstep_calls_ = 0;
+  uint64_t sync_ops_ = 0;
+  uint64_t agent_accesses_ = 0;
+  uint64_t monitor_accesses_ = 0;
+  uint64_t gate_entries_ = 0;
+  std::set<std::string> warned_;
+  std::vector<std::string> not_diversified_;
+};
+
+}  // namespace mvx
+
+#endif  // MVX_LEADER_REPORT_LEDGER_H_
