@@ -88,7 +88,7 @@ absl::Status Refuse(GrpcCall& call, const absl::Status& reason, absl::Time deadl
 
 }  // namespace
 
-void WarmUpTls() { WarmUpTls(); }
+void WarmUpTls() { SSL_CTX_free(SSL_CTX_new(TLS_method())); }
 
 absl::StatusOr<std::unique_ptr<Channel>> ConnectToFollower(const Endpoint& follower,
                                                            const Credentials& credentials,

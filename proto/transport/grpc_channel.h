@@ -16,7 +16,7 @@
 
 namespace mvx {
 
-// Does the one-time work of the functions below ahead of them, which saves some milliseconds.
+// Does OpenSSL's one-time work, which takes some milliseconds, ahead of the first connection.
 void WarmUpTls();
 
 // Returns once the follower has admitted this leader. An error names the follower, the cause and

@@ -208,6 +208,4 @@ absl::StatusOr<std::string_view> TlsConnection::Read() {
   return Failure();
 }
 
-void WarmUpTls() { SSL_CTX_free(SSL_CTX_new(TLS_method())); }
-
 }  // namespace mvx

@@ -54,9 +54,6 @@ class TlsConnection {
   std::string plain_ = std::string(kRecordSize, '\0');
 };
 
-// Does OpenSSL's one-time work, which takes some milliseconds, ahead of the first connection.
-void WarmUpTls();
-
 }  // namespace mvx
 
 #endif  // MVX_PROTO_TRANSPORT_TLS_H_
