@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "follower/follower.h"
+#include "follower/memory/mirror.h"
 #include "follower/task/divergence.h"
 #include "follower/task/mirror.h"
 #include "follower/task/task.h"

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "follower/follower.h"
+#include "follower/memory/mirror.h"
 #include "follower/partial/replica.h"
 #include "follower/task/mirror.h"
 #include "follower/task/task.h"

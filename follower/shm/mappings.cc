@@ -8,6 +8,7 @@
 
 #include "base/files.h"
 #include "follower/follower.h"
+#include "follower/memory/mirror.h"
 #include "follower/shm/memory.h"
 #include "follower/task/mirror.h"
 #include "follower/task/task.h"

@@ -14,9 +14,6 @@ namespace mvx {
 
 class FollowerTask;
 
-// The variant's own range for one of the leader's.
-Range OwnRange(FollowerTask& task, uint64_t address, uint64_t size);
-
 // Does what the call does to the variant itself, given the leader's `value`. Returns the variant's
 // own result, or nothing if the call has set the registers.
 std::optional<int64_t> MirrorCall(FollowerTask& task, const RemoteCall& call, int64_t value,
@@ -27,9 +24,6 @@ void MirrorSpawn(FollowerTask& task, const Call& call);
 // `stub_call` executes the stub.
 void MirrorExec(FollowerTask& task, const Call& stub_call);
 Call StubCall(FollowerTask& task);
-
-void MirrorMapping(FollowerTask& task, const wire::Mapping& mapping);
-void MirrorPatch(FollowerTask& task, const wire::Patch& patch);
 
 }  // namespace mvx
 

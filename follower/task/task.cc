@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "agents/embedded.h"
 #include "follower/follower.h"
+#include "follower/memory/mirror.h"
 #include "follower/partial/replica.h"
 #include "follower/shm/memory.h"
 #include "follower/task/divergence.h"
