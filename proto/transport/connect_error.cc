@@ -1,63 +1,67 @@
 #include "proto/transport/connect_error.h"
 
-#include <string>
+#include <cerrno>
+#include <cstring>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
+#include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
 
 namespace mvx {
 namespace {
 
-// Failures to connect have few codes, and keep their cause in the text.
-struct Symptom {
-  const char* text;
-  bool unreachable;
-  const char* cause;
-  const char* remedy;
-};
+constexpr char kPayloadName[] = "mvx/ConnectError";
 
-constexpr char kNotAccepted[] = "it did not accept this leader's certificate";
 constexpr char kCheckNetwork[] = "Check the address, the route to it and any firewall between.";
 constexpr char kCheckAuthority[] =
     "Give both ends unexpired credentials from one `mvxctl certs` folder, and check that the port "
     "is mvx-follower's.";
 
-constexpr Symptom kSymptoms[] = {
-    {"connection refused", true, "connection refused",
-     "Start mvx-follower there, or check its --listen address."},
-    {"no route to host", true, "no route to host", kCheckNetwork},
-    {"network is unreachable", true, "the network is unreachable", kCheckNetwork},
-    {"cannot assign requested address", true, "the network is unreachable", kCheckNetwork},
-    {"is for another name", false, "its certificate is for another name",
+// One row for each ConnectError, in its order.
+constexpr struct {
+  const char* cause;
+  const char* remedy;
+} kConnectErrors[] = {
+    {"connection refused", "Start mvx-follower there, or check its --listen address."},
+    {"no route to host", kCheckNetwork},
+    {"the network is unreachable", kCheckNetwork},
+    {"its certificate is for another name",
      "Call it by the name that was given to `mvxctl certs`, or issue it one for this name."},
-    {"is not trusted", false, "its certificate is from another CA, or has expired",
-     kCheckAuthority},
-    {"hung up during", false, "it hung up during the TLS handshake",
+    {"its certificate is from another CA, or has expired", kCheckAuthority},
+    {"it hung up during the TLS handshake",
      "See the follower's log, and check that the port is mvx-follower's."},
-    // Under TLS 1.3 a client learns only after its handshake that it was not accepted.
-    {"alert unknown ca", false, kNotAccepted, kCheckAuthority},
-    {"certificate", false, kNotAccepted, kCheckAuthority},
-    {"connection was closed", false, kNotAccepted, kCheckAuthority},
-    {"connection reset", false, kNotAccepted, kCheckAuthority},
-    {"broken pipe", false, kNotAccepted, kCheckAuthority},
-    {"tls failed", false, "the TLS handshake failed", kCheckAuthority},
+    {"it did not accept this leader's certificate", kCheckAuthority},
+    {"the TLS handshake failed", kCheckAuthority},
 };
-
-const Symptom* FindSymptom(const absl::Status& failure) {
-  const std::string text = absl::AsciiStrToLower(failure.message());
-  for (const Symptom& symptom : kSymptoms) {
-    if (absl::StrContains(text, symptom.text)) return &symptom;
-  }
-  return nullptr;
-}
 
 }  // namespace
 
+absl::Status ConnectFailure(ConnectError error, const std::string& message) {
+  absl::Status failure = absl::UnavailableError(message);
+  failure.SetPayload(kPayloadName, absl::Cord(std::string(1, static_cast<char>(error))));
+  return failure;
+}
+
+absl::Status SocketFailure(int error) {
+  using enum ConnectError;
+  const std::string text = strerror(error);
+  if (error == ECONNREFUSED) return ConnectFailure(kRefused, text);
+  if (error == EHOSTUNREACH) return ConnectFailure(kNoRoute, text);
+  if (error == ENETUNREACH || error == EADDRNOTAVAIL) return ConnectFailure(kNoNetwork, text);
+  if (error == ECONNRESET || error == EPIPE) return ConnectFailure(kNotAccepted, text);
+  return absl::UnavailableError(text);
+}
+
+std::optional<ConnectError> ConnectErrorOf(const absl::Status& failure) {
+  const auto payload = failure.GetPayload(kPayloadName);
+  if (!payload.has_value()) return std::nullopt;
+  return static_cast<ConnectError>((*payload)[0]);
+}
+
 bool IsUnreachable(const absl::Status& failure) {
-  const Symptom* symptom = FindSymptom(failure);
-  return absl::IsDeadlineExceeded(failure) || (symptom != nullptr && symptom->unreachable);
+  const std::optional<ConnectError> error = ConnectErrorOf(failure);
+  return absl::IsDeadlineExceeded(failure) || error == ConnectError::kRefused ||
+         error == ConnectError::kNoRoute || error == ConnectError::kNoNetwork;
 }
 
 absl::Status ExplainConnectError(const Endpoint& follower, const absl::Status& failure) {
@@ -79,9 +83,10 @@ absl::Status ExplainConnectError(const Endpoint& follower, const absl::Status& f
     case absl::StatusCode::kUnimplemented:
       return explain("it speaks another protocol", "Run the same release of mvx at both ends.");
     default:
-      const Symptom* symptom = FindSymptom(failure);
-      if (symptom != nullptr) return explain(symptom->cause, symptom->remedy);
-      return explain(text, kCheckAuthority);
+      const std::optional<ConnectError> error = ConnectErrorOf(failure);
+      if (!error) return explain(text, kCheckAuthority);
+      const auto& [cause, remedy] = kConnectErrors[static_cast<size_t>(*error)];
+      return explain(cause, remedy);
   }
 }
 

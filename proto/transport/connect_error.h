@@ -1,14 +1,36 @@
 #ifndef MVX_PROTO_TRANSPORT_CONNECT_ERROR_H_
 #define MVX_PROTO_TRANSPORT_CONNECT_ERROR_H_
 
+#include <cstdint>
+#include <optional>
+#include <string>
+
 #include "absl/status/status.h"
 #include "proto/transport/endpoint.h"
 
 namespace mvx {
 
-// Both take the status with which resolving a follower's name, or the call to it, failed.
+// The causes of a failed connection that a status code does not tell apart.
+enum class ConnectError : uint8_t {
+  kRefused,
+  kNoRoute,
+  kNoNetwork,
+  kOtherName,  // The follower's certificate is for another name.
+  kUntrusted,  // This end does not trust the follower's certificate.
+  kHungUp,     // The peer left during the TLS handshake.
+  // The follower does not trust this end. Under TLS 1.3 a leader learns that only after its own
+  // handshake, from an alert or from the end of the connection.
+  kNotAccepted,
+  kTlsFailed,
+};
 
-// Whether nothing answered at that address.
+// A status that carries `error` as a payload, for ConnectErrorOf to find.
+absl::Status ConnectFailure(ConnectError error, const std::string& message);
+// The status for a socket's errno, which carries the matching ConnectError if there is one.
+absl::Status SocketFailure(int error);
+std::optional<ConnectError> ConnectErrorOf(const absl::Status& failure);
+
+// Whether `failure` means that nothing answered at the follower's address.
 bool IsUnreachable(const absl::Status& failure);
 
 // Puts the failure in an operator's words: the follower, the cause and the remedy.

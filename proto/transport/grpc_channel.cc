@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstring>
 #include <string>
 #include <utility>
 #include <vector>
@@ -44,7 +43,7 @@ absl::Status Drive(GrpcCall& call, absl::Time deadline, const std::function<bool
 
 absl::StatusOr<UniqueFd> Dial(const NetworkAddress& address, absl::Time deadline) {
   UniqueFd connection(socket(address.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  if (!connection.valid()) return absl::UnavailableError(strerror(errno));
+  if (!connection.valid()) return SocketFailure(errno);
   if (absl::Status status = PrepareConnection(connection.get()); !status.ok()) return status;
   int error = connect(connection.get(), address.get(), address.size) == 0 ? 0 : errno;
   if (error == EINPROGRESS) {
@@ -53,7 +52,7 @@ absl::StatusOr<UniqueFd> Dial(const NetworkAddress& address, absl::Time deadline
     getsockopt(connection.get(), SOL_SOCKET, SO_ERROR, &error, &size);
   }
   if (error == ETIMEDOUT) return TimedOut();
-  if (error != 0) return absl::UnavailableError(strerror(error));
+  if (error != 0) return SocketFailure(error);
   return connection;
 }
 

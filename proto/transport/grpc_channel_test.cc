@@ -14,6 +14,7 @@
 #include "gtest/gtest.h"
 #include "proto/pki/authority.h"
 #include "proto/transport/channel_contract.h"
+#include "proto/transport/connect_error.h"
 #include "proto/transport/grpc_call.h"
 #include "proto/transport/tcp.h"
 
@@ -76,7 +77,7 @@ TEST(GrpcChannelTest, FollowerRefusesAForeignLeader) {
   Meeting meeting;
   meeting.leader = Issue(CreateAuthority().value(), Role::kLeader, "leader").value();
   meeting.leader.authority = meeting.ours.certificate;
-  EXPECT_THAT(meeting.Refusal(), HasSubstr("mvxctl certs"));
+  EXPECT_THAT(meeting.Refusal(), HasSubstr("did not accept this leader's certificate.\nGive both"));
 }
 
 TEST(GrpcChannelTest, FollowerCannotActAsALeader) {
@@ -113,6 +114,20 @@ TEST(GrpcChannelTest, NamesAFollowerThatIsNotListening) {
   EXPECT_THAT(
       std::string(ConnectToFollower(address, Meeting().leader, kTimeout).status().message()),
       HasSubstr(address.ToString() + ": connection refused"));
+}
+
+TEST(ConnectErrorTest, GoesByTheTypeAndNotByTheText) {
+  const auto explain = [](const absl::Status& failure) {
+    return std::string(ExplainConnectError({"b"}, failure).message());
+  };
+  EXPECT_THAT(explain(SocketFailure(EHOSTUNREACH)), HasSubstr(": no route to host.\n"));
+  EXPECT_THAT(explain(SocketFailure(EADDRNOTAVAIL)), HasSubstr(": the network is unreachable.\n"));
+  EXPECT_THAT(explain(SocketFailure(EPIPE)), HasSubstr(": it did not accept"));
+  EXPECT_THAT(explain(ConnectFailure(ConnectError::kHungUp, "")), HasSubstr(": it hung up"));
+  EXPECT_THAT(explain(ConnectFailure(ConnectError::kTlsFailed, "")), HasSubstr("handshake failed"));
+  EXPECT_TRUE(IsUnreachable(SocketFailure(ECONNREFUSED)));
+  EXPECT_FALSE(IsUnreachable(SocketFailure(ECONNRESET)));
+  EXPECT_FALSE(IsUnreachable(absl::UnavailableError("connection refused")));
 }
 
 TEST(GrpcChannelTest, GivesUpOnASilentFollower) {

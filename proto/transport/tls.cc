@@ -7,11 +7,11 @@
 #include <sys/socket.h>
 
 #include <cerrno>
-#include <cstring>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "proto/pki/pem.h"
+#include "proto/transport/connect_error.h"
 #include "proto/transport/endpoint.h"
 #include "proto/transport/pump.h"
 
@@ -81,7 +81,16 @@ bool ExpectName(SSL* ssl, const std::string& name) {
          SSL_set_tlsext_host_name(ssl, bare.c_str()) == 1;
 }
 
-absl::Status SocketError() { return absl::UnavailableError(strerror(errno)); }
+// Whether OpenSSL's reason is an alert with which the peer turns down this end's certificate.
+bool IsCertificateAlert(int reason) {
+  const int alert = reason - SSL_AD_REASON_OFFSET;
+  return (alert >= SSL_AD_NO_CERTIFICATE && alert <= SSL_AD_CERTIFICATE_UNKNOWN) ||
+         alert == SSL_AD_UNKNOWN_CA || alert == SSL_AD_CERTIFICATE_REQUIRED;
+}
+
+absl::Status ConnectionClosed() {
+  return ConnectFailure(ConnectError::kNotAccepted, "the connection was closed");
+}
 
 }  // namespace
 
@@ -139,23 +148,27 @@ absl::Status TlsConnection::ShakeHands(absl::Time deadline) {
       return absl::DeadlineExceededError("the handshake timed out");
     }
     if (status.ok()) status = Fill().status();
-    if (!status.ok()) return absl::UnavailableError("it hung up during the TLS handshake");
+    if (!status.ok())
+      return ConnectFailure(ConnectError::kHungUp, "it hung up during the TLS handshake");
   }
 }
 
 absl::Status TlsConnection::Failure() {
   const int64_t verdict = SSL_get_verify_result(ssl_.get());
   const char* reason = ERR_reason_error_string(ERR_peek_error());
+  const bool rejected = IsCertificateAlert(ERR_GET_REASON(ERR_peek_error()));
   ERR_clear_error();
   if (verdict == X509_V_ERR_HOSTNAME_MISMATCH || verdict == X509_V_ERR_IP_ADDRESS_MISMATCH) {
-    return absl::UnauthenticatedError("its certificate is for another name");
+    return ConnectFailure(ConnectError::kOtherName, "its certificate is for another name");
   }
   if (verdict != X509_V_OK) {
-    return absl::UnauthenticatedError(
+    return ConnectFailure(
+        ConnectError::kUntrusted,
         absl::StrCat("its certificate is not trusted: ", X509_verify_cert_error_string(verdict)));
   }
-  if (reason == nullptr) return absl::UnavailableError("the connection was closed");
-  return absl::UnauthenticatedError(absl::StrCat("TLS failed: ", reason));
+  if (reason == nullptr) return ConnectionClosed();
+  return ConnectFailure(rejected ? ConnectError::kNotAccepted : ConnectError::kTlsFailed,
+                        absl::StrCat("TLS failed: ", reason));
 }
 
 std::string TlsConnection::PeerCertificate() const {
@@ -178,7 +191,7 @@ absl::Status TlsConnection::Flush() {
     char* bytes = nullptr;
     const int size = BIO_nread0(network_.get(), &bytes);
     const ssize_t sent = send(socket(), bytes, size, MSG_DONTWAIT | MSG_NOSIGNAL);
-    if (sent < 0) return errno == EAGAIN ? absl::OkStatus() : SocketError();
+    if (sent < 0) return errno == EAGAIN ? absl::OkStatus() : SocketFailure(errno);
     BIO_nread(network_.get(), &bytes, static_cast<int>(sent));
   }
   return absl::OkStatus();
@@ -190,8 +203,8 @@ absl::StatusOr<bool> TlsConnection::Fill() {
   if (size <= 0) return true;
   const ssize_t count = recv(socket(), room, size, MSG_DONTWAIT);
   if (count < 0 && errno == EAGAIN) return false;
-  if (count < 0) return SocketError();
-  if (count == 0) return absl::UnavailableError("the connection was closed");
+  if (count < 0) return SocketFailure(errno);
+  if (count == 0) return ConnectionClosed();
   BIO_nwrite(network_.get(), &room, static_cast<int>(count));
   return count == size;
 }
