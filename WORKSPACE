@@ -40,10 +40,7 @@ pkg_config_repository(
             "libelf",
         ],
         "nghttp2": ["libnghttp2"],
-        "prometheus": [
-            "prometheus-cpp-core",
-            "prometheus-cpp-pull",
-        ],
+        "prometheus": ["prometheus-cpp-core"],
         "protobuf": ["protobuf"],
         "rdma": [
             "libibverbs",

@@ -5,10 +5,10 @@
 #include <cerrno>
 #include <mutex>
 
-#include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "base/files.h"
+#include "nlohmann/json.hpp"
 
 namespace mvx {
 namespace {
@@ -26,22 +26,19 @@ Log& TheLog() {
   return *log;
 }
 
-// Through Printable, since JSON has no way to carry bytes that are not UTF-8.
-std::string JsonString(std::string_view text) {
-  return absl::StrCat("\"", Escape(Printable(text)), "\"");
-}
-
 std::string JsonObject(const std::string& program, std::string_view level, std::string_view message,
                        LogFields fields) {
-  const std::string time =
-      absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::Now(), absl::UTCTimeZone());
-  std::string object = "{\"time\":" + JsonString(time) + ",\"level\":" + JsonString(level) +
-                       ",\"program\":" + JsonString(program) +
-                       ",\"pid\":" + std::to_string(getpid());
+  nlohmann::ordered_json object = {
+      {"time", absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::Now(), absl::UTCTimeZone())},
+      {"level", level},
+      {"program", program},
+      {"pid", getpid()}};
+  // Text goes through Printable, since JSON cannot carry bytes that are not UTF-8.
   for (const auto& [name, value] : fields) {
-    if (!value.empty()) object += "," + JsonString(name) + ":" + JsonString(value);
+    if (!value.empty()) object[std::string(name)] = Printable(value);
   }
-  return object + ",\"message\":" + JsonString(message) + "}";
+  object["message"] = Printable(message);
+  return object.dump();
 }
 
 void Write(std::string_view level, std::string_view message, LogFields fields) {

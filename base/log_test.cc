@@ -1,6 +1,7 @@
 #include "base/log.h"
 
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 namespace mvx {
 namespace {
@@ -19,6 +20,18 @@ std::string LogAtEveryLevel(bool verbose) {
 TEST(Log, PrintsInfoOnlyWhenVerbose) {
   EXPECT_EQ(LogAtEveryLevel(true), "name: info\nname: warning\nname: error\n");
   EXPECT_EQ(LogAtEveryLevel(false), "name: warning\nname: error\n");
+}
+
+TEST(Log, WritesOneJsonObjectWhateverBytesItQuotes) {
+  InitLog("name", false, LogFormat::kJson);
+  testing::internal::CaptureStderr();
+  LogError("\"a\"\n\xff", {{"event", "\x1b"}, {"empty", ""}});
+  const std::string line = testing::internal::GetCapturedStderr();
+  EXPECT_TRUE(line.starts_with(R"({"time":")")) << line;
+  EXPECT_EQ(line.substr(line.find(',')), R"(,"level":"error","program":"name","pid":)" +
+                                             std::to_string(getpid()) +
+                                             R"(,"event":"\\x1b","message":"\"a\"\n\\xff"})"
+                                             "\n");
 }
 
 TEST(Escape, LeavesOnlyPrintableAscii) {

@@ -1,3 +1,5 @@
+// Our own, as libsystemd would be a dependency of every follower for the sake of one datagram.
+
 #ifndef MVX_FOLLOWER_DAEMON_SERVICE_MANAGER_H_
 #define MVX_FOLLOWER_DAEMON_SERVICE_MANAGER_H_
 

@@ -1,7 +1,6 @@
 #include "monitor/status/exposition.h"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
 #include "base/flags/flag_set.h"
@@ -35,14 +34,7 @@ void Exposition::AddGauge(const char* name, const char* help, double value, Labe
 }
 
 void Exposition::AddHistogram(const char* name, const char* help, const Histogram& histogram) {
-  auto& out = Add(name, help, MetricType::Histogram, {}).histogram;
-  for (size_t i = 0; i <= Histogram::kBounds.size(); ++i) {
-    out.sample_count += histogram.bucket(i);
-    out.bucket.push_back({out.sample_count, i < Histogram::kBounds.size()
-                                                ? static_cast<double>(Histogram::kBounds[i]) / 1e6
-                                                : std::numeric_limits<double>::infinity()});
-  }
-  out.sample_sum = histogram.seconds();
+  Add(name, help, MetricType::Histogram, {}) = histogram.Collect();
 }
 
 void Exposition::AddCertificateExpiry(absl::Time expiry) {

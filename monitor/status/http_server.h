@@ -15,9 +15,13 @@
 
 namespace mvx {
 
-// Answers GET and HEAD, one request a connection, on one thread that takes no signals. It lives in
-// a monitor's process, so it touches nothing process-wide, which civetweb does, and its peers can
-// hold only a bounded amount of memory and descriptors.
+// Answers GET and HEAD, one request a connection, on one thread that takes no signals. Its peers
+// can hold only a bounded amount of memory and descriptors, and silent ones cannot lock a scraper
+// out.
+//
+// The server is our own because it shares the leader's process with a tracer. prometheus-cpp's
+// changes how the whole process handles signals, and serves only metrics. libmicrohttpd turns new
+// clients away at its limit, where this one drops the oldest.
 class HttpServer {
  public:
   struct Response {
