@@ -18,7 +18,7 @@ HOME, AWAY = "192.0.2.1", "192.0.2.2"
 PROGRAMS = [
     "follower/mvx-follower",
     "leader/mvx-leader",
-    "proto/transport/rdma/benchmark",
+    "tests/bench/two_hosts",
     "tests/proc.py",
     "tests/rdma/corrupt.py",
 ]
@@ -125,10 +125,10 @@ def test_demanding_rdma_without_a_device_starts_nothing(cluster: Cluster) -> Non
 
 def test_benchmark(cluster: Cluster) -> None:
     address = f"{AWAY}:7411"
-    echo = cluster.away.start("benchmark", f"--credentials=/opt/certs/{AWAY}", "--listen", address)
+    echo = cluster.away.start("two_hosts", f"--credentials=/opt/certs/{AWAY}", "--listen", address)
     echo.until_printed("listening on")
     flags = ["--credentials=/opt/certs/leader", "--transport=rdma", "--count=10"]
-    table = cluster.home.run("benchmark", *flags, "--follower", address).splitlines()
+    table = cluster.home.run("two_hosts", *flags, "--follower", address).splitlines()
     assert table[0] == "transport: rdma"
     assert [row.split()[0] for row in table[2:]] == ["100", "4096", "65536"]
     echo.ends()

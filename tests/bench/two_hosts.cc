@@ -154,7 +154,7 @@ absl::Status Answer(const Options& options, const Credentials& credentials) {
 
 absl::Status Run(const std::vector<std::string>& arguments) {
   Options options;
-  FlagSet flags("benchmark", kUsage);
+  FlagSet flags("two_hosts", kUsage);
   flags.Add("--listen", "HOST:PORT", "Answers one leader, and exits", &options.listen,
             ParseListenEndpoint);
   flags.Add("--follower", "HOST[:PORT]", "Measures the way there and back", &options.follower,
@@ -184,7 +184,7 @@ absl::Status Run(const std::vector<std::string>& arguments) {
 }  // namespace mvx
 
 int main(int argc, char** argv) {
-  mvx::InitLog("benchmark", /*verbose=*/true);
+  mvx::InitLog("two_hosts", /*verbose=*/true);
   const absl::Status status = mvx::Run({argv + 1, argv + argc});
   if (!status.ok()) mvx::LogError(std::string(status.message()));
   std::fflush(stdout);
