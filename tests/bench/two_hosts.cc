@@ -16,6 +16,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/clock.h"
 #include "base/exit_status.h"
 #include "base/files.h"
 #include "base/flags/values.h"
@@ -29,7 +30,6 @@
 namespace mvx {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using Microseconds = std::chrono::duration<double, std::micro>;
 
 constexpr char kUsage[] =
