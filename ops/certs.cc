@@ -1,5 +1,3 @@
-#include "ops/certs.h"
-
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -17,6 +15,7 @@
 #include "base/flags/flag_set.h"
 #include "base/flags/values.h"
 #include "base/unique_fd.h"
+#include "ops/commands.h"
 #include "proto/pki/authority.h"
 #include "proto/pki/credentials.h"
 #include "proto/transport/endpoint.h"
@@ -124,11 +123,7 @@ absl::StatusOr<int> RunCerts(const std::vector<std::string>& arguments) {
   FlagSet flags("mvxctl certs", kCertsUsage);
   flags.Add("--dir", "DIR", "The folder of the CA and of all that it issues", &folder, ParsePath);
   const absl::StatusOr<CommandLine> line = flags.Parse(arguments, FlagSet::Placement::kAnywhere);
-  if (!line.ok()) return line.status();
-  if (line->answer.has_value()) {
-    std::cout << *line->answer;
-    return EXIT_SUCCESS;
-  }
+  if (!line.ok() || line->answer) return AnswerOrMistake(line);
   if (folder.empty()) return flags.Mistake("--dir is missing");
   const absl::StatusOr<std::vector<std::string>> hosts = ParseHosts(line->operands);
   if (!hosts.ok()) return flags.Mistake(std::string(hosts.status().message()));

@@ -1,11 +1,10 @@
-#include "ops/certs.h"
-
 #include <cstdlib>
 #include <filesystem>
 #include <string>
 
 #include "base/files.h"
 #include "gtest/gtest.h"
+#include "ops/commands.h"
 #include "proto/pki/credentials.h"
 
 namespace mvx {

@@ -11,10 +11,7 @@
 #include "base/flags/flag_set.h"
 #include "base/log.h"
 #include "base/process/startup.h"
-#include "ops/certs.h"
-#include "ops/doctor/doctor.h"
-#include "ops/recordings/dump.h"
-#include "ops/recordings/replay.h"
+#include "ops/commands.h"
 #include "ops/scan/scan.h"
 
 namespace mvx {
@@ -23,7 +20,6 @@ namespace {
 struct Command {
   const char* name;
   const char* summary;
-  // Returns the exit status, or why it could not do its job.
   absl::StatusOr<int> (*run)(const std::vector<std::string>& arguments);
 };
 
@@ -46,11 +42,7 @@ std::string Usage() {
 absl::StatusOr<int> Dispatch(const std::vector<std::string>& arguments) {
   const FlagSet flags("mvxctl", Usage());
   const absl::StatusOr<CommandLine> line = flags.Parse(arguments);
-  if (!line.ok()) return line.status();
-  if (line->answer.has_value()) {
-    std::cout << *line->answer;
-    return EXIT_SUCCESS;
-  }
+  if (!line.ok() || line->answer) return AnswerOrMistake(line);
   const std::vector<std::string>& words = line->operands;
   if (words.empty()) return flags.Mistake("no command was named");
   if (absl::Status status = ReturnToCallersFolder(); !status.ok()) return status;

@@ -1,5 +1,3 @@
-#include "ops/doctor/doctor.h"
-
 #include <algorithm>
 #include <cstdlib>
 #include <future>
@@ -13,6 +11,7 @@
 #include "base/flags/flag_set.h"
 #include "base/flags/values.h"
 #include "base/log.h"
+#include "ops/commands.h"
 #include "ops/doctor/follower.h"
 #include "ops/doctor/host.h"
 #include "proto/transport/grpc_channel.h"
@@ -111,11 +110,7 @@ absl::StatusOr<int> RunDoctor(const std::vector<std::string>& arguments) {
   flags.Add("--follower-timeout", "DURATION", "How long each answer may take (10s)",
             &options.timeout, ParseDuration);
   const absl::StatusOr<CommandLine> line = flags.Parse(arguments, FlagSet::Placement::kAnywhere);
-  if (!line.ok()) return line.status();
-  if (line->answer.has_value()) {
-    std::cout << *line->answer;
-    return EXIT_SUCCESS;
-  }
+  if (!line.ok() || line->answer) return AnswerOrMistake(line);
   if (!line->operands.empty()) {
     return flags.Mistake(absl::StrCat("unexpected argument \"", Escape(line->operands.front()),
                                       "\": name followers with --followers"));

@@ -1,5 +1,3 @@
-#include "ops/recordings/dump.h"
-
 #include <cstdlib>
 #include <iostream>
 #include <map>
@@ -13,6 +11,7 @@
 #include "kernel/marshal/text.h"
 #include "monitor/explain/explain.h"
 #include "monitor/partial/text.h"
+#include "ops/commands.h"
 #include "proto/access.h"
 #include "proto/record.h"
 #include "proto/recording/reader.h"
@@ -153,11 +152,7 @@ absl::StatusOr<int> Dump(const std::string& path) {
 absl::StatusOr<int> RunDump(const std::vector<std::string>& arguments) {
   const FlagSet flags("mvxctl dump", kDumpUsage);
   const absl::StatusOr<CommandLine> line = flags.Parse(arguments, FlagSet::Placement::kAnywhere);
-  if (!line.ok()) return line.status();
-  if (line->answer.has_value()) {
-    std::cout << *line->answer;
-    return EXIT_SUCCESS;
-  }
+  if (!line.ok() || line->answer) return AnswerOrMistake(line);
   if (line->operands.size() != 1) return flags.Mistake("name one recording");
   return Dump(line->operands.front());
 }

@@ -1,5 +1,3 @@
-#include "ops/recordings/replay.h"
-
 #include <cstdlib>
 #include <iostream>
 #include <memory>
@@ -17,6 +15,7 @@
 #include "kernel/layout.h"
 #include "leader/report/report.h"
 #include "monitor/settings.h"
+#include "ops/commands.h"
 #include "ops/recordings/playback.h"
 
 namespace mvx {
@@ -119,11 +118,7 @@ absl::StatusOr<int> RunReplay(const std::vector<std::string>& arguments) {
       ChoiceParser<Diversity>{
           {{"none", Diversity::kNone}, {"code", Diversity::kCode}, {"full", Diversity::kFull}}});
   const absl::StatusOr<CommandLine> line = flags.Parse(arguments, FlagSet::Placement::kAnywhere);
-  if (!line.ok()) return line.status();
-  if (line->answer.has_value()) {
-    std::cout << *line->answer;
-    return EXIT_SUCCESS;
-  }
+  if (!line.ok() || line->answer) return AnswerOrMistake(line);
   if (line->operands.size() != 1) return flags.Mistake("name one recording");
   return Replay(line->operands.front(), diversity);
 }

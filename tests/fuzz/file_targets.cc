@@ -10,7 +10,7 @@
 #include "base/files.h"
 #include "leader/partial/function_name.h"
 #include "leader/partial/module.h"
-#include "ops/recordings/dump.h"
+#include "ops/commands.h"
 #include "ops/scan/advice.h"
 #include "ops/scan/libraries.h"
 #include "proto/recording/format.h"
