@@ -135,7 +135,7 @@ int Serve(FollowerOptions options) {
   for (const UniqueFd& listener : *listeners) {
     LogNotice("listening on " + LocalEndpoint(listener.get()).ToString());
   }
-  // That path is this very build, even after an upgrade has replaced the file.
+  // /proc/self/exe is this very build, even after an upgrade has replaced the file.
   DaemonSettings settings = {"/proc/self/exe", RunProcessArguments(options), options.max_runs,
                              observer.get()};
   settings.run_arguments.insert(settings.run_arguments.begin(), kName);

@@ -1,4 +1,5 @@
 // The seccomp filter that decides which calls stop in the monitor.
+// Our own, as libseccomp cannot test the address of a call, by which the filter knows the agent.
 
 #ifndef MVX_KERNEL_CALL_FILTER_H_
 #define MVX_KERNEL_CALL_FILTER_H_

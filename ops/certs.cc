@@ -44,7 +44,7 @@ absl::Status MakeFolders(const std::string& folder) {
   return absl::OkStatus();
 }
 
-// A daemon may be reading the file, so it never sees half of one.
+// Replaces the file in one step, so that a daemon that reads it never sees half of it.
 absl::Status Replace(const std::string& path, const std::string& text, mode_t mode) {
   std::string draft = path + ".XXXXXX";
   const UniqueFd file(mkostemp(draft.data(), O_CLOEXEC));
@@ -64,7 +64,7 @@ absl::StatusOr<Authority> OpenAuthority(const std::string& folder) {
   const absl::StatusOr<std::string> certificate = ReadFile(certificate_path);
   const absl::StatusOr<std::string> key = ReadFile(key_path);
   if (certificate.ok() && key.ok()) return Authority{*certificate, *key};
-  // Half a CA is still one that hosts trust.
+  // Never replace a CA of which one file is left: hosts still trust it.
   if (!absl::IsNotFound(certificate.status()) || !absl::IsNotFound(key.status())) {
     return absl::FailedPreconditionError(absl::StrCat(
         "cannot use the CA in ", folder, ": ", (key.ok() ? certificate : key).status().message(),

@@ -27,7 +27,7 @@ enum class AccessKind : uint8_t {
   kXor,
   kNegate,
   kExchange,
-  kCompareExchange,  // It gives the new value and then the expected one.
+  kCompareExchange,  // The variant gives the new value and then the expected one.
 };
 
 // What made the access.
@@ -43,7 +43,7 @@ enum class AccessOrigin : uint8_t {
   kStrlen,
 };
 
-// Longer ones are made in parts.
+// A longer access is made in parts.
 inline constexpr uint32_t kMaxAccess = uint32_t{64} << 10;
 
 constexpr bool Modifies(AccessKind kind) { return kind >= AccessKind::kAdd; }
@@ -58,7 +58,7 @@ constexpr size_t GivenSize(AccessKind kind, size_t size) {
   return kind == AccessKind::kCompareExchange ? 2 * size : size;
 }
 
-// It begins as a RecordHeader does.
+// An access's header begins as a RecordHeader does.
 struct AccessHeader {
   enum Marks : uint8_t {
     // A write that waits for the followers. The same access follows again, with its outcome.

@@ -5,7 +5,7 @@
 
 namespace mvx {
 
-// A leader and a follower work together only if theirs are equal.
+// A leader and a follower work together only if their protocol versions are equal.
 inline constexpr uint32_t kProtocolVersion = 1;
 
 }  // namespace mvx

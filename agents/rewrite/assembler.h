@@ -1,4 +1,5 @@
 // Writes the code of trampolines.
+// Our own, as they need a few fixed encodings and moved instructions, not a general assembler.
 
 #ifndef MVX_AGENTS_REWRITE_ASSEMBLER_H_
 #define MVX_AGENTS_REWRITE_ASSEMBLER_H_

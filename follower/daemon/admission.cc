@@ -84,7 +84,7 @@ void AnswerAdmission(int control, const absl::Status& verdict) {
 
 absl::StatusOr<AdmittedLeader> AwaitLeader(UniqueFd control,
                                            const std::string& credentials_folder) {
-  // While no leader is waiting, get the one-time work of gRPC and OpenSSL done.
+  // While no leader is waiting, get OpenSSL's one-time work done.
   LoadCredentials(credentials_folder, Role::kFollower).IgnoreError();
   WarmUpTls();
 

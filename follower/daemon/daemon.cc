@@ -32,9 +32,9 @@ using std::chrono_literals::operator""s;
 constexpr size_t kMaxHandshakes = 32;
 // ...until the oldest has had this long, so that silent peers cannot keep leaders out.
 constexpr Clock::duration kHandshakeGrace = 3s;
-// A run process keeps to kHandshakeTimeout itself. This is for one that a peer has wedged.
+// A run process keeps to kHandshakeTimeout itself. The daemon kills one that a peer has wedged.
 const Clock::duration kHandshakeLimit = 2 * absl::ToChronoSeconds(kHandshakeTimeout);
-// After running out of processes or descriptors.
+// How long the daemon pauses after running out of processes or descriptors.
 constexpr Clock::duration kRetryDelay = 1s;
 
 struct Child {
@@ -133,7 +133,7 @@ class Daemon {
     child->connected = Clock::now();
   }
 
-  // Starts one if there is none. Returns null if that fails.
+  // Returns the spare process, starting one if there is none. Returns null if that fails.
   Child* Spare() {
     if (Child* spare = Oldest(State::kSpare)) return spare;
     absl::StatusOr<Companion> process =

@@ -30,7 +30,7 @@ struct DaemonSettings {
   std::string run_path;
   std::vector<std::string> run_arguments;
   size_t max_runs = 0;
-  // May be null.
+  // Null unless the daemon serves metrics.
   DaemonObserver* observer = nullptr;
 };
 

@@ -8,7 +8,7 @@
 
 namespace mvx {
 
-// All that is known so far. Each message replaces the one before.
+// All that a run process knows of its run so far. Each message replaces the one before.
 struct RunNews {
   std::string leader;
   std::string transport;
@@ -17,7 +17,7 @@ struct RunNews {
   std::string divergence_call;
 };
 
-// Neither blocks.
+// Neither function blocks.
 void SendRunNews(int control, const RunNews& news);
 // Returns nothing if there is no message, or the process has closed its end.
 std::optional<RunNews> ReceiveRunNews(int control);

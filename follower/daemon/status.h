@@ -41,7 +41,7 @@ class DaemonStatus : public DaemonObserver, public StatusSource {
   const std::string credentials_folder_;
   const size_t max_runs_;
 
-  // Of the server's thread alone.
+  // Only the metrics port's thread uses these two, so they need no lock.
   absl::Time credentials_expiry_;
   History active_;
 

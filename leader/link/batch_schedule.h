@@ -14,10 +14,11 @@ namespace mvx {
 // while there are many events.
 class BatchSchedule {
  public:
-  // A call has its effect before it is checked, so unless `calls_may_wait` only sync records do.
+  // A call takes effect before it is checked, so calls get the longer interval only if
+  // `calls_may_wait`. Sync records always may.
   explicit BatchSchedule(bool calls_may_wait) : calls_may_wait_(calls_may_wait) {}
 
-  // The open batch has an event that is no sync record.
+  // Notes that the open batch has an event other than a sync record.
   void NoteCall() { has_calls_ = true; }
   // Begins an interval. The last one has ended with a batch of `size` bytes, or with none.
   void Restart(uint64_t size, Clock::time_point now) {
@@ -32,7 +33,7 @@ class BatchSchedule {
   }
 
   bool busy() const { return busy_; }
-  // Whether the interval is long only until the next call.
+  // Whether the interval is the longer one for now, but the next call would shorten it.
   bool dozes() const { return busy_ && !calls_may_wait_ && !has_calls_ && !had_calls_; }
   Clock::time_point deadline() const {
     return start_ + ((busy_ && calls_may_wait_) || dozes() ? kBusyInterval : kInterval);
@@ -41,7 +42,7 @@ class BatchSchedule {
  private:
   static constexpr std::chrono::milliseconds kInterval{4};
   static constexpr std::chrono::milliseconds kBusyInterval{16};
-  // About 25,000 calls a second.
+  // The rate above which a program counts as busy: about 25,000 calls a second.
   static constexpr uint64_t kBusyBytesPerMillisecond = 2048;
 
   const bool calls_may_wait_;

@@ -32,7 +32,7 @@ std::string EmbeddedAddress(size_t index) { return absl::StrCat("local-", index 
 
 absl::StatusOr<std::string> FindFollowerBinary() {
   const std::filesystem::path folder = std::filesystem::path(OwnExecutable()).parent_path();
-  // Where it is installed, and where Bazel builds it.
+  // An installed mvx-follower lies beside the leader, and one that Bazel built in a sibling folder.
   for (const auto& path :
        {folder / "mvx-follower", folder.parent_path() / "follower/mvx-follower"}) {
     if (path.is_absolute() && access(path.c_str(), X_OK) == 0) return path.string();

@@ -47,7 +47,7 @@ Link::Link(Bell& bell, FileTable& files, const RunLedger& ledger, const LinkOpti
     follower.channel->Start(
         {[this, index](std::string message) { inbox_.Post({index, std::move(message)}); },
          [this, index](absl::Status reason) { inbox_.Post({index, std::move(reason)}); }});
-    follower.channel->Attend(SIGCHLD);  // Which rings the bell.
+    follower.channel->Attend(SIGCHLD);  // The handler of SIGCHLD rings the bell.
   }
 }
 
@@ -100,7 +100,7 @@ absl::StatusOr<Link::Agreement> Link::Greet(const std::vector<wire::Hello>& hell
 }
 
 wire::Chunk& Link::NewChunk(ThreadId thread, size_t size, uint64_t cpu_ms) {
-  // A call's result may be as large as a message.
+  // A call's result may be as large as a whole message, so a large chunk starts a new batch.
   if (size > kBatchSize && !open_.chunks().empty()) {
     const bool urgent = open_.urgent();
     Send();
@@ -150,7 +150,7 @@ void Link::Flush() {
     return;
   }
   if (has_outputs_ && grouping_.complete()) Demand();
-  // Followers answer at once when asked to, and else now and then.
+  // Followers delay verdicts that nobody demands, so demand one well before --max-lag is reached.
   if (lag_ + open_size_ > options_.max_lag / 2) Demand();
   if (is_due || open_.urgent() || open_size_ >= kBatchSize) Send();
 }

@@ -31,7 +31,7 @@ class Link {
   // Adds what only the leader knows to the account of a divergence with follower number `index`.
   using Explainer = std::function<void(size_t index, wire::Mismatch& mismatch)>;
 
-  // The processor that all variants can be shown.
+  // The processor features that all hosts have, and so all variants are offered.
   struct Agreement {
     CpuModel cpu;
     bool faults_on_cpuid = false;
@@ -48,7 +48,7 @@ class Link {
 
   // Says that someone waits for all that has been added. Returns the batch that will hold it.
   uint64_t Demand();
-  // The same for held outputs, which may first gather a little.
+  // Like Demand, but the batch may wait briefly so that more held outputs share its round trip.
   uint64_t DemandForOutputs();
   // The last batch that every follower still in the run has verified.
   uint64_t verified() const { return verified_; }
@@ -68,7 +68,7 @@ class Link {
   // Shows the ledger's counts and each follower's progress on the metrics port, if there is one.
   void Publish() const;
 
-  // Set once the run must halt.
+  // Why the run must halt, once it must.
   std::optional<Report::Outcome> halt() const { return halt_; }
   // Ends the conversation, and fills in the report's account of it.
   void Finish(Report& report);
@@ -76,7 +76,7 @@ class Link {
  private:
   struct Follower {
     FollowerReport report;
-    // Null once it has left the run.
+    // Null once the follower has left the run.
     std::unique_ptr<Channel> channel;
     uint64_t verified = 0;
     uint64_t bytes_sent = 0;
@@ -88,9 +88,9 @@ class Link {
     std::variant<std::string, absl::Status> content;
   };
   struct SentBatch {
-    uint64_t events = 0;  // In it and all before it.
+    uint64_t events = 0;  // The events in this batch and all earlier ones.
     uint64_t size = 0;
-    uint64_t offset = 0;  // The size of all before it.
+    uint64_t offset = 0;  // The total size of all earlier batches.
     Clock::time_point opened_at;
   };
 
@@ -122,7 +122,7 @@ class Link {
   uint64_t events_ = 0;
   // Null unless every follower takes repeats.
   std::unique_ptr<RepeatRemover> repeats_;
-  // Held outputs wait for the open batch.
+  // Whether held outputs wait for the open batch.
   bool has_outputs_ = false;
   ReplyGrouping grouping_{bell_.page().replies_awaited};
   uint64_t flushed_size_ = 0;

@@ -41,7 +41,7 @@ class Recorder {
   // Absent once the recording has ended.
   std::optional<recording::Writer> writer_;
   bool begun_ = false;
-  // The hashes of the files that it holds.
+  // The hashes of the files that the recording holds.
   std::set<std::string> saved_;
 };
 

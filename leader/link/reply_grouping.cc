@@ -10,10 +10,10 @@ namespace {
 
 using std::chrono::microseconds;
 
-// The longest wait for the verdict on earlier replies, as from distant followers, and for more.
+// The longest that replies wait for company, and for a distant follower's verdict on earlier ones.
 constexpr auto kPatience = microseconds(1000);
 constexpr auto kPatiencePerReply = microseconds(50);
-// Beyond this many, a round trip is a small part of the cost, and had better overlap other work.
+// With this many replies, a round trip is a small part of the cost and should overlap other work.
 constexpr int64_t kEnoughReplies = 32;
 constexpr int32_t kUntilVerdict = 1 << 30;
 

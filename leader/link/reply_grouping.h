@@ -12,18 +12,18 @@ namespace mvx {
 // Decides when held outputs go to the followers. A round trip costs both hosts as much as several
 // requests do, so replies should share one.
 //
-// While a verdict is due, new replies gather. After it they gather a little longer, for as many
-// more as it has released: those clients are likely to ask again at once. A lone client never
-// waits.
+// New replies collect while a verdict is due. Clients that the verdict has just answered usually
+// ask again at once, so the monitor then waits briefly for as many more replies. A lone client
+// never waits.
 class ReplyGrouping {
  public:
   // Whoever holds a reply counts `awaited` down, and agents ring only once it is used up. A variant
   // can write to it, which changes nothing but the timing.
   explicit ReplyGrouping(std::atomic<int32_t>& awaited) : awaited_(awaited) {}
 
-  // The outputs so far have left in `batch`.
+  // Notes that `batch` covers all the outputs held so far.
   void OnSent(uint64_t batch, Clock::time_point now);
-  // Look at the rings after this, for the replies that no agent will ring for.
+  // Ends or extends the wait. Drain the rings afterwards: no agent rings for the replies so far.
   void Update(uint64_t verified, Clock::time_point now);
 
   bool complete() const { return !deadline_ || awaited_.load() <= 0; }

@@ -10,7 +10,7 @@
 namespace mvx {
 namespace {
 
-// Reports quote the program's data.
+// Only the owner may read a report, since it quotes the program's data.
 constexpr mode_t kMode = 0600;
 
 absl::Status CannotWrite(const std::string& path, const absl::Status& cause) {

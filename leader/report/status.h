@@ -30,7 +30,7 @@ class LeaderStatus : public StatusSource {
   const std::optional<absl::Time> credentials_expiry_;
   const absl::Time started_;
   RunStats stats_;
-  // In milliseconds, for each follower.
+  // Each follower's lag, in milliseconds.
   std::vector<History> lags_;
 };
 

@@ -19,7 +19,7 @@ class Exposition {
   // Begins with mvx_build_info.
   explicit Exposition(const std::string& role);
 
-  // Each adds a sample. Those of one name need not come together.
+  // Each method adds one sample. Samples with the same name may be added in any order.
   void AddCounter(const char* name, const char* help, uint64_t value, Labels labels = {});
   void AddGauge(const char* name, const char* help, double value, Labels labels = {});
   void AddHistogram(const char* name, const char* help, const Histogram& histogram);

@@ -17,7 +17,7 @@
 namespace mvx {
 namespace {
 
-// One more displaces the oldest, so that silent peers cannot keep a scraper out.
+// A further client displaces the oldest, so that silent peers cannot keep a scraper out.
 constexpr size_t kMaxClients = 32;
 constexpr size_t kMaxHttpRequest = size_t{16} << 10;
 constexpr auto kPatience = std::chrono::seconds(10);

@@ -30,7 +30,7 @@ class HttpServer {
     std::string type;
     std::string body;
   };
-  // Both are called on the server's thread.
+  // The server calls both handlers on its own thread.
   struct Handlers {
     std::function<Response(const std::string& path)> get;
     std::function<void()> each_second;

@@ -8,7 +8,7 @@
 namespace mvx {
 namespace {
 
-// The default port is the follower's own, so it is of no use here.
+// Insists on a port, since the default is the one on which a follower waits for leaders.
 absl::StatusOr<Endpoint> ParseWithPort(const std::string& text) {
   absl::StatusOr<Endpoint> endpoint = ParseListenEndpoint(text);
   if (!endpoint.ok() || endpoint->port != kDefaultPort) return endpoint;

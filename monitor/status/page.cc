@@ -35,7 +35,7 @@ svg path { fill: none; stroke-width: 2; stroke-linejoin: round; stroke-linecap: 
 </style>
 )";
 
-// Told apart with any kind of colour vision, on a light or a dark ground.
+// The lines' colours differ for any kind of colour vision, on a light or a dark ground.
 constexpr const char* kColours[] = {"#0072b2", "#e69f00", "#009e73",
                                     "#cc79a7", "#56b4e9", "#d55e00"};
 

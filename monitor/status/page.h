@@ -44,7 +44,7 @@ class Page {
 
   Page(const std::string& title, const Health& health);
 
-  // Without rows it says "None".
+  // A table without rows is shown as "None".
   void AddTable(const std::string& heading, const Row& columns, const std::vector<Row>& rows);
   // The vertical axis reaches at least `least_top`, so that noise does not look like an event.
   void AddChart(const std::string& heading, const std::string& unit, double least_top,

@@ -74,7 +74,7 @@ bool CheckHosts(const Options& options) {
               << std::flush;
   };
 
-  // These fork, so they come before any thread.
+  // The kernel's checks fork, so they come before any thread is started.
   std::ranges::for_each(CheckKernel(), print);
   std::ranges::for_each(CheckRdma(options.transport, std::max<size_t>(options.followers.size(), 1)),
                         print);

@@ -6,7 +6,7 @@
 namespace mvx {
 namespace {
 
-// A follower beats five times in its timeout.
+// The interval of a follower's heartbeats, of which it sends five within its timeout.
 constexpr uint64_t kBeatMs = 100;
 constexpr uint64_t kWindow = uint64_t{16} << 20;
 // A variant that computes for too long is the follower's to catch, so these exceed its limits.
@@ -93,7 +93,7 @@ absl::Status Playback::Feed(uint64_t window) {
     if (!next_.has_value() || reader_.verified() > std::max(progress_.batches_verified, excused_))
       break;
     wire::LeaderMessage message = *std::exchange(next_, std::nullopt);
-    // A later batch may wait for any of them.
+    // Demand a verdict on every batch, since a later one may have to wait for it.
     message.mutable_batch()->set_urgent(true);
     std::string bytes = message.SerializeAsString();
     SentBatch& sent = unverified_.emplace_back(SentBatch{bytes.size()});

@@ -22,7 +22,7 @@ class Playback : public Channel {
     uint64_t batches_verified = 0;
     // The follower has waited in vain for something that is not in the recording.
     bool stalled = false;
-    // It has been sent the last batch.
+    // The follower has been sent the last batch.
     bool exhausted = false;
   };
 
@@ -52,7 +52,7 @@ class Playback : public Channel {
   Progress& progress_;
   Receiver receiver_;
   bool closed_ = false;
-  // Read, but not yet sent.
+  // The batch that has been read but not yet sent.
   std::optional<wire::LeaderMessage> next_;
   std::deque<SentBatch> unverified_;
   SentBatch unverified_total_;

@@ -43,7 +43,7 @@ absl::Status Diversify(wire::Hello& hello, Diversity diversity) {
   return absl::OkStatus();
 }
 
-// Only a warning, as the program may well not have used them.
+// Missing processor features earn only a warning, as the program may well not have used them.
 void WarnOfMissingFeatures(const wire::RecordingHeader& header) {
   absl::StatusOr<CpuModel> recorded =
       CpuModel::FromWords({header.cpu().data(), static_cast<size_t>(header.cpu_size())});

@@ -87,7 +87,7 @@ absl::StatusOr<Credentials> LoadCredentials(const std::string& folder, Role role
   status.Update(ReadPem(key_path, credentials.key));
   if (!status.ok()) return status;
 
-  // Its dates are left to TLS: while a CA is being replaced, the file holds more than one.
+  // TLS checks the CA's dates: while a CA is being replaced, the file holds more than one.
   if (ParseCertificate(credentials.authority) == nullptr) {
     return Problem(absl::StrCat(authority_path, " holds no PEM certificate"));
   }

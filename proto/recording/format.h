@@ -33,7 +33,7 @@ struct FrameHeader {
   // on that order, since a leader cannot run ahead of a lockstep call.
   uint64_t verified = 0;
   uint64_t content_checksum = 0;
-  // Of the fields above, so that a damaged size is not taken for a truncated file.
+  // The checksum of the fields above, so that a damaged size is not taken for a truncated file.
   uint64_t checksum = 0;
 
   static FrameHeader For(FrameKind kind, std::string_view content, uint64_t verified = 0);

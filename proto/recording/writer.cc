@@ -10,7 +10,7 @@
 namespace mvx::recording {
 namespace {
 
-// Recordings hold all of the program's input.
+// Only the owner may read a recording, since it holds all of the program's input.
 constexpr mode_t kMode = 0600;
 constexpr uint64_t kRoomForEnd = 64;
 
@@ -18,7 +18,7 @@ constexpr uint64_t kRoomForEnd = 64;
 
 absl::StatusOr<Writer> Writer::Create(const std::string& path, uint64_t limit) {
   if (limit < kLeastLimit) return absl::InvalidArgumentError("its limit is less than 4KiB");
-  // Without O_NONBLOCK, a FIFO would keep it waiting for a reader.
+  // Without O_NONBLOCK, opening a FIFO would wait for a reader.
   UniqueFd file(
       open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, kMode));
   struct stat status = {};
@@ -59,7 +59,7 @@ absl::Status Writer::End(const wire::RecordingEnd& end) {
   };
   absl::Status status = append(end);
   if (status.ok() || last_frame_ == 0) return status;
-  // On a full disk, the last frame makes way.
+  // On a full disk, give up the last frame to make room for the end.
   if (ftruncate(file_.get(), static_cast<off_t>(size_ = last_frame_)) != 0) return status;
   wire::RecordingEnd full;
   full.set_reason(wire::RecordingEnd::FULL);

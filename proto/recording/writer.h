@@ -13,7 +13,7 @@
 
 namespace mvx::recording {
 
-// It buffers nothing, so a leader that is killed leaves all that it had sent.
+// Writes a recording. It buffers nothing, so a leader that is killed leaves all that it had sent.
 class Writer {
  public:
   static constexpr uint64_t kLeastLimit = 4096;

@@ -18,9 +18,9 @@
 
 namespace mvx {
 
-// Either end of one streaming gRPC call, alone on its HTTP/2 connection. It never blocks and has
-// no thread, so a monitor can drive it. The gRPC library cannot be used that way, and its changes
-// of thread made each message cost five times as much.
+// Either end of one streaming gRPC call, alone on its HTTP/2 connection. It never blocks and has no
+// thread, so a monitor can drive it. The gRPC library cannot be used that way, and costs more for
+// each message: docs/performance.md has the comparison.
 class GrpcCall {
  public:
   GrpcCall(TlsConnection connection, Role role);
@@ -30,7 +30,7 @@ class GrpcCall {
 
   // For the leader: begins the call.
   void Place(const std::string& authority, const std::string& method);
-  // For the follower: the method that the leader has called, once it has. Then one of the others.
+  // For the follower: the method that the leader called, or empty. Answer or Refuse comes next.
   const std::string& method() const { return method_; }
   void Answer();
   void Refuse(const absl::Status& reason);

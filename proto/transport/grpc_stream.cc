@@ -141,7 +141,7 @@ class GrpcChannel final : public Channel {
     return need;
   }
 
-  // These belong to the pump's steps.
+  // Only the pump's steps use the next four members.
   Receiver receiver_;
   std::vector<std::string> arrived_;
   bool reported_ = false;
@@ -149,7 +149,7 @@ class GrpcChannel final : public Channel {
 
   std::atomic<bool> dropped_ = false;
 
-  mutable std::mutex mutex_;  // Guards these.
+  mutable std::mutex mutex_;  // Guards the five members below.
   const std::unique_ptr<GrpcCall> call_;
   bool said_goodbye_ = false;
   bool heard_goodbye_ = false;

@@ -37,7 +37,7 @@ void Pump::Start() {
     pthread_setname_np(pthread_self(), "mvx-channel");
     while (!stopping_ && need_ != Need::kNoMoreSteps) {
       Step();
-      // A waiter has either not looked yet, or is asleep.
+      // Once the lock has been taken, a thread in Await has either not looked yet or is asleep.
       mutex_.lock();
       mutex_.unlock();
       stepped_.notify_all();
@@ -57,7 +57,7 @@ void Pump::Attend(int signal) {
   const f_owner_ex owner = {F_OWNER_TID, gettid()};
   if (fcntl(socket_, F_SETOWN_EX, &owner) != 0 || fcntl(socket_, F_SETSIG, signal) != 0 ||
       fcntl(socket_, F_SETFL, O_NONBLOCK | O_ASYNC) != 0) {
-    return;  // The thread goes on.
+    return;  // The socket cannot signal, so the pump keeps its own thread.
   }
   StopThread();
   attendant_ = pthread_self();

@@ -19,7 +19,7 @@ namespace mvx {
 // attends to the channel.
 class Pump {
  public:
-  // What the next step waits for. One is also taken every few seconds.
+  // What the next step waits for. The pump also takes a step every few seconds.
   enum class Need : uint8_t { kInput, kInputOrRoom, kNothing, kNoMoreSteps };
 
   // `wake` is a non-blocking eventfd. A step must not block.
@@ -29,7 +29,7 @@ class Pump {
   ~Pump();
 
   void Start();
-  // As for Channel.
+  // These implement Channel::Attend and Channel::Poll.
   void Attend(int signal);
   void Poll();
 

@@ -27,7 +27,7 @@ constexpr Header kGoodbye = UINT32_MAX;
 static_assert(kMaxMessageSize < kGoodbye);
 
 constexpr size_t kReadSize = size_t{256} << 10;
-// The more the kernel takes at once, the less is left for the pump. It caps this.
+// A large buffer leaves less for the pump to write. The kernel may grant a smaller one.
 constexpr int kSendBufferSize = 4 << 20;
 
 // Rebuilds messages from a byte stream.
@@ -178,7 +178,7 @@ class SocketChannel final : public Channel {
   }
 
   const UniqueFd socket_;
-  // These belong to the pump's steps.
+  // Only the pump's steps use the next three members.
   Receiver receiver_;
   FrameReader reader_;
   const std::unique_ptr<char[]> buffer_ = std::make_unique_for_overwrite<char[]>(kReadSize);
@@ -187,10 +187,10 @@ class SocketChannel final : public Channel {
   std::atomic<bool> dropped_ = false;
   std::atomic<size_t> backlog_ = 0;
 
-  std::mutex mutex_;  // Guards these, and changes to backlog_.
+  std::mutex mutex_;  // Guards the three members below, and changes to backlog_.
   bool open_ = true;
   std::deque<Frame> queue_;
-  size_t written_ = 0;  // Of the first frame.
+  size_t written_ = 0;  // How much of the first frame has been sent.
 
   Pump pump_;  // Last, so that its steps end first.
 };

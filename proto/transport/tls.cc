@@ -140,7 +140,7 @@ absl::Status TlsConnection::ShakeHands(absl::Time deadline) {
     const int error = SSL_get_error(ssl_.get(), result);
     const bool failed =
         result != 1 && error != SSL_ERROR_WANT_READ && error != SSL_ERROR_WANT_WRITE;
-    // After a failure too, so that the peer learns why.
+    // Flush after a failure too, so that the peer gets the alert and learns why.
     absl::Status status = Flush();
     if (failed) return Failure();
     if (result == 1) return absl::OkStatus();

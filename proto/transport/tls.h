@@ -31,15 +31,15 @@ class TlsConnection {
   // The most that one record holds, and that Write takes.
   static constexpr size_t kRecordSize = 16384;
   bool HasRoomForRecord() const;
-  // Needs that room.
+  // Encrypts one record. HasRoomForRecord must hold.
   absl::Status Write(std::string_view bytes);
   // Gives the socket as much of what was written as it takes.
   absl::Status Flush();
   bool flushed() const { return BIO_ctrl_pending(network_.get()) == 0; }
 
-  // Takes what the socket has. Returns whether it may have more.
+  // Receives what the socket has. Returns whether the socket may have more.
   absl::StatusOr<bool> Fill();
-  // The next piece of that, valid until the next call. Empty if there is none.
+  // Decrypts the next piece of what Fill received, if any. The bytes last until the next call.
   absl::StatusOr<std::string_view> Read();
 
  private:

@@ -15,7 +15,7 @@
 namespace mvx::rdma {
 namespace {
 
-// Several times within the depth, so that a full send queue always has a completion to come.
+// Writes ask for a completion this often, so that a full send queue always has one to come.
 constexpr size_t kWritesPerSignal = kSendDepth / 4;
 
 // A device does not say how much it can take inline; it only refuses too much.
@@ -93,7 +93,7 @@ absl::Status Connection::CreateQueuePair() {
   return AllocationError("cannot create an RDMA queue pair");
 }
 
-// These hold no buffer: the data goes to the ring, and they only turn its arrival into a
+// Receive requests hold no buffer: the data goes to the ring, and they only turn its arrival into a
 // completion.
 absl::Status Connection::PostReceives(size_t count) {
   for (size_t i = 0; i < count; ++i) {

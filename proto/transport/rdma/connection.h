@@ -70,7 +70,7 @@ class Connection {
   absl::Status CreateQueuePair();
   absl::Status PostReceives(size_t count);
 
-  // In this order, so that the queue pair goes first and with it the device's use of the rest.
+  // The queue pair is destroyed first, which ends the device's use of the other members.
   std::shared_ptr<rdma_event_channel> events_;
   CmId id_;
   std::shared_ptr<SendPool> pool_;

@@ -18,7 +18,7 @@
 
 namespace mvx::rdma {
 
-// Covers this file and negotiation.proto.
+// The version of the formats in this file and in negotiation.proto.
 inline constexpr uint32_t kTransportVersion = 1;
 
 enum class FrameKind : uint32_t {

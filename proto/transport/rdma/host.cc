@@ -65,7 +65,7 @@ std::vector<Finding> CheckPorts(const std::vector<std::string>& devices) {
       }
     }
   }
-  // A spare port is normal.
+  // A port that is down is a fault only if no other is active.
   if (!any_active) {
     for (Finding& finding : findings) finding.verdict = Verdict::kBad;
   }

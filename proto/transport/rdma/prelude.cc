@@ -48,7 +48,8 @@ void Prelude::Start(Receiver receiver) {
   watch_.Reset();
   direct_ = !HasNews();
   if (direct_) return;
-  // Not on this thread, which may hold a lock that the receiver takes.
+  // Deliver the early messages on another thread: the caller may hold a lock that the receiver
+  // takes.
   const BlockedSignals blocked;
   catching_up_ = std::thread(&Prelude::CatchUp, this);
 }

@@ -21,7 +21,7 @@
 namespace mvx::rdma {
 namespace {
 
-// About what a wake-up costs, so that polling in vain at most doubles the price of sleeping.
+// The thread polls for about as long as a wake-up costs, so polling in vain at most doubles that.
 constexpr std::chrono::microseconds kPollTime(50);
 
 absl::Status Lost() { return absl::UnavailableError("the connection was lost"); }
@@ -86,7 +86,7 @@ class RdmaChannel final : public Channel {
     FailLocked(cause);
   }
 
-  // The channel's thread reports it, after all that arrived before.
+  // The channel's thread reports a failure, after all that arrived before it.
   void FailLocked(const absl::Status& cause) {
     failure_.Update(cause);
     failed_ = true;
@@ -173,7 +173,7 @@ class RdmaChannel final : public Channel {
   std::atomic<bool> dropped_ = false;
   std::thread thread_;
 
-  // These belong to that thread.
+  // Only the channel's thread uses the members below.
   Receiver receiver_;
   RingReader reader_;
   bool heard_goodbye_ = false;

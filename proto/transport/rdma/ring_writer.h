@@ -54,14 +54,14 @@ class RingWriter {
   State state_ = State::kOpen;
 
   std::deque<Channel::Message> queue_;
-  size_t taken_ = 0;  // Of the first message.
+  size_t taken_ = 0;  // How much of the first message has been sent.
   size_t backlog_ = 0;
   uint64_t goodbye_write_ = 0;  // Its number among the connection's writes, once posted.
 
   // Positions in the peer's ring.
   uint64_t written_ = 0;
   uint64_t credited_ = 0;
-  // Positions in this end's.
+  // Positions in this end's ring.
   uint64_t consumed_ = 0;
   uint64_t reported_ = 0;
 };
