@@ -47,8 +47,7 @@ bool RepeatRemover::Offer(std::string_view piece, size_t offset, wire::Chunk& ch
   Shelf& shelf = shelves_[sample % kShelfCount];
   const bool seen = std::exchange(shelf.last_seen, sample) == sample;
   const bool known = shelf.bytes == piece;
-  // A piece is shelved only when it comes again, so unique data costs no copy and displaces
-  // nothing.
+  // Shelve a piece only when it comes again, so unique data costs no copy and displaces nothing.
   if (!known && !seen) return false;
   wire::Repeat& repeat = *chunk.add_repeats();
   repeat.set_offset(offset);

@@ -48,8 +48,7 @@ void Prelude::Start(Receiver receiver) {
   watch_.Reset();
   direct_ = !HasNews();
   if (direct_) return;
-  // Deliver the early messages on another thread: the caller may hold a lock that the receiver
-  // takes.
+  // Catch up on another thread, since the caller may hold a lock that the receiver takes.
   const BlockedSignals blocked;
   catching_up_ = std::thread(&Prelude::CatchUp, this);
 }

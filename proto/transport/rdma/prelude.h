@@ -52,7 +52,7 @@ class Prelude final : public Channel {
   Receiver receiver_;
   std::thread catching_up_;
 
-  std::mutex mutex_;  // Guards these.
+  std::mutex mutex_;  // Guards the next five members.
   std::condition_variable changed_;
   UniqueFd watch_;
   std::deque<std::string> early_;

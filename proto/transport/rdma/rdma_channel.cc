@@ -173,12 +173,12 @@ class RdmaChannel final : public Channel {
   std::atomic<bool> dropped_ = false;
   std::thread thread_;
 
-  // Only the channel's thread uses the members below.
+  // Only the channel's thread uses the next three members.
   Receiver receiver_;
   RingReader reader_;
   bool heard_goodbye_ = false;
 
-  mutable std::mutex mutex_;  // Guards these, and the connection's sending half.
+  mutable std::mutex mutex_;  // Guards the next four members, and the connection's sending half.
   std::condition_variable changed_;
   RingWriter writer_;
   absl::Status failure_;
