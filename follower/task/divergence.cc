@@ -8,9 +8,9 @@
 #include "follower/partial/replica.h"
 #include "follower/task/task.h"
 #include "kernel/marshal/text.h"
+#include "monitor/explain/accesses.h"
 #include "monitor/explain/explain.h"
 #include "monitor/explain/symbols.h"
-#include "monitor/shm/explain.h"
 #include "proto/access.h"
 
 namespace mvx {

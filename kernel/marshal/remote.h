@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "kernel/layout.h"
-#include "kernel/marshal/overlay.h"
 #include "kernel/marshal/plan.h"
+#include "kernel/marshal/segment_buffers.h"
 #include "kernel/tracee.h"
 
 namespace mvx {

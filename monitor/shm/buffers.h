@@ -10,7 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernel/marshal/overlay.h"
+#include "kernel/marshal/segment_buffers.h"
 #include "monitor/shm/memory.h"
 
 namespace mvx {

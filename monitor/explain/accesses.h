@@ -1,7 +1,7 @@
 // Says how two variants' accesses to external shared memory differ.
 
-#ifndef MVX_MONITOR_SHM_EXPLAIN_H_
-#define MVX_MONITOR_SHM_EXPLAIN_H_
+#ifndef MVX_MONITOR_EXPLAIN_ACCESSES_H_
+#define MVX_MONITOR_EXPLAIN_ACCESSES_H_
 
 #include <string_view>
 
@@ -15,4 +15,4 @@ void ExplainAccesses(std::string_view leaders, std::string_view followers, const
 
 }  // namespace mvx
 
-#endif  // MVX_MONITOR_SHM_EXPLAIN_H_
+#endif  // MVX_MONITOR_EXPLAIN_ACCESSES_H_

@@ -1,4 +1,4 @@
-#include "monitor/shm/explain.h"
+#include "monitor/explain/accesses.h"
 
 #include <algorithm>
 #include <string>

@@ -1,13 +1,12 @@
 // A leading thread's way through the catch-all.
 
-#include "monitor/shm/fault.h"
-
 #include <utility>
 
 #include "leader/leader.h"
 #include "leader/shm/memory.h"
 #include "leader/shm/patching.h"
 #include "leader/task/task.h"
+#include "monitor/shm/fault.h"
 
 namespace mvx {
 

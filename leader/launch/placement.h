@@ -1,7 +1,7 @@
 // The random choices of one run.
 
-#ifndef MVX_LEADER_MEMORY_PLACEMENT_H_
-#define MVX_LEADER_MEMORY_PLACEMENT_H_
+#ifndef MVX_LEADER_LAUNCH_PLACEMENT_H_
+#define MVX_LEADER_LAUNCH_PLACEMENT_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -33,4 +33,4 @@ uint64_t RandomImageAddress(const Layout& layout);
 
 }  // namespace mvx
 
-#endif  // MVX_LEADER_MEMORY_PLACEMENT_H_
+#endif  // MVX_LEADER_LAUNCH_PLACEMENT_H_

@@ -1,7 +1,7 @@
 // Memory that a variant's addresses name, and that the kernel cannot reach there.
 
-#ifndef MVX_KERNEL_MARSHAL_OVERLAY_H_
-#define MVX_KERNEL_MARSHAL_OVERLAY_H_
+#ifndef MVX_KERNEL_MARSHAL_SEGMENT_BUFFERS_H_
+#define MVX_KERNEL_MARSHAL_SEGMENT_BUFFERS_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -31,4 +31,4 @@ class Overlay {
 
 }  // namespace mvx
 
-#endif  // MVX_KERNEL_MARSHAL_OVERLAY_H_
+#endif  // MVX_KERNEL_MARSHAL_SEGMENT_BUFFERS_H_

@@ -1,4 +1,4 @@
-#include "leader/memory/placement.h"
+#include "leader/launch/placement.h"
 
 #include <algorithm>
 #include <numeric>
