@@ -86,8 +86,9 @@ Code ForAgentCalls(const FilterRules& rules) {
   if (rules.policy == Level::kLockstep) return Trace();
   std::vector<std::pair<uint32_t, Code>> numbers;
   for (uint32_t number = 0; number <= AllRows().back().number; ++number) {
-    // The kernel makes this one, to resume a call that has passed already.
-    Code code = number == SYS_restart_syscall ? Allow() : ForRows(RowsOf(number), rules);
+    // The call that the kernel resumes has passed already.
+    const bool resumes = FirstRowOf(number).effect == Effect::kResumes;
+    Code code = resumes ? Allow() : ForRows(RowsOf(number), rules);
     if (!code.empty()) numbers.emplace_back(number, std::move(code));
   }
   return LoadWord(offsetof(seccomp_data, nr)) + Search(numbers);

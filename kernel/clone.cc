@@ -1,16 +1,16 @@
 #include "kernel/clone.h"
 
 #include <linux/sched.h>
-#include <sys/syscall.h>
 
 #include <array>
 
 namespace mvx {
 
 std::optional<CloneRequest> ParseClone(Tracee& tracee, const Call& call) {
-  if (call.number == SYS_fork) return CloneRequest{};
-  if (call.number == SYS_vfork) return CloneRequest{.flags = CLONE_VM | CLONE_VFORK};
-  if (call.number == SYS_clone) {
+  const Syscall& row = FirstRowOf(call.number);
+  if (row.effect == Effect::kLendsMemory) return CloneRequest{.flags = CLONE_VM | CLONE_VFORK};
+  if (row.arg_count == 0) return CloneRequest{};
+  if (!row.args[0].points_to_memory()) {
     return CloneRequest{.flags = static_cast<uint32_t>(call.args[0]) & ~uint32_t{CSIGNAL},
                         .stack_top = call.args[1],
                         .tls = call.args[4],

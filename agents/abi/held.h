@@ -5,7 +5,6 @@
 #define MVX_AGENTS_ABI_HELD_H_
 
 #include <sys/socket.h>
-#include <sys/syscall.h>
 
 #include <cstdint>
 #include <span>
@@ -15,23 +14,14 @@
 
 namespace mvx {
 
-// The flags of a call that sends, or 0 if it has none.
-inline uint32_t SendFlags(const Call& call) {
-  if (call.number == SYS_sendto) return static_cast<uint32_t>(call.args[3]);
-  return call.number == SYS_sendmsg ? static_cast<uint32_t>(call.args[2]) : 0;
-}
-
 // The number of bytes that the call asks to send, if all that it does to a connected TCP socket is
 // to append them; else -1. Except for sendfile, they are the plan's regions of elements.
 inline int64_t HoldableSize(const Syscall& row, const Call& call, std::span<const Region> plan) {
-  if (row.number == SYS_sendfile) {
+  if (row.payload == Payload::kFile) {
     return static_cast<int64_t>(call.args[3] < kMaxTransfer ? call.args[3] : kMaxTransfer);
   }
-  if (row.number != SYS_write && row.number != SYS_writev && row.number != SYS_sendto &&
-      row.number != SYS_sendmsg) {
-    return -1;
-  }
-  if (SendFlags(call) & ~uint32_t{MSG_NOSIGNAL | MSG_DONTWAIT | MSG_MORE}) return -1;
+  constexpr uint32_t kPlainFlags = MSG_NOSIGNAL | MSG_DONTWAIT | MSG_MORE;
+  if (row.payload != Payload::kMemory || (SocketFlagsOf(row, call) & ~kPlainFlags)) return -1;
   int64_t size = 0;
   for (const Region& region : plan) {
     if (region.form == Region::kSocketAddress || region.form == Region::kControl) return -1;

@@ -36,13 +36,13 @@ int64_t OwnCall(const Slot& slot, Call call) {
 }
 
 // Reads a clock without entering the kernel, if the call is that simple.
-bool ReadClock(const Slot& slot, const Call& call) {
-  const bool of_day = call.number == SYS_gettimeofday && call.args[1] == 0;
+bool ReadClock(const Slot& slot, const Syscall& row, const Call& call) {
+  const bool of_day = row.effect == Effect::kReadsTimeOfDay && call.args[1] == 0;
   const auto clock = of_day ? CLOCK_REALTIME : static_cast<uint32_t>(call.args[0]);
   constexpr uint32_t kInVdso = 1 << CLOCK_REALTIME | 1 << CLOCK_MONOTONIC |
                                1 << CLOCK_MONOTONIC_RAW | 1 << CLOCK_REALTIME_COARSE |
                                1 << CLOCK_MONOTONIC_COARSE | 1 << CLOCK_BOOTTIME;
-  if (slot.policy.kernel_clock == 0 || (!of_day && call.number != SYS_clock_gettime) ||
+  if (slot.policy.kernel_clock == 0 || (!of_day && row.effect != Effect::kReadsClock) ||
       clock >= 32 || !(kInVdso >> clock & 1)) {
     return false;
   }
@@ -98,7 +98,7 @@ class LeadingCall {
       PassTurn(TurnOf(slot_), RunOf(slot_));
       slot_.turn.claim.store(TurnClaim::kNone, std::memory_order_release);
     }
-    const int64_t result = ReadClock(slot_, real) ? 0 : CallUnlessAttention(&real);
+    const int64_t result = ReadClock(slot_, row_, real) ? 0 : CallUnlessAttention(&real);
     if (yields() && !ordered()) {
       ticket_ = TakeTicket(TurnOf(slot_), slot_);
       // The holder may be waiting in a loop that only the monitor can get it out of.
@@ -218,7 +218,7 @@ class LeadingCall {
     if (row_.effect == Effect::kOpens) {
       ProcessOf(slot_).SetHint(descriptor, DescriptorHint::kJustOpened);
     } else if (row_.effect == Effect::kAccepts) {
-      const bool nonblocking = call_.number == SYS_accept4 && (call_.args[3] & SOCK_NONBLOCK);
+      const bool nonblocking = SocketFlagsOf(row_, call_) & SOCK_NONBLOCK;
       ProcessOf(slot_).SetHint(descriptor, DescriptorHint::kKnown | DescriptorHint::kSocket |
                                                DescriptorHint::kOutside |
                                                (nonblocking ? DescriptorHint::kNeverBlocks : 0));
@@ -231,7 +231,7 @@ class LeadingCall {
     std::atomic<int32_t>& credit = ProcessOf(slot_).hints[fd()].credit;
     if (size <= 0 || size > credit.load(kRelaxed) || RunOf(slot_).queues_full.load(kRelaxed))
       return false;
-    const int64_t result = call_.number == SYS_sendfile ? PublishFileData(size) : size;
+    const int64_t result = row_.payload == Payload::kFile ? PublishFileData(size) : size;
     if (result <= 0) return false;
     credit.fetch_sub(static_cast<int32_t>(result), kRelaxed);
     uint8_t* entry = RoomFor(plan_.entry_size);

@@ -48,7 +48,8 @@ void LimitStack(FollowerTask& task, uint64_t size) {
 
 void MirrorLimit(FollowerTask& task, const RemoteCall& remote) {
   const Call& call = remote.call();
-  const int first = call.number == SYS_prlimit64 ? 1 : 0;
+  // The resource and its new limit come first, or after the id of a process.
+  const int first = remote.row()->args[1].points_to_memory() ? 0 : 1;
   const auto pid = first == 1 ? static_cast<int32_t>(call.args[0]) : 0;
   const bool own = pid == 0 || std::ranges::any_of(task.process().threads, [pid](Task* thread) {
                      return static_cast<FollowerTask*>(thread)->exit_duties().tid == pid;

@@ -13,8 +13,6 @@
 #ifndef MVX_KERNEL_MARSHAL_PLAN_H_
 #define MVX_KERNEL_MARSHAL_PLAN_H_
 
-#include <sys/syscall.h>
-
 #include <cstddef>
 #include <cstdint>
 
@@ -72,13 +70,15 @@ struct Region {
 };
 
 // The arguments, as bits, that give the length of a socket address that is not there. The kernel
-// ignores them, so programs leave them unset. Only getsockopt reports a length without a buffer.
+// ignores them, so programs leave them unset. A length that the kernel always writes, as that of
+// getsockopt, counts even without a buffer.
 inline uint32_t IgnoredLengths(const Syscall& row, const Call& call) {
   uint32_t ignored = 0;
   for (size_t i = 0; i < row.arg_count; ++i) {
     const Arg& arg = row.args[i];
-    if (call.args[i] == 0 && (arg.kind == Arg::kSocketAddress ||
-                              (arg.count_is_indirect && row.number != SYS_getsockopt))) {
+    if (call.args[i] == 0 &&
+        (arg.kind == Arg::kSocketAddress ||
+         (arg.count_is_indirect && row.args[arg.count_arg].written != Arg::kAlways))) {
       ignored |= 1U << arg.count_arg;
     }
   }

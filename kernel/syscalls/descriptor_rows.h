@@ -63,13 +63,13 @@ inline constexpr Syscall kDescriptorRows[] = {
         .RelaxedFrom(Level::kNonsocketRo)
         .Does(Effect::kClosesMany)
         .MonitorOnly(),
-    Syscall(SYS_dup, "dup").Args(Fd()),
-    Syscall(SYS_dup2, "dup2").Args(Fd(), Fd()).Does(Effect::kCloses).On(1).MonitorOnly(),
-    Syscall(SYS_dup3, "dup3").Args(Fd(), Fd(), Flags()).Does(Effect::kCloses).On(1).MonitorOnly(),
+    Syscall(SYS_dup, "dup").Args(Fd()).Does(Effect::kDuplicates),
+    Syscall(SYS_dup2, "dup2").Args(Fd(), Fd()).Does(Effect::kReplaces).On(1).MonitorOnly(),
+    Syscall(SYS_dup3, "dup3").Args(Fd(), Fd(), Flags()).Does(Effect::kReplaces).On(1).MonitorOnly(),
     Syscall(SYS_flock, "flock").Args(Fd(), Flags()).MayBlock(),
 
-    Syscall(SYS_pipe, "pipe").Args(Out(Bytes(8))),
-    Syscall(SYS_pipe2, "pipe2").Args(Out(Bytes(8)), Flags()),
+    Syscall(SYS_pipe, "pipe").Args(Out(Bytes(8))).Does(Effect::kMakesPipe),
+    Syscall(SYS_pipe2, "pipe2").Args(Out(Bytes(8)), Flags()).Does(Effect::kMakesPipe),
     Syscall(SYS_eventfd, "eventfd").Args(Int()),
     Syscall(SYS_eventfd2, "eventfd2").Args(Int(), Flags()),
     Syscall(SYS_memfd_create, "memfd_create").Args(String(), Flags()),

@@ -14,7 +14,10 @@
 namespace mvx {
 
 constexpr Syscall Fcntl(uint32_t command, const char* label, Arg argument) {
-  return Syscall(SYS_fcntl, "fcntl").When(1, command, label).Args(Fd(), Int(), argument);
+  return Syscall(SYS_fcntl, "fcntl")
+      .With(kHarmlessAlone)
+      .When(1, command, label)
+      .Args(Fd(), Int(), argument);
 }
 
 constexpr Syscall FcntlQuery(uint32_t command, const char* label, Arg argument = Unused()) {
@@ -32,8 +35,8 @@ inline constexpr Syscall kFcntlRows[] = {
         .Does(Effect::kSetsMode),
     FcntlQuery(F_GETFD, "F_GETFD"),
     Fcntl(F_SETFD, "F_SETFD", Flags()).RelaxedFrom(Level::kNonsocketRw, Level::kSocketRw),
-    Fcntl(F_DUPFD, "F_DUPFD", Int()),
-    Fcntl(F_DUPFD_CLOEXEC, "F_DUPFD_CLOEXEC", Int()),
+    Fcntl(F_DUPFD, "F_DUPFD", Int()).Does(Effect::kDuplicates),
+    Fcntl(F_DUPFD_CLOEXEC, "F_DUPFD_CLOEXEC", Int()).Does(Effect::kDuplicates),
     FcntlQuery(1027, "F_DUPFD_QUERY", Fd()),
     FcntlQuery(1028, "F_CREATED_QUERY"),
 

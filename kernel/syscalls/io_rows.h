@@ -28,20 +28,40 @@ constexpr Syscall Writing(int number, const char* name) {
 
 inline constexpr Syscall kIoRows[] = {
     Reading(SYS_read, "read").Args(Fd(), Out().Count(2).UpToResult(), Long()),
-    Reading(SYS_pread64, "pread64").Args(Fd(), Out().Count(2).UpToResult(), Long(), Long()),
+    Reading(SYS_pread64, "pread64").Args(Fd(), Out().Count(2).UpToResult(), Long(), Long()).At(3),
     Reading(SYS_readv, "readv").Args(Fd(), Iovec(kOut, 2), Int()),
     // The whole offset fits in its "low" half, so the kernel ignores the high one.
-    Reading(SYS_preadv, "preadv").Args(Fd(), Iovec(kOut, 2), Int(), Long(), Unused()),
-    Reading(SYS_preadv2, "preadv2").Args(Fd(), Iovec(kOut, 2), Int(), Long(), Unused(), Flags()),
+    Reading(SYS_preadv, "preadv").Args(Fd(), Iovec(kOut, 2), Int(), Long(), Unused()).At(3),
+    Reading(SYS_preadv2, "preadv2")
+        .Args(Fd(), Iovec(kOut, 2), Int(), Long(), Unused(), Flags())
+        .At(3),
 
-    Writing(SYS_write, "write").Args(Fd(), In().Count(2).UnlessNegative(), Long()),
-    Writing(SYS_pwrite64, "pwrite64").Args(Fd(), In().Count(2).UnlessNegative(), Long(), Long()),
-    Writing(SYS_writev, "writev").Args(Fd(), Iovec(kIn, 2), Int()),
-    Writing(SYS_pwritev, "pwritev").Args(Fd(), Iovec(kIn, 2), Int(), Long(), Unused()),
-    Writing(SYS_pwritev2, "pwritev2").Args(Fd(), Iovec(kIn, 2), Int(), Long(), Unused(), Flags()),
+    Writing(SYS_write, "write")
+        .Args(Fd(), In().Count(2).UnlessNegative(), Long())
+        .Sends(Payload::kMemory)
+        .With(kWritesFiles)
+        .With(kTransfersAll),
+    Writing(SYS_pwrite64, "pwrite64")
+        .Args(Fd(), In().Count(2).UnlessNegative(), Long(), Long())
+        .At(3)
+        .With(kWritesFiles),
+    Writing(SYS_writev, "writev")
+        .Args(Fd(), Iovec(kIn, 2), Int())
+        .Sends(Payload::kMemory)
+        .With(kWritesFiles)
+        .With(kTransfersAll),
+    Writing(SYS_pwritev, "pwritev")
+        .Args(Fd(), Iovec(kIn, 2), Int(), Long(), Unused())
+        .At(3)
+        .With(kWritesFiles),
+    Writing(SYS_pwritev2, "pwritev2")
+        .Args(Fd(), Iovec(kIn, 2), Int(), Long(), Unused(), Flags())
+        .At(3),
 
     Writing(SYS_sendfile, "sendfile")
-        .Args(Fd(), Fd(), InOut(shape::kLong).When(Arg::kAlways), Long()),
+        .Args(Fd(), Fd(), InOut(shape::kLong).When(Arg::kAlways), Long())
+        .Sends(Payload::kFile)
+        .From(1),
     Writing(SYS_copy_file_range, "copy_file_range")
         .Args(Fd(), InOut(shape::kLong), Fd(), InOut(shape::kLong), Long(), Flags())
         .On(2),
@@ -49,9 +69,12 @@ inline constexpr Syscall kIoRows[] = {
     Writing(SYS_splice, "splice")
         .Args(Fd(), InOut(shape::kLong), Fd(), InOut(shape::kLong), Long(), Flags())
         .On(2)
+        .Sends(Payload::kPipe)
+        .From(0)
         .MayBlock(),
-    Writing(SYS_tee, "tee").Args(Fd(), Fd(), Long(), Flags()).On(1).MayBlock(),
+    Writing(SYS_tee, "tee").Args(Fd(), Fd(), Long(), Flags()).On(1).From(0).MayBlock(),
     Syscall(SYS_vmsplice, "vmsplice")
+        .With(kHarmlessAlone)
         .Refused(ENOSYS, "The pipe would share pages that can change after they were compared."),
 
     Syscall(SYS_lseek, "lseek")

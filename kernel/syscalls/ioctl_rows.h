@@ -24,7 +24,11 @@
 namespace mvx {
 
 constexpr Syscall Ioctl(uint32_t request, const char* label, Arg argument = Unused()) {
-  return Syscall(SYS_ioctl, "ioctl").When(1, request, label).Args(Fd(), Flags(), argument);
+  return Syscall(SYS_ioctl, "ioctl")
+      .With(kHarmlessAlone)
+      .UnknownCommandsFail(ENOTTY)
+      .When(1, request, label)
+      .Args(Fd(), Flags(), argument);
 }
 
 constexpr Syscall IoctlQuery(uint32_t request, const char* label, Arg argument) {

@@ -22,16 +22,23 @@ namespace mvx {
 constexpr Syscall Semctl(uint32_t command, const char* label, Arg semaphore,
                          Arg argument = Unused()) {
   return Syscall(SYS_semctl, "semctl")
+      .With(kHarmlessAlone)
       .When(2, command, label)
       .Args(Int(), semaphore, Int(), argument);
 }
 
 constexpr Syscall Msgctl(uint32_t command, const char* label, Arg argument = Unused()) {
-  return Syscall(SYS_msgctl, "msgctl").When(1, command, label).Args(Int(), Int(), argument);
+  return Syscall(SYS_msgctl, "msgctl")
+      .With(kHarmlessAlone)
+      .When(1, command, label)
+      .Args(Int(), Int(), argument);
 }
 
 constexpr Syscall Shmctl(uint32_t command, const char* label, Arg argument = Unused()) {
-  return Syscall(SYS_shmctl, "shmctl").When(1, command, label).Args(Int(), Int(), argument);
+  return Syscall(SYS_shmctl, "shmctl")
+      .With(kHarmlessAlone)
+      .When(1, command, label)
+      .Args(Int(), Int(), argument);
 }
 
 // What IPC_SET reads of an ipc_perm.
@@ -86,7 +93,10 @@ inline constexpr Syscall kIpcRows[] = {
 
     Syscall(SYS_shmget, "shmget").Args(Int(), Long(), Flags()),
     Syscall(SYS_shmat, "shmat").Args(Int(), Address(), Flags()).HandledAs(Handling::kMap),
-    Syscall(SYS_shmdt, "shmdt").Args(Address()).HandledAs(Handling::kChangeMapping),
+    Syscall(SYS_shmdt, "shmdt")
+        .With(kHarmlessAlone)
+        .Args(Address())
+        .HandledAs(Handling::kChangeMapping),
     Shmctl(IPC_RMID, "IPC_RMID"),
     Shmctl(IPC_SET, "IPC_SET", In(kSegment)),
     Shmctl(IPC_STAT, "IPC_STAT", Out(kSegment)),
@@ -113,6 +123,7 @@ inline constexpr Syscall kIpcRows[] = {
         .MayBlock(),
     Syscall(SYS_mq_notify, "mq_notify")
         .Args(Fd(), In(shape::kSigevent))
+        .Does(Effect::kNotifies)
         .Note("SIGEV_THREAD is refused with ENOSYS: glibc sends itself a code address through the "
               "kernel."),
 };

@@ -14,7 +14,10 @@ namespace mvx {
 
 template <typename... List>
 constexpr Syscall Keyctl(uint32_t command, const char* label, List... arguments) {
-  return Syscall(SYS_keyctl, "keyctl").When(0, command, label).Args(Int(), arguments...);
+  return Syscall(SYS_keyctl, "keyctl")
+      .With(kHarmlessAlone)
+      .When(0, command, label)
+      .Args(Int(), arguments...);
 }
 
 inline constexpr Arg kKeyText = Out().Count(3).UpToResult();

@@ -30,6 +30,7 @@ inline constexpr Syscall kNotificationRows[] = {
     Syscall(SYS_pause, "pause").RelaxedFrom(Level::kBase).MayBlock().MonitorOnly(),
     Syscall(SYS_rt_sigsuspend, "rt_sigsuspend")
         .Args(In(shape::kSignalSet), Long())
+        .With(kReplacesMask)
         .RelaxedFrom(Level::kNonsocketRo)
         .MayBlock()
         .MonitorOnly(),

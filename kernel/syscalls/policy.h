@@ -4,8 +4,6 @@
 #ifndef MVX_KERNEL_SYSCALLS_POLICY_H_
 #define MVX_KERNEL_SYSCALLS_POLICY_H_
 
-#include <sys/syscall.h>
-
 #include <cstddef>
 
 #include "kernel/syscalls/row.h"
@@ -18,16 +16,12 @@ constexpr bool IsRelaxed(const Syscall& row, Level policy, bool on_socket) {
 
 // Whether the agent ever handles the call under `policy`.
 constexpr bool SuitsAgent(const Syscall& row, Level policy) {
-  return row.handling == Handling::kLeader && !row.monitor_only &&
-         row.effect != Effect::kSetsMode &&
+  return row.handling == Handling::kLeader && !row.monitor_only && !row.changes_mode() &&
          (IsRelaxed(row, policy, false) || IsRelaxed(row, policy, true));
 }
 
 // Under held outputs the filter lets a sending call through only if regular files need it.
-constexpr bool PassesUnderHeld(const Syscall& row) {
-  return !row.sends || row.number == SYS_write || row.number == SYS_writev ||
-         row.number == SYS_pwrite64 || row.number == SYS_pwritev;
-}
+constexpr bool PassesUnderHeld(const Syscall& row) { return !row.sends || row.has(kWritesFiles); }
 
 // The argument whose upper half the kernel ignores, and which so can carry the run's secret.
 constexpr size_t SecretArg(const Syscall& row) {

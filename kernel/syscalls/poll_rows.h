@@ -23,14 +23,17 @@ inline constexpr Arg kEpollEvents = Out(kEpollEvent).Count(2).UpToResult();
 
 inline constexpr Syscall kPollRows[] = {
     Polling(SYS_poll, "poll").Args(kPollArray, Int(), Int()),
-    Polling(SYS_ppoll, "ppoll").Args(kPollArray, Int(), kTimeLeft, In(shape::kSignalSet), Long()),
+    Polling(SYS_ppoll, "ppoll")
+        .Args(kPollArray, Int(), kTimeLeft, In(shape::kSignalSet), Long())
+        .With(kReplacesMask),
     Polling(SYS_select, "select").Args(Int(), FdSet(), FdSet(), FdSet(), kTimeLeft),
     Polling(SYS_pselect6, "pselect6")
         .Args(Int(), FdSet(), FdSet(), FdSet(), kTimeLeft,
-              Indirect(kIn, 0, Member(8, 8), Bytes()).AtMost(8)),
+              Indirect(kIn, 0, Member(8, 8), Bytes()).AtMost(8))
+        .With(kReplacesMask),
 
-    Syscall(SYS_epoll_create, "epoll_create").Args(Int()),
-    Syscall(SYS_epoll_create1, "epoll_create1").Args(Flags()),
+    Syscall(SYS_epoll_create, "epoll_create").Args(Int()).Does(Effect::kMakesEpoll),
+    Syscall(SYS_epoll_create1, "epoll_create1").Args(Flags()).Does(Effect::kMakesEpoll),
     Syscall(SYS_epoll_ctl, "epoll_ctl")
         .When(1, EPOLL_CTL_DEL, "EPOLL_CTL_DEL")
         .Args(Fd(), Int(), Fd(), Unused())
@@ -44,9 +47,11 @@ inline constexpr Syscall kPollRows[] = {
         .Timeout(3, Syscall::kMilliseconds),
     Polling(SYS_epoll_pwait, "epoll_pwait")
         .Args(Fd(), kEpollEvents, Int(), Int(), In(shape::kSignalSet), Long())
+        .With(kReplacesMask)
         .Timeout(3, Syscall::kMilliseconds),
     Polling(SYS_epoll_pwait2, "epoll_pwait2")
         .Args(Fd(), kEpollEvents, Int(), In(shape::kTimespec), In(shape::kSignalSet), Long())
+        .With(kReplacesMask)
         .Timeout(3, Syscall::kTimespec),
 };
 

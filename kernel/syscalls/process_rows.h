@@ -15,6 +15,7 @@ namespace mvx {
 
 constexpr Syscall FutexCommand(uint32_t command, const char* label) {
   return Syscall(SYS_futex, "futex")
+      .With(kHarmlessAlone)
       .WhenMasked(1, FUTEX_CMD_MASK, command, label)
       .RelaxedFrom(Level::kNonsocketRo);
 }
@@ -47,7 +48,7 @@ inline constexpr Syscall kProcessRows[] = {
     Syscall(SYS_clone, "clone").Args(Flags(), Address()).HandledAs(Handling::kClone),
     Syscall(SYS_clone3, "clone3").Args(In(kCloneArguments), Long()).HandledAs(Handling::kClone),
     Syscall(SYS_fork, "fork").HandledAs(Handling::kClone),
-    Syscall(SYS_vfork, "vfork").HandledAs(Handling::kClone),
+    Syscall(SYS_vfork, "vfork").Does(Effect::kLendsMemory).HandledAs(Handling::kClone),
     Syscall(SYS_execve, "execve")
         .Args(String(), StringArray(), StringArray())
         .HandledAs(Handling::kExec)
@@ -68,6 +69,7 @@ inline constexpr Syscall kProcessRows[] = {
     Syscall(SYS_get_robust_list, "get_robust_list")
         .Args(Int(), Out(Struct(8, AddressMember(0))), Out(Bytes(8))),
     Syscall(SYS_restart_syscall, "restart_syscall")
+        .Does(Effect::kResumes)
         .RefusedSilently(EINTR, "The monitor restarts calls itself."),
     Syscall(SYS_seccomp, "seccomp").Args(Int(), Flags()).Refused(ENOSYS, kOwnFilter),
     Syscall(SYS_personality, "personality").When(0, ~0U, "query").Args(Flags()),
@@ -102,10 +104,14 @@ inline constexpr Syscall kProcessRows[] = {
         .Args(Address(), Flags(), Int(), Int(), InOut(Bytes(4)), Flags()),
     Syscall(SYS_futex, "futex")
         .Args(Address(), Flags())
+        .With(kHarmlessAlone)
         .RefusedSilently(ENOSYS,
                          "With priority inheritance the kernel writes to locks at any time."),
 
-    ArchControl(ARCH_SET_FS, "ARCH_SET_FS").Args(Int(), Address()).HandledAs(Handling::kEvery),
+    ArchControl(ARCH_SET_FS, "ARCH_SET_FS")
+        .Args(Int(), Address())
+        .Does(Effect::kSetsThreadPointer)
+        .HandledAs(Handling::kEvery),
     ArchControl(ARCH_GET_FS, "ARCH_GET_FS").Args(Int(), Out(Struct(8, AddressMember(0)))),
     ArchControl(ARCH_SET_GS, "ARCH_SET_GS").Refused(EINVAL, "The agent owns the GS base."),
     Syscall(SYS_arch_prctl, "arch_prctl")

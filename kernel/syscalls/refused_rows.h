@@ -19,6 +19,7 @@ constexpr Syscall ForeignAccess(int number, const char* name) {
 
 constexpr Syscall Asynchronous(int number, const char* name) {
   return Syscall(number, name)
+      .With(kHarmlessAlone)
       .RefusedSilently(ENOSYS, "The kernel would do I/O on memory outside any call.");
 }
 
@@ -48,7 +49,7 @@ constexpr Syscall Recent(int number, const char* name) {
 
 inline constexpr Syscall kRefusedRows[] = {
     ForeignAccess(SYS_ptrace, "ptrace"),
-    ForeignAccess(SYS_process_vm_readv, "process_vm_readv"),
+    ForeignAccess(SYS_process_vm_readv, "process_vm_readv").With(kHarmlessAlone),
     ForeignAccess(SYS_process_vm_writev, "process_vm_writev"),
     ForeignAccess(SYS_process_madvise, "process_madvise"),
 
@@ -63,15 +64,19 @@ inline constexpr Syscall kRefusedRows[] = {
     Asynchronous(SYS_io_uring_register, "io_uring_register"),
 
     Syscall(SYS_rseq, "rseq")
+        .Does(Effect::kRegistersRseq)
         .RefusedSilently(ENOSYS,
                          "The kernel would write to memory and move threads at any pre-emption."),
     Syscall(SYS_userfaultfd, "userfaultfd")
         .RefusedSilently(ENOSYS, "It fills pages outside any call of the thread that reads them."),
     Syscall(SYS_perf_event_open, "perf_event_open")
+        .With(kHarmlessAlone)
         .RefusedSilently(ENOSYS, "Counters are read without a call, and differ between variants."),
     Syscall(SYS_bpf, "bpf")
+        .With(kHarmlessAlone)
         .Refused(ENOSYS, "Its arguments hide pointers, and its programs can touch any memory."),
     Syscall(SYS_futex_waitv, "futex_waitv")
+        .With(kHarmlessAlone)
         .RefusedSilently(ENOSYS, "It waits on words behind nested pointers; futex works."),
     Syscall(SYS_memfd_secret, "memfd_secret")
         .RefusedSilently(ENOSYS, "The monitors could not read such memory."),

@@ -4,6 +4,7 @@
 #ifndef MVX_KERNEL_SYSCALLS_ROW_H_
 #define MVX_KERNEL_SYSCALLS_ROW_H_
 
+#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 
@@ -233,16 +234,53 @@ enum class Handling : uint8_t {
   kEmulated,  // The leader's monitor answers it.
 };
 
-// What a call does to the descriptor table, beyond adding entries.
+// What a call does that a monitor or an agent has to keep track of.
 enum class Effect : uint8_t {
   kNone,
-  kOpens,          // It returns a descriptor for a path.
-  kAccepts,        // It returns a connection to the listening socket in `fd_arg`.
-  kCloses,         // It closes or replaces the descriptor in `fd_arg`.
-  kClosesMany,     // It may close any descriptor.
-  kSetsMode,       // It may change how I/O on `fd_arg` behaves: O_NONBLOCK, SO_LINGER, shutdown.
-  kUnsharesTable,  // It may give the thread a table of its own.
+  // On the table of descriptors.
+  kOpens,            // It returns a descriptor for a path.
+  kAccepts,          // It returns a connection to the listening socket in `fd_arg`.
+  kMakesEpoll,       // It returns an epoll set.
+  kMakesPipe,        // It stores the two ends of a pipe at argument 0.
+  kMakesSocketPair,  // It stores two connected sockets at argument 3.
+  kDuplicates,       // It returns a duplicate of argument 0.
+  kReplaces,         // The same, in place of the descriptor in `fd_arg`, which it closes.
+  kCloses,           // It closes the descriptor in `fd_arg`.
+  kClosesMany,       // It may close any descriptor.
+  kUnsharesTable,    // It may give the thread a table of its own.
+  // On the file that `fd_arg` names.
+  kListens,
+  kConnects,
+  kSetsMode,      // It may change how I/O behaves: O_NONBLOCK, SO_LINGER.
+  kSetsEncoding,  // It changes how later bytes are sent, so held ones must leave first.
+  kShutsDown,
+  kNotifies,  // It asks for the notification that the sigevent in argument 1 describes.
+  // On the thread.
+  kReadsClock,      // It stores the clock that argument 0 names at argument 1.
+  kReadsTimeOfDay,  // It stores the real time at argument 0, and the time zone at argument 1.
+  kSetsThreadPointer,
+  kSetsSignalStack,
+  kRegistersRseq,
+  kLendsMemory,  // Its child runs in the caller's memory, though no argument asks for that.
+  kResumes,      // The kernel makes it, to go on with an interrupted call.
 };
+
+// Properties of a call, of which a row can have several.
+enum Trait : uint8_t {
+  // On a descriptor that blocks, it transfers all that it is asked to. A call that receives does so
+  // only under MSG_WAITALL.
+  kTransfersAll = 1 << 0,
+  // Programs write regular files with it, so the filter passes it even under held outputs.
+  kWritesFiles = 1 << 1,
+  // It waits under a signal mask of its own.
+  kReplacesMask = 1 << 2,
+  // mvx refuses it, or some of its commands, only because it cannot replicate them, and not to
+  // protect itself. Outside the gates of a partial run, it runs as it is.
+  kHarmlessAlone = 1 << 3,
+};
+
+// Where a monitor that holds a send finds its bytes. A send of kind kOther is never held.
+enum class Payload : uint8_t { kOther, kMemory, kFile, kPipe };
 
 // Holds when (argument & mask) == value, on the argument's low 32 bits.
 struct Condition {
@@ -316,8 +354,24 @@ struct Syscall {
     return *this;
   }
   // It passes data to the descriptor in `fd_arg`, so --outputs applies.
-  constexpr Syscall& Sends() {
+  constexpr Syscall& Sends(Payload from = Payload::kOther) {
     sends = true;
+    payload = from;
+    return *this;
+  }
+  // The data comes from the descriptor in argument `arg`, which may be a pipe.
+  constexpr Syscall& From(int arg) {
+    source_arg = static_cast<int8_t>(arg);
+    return *this;
+  }
+  // Argument `arg` is the position in the file, unless it is negative.
+  constexpr Syscall& At(int arg) {
+    offset_arg = static_cast<int8_t>(arg);
+    return *this;
+  }
+  // Argument `arg` has the MSG_ or SOCK_ flags.
+  constexpr Syscall& SocketFlags(int arg) {
+    flags_arg = static_cast<int8_t>(arg);
     return *this;
   }
   // It reads data from the descriptor in `fd_arg` into memory.
@@ -327,6 +381,15 @@ struct Syscall {
   }
   constexpr Syscall& Does(Effect what) {
     effect = what;
+    return *this;
+  }
+  constexpr Syscall& With(Trait trait) {
+    traits |= trait;
+    return *this;
+  }
+  // What the kernel answers to a command of this call that it does not know, if not EINVAL.
+  constexpr Syscall& UnknownCommandsFail(int with_error) {
+    unknown_error = static_cast<uint8_t>(with_error);
     return *this;
   }
   constexpr Syscall& HandledAs(Handling how) {
@@ -355,6 +418,12 @@ struct Syscall {
   }
 
   constexpr bool supported() const { return handling != Handling::kRefused; }
+  constexpr bool has(Trait trait) const { return traits & trait; }
+  // Whether the call may change how I/O on the descriptor in `fd_arg` behaves.
+  constexpr bool changes_mode() const {
+    return effect == Effect::kSetsMode || effect == Effect::kSetsEncoding ||
+           effect == Effect::kShutsDown;
+  }
 
   uint16_t number = 0;
   uint8_t arg_count = 0;
@@ -363,7 +432,12 @@ struct Syscall {
   Handling handling = Handling::kLeader;
   Effect effect = Effect::kNone;
   Blocking blocking = kNeverBlocks;
+  Payload payload = Payload::kOther;
+  uint8_t traits = 0;
   int8_t fd_arg = 0;
+  int8_t source_arg = kNoArg;
+  int8_t offset_arg = kNoArg;
+  int8_t flags_arg = kNoArg;
   int8_t timeout_arg = kNoArg;
   TimeoutUnit timeout_unit = kMilliseconds;
   bool sends = false;
@@ -371,6 +445,7 @@ struct Syscall {
   bool monitor_only = false;
   bool silent = false;
   uint8_t error = 0;
+  uint8_t unknown_error = EINVAL;
   Condition conditions[2];
   Arg args[kMaxArgs];
   char name[24] = {};

@@ -24,6 +24,7 @@ inline constexpr Syscall kSignalRows[] = {
         .HandledAs(Handling::kSignalReturn),
     Syscall(SYS_sigaltstack, "sigaltstack")
         .Args(In(kSignalStack), Out(kSignalStack))
+        .Does(Effect::kSetsSignalStack)
         .HandledAs(Handling::kEvery),
 };
 

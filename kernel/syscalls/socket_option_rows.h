@@ -21,6 +21,8 @@ namespace mvx {
 
 constexpr Syscall SetOptions(uint32_t level, const char* label, Arg value = In().Count(4)) {
   return Syscall(SYS_setsockopt, "setsockopt")
+      .With(kHarmlessAlone)
+      .UnknownCommandsFail(ENOPROTOOPT)
       .When(1, level, label)
       .Args(Fd(), Int(), Int(), value.UnlessNegative(), Int())
       .RelaxedFrom(Level::kSocketRw);
@@ -34,6 +36,8 @@ constexpr Syscall SetOption(uint32_t level, uint32_t name, const char* label,
 // An option that does not fit fails, but may still report the length that it needs.
 constexpr Syscall GetOptions(uint32_t level, const char* label, Arg value = Out().CountAt(4)) {
   return Syscall(SYS_getsockopt, "getsockopt")
+      .With(kHarmlessAlone)
+      .UnknownCommandsFail(ENOPROTOOPT)
       .When(1, level, label)
       .Args(Fd(), Int(), Int(), value, Length().When(Arg::kAlways))
       .RelaxedFrom(Level::kSocketRo);
@@ -110,8 +114,7 @@ inline constexpr Syscall kSetOptionRows[] = {
     SetOptions(SOL_ICMPV6, "SOL_ICMPV6"),
     SetOptions(SOL_NETLINK, "SOL_NETLINK"),
     SetOptions(SOL_ALG, "SOL_ALG"),
-    // It changes how bytes are sent, so held ones must leave first.
-    SetOptions(SOL_TLS, "SOL_TLS").Does(Effect::kSetsMode).MonitorOnly(),
+    SetOptions(SOL_TLS, "SOL_TLS").Does(Effect::kSetsEncoding).MonitorOnly(),
 };
 
 inline constexpr Syscall kGetOptionRows[] = {

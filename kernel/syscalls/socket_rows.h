@@ -27,12 +27,17 @@ constexpr Syscall Sending(int number, const char* name) {
 
 inline constexpr Syscall kSocketRows[] = {
     Syscall(SYS_socket, "socket").Args(Int(), Flags(), Int()),
-    Syscall(SYS_socketpair, "socketpair").Args(Int(), Flags(), Int(), Out(Bytes(8))),
+    Syscall(SYS_socketpair, "socketpair")
+        .Args(Int(), Flags(), Int(), Out(Bytes(8)))
+        .Does(Effect::kMakesSocketPair),
     Syscall(SYS_bind, "bind").Args(Fd(), SocketAddress(2), Int()),
-    Syscall(SYS_listen, "listen").Args(Fd(), Int()),
-    Syscall(SYS_connect, "connect").Args(Fd(), SocketAddress(2), Int()).BlocksOnFd(),
+    Syscall(SYS_listen, "listen").Args(Fd(), Int()).Does(Effect::kListens),
+    Syscall(SYS_connect, "connect")
+        .Args(Fd(), SocketAddress(2), Int())
+        .Does(Effect::kConnects)
+        .BlocksOnFd(),
     Accepting(SYS_accept, "accept").Args(Fd(), AddressOut(2), Length()),
-    Accepting(SYS_accept4, "accept4").Args(Fd(), AddressOut(2), Length(), Flags()),
+    Accepting(SYS_accept4, "accept4").Args(Fd(), AddressOut(2), Length(), Flags()).SocketFlags(3),
     Syscall(SYS_getsockname, "getsockname")
         .Args(Fd(), AddressOut(2), Length())
         .RelaxedFrom(Level::kSocketRo),
@@ -42,20 +47,29 @@ inline constexpr Syscall kSocketRows[] = {
     Syscall(SYS_shutdown, "shutdown")
         .Args(Fd(), Int())
         .RelaxedFrom(Level::kSocketRw)
-        .Does(Effect::kSetsMode)
+        .Does(Effect::kShutsDown)
         .MonitorOnly(),
 
     Receiving(SYS_recvfrom, "recvfrom")
-        .Args(Fd(), Out().Count(2).UpToResult(), Long(), Flags(), AddressOut(5), Length()),
+        .Args(Fd(), Out().Count(2).UpToResult(), Long(), Flags(), AddressOut(5), Length())
+        .SocketFlags(3)
+        .With(kTransfersAll),
     Receiving(SYS_recvmsg, "recvmsg").Args(Fd(), Message(kOut), Flags()),
     Receiving(SYS_recvmmsg, "recvmmsg")
         .Args(Fd(), MessageArray(kOut, 2), Int(), Flags(),
               InOut(shape::kTimespec).When(Arg::kOnPositive)),
 
     Sending(SYS_sendto, "sendto")
-        .Args(Fd(), In().Count(2), Long(), Flags(), SocketAddress(5), Int()),
+        .Args(Fd(), In().Count(2), Long(), Flags(), SocketAddress(5), Int())
+        .Sends(Payload::kMemory)
+        .SocketFlags(3)
+        .With(kTransfersAll),
     // A message can pass descriptors on, which the monitor has to see.
-    Sending(SYS_sendmsg, "sendmsg").Args(Fd(), Message(kIn), Flags()).MonitorOnly(),
+    Sending(SYS_sendmsg, "sendmsg")
+        .Args(Fd(), Message(kIn), Flags())
+        .Sends(Payload::kMemory)
+        .SocketFlags(2)
+        .MonitorOnly(),
     Sending(SYS_sendmmsg, "sendmmsg")
         .Args(Fd(), MessageArray(kIn, 2), Int(), Flags())
         .MonitorOnly(),

@@ -64,6 +64,8 @@ constexpr auto kTable = Join(
     kMountRows, kNotificationRows, kPagingRows, kPathRows, kPollRows, kProcessRows, kRefusedRows,
     kSchedulerRows, kSetOptionRows, kSignalRows, kSocketRows, kSystemRows, kTimeRows);
 
+constexpr Syscall kBlankRow = Syscall().UnknownCommandsFail(ENOSYS);
+
 bool Holds(const Condition& condition, const Call& call) {
   return condition.arg == kNoArg || (call.args[condition.arg] & condition.mask) == condition.value;
 }
@@ -75,6 +77,11 @@ std::span<const Syscall> AllRows() { return kTable.rows; }
 std::span<const Syscall> RowsOf(uint64_t number) {
   if (number >= kNumbers) return {};
   return AllRows().subspan(kTable.first[number], kTable.first[number + 1] - kTable.first[number]);
+}
+
+const Syscall& FirstRowOf(uint64_t number) {
+  const std::span<const Syscall> rows = RowsOf(number);
+  return rows.empty() ? kBlankRow : rows.front();
 }
 
 const Syscall* FindRow(const Call& call) {

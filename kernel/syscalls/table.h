@@ -22,8 +22,17 @@ std::span<const Syscall> AllRows();
 // The rows of one number; none if it is unknown.
 std::span<const Syscall> RowsOf(uint64_t number);
 
+// The first row of a number, for what holds for all commands of a call, known or not. An unknown
+// number gets a blank row.
+const Syscall& FirstRowOf(uint64_t number);
+
 // The row that applies to `call`, or null if its number or its command is unknown.
 const Syscall* FindRow(const Call& call);
+
+// The MSG_ or SOCK_ flags of a call, or 0 if its row names none.
+constexpr uint32_t SocketFlagsOf(const Syscall& row, const Call& call) {
+  return row.flags_arg == kNoArg ? 0 : static_cast<uint32_t>(call.args[row.flags_arg]);
+}
 
 }  // namespace mvx
 

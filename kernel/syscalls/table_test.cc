@@ -106,10 +106,33 @@ TEST(Table, CallsOnADescriptorNameOne) {
   for (const Syscall& row : AllRows()) {
     const bool acts_on_fd = row.sends || row.receives || row.blocking == Syscall::kBlocksOnFd ||
                             row.level != row.socket_level || row.effect == Effect::kAccepts ||
-                            row.effect == Effect::kCloses || row.effect == Effect::kSetsMode;
+                            row.effect == Effect::kCloses || row.effect == Effect::kReplaces ||
+                            row.changes_mode();
     if (!acts_on_fd) continue;
     EXPECT_EQ(row.args[row.fd_arg].kind, Arg::kFd) << Title(row);
   }
+}
+
+TEST(Table, SourcesOffsetsAndFlagsNameAnArgumentOfTheirKind) {
+  for (const Syscall& row : AllRows()) {
+    SCOPED_TRACE(Title(row));
+    EXPECT_TRUE(row.source_arg == kNoArg || row.args[row.source_arg].kind == Arg::kFd);
+    EXPECT_TRUE(row.offset_arg == kNoArg || row.args[row.offset_arg].kind == Arg::kLong);
+    EXPECT_TRUE(row.flags_arg == kNoArg || row.args[row.flags_arg].kind == Arg::kFlags);
+    if (row.payload == Payload::kFile || row.payload == Payload::kPipe) {
+      EXPECT_NE(row.source_arg, kNoArg);
+    }
+  }
+}
+
+TEST(Table, TheFirstRowSpeaksForAllCommandsOfItsCall) {
+  for (const Syscall& row : AllRows()) {
+    EXPECT_EQ(row.traits, FirstRowOf(row.number).traits) << Title(row);
+    EXPECT_EQ(row.unknown_error, FirstRowOf(row.number).unknown_error) << Title(row);
+  }
+  EXPECT_EQ(FirstRowOf(SYS_ioctl).unknown_error, ENOTTY);
+  EXPECT_EQ(FirstRowOf(SYS_fcntl).unknown_error, EINVAL);
+  EXPECT_EQ(FirstRowOf(400).unknown_error, ENOSYS);
 }
 
 TEST(Table, TimeoutsMatchTheirArgument) {

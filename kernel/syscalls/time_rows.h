@@ -24,12 +24,14 @@ inline constexpr char kTimexNote[] = "Of the timex, only the modes are compared.
 inline constexpr Syscall kTimeRows[] = {
     Syscall(SYS_clock_gettime, "clock_gettime")
         .Args(Int(), Out(shape::kTimespec))
+        .Does(Effect::kReadsClock)
         .RelaxedFrom(Level::kBase),
     Syscall(SYS_clock_getres, "clock_getres")
         .Args(Int(), Out(shape::kTimespec))
         .RelaxedFrom(Level::kBase),
     Syscall(SYS_gettimeofday, "gettimeofday")
         .Args(Out(shape::kTimeval), Out(kTimezone))
+        .Does(Effect::kReadsTimeOfDay)
         .RelaxedFrom(Level::kBase),
     Syscall(SYS_time, "time").Args(Out(shape::kLong)).RelaxedFrom(Level::kBase),
     Syscall(SYS_times, "times").Args(Out(Bytes(32))).RelaxedFrom(Level::kBase),

@@ -50,10 +50,10 @@ void ReplaceMapsWithSnapshot(LeaderTask& task, int fd) {
 void ListTextAddresses(LeaderTask& task, const Call& call, uint64_t size, wire::Result& result) {
   constexpr size_t kDigits = 12;
   const auto fd = static_cast<int>(call.args[0]);
-  const bool positioned = call.number != SYS_read && call.number != SYS_readv &&
-                          static_cast<int64_t>(call.args[3]) >= 0;
+  const int8_t offset_arg = FirstRowOf(call.number).offset_arg;
+  const bool positioned = offset_arg != kNoArg && static_cast<int64_t>(call.args[offset_arg]) >= 0;
   const uint64_t start = positioned
-                             ? call.args[3]
+                             ? call.args[offset_arg]
                              : task.tracee().Run({SYS_lseek, {call.args[0], 0, SEEK_CUR}}) - size;
   // A line begins with one address, or with two and a hyphen between them. Only the lines near the
   // part that was read matter, and smaps can have megabytes.

@@ -68,8 +68,8 @@ std::string TakeFromPipe(LeaderTask& task, const Call& call, const Connection& c
 }
 
 std::string TakeBytes(LeaderTask& task, RemoteCall& call, const Connection& connection) {
-  if (call.call().number == SYS_sendfile) return TakeFromFile(task, call, connection);
-  if (call.call().number == SYS_splice) return TakeFromPipe(task, call.call(), connection);
+  if (call.row()->payload == Payload::kFile) return TakeFromFile(task, call, connection);
+  if (call.row()->payload == Payload::kPipe) return TakeFromPipe(task, call.call(), connection);
   const int64_t size = HoldableSize(*call.row(), call.call(), call.regions());
   std::string bytes;
   if (size <= 0 || !task.leader().outbox().HasRoom(connection, size)) return bytes;
@@ -143,7 +143,8 @@ std::optional<int64_t> TryToHold(LeaderTask& task, RemoteCall& call, Descriptor&
   Leader& leader = task.leader();
   if (!descriptor.socket || !leader.queues_outputs()) return std::nullopt;
   leader.DrainRings();
-  if (call.call().number == SYS_shutdown) return TryToHoldShutdown(task, call.call(), descriptor);
+  if (call.row()->effect == Effect::kShutsDown)
+    return TryToHoldShutdown(task, call.call(), descriptor);
   const auto fd = static_cast<uint32_t>(call.call().args[call.row()->fd_arg]);
   if (!call.row()->sends || !descriptor.outside || call.summary().faulty || !task.uses_hints() ||
       fd >= ProcessPage::kDescriptors ||
@@ -171,7 +172,7 @@ bool HoldRecord(LeaderTask& task, std::string_view record, std::string_view file
   const std::shared_ptr<Connection>& connection = queue->second->connection();
   if (connection->held() > 2 * Outbox::kConnectionLimit) return false;
   Outbox& outbox = task.leader().outbox();
-  if (entry->call.number == SYS_sendfile) {
+  if (entry->row->payload == Payload::kFile) {
     outbox.Hold(connection, file_data);
     return true;
   }
@@ -247,8 +248,9 @@ std::optional<int64_t> LetHeldSendsLeave(LeaderTask& task, const Call& call, int
       descriptor.socket ? outbox.Find(descriptor.inode) : nullptr;
   if (connection == nullptr) return std::nullopt;
   connection->Revoke();
-  const bool waits = call.number == SYS_setsockopt ||
-                     (!descriptor.never_blocks && !(SendFlags(call) & MSG_DONTWAIT));
+  const Syscall& row = *FindRow(call);
+  const bool waits =
+      !row.sends || (!descriptor.never_blocks && !(SocketFlagsOf(row, call) & MSG_DONTWAIT));
   for (outbox.Retry(connection); !connection->empty(); outbox.Retry(connection)) {
     if (!connection->blocked()) {
       task.AwaitFollowers();
@@ -262,7 +264,7 @@ std::optional<int64_t> LetHeldSendsLeave(LeaderTask& task, const Call& call, int
     if (IsInterrupted(ready)) return kRestartIfAsked;
     if (ready == 0) return -EAGAIN;
   }
-  if (call.number == SYS_setsockopt || !connection->has_error()) return std::nullopt;
+  if (!row.sends || !connection->has_error()) return std::nullopt;
   return -connection->TakeError();
 }
 

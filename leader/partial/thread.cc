@@ -151,7 +151,8 @@ bool PartialThread::Observe(const wire::Event& event) {
 
 void PartialThread::OnResult(const wire::Result& result) {
   const int64_t value = Load<ResultHeader>(result.record().data()).value;
-  if (call_.number == SYS_sigaltstack && call_.args[0] != 0 && value == 0) {
+  if (FirstRowOf(call_.number).effect == Effect::kSetsSignalStack && call_.args[0] != 0 &&
+      value == 0) {
     signal_stack_ = StackBytes(task_.tracee().Read<stack_t>(call_.args[0]).value_or(stack_t()));
   }
   if (ChangesMemory(call_)) space_->OnMemoryCall(task_, call_, value, result.mapping(), inside_);

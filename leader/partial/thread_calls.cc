@@ -23,34 +23,6 @@ namespace mvx {
 
 namespace {
 
-// Calls that mvx refuses, wholly or in part, only because it cannot replicate them. The other
-// refusals protect the monitor's own means, and hold outside gates too.
-constexpr uint64_t kOnlyUnreplicable[] = {SYS_io_setup,
-                                          SYS_io_destroy,
-                                          SYS_io_submit,
-                                          SYS_io_cancel,
-                                          SYS_io_getevents,
-                                          SYS_io_pgetevents,
-                                          SYS_io_uring_setup,
-                                          SYS_io_uring_enter,
-                                          SYS_io_uring_register,
-                                          SYS_perf_event_open,
-                                          SYS_bpf,
-                                          SYS_futex,
-                                          SYS_futex_waitv,
-                                          SYS_shmat,
-                                          SYS_shmdt,
-                                          SYS_semctl,
-                                          SYS_msgctl,
-                                          SYS_shmctl,
-                                          SYS_vmsplice,
-                                          SYS_process_vm_readv,
-                                          SYS_ioctl,
-                                          SYS_fcntl,
-                                          SYS_getsockopt,
-                                          SYS_setsockopt,
-                                          SYS_keyctl};
-
 // Whether an mmap is of data that followers get from the leader's memory, and not from their
 // caches.
 bool MapsData(LeaderTask& task, const Call& call) {
@@ -198,7 +170,7 @@ void PartialThread::MakeCall(RemoteCall& remote) {
     value = MapAsItIs(task_, call);
   } else if (row != nullptr && row->handling == Handling::kLeader) {
     value = task_.Execute(call);
-  } else if (std::ranges::count(kOnlyUnreplicable, call.number) != 0) {
+  } else if (FirstRowOf(call.number).has(kHarmlessAlone)) {
     value = task_.tracee().Run(call);
   } else {
     return HandleCall(task_, remote);

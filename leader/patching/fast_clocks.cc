@@ -100,8 +100,8 @@ void FastClocks::TakeVdso(LeaderTask& task, std::span<const MapsEntry> parts) {
     task.tracee().Run({SYS_munmap, {part.range.start, part.range.size()}});
 }
 
-bool FastClocks::Count(uint16_t number) {
-  if (number != SYS_clock_gettime && number != SYS_gettimeofday) return false;
+bool FastClocks::Count(Effect effect) {
+  if (effect != Effect::kReadsClock && effect != Effect::kReadsTimeOfDay) return false;
   return ++readings_ == threshold_ && due();
 }
 

@@ -26,8 +26,8 @@ class FastClocks {
   // After an exec: moves the kernel's vDSO and its data out of the program's way, or unmaps them.
   void TakeVdso(LeaderTask& task, std::span<const MapsEntry> parts);
 
-  // The agent has made the call `number`. Returns whether Settle should be called soon.
-  bool Count(uint16_t number);
+  // The agent has made a call with `effect`. Returns whether Settle should be called soon.
+  bool Count(Effect effect);
   bool due() const { return function_ != 0 && code_.empty() && readings_ >= threshold_; }
   // At a call, with the turn: patches the program if that is due.
   void Settle(LeaderTask& task);

@@ -2,7 +2,6 @@
 
 #include <linux/prctl.h>
 #include <linux/sched.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -32,10 +31,7 @@ int64_t RefuseUnknown(LeaderTask& task, const Call& call) {
     if (condition.arg != kNoArg)
       absl::StrAppendFormat(&name, " %#x", static_cast<uint32_t>(call.args[condition.arg]));
   }
-  // These are what the kernel says to a command that it does not know.
-  int error = rows.empty() ? ENOSYS : EINVAL;
-  if (call.number == SYS_ioctl) error = ENOTTY;
-  if (call.number == SYS_getsockopt || call.number == SYS_setsockopt) error = ENOPROTOOPT;
+  const int error = FirstRowOf(call.number).unknown_error;
   task.leader().ledger().WarnOnce(
       name, absl::StrCat("refused ", name, ", which mvx cannot check. The program was told ",
                          strerrorname_np(error), "."));
@@ -82,14 +78,15 @@ void CopyLaterMembers(LeaderTask& task, const Call& call, const Call& real) {
 
 std::optional<int64_t> SpawnOrExec(LeaderTask& task, RemoteCall& remote) {
   Call real = remote.call();
+  const bool spawns = remote.row()->handling == Handling::kClone;
   // In the parallel modes another thread could change the arguments after they were compared.
   std::optional<Scratch> scratch;
   if (task.ordering().active() || remote.overlaid()) {
     if (remote.summary().faulty) return -EFAULT;
     scratch.emplace(task, remote, real);
-    if (real.number == SYS_clone3) CopyLaterMembers(task, remote.call(), real);
+    if (spawns && remote.row()->args[0].points_to_memory())
+      CopyLaterMembers(task, remote.call(), real);
   }
-  const bool spawns = remote.row()->handling == Handling::kClone;
   if (!spawns && task.tracee().Start(real) == Stop::kExec) {
     task.OnNewProgram();
     return std::nullopt;

@@ -1,7 +1,5 @@
 #include "leader/task/deferred_signals.h"
 
-#include <sys/syscall.h>
-
 #include <algorithm>
 #include <string>
 
@@ -14,11 +12,6 @@ namespace mvx {
 namespace {
 
 constexpr auto kKillPatience = std::chrono::seconds(1);
-
-bool ReplacesMask(uint64_t number) {
-  return number == SYS_rt_sigsuspend || number == SYS_ppoll || number == SYS_pselect6 ||
-         number == SYS_epoll_pwait || number == SYS_epoll_pwait2;
-}
 
 bool IsFromTimer(const siginfo_t& info) {
   return info.si_code == SI_TIMER ||
@@ -41,7 +34,7 @@ int DeferredSignals::Receive(const siginfo_t& info) {
     case Disposition::kHandle:
       break;
   }
-  const bool own_mask = interrupted_call_ && ReplacesMask(*interrupted_call_);
+  const bool own_mask = interrupted_call_ && FirstRowOf(*interrupted_call_).has(kReplacesMask);
   const bool repeated =
       info.si_signo < SIGSYS + 1 &&
       std::ranges::any_of(
@@ -88,7 +81,8 @@ bool DeferredSignals::ComesFirst() {
   if (again) preempted_at_ = 0;
   for (const Signal& signal : signals_) {
     if (!CanDeliver(signal) || (again && IsFromTimer(signal.info))) continue;
-    if (task_.tracee().call().number != SYS_rt_sigreturn) preempted_at_ = task_.regs().rsp;
+    if (FirstRowOf(task_.tracee().call().number).handling != Handling::kSignalReturn)
+      preempted_at_ = task_.regs().rsp;
     return true;
   }
   return false;

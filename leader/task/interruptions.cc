@@ -19,13 +19,14 @@ namespace {
 
 // Whether the call, on a descriptor that blocks, transfers all that it is asked to.
 bool TransfersAll(const Call& call) {
-  return call.number == SYS_write || call.number == SYS_writev || call.number == SYS_sendto ||
-         (call.number == SYS_recvfrom && (call.args[3] & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL);
+  const Syscall& row = FirstRowOf(call.number);
+  return row.has(kTransfersAll) &&
+         (row.sends || (SocketFlagsOf(row, call) & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL);
 }
 
 // The call that transfers what is left after `done` bytes, or the next part of that.
 std::optional<Call> Remainder(Tracee& tracee, Call call, uint64_t done) {
-  if (call.number == SYS_writev) {
+  if (FirstRowOf(call.number).args[1].kind == Arg::kIovec) {
     std::vector<iovec> parts(std::min<uint32_t>(call.args[2], UIO_MAXIOV));
     tracee.Read(call.args[1], parts.data(), parts.size() * sizeof(iovec));
     call = {SYS_write, {call.args[0]}};

@@ -90,8 +90,7 @@ class IoCall {
   void Describe() {
     const Level policy = leader_.options().policy;
     if (!row_.sends && !row_.receives && row_.blocking != Syscall::kBlocksOnFd &&
-        row_.effect != Effect::kSetsMode &&
-        IsRelaxed(row_, policy, false) == IsRelaxed(row_, policy, true)) {
+        !row_.changes_mode() && IsRelaxed(row_, policy, false) == IsRelaxed(row_, policy, true)) {
       return;
     }
     descriptor_ = leader_.descriptors().Describe(task_, fd_);
@@ -148,11 +147,11 @@ class IoCall {
         (row_.effect == Effect::kUnsharesTable && (call_.args[0] & CLONE_FILES)) ||
         (row_.effect == Effect::kClosesMany && (call_.args[2] & CLOSE_RANGE_UNSHARE));
     if (unshares && task_.turn().members.size() > 1) task_.StopUsingHints();
-    if (row_.number == SYS_connect) leader_.descriptors().NoteConnect(remote_.BlobData(0));
+    if (row_.effect == Effect::kConnects) leader_.descriptors().NoteConnect(remote_.BlobData(0));
     if (!task_.uses_hints()) return;
     const auto fd = static_cast<uint32_t>(fd_);
-    if (row_.effect == Effect::kCloses &&
-        (row_.fd_arg == 0 || static_cast<uint32_t>(call_.args[0]) != fd)) {
+    if (row_.effect == Effect::kCloses ||
+        (row_.effect == Effect::kReplaces && static_cast<uint32_t>(call_.args[0]) != fd)) {
       ReleaseQueues(task_, fd, fd);
       SetHint(fd_, 0);
     } else if (row_.effect == Effect::kClosesMany && !(call_.args[2] & CLOSE_RANGE_CLOEXEC)) {
@@ -168,11 +167,8 @@ class IoCall {
   // A pipe is an output once it is passed to the outside. So is one that the kernel is told to
   // forward, as that call may wait and then take bytes that nobody has verified.
   void NoteEscapes() {
-    const bool forwards =
-        row_.number == SYS_splice || row_.number == SYS_tee || row_.number == SYS_sendfile;
-    if (forwards && !descriptor_.regular) {
-      NoteEscape(static_cast<int>(call_.args[row_.fd_arg == 0 ? 1 : 0]));
-    }
+    if (row_.source_arg != kNoArg && !descriptor_.regular)
+      NoteEscape(static_cast<int>(call_.args[row_.source_arg]));
     if (!descriptor_.outside) return;
     for (const Region& region : remote_.regions()) {
       if (region.form != Region::kControl) continue;
@@ -194,7 +190,7 @@ class IoCall {
   // The kernel would hand the leader's own pointers back to all variants, as data on a socket.
   bool NotifiesByThread() const {
     const uint8_t* event =
-        row_.number == SYS_mq_notify ? remote_.Input(1, sizeof(sigevent)) : nullptr;
+        row_.effect == Effect::kNotifies ? remote_.Input(1, sizeof(sigevent)) : nullptr;
     return event != nullptr && Load<sigevent>(event).sigev_notify == SIGEV_THREAD;
   }
 
@@ -206,8 +202,7 @@ class IoCall {
           "was told ENOSYS.");
       return -ENOSYS;
     }
-    if (row_.sends ||
-        (row_.number == SYS_setsockopt && static_cast<int>(call_.args[1]) == SOL_TLS)) {
+    if (row_.sends || row_.effect == Effect::kSetsEncoding) {
       if (const std::optional<int64_t> result = LetHeldSendsLeave(task_, call_, fd_, descriptor_))
         return *result;
     }
@@ -215,12 +210,6 @@ class IoCall {
     descriptor_.duplicate.Reset();
     const int64_t result = segments_.Execute(real);
     return row_.receives ? WithHeldError(task_, descriptor_, result) : result;
-  }
-
-  bool Duplicates() const {
-    const auto command = static_cast<int>(call_.args[1]);
-    return row_.number == SYS_dup || row_.number == SYS_dup2 || row_.number == SYS_dup3 ||
-           (row_.number == SYS_fcntl && (command == F_DUPFD || command == F_DUPFD_CLOEXEC));
   }
 
   // Learns from a call that has succeeded. Returns its result.
@@ -235,7 +224,7 @@ class IoCall {
           "alone. The program was told EACCES.");
       return -EACCES;
     }
-    if (row_.effect == Effect::kSetsMode) {
+    if (row_.changes_mode()) {
       // Duplicates share the mode. Only a hint that wrongly says "never blocks" does harm.
       const Descriptor after = leader_.descriptors().Describe(task_, fd_);
       if (descriptor_.never_blocks && !after.never_blocks) Leader::ForgetHints(task_);
@@ -243,15 +232,15 @@ class IoCall {
     }
     if (descriptor_.maps != Descriptor::kNotMaps && row_.receives)
       ListTextAddresses(task_, call_, value, result);
-    if (row_.number == SYS_epoll_create || row_.number == SYS_epoll_create1)
-      NoteEpoll(task_, new_fd);
-    if (Duplicates()) NoteDuplicate(task_, static_cast<int>(call_.args[0]), new_fd);
-    if (row_.number == SYS_listen) leader_.descriptors().NoteListener(task_, fd_);
+    if (row_.effect == Effect::kMakesEpoll) NoteEpoll(task_, new_fd);
+    if (row_.effect == Effect::kDuplicates || row_.effect == Effect::kReplaces)
+      NoteDuplicate(task_, static_cast<int>(call_.args[0]), new_fd);
+    if (row_.effect == Effect::kListens) leader_.descriptors().NoteListener(task_, fd_);
     // A datagram socket can send elsewhere too.
-    const bool is_pair = row_.number == SYS_socketpair && (call_.args[1] & 0xf) != SOCK_DGRAM;
+    const bool is_pair =
+        row_.effect == Effect::kMakesSocketPair && (call_.args[1] & 0xf) != SOCK_DGRAM;
     // In a partial run, whoever reads the other end may be unchecked.
-    if ((is_pair || row_.number == SYS_pipe || row_.number == SYS_pipe2) &&
-        leader_.partial() == nullptr) {
+    if ((is_pair || row_.effect == Effect::kMakesPipe) && leader_.partial() == nullptr) {
       if (const auto ends = task_.tracee().Read<std::array<int, 2>>(call_.args[is_pair ? 3 : 0])) {
         leader_.descriptors().NoteInsidePair(task_, (*ends)[0], (*ends)[1]);
       }

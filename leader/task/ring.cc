@@ -1,7 +1,5 @@
 // The monitor's end of a leading thread's ring.
 
-#include <sys/syscall.h>
-
 #include <algorithm>
 #include <cstring>
 #include <utility>
@@ -90,9 +88,10 @@ bool LeaderTask::SplitRecords(std::string& records, uint64_t& count) {
       if (!leader_.held_writes().Take(*this, record)) return false;
     } else if (!(header.flags & RecordHeader::kResult)) {
       leader_.ledger().CountAgentCalls(1);
-      if (notes().inherited.clocks.Count(header.number)) UpdateAttention();
+      const Effect effect = FirstRowOf(header.number).effect;
+      if (notes().inherited.clocks.Count(effect)) UpdateAttention();
       if (header.flags & ~kAgentEntryFlags) return false;
-      if (header.number == SYS_close) NoteCloseRecord(*this, record);
+      if (effect == Effect::kCloses) NoteCloseRecord(*this, record);
       if (header.flags & RecordHeader::kHeld) {
         if (!HoldRecord(*this, record, file_data_)) return false;
         file_data_.clear();
