@@ -19,7 +19,7 @@
 #include "leader/outputs/descriptors.h"
 #include "leader/outputs/outbox.h"
 #include "leader/parallel/instrumentation.h"
-#include "leader/parallel/ordering.h"
+#include "leader/parallel/run.h"
 #include "leader/report/ledger.h"
 #include "leader/run.h"
 #include "leader/shm/held_writes.h"

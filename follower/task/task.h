@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "absl/time/time.h"
-#include "follower/parallel/ordering.h"
+#include "follower/parallel/thread.h"
 #include "follower/stream.h"
 #include "follower/task/guards.h"
 #include "follower/task/space.h"

@@ -20,7 +20,7 @@
 #include "kernel/syscalls/results.h"
 #include "leader/leader.h"
 #include "leader/outputs/sends.h"
-#include "leader/parallel/ordering.h"
+#include "leader/parallel/run.h"
 #include "leader/partial/thread.h"
 #include "leader/patching/syscall_sites.h"
 #include "leader/shm/memory.h"

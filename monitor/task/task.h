@@ -19,7 +19,7 @@
 #include "kernel/signals.h"
 #include "kernel/tracee.h"
 #include "monitor/memory/address_space.h"
-#include "monitor/parallel/ordering.h"
+#include "monitor/parallel/thread.h"
 #include "monitor/task/thread_signals.h"
 #include "proto/thread_id.h"
 

@@ -1,8 +1,8 @@
-// The leader's monitor in the parallel modes. See monitor/parallel/ordering.h. In the serial mode,
+// The leader's monitor in the parallel modes. See monitor/parallel/thread.h. In the serial mode,
 // and while a thread is alone, none of this does anything.
 
-#ifndef MVX_LEADER_PARALLEL_ORDERING_H_
-#define MVX_LEADER_PARALLEL_ORDERING_H_
+#ifndef MVX_LEADER_PARALLEL_RUN_H_
+#define MVX_LEADER_PARALLEL_RUN_H_
 
 #include <cstdint>
 #include <memory>
@@ -58,4 +58,4 @@ inline constexpr char kRaceHint[] =
 
 }  // namespace mvx
 
-#endif  // MVX_LEADER_PARALLEL_ORDERING_H_
+#endif  // MVX_LEADER_PARALLEL_RUN_H_

@@ -1,4 +1,4 @@
-#include "monitor/parallel/ordering.h"
+#include "monitor/parallel/thread.h"
 
 #include <algorithm>
 

@@ -1,8 +1,8 @@
-// A follower's monitor in the parallel modes. See monitor/parallel/ordering.h. In the serial mode,
+// A follower's monitor in the parallel modes. See monitor/parallel/thread.h. In the serial mode,
 // and while a thread is alone, none of this does anything.
 
-#ifndef MVX_FOLLOWER_PARALLEL_ORDERING_H_
-#define MVX_FOLLOWER_PARALLEL_ORDERING_H_
+#ifndef MVX_FOLLOWER_PARALLEL_THREAD_H_
+#define MVX_FOLLOWER_PARALLEL_THREAD_H_
 
 #include <cstdint>
 #include <memory>
@@ -45,4 +45,4 @@ class DeadlockWatch {
 
 }  // namespace mvx
 
-#endif  // MVX_FOLLOWER_PARALLEL_ORDERING_H_
+#endif  // MVX_FOLLOWER_PARALLEL_THREAD_H_

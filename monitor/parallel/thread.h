@@ -4,8 +4,8 @@
 // ordered by the turn, which a thread takes when it stops for an event and gives up before it goes
 // on. A thread never waits for a clock while it has the turn.
 
-#ifndef MVX_MONITOR_PARALLEL_ORDERING_H_
-#define MVX_MONITOR_PARALLEL_ORDERING_H_
+#ifndef MVX_MONITOR_PARALLEL_THREAD_H_
+#define MVX_MONITOR_PARALLEL_THREAD_H_
 
 #include <cstdint>
 #include <functional>
@@ -55,4 +55,4 @@ void AwaitClock(SyncClock& clock, const std::function<bool()>& done);
 
 }  // namespace mvx
 
-#endif  // MVX_MONITOR_PARALLEL_ORDERING_H_
+#endif  // MVX_MONITOR_PARALLEL_THREAD_H_

@@ -1,4 +1,4 @@
-#include "follower/parallel/ordering.h"
+#include "follower/parallel/thread.h"
 
 #include <algorithm>
 #include <optional>

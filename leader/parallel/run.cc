@@ -1,4 +1,4 @@
-#include "leader/parallel/ordering.h"
+#include "leader/parallel/run.h"
 
 #include <utility>
 
