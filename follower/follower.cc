@@ -10,6 +10,8 @@
 #include "absl/strings/str_cat.h"
 #include "agents/abi/turn.h"
 #include "base/log.h"
+#include "follower/parallel/thread.h"
+#include "follower/partial/replica.h"
 #include "follower/task/task.h"
 #include "kernel/cpu.h"
 #include "kernel/launch.h"
@@ -161,9 +163,6 @@ absl::Status Follower::Start(const wire::Hello& hello) {
   const absl::StatusOr<CpuModel> cpu = CpuModel::Local();
   if (!cpu.ok()) return cpu.status();
   hello_ = hello;
-  // Which variables share a clock is the leader's business.
-  if (hello.parallel())
-    set_threads(hello.one_clock() ? Threads::kTotalOrder : Threads::kWallOfClocks);
   if (absl::Status placed = Place(LayoutOf(hello), hello.agent_offset()); !placed.ok())
     return placed;
   RaiseOwnDescriptorLimit();
@@ -184,10 +183,20 @@ absl::Status Follower::BeginProcess(ThreadId id) {
       zone().agent,
       BuildCallFilter(hello_.uses_agent() || hello_.parallel() ? AgentSites() : FilterRules()));
   if (!pid.ok()) return pid.status();
-  auto task = std::make_unique<FollowerTask>(*this, id, *pid);
-  task->BeginFirst();
-  Adopt(std::move(task));
+  AddThread(id, *pid).BeginFirst();
   return absl::OkStatus();
+}
+
+FollowerTask& Follower::AddThread(ThreadId id, pid_t tid) {
+  auto task = std::make_unique<FollowerTask>(*this, id, tid);
+  if (hello_.parallel()) task->set_mode(FollowInParallel(*task));
+  if (hello_.has_partial()) task->set_scope(std::make_unique<Replica>(*task));
+  return AsFollowing(Adopt(std::move(task)));
+}
+
+void Follower::Sync(Stream& stream) {
+  stream.Sync();
+  backlog_ -= stream.TakeDropped();
 }
 
 void Follower::Distribute(wire::Batch& batch) {
@@ -318,7 +327,7 @@ void Follower::Kill(const wire::Killed& killed) {
   if (first == tasks().end()) return Fail("the leader ended a thread twice");
   for (Task* thread : first->second->process().threads) {
     thread->End();
-    AsFollowing(*thread).Doom();
+    AsFollowing(*thread).state().doomed = true;
     if (shares_memory) AsFollowing(*thread).DoExitDuties();
   }
   kill(first->second->process().pid, SIGKILL);
@@ -346,7 +355,7 @@ void Follower::Forget(Task& task) {
 }
 
 void Follower::OnDeath(Task& task, int status) {
-  if (!AsFollowing(task).doomed()) {
+  if (!AsFollowing(task).state().doomed) {
     Fail(WIFSIGNALED(status)
              ? absl::StrCat("its variant was killed by ", SignalName(WTERMSIG(status)),
                             ".\nLook for a lack of memory on that host.")

@@ -16,6 +16,7 @@
 #include "follower/run.h"
 #include "follower/shm/mappings.h"
 #include "follower/stream.h"
+#include "follower/task/task.h"
 #include "monitor/monitor.h"
 #include "proto/repeats.h"
 #include "proto/transport/channel.h"
@@ -35,7 +36,8 @@ class Follower : public Monitor {
   const wire::Hello& hello() const { return hello_; }
   // Events of a thread may arrive before this variant has created it.
   Stream& StreamOf(ThreadId id) { return streams_[id]; }
-  void Sync(Stream& stream) { backlog_ -= stream.Sync(); }
+  // Makes the task of a thread that has just been created, with the parts that the run calls for.
+  FollowerTask& AddThread(ThreadId id, pid_t tid);
   // False if the leader has used that id before.
   bool ClaimThreadId(ThreadId id) const { return id > ThreadId::kFirst && !tasks().contains(id); }
   FollowerSources& segments() { return segments_; }
@@ -54,6 +56,7 @@ class Follower : public Monitor {
   absl::Status BeginProcess(ThreadId id);
   void Distribute(wire::Batch& batch);
   void Store(const wire::FileContent& file);
+  void Sync(Stream& stream);
   uint64_t SyncStreams();
   void Acknowledge(uint64_t verified);
   void FollowRunStream();

@@ -75,17 +75,15 @@ void Stream::Attach(Slot* slot) {
   if (slot != nullptr) slot->ring.written = slot->ring.consumed = consumed_;
 }
 
-uint64_t Stream::Sync() {
-  if (slot_ != nullptr) {
-    const uint64_t claimed = slot_->ring.consumed.load(std::memory_order_acquire);
-    if (claimed > consumed_ && claimed <= written_) {
-      consumed_ = claimed;
-      ++progress_;
-      DropConsumed();
-    }
-    Feed();
+void Stream::Sync() {
+  if (slot_ == nullptr) return;
+  const uint64_t claimed = slot_->ring.consumed.load(std::memory_order_acquire);
+  if (claimed > consumed_ && claimed <= written_) {
+    consumed_ = claimed;
+    ++progress_;
+    DropConsumed();
   }
-  return std::exchange(dropped_, 0);
+  Feed();
 }
 
 void Stream::Feed() {

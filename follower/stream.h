@@ -11,6 +11,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "agents/abi/shared.h"
@@ -26,9 +27,10 @@ class Stream {
   void Attach(Slot* slot);
   // Keeps events from the agent, so that every call comes to the monitor.
   void set_paused(bool paused) { paused_ = paused; }
-  // Drops what the agent has verified, and gives it more. Returns the number of bytes dropped since
-  // the last call.
-  uint64_t Sync();
+  // Drops what the agent has verified, and gives it more.
+  void Sync();
+  // The number of bytes that have been verified since the last call.
+  uint64_t TakeDropped() { return std::exchange(dropped_, 0); }
 
   bool empty() const { return items_.empty(); }
   // An event of the leader's monitor is next after those in the ring.

@@ -7,10 +7,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "agents/abi/turn.h"
 #include "base/log.h"
-#include "base/random.h"
 #include "kernel/proc.h"
+#include "leader/parallel/run.h"
 #include "leader/partial/run.h"
 #include "leader/partial/thread.h"
 #include "monitor/explain/explain.h"
@@ -31,12 +30,6 @@ constexpr auto kStallPatience = seconds(60);
 constexpr auto kStallPatienceAtExit = seconds(10);
 constexpr auto kDrainLimitAtExit = seconds(60);
 constexpr auto kDrainLimitAtHalt = seconds(1);
-// A call is exempted only after the followers have agreed to this many of its kind.
-constexpr uint32_t kApprovalsForExemption = 32;
-// A program that has made no call for this long has caught up with its input.
-constexpr auto kCaughtUp = milliseconds(10);
-constexpr auto kMaxSignalDelay = milliseconds(50);
-constexpr size_t kMaxUnforwarded = 4096;
 
 LeaderTask& AsLeading(Task& task) { return static_cast<LeaderTask&>(task); }
 
@@ -57,11 +50,11 @@ Leader::Leader(std::unique_ptr<Bell> bell, const RunOptions& options,
 Report Leader::Run() {
   if (const absl::Status started = Start(); started.ok()) {
     Loop();
-    const bool verified = !failure() && !link_.halt();
-    const absl::Status finished = partial_ != nullptr && verified
-                                      ? partial_->Finish(ledger_.gate_entries())
-                                      : absl::OkStatus();
-    if (!finished.ok()) Fail(std::string(finished.message()));
+    for (const auto& feature : features_) {
+      if (failure() || link_.halt()) break;
+      if (const absl::Status done = feature->Finish(); !done.ok())
+        Fail(std::string(done.message()));
+    }
   } else {
     Fail(std::string(started.message()));
   }
@@ -74,16 +67,18 @@ Report Leader::Run() {
 
 absl::Status Leader::Start() {
   if (absl::Status opened = segments_.OpenProfile(); !opened.ok()) return opened;
-  set_threads(options_.threads);
+  if (options_.threads != Threads::kSerial) {
+    features_.push_back(std::make_unique<ParallelRun>(
+        options_.threads, !options_.shm_internal.empty(), link_, ledger_, bell()));
+  }
   if (PartialRun::IsWanted(options_)) {
     absl::StatusOr<std::unique_ptr<PartialRun>> partial = PartialRun::Create(options_);
     if (!partial.ok()) return partial.status();
-    partial_ = *std::move(partial);
-    for (wire::Hello& hello : placement_.hellos) {
-      hello.mutable_partial();
-      // Migrated pages hold canaries and guarded pointers.
-      hello.set_own_guards(false);
-    }
+    partial_ = partial->get();
+    features_.push_back(std::make_unique<PartialExecution>(*std::move(partial), ledger_));
+  }
+  for (wire::Hello& hello : placement_.hellos) {
+    for (const auto& feature : features_) feature->Describe(hello);
   }
   const absl::StatusOr<CpuModel> own = CpuModel::Local();
   if (!own.ok()) return own.status();
@@ -105,11 +100,16 @@ absl::Status Leader::Start() {
   const absl::StatusOr<pid_t> pid = LaunchProgram(options_, BuildCallFilter(rules));
   if (!pid.ok()) return pid.status();
   first_pid_ = *pid;
-  auto task = std::make_unique<LeaderTask>(*this, NewThreadId(), first_pid_);
-  *task->process().actions = SignalActions::Ignoring(CallerSignals().ignored);
-  task->BeginFirst();
-  Adopt(std::move(task));
+  LeaderTask& task = AddThread(first_pid_);
+  *task.process().actions = SignalActions::Ignoring(CallerSignals().ignored);
+  task.BeginFirst();
   return absl::OkStatus();
+}
+
+LeaderTask& Leader::AddThread(pid_t tid) {
+  auto task = std::make_unique<LeaderTask>(*this, NewThreadId(), tid);
+  for (const auto& feature : features_) feature->Attach(*task);
+  return AsLeading(Adopt(std::move(task)));
 }
 
 void Leader::Loop() {
@@ -117,11 +117,12 @@ void Leader::Loop() {
     const uint32_t count = bell().Count();
     link_.Receive();
     if (link_.halt() || failure()) return;
-    outbox_.Pump(released_ = link_.verified());
+    lockstep_.Release(link_.verified());
+    outbox_.Pump(lockstep_.released());
     ForwardSignals();
     Reap();
-    orphaned_clocks_.Free(*this);
-    std::erase_if(repairs_, [this](const Repair& repair) { return RepairTurn(repair); });
+    for (const auto& feature : features_) feature->Serve();
+    repairs_.Serve();
     DrainRings();
     if (Fiber::RunReady()) last_activity_ = Clock::now();
     held_writes_.Serve(*this);
@@ -141,7 +142,7 @@ void Leader::Rest(uint32_t count) {
   Clock::duration timeout = link_.Nap();
   // In a busy program threads wait for their turn all the time, and nobody has to step in.
   if (watching && !schedule.busy()) timeout = std::min<Clock::duration>(timeout, kWatchInterval);
-  if (!watching && link_.idle() && unforwarded_.empty() &&
+  if (!watching && link_.idle() && forwarder_.empty() &&
       sleep_policy_.AllowsSleep(last_activity_, Clock::now())) {
     state = RunPage::kAsleep;
     timeout = link_.patience();
@@ -192,7 +193,7 @@ void Leader::CoverHeldOutputs() {
 bool Leader::Finished() {
   if (!tasks().empty()) return false;
   if (!last_batch_) last_batch_ = link_.Demand();
-  return released_ >= *last_batch_;
+  return lockstep_.released() >= *last_batch_;
 }
 
 bool Leader::Watch() {
@@ -200,7 +201,7 @@ bool Leader::Watch() {
   if (now - last_watch_ < kWatchInterval && watching_) return true;
   last_watch_ = now;
   outbox_.DropStalled(kStallPatience);
-  bool watching = !repairs_.empty();
+  bool watching = repairs_.pending();
   for (const auto& [id, task] : tasks()) {
     LeaderTask& thread = AsLeading(*task);
     watching |= thread.Watch(now);
@@ -213,24 +214,6 @@ bool Leader::Watch() {
   return watching_ = watching;
 }
 
-void Leader::AwaitRoom() {
-  if (!link_.lagging()) return;
-  link_.Demand();
-  Fiber::Until([this] { return !link_.lagging(); });
-}
-
-void Leader::Lockstep(LeaderTask& task, const Syscall& row) {
-  if (partial_ != nullptr && !task.partial()->inside()) return;
-  const bool may_be_exempted = options_.temporal_exemption > 0 && row.level != Level::kNever;
-  if (may_be_exempted && approvals_[&row] >= kApprovalsForExemption &&
-      RandomFraction() < options_.temporal_exemption) {
-    return;
-  }
-  ledger_.CountLockstepCall();
-  task.AwaitFollowers();
-  if (may_be_exempted) approvals_[&row] = std::min(approvals_[&row] + 1, kApprovalsForExemption);
-}
-
 void Leader::ForgetHints(LeaderTask& task) {
   ProcessPage& page = task.space().page();
   const size_t used = std::min<size_t>(page.hints_used, ProcessPage::kDescriptors);
@@ -241,36 +224,6 @@ void Leader::ForgetAllHints() {
   for (const auto& [id, task] : tasks()) {
     if (task->has_space()) ForgetHints(AsLeading(*task));
   }
-}
-
-void Leader::OnDeparture(const std::shared_ptr<TurnGroup>& group) {
-  if (group->members.empty()) return;
-  std::erase_if(repairs_, [&](const Repair& repair) { return repair.group == group; });
-  repairs_.push_back({group, group->page->next.load()});
-  bell().Ring();
-}
-
-// Passes over the tickets that nobody claims. Returns whether none can be left.
-bool Leader::RepairTurn(const Repair& repair) {
-  TurnPage& page = *repair.group->page;
-  // A variant can write to the page, so the work is bounded.
-  for (uint32_t skipped = 0; skipped < Zone::kMaxSlots; ++skipped) {
-    const uint32_t ticket = page.serving.load();
-    if (repair.group->members.empty() || static_cast<int32_t>(ticket - repair.until) >= 0)
-      return true;
-    const bool claimed = std::ranges::any_of(repair.group->members, [ticket](const Task* member) {
-      const uint64_t claim = member->slot().turn.claim.load();
-      return claim == ticket || claim == TurnClaim::kClaiming;
-    });
-    // A holder drops its claim only after it has passed the turn on.
-    if (claimed || page.serving.load() != ticket) return false;
-    wire::Event event;
-    event.mutable_skipped_turn()->set_turn_group(repair.group->id);
-    event.mutable_skipped_turn()->set_ticket(ticket);
-    link_.Add(ThreadId::kRun, std::move(event));
-    PassTurn(page, bell().page());
-  }
-  return true;
 }
 
 void Leader::OnDeath(Task& task, int status) {
@@ -286,15 +239,15 @@ void Leader::OnDeath(Task& task, int status) {
                                           strerror(WEXITSTATUS(status)))
                            : "the program was killed before it started");
   }
+  const bool followers_have_it = !AsLeading(task).scope().stand_in();
   wire::Event event;
   wire::Killed& killed = *event.mutable_killed();
   for (Task* thread : std::vector(task.process().threads)) {
     if (!AsLeading(*thread).exiting()) killed.add_threads(static_cast<uint64_t>(thread->id()));
-    if (AsLeading(*thread).HasTurn()) killed.set_ticket(thread->turn().page->serving.load());
+    if (HasTurn(*thread)) killed.set_ticket(thread->turn().page->serving.load());
     Remove(*thread);
   }
-  // In a partial run, followers have replicas in place of threads.
-  if (!killed.threads().empty() && partial_ == nullptr) link_.Add(ThreadId::kRun, std::move(event));
+  if (!killed.threads().empty() && followers_have_it) link_.Add(ThreadId::kRun, std::move(event));
 }
 
 void Leader::OnExec(Task& task) {
@@ -304,37 +257,20 @@ void Leader::OnExec(Task& task) {
   }
 }
 
-// The caller's shell sees this process, so it has to stop when the terminal stops the program.
 void Leader::OnJobStop(Task& task, int signal) {
   if (task.tracee().tid() != first_pid_) return;
   ForwardSignals();
-  const bool by_terminal =
-      (signal == SIGTTIN || signal == SIGTTOU) && getpgid(first_pid_) == getpgrp();
-  if (std::exchange(stop_requested_, false) || by_terminal) StopWithProgram(signal);
+  forwarder_.OnJobStop(first_pid_, signal);
 }
 
 void Leader::ForwardSignals() {
-  for (const siginfo_t& info : TakeReceivedSignals()) {
-    if (info.si_signo == SIGTSTP || info.si_signo == SIGCONT)
-      stop_requested_ = info.si_signo == SIGTSTP;
-    // The terminal signals the whole group, and so does a process of the run that signals its own.
-    if (info.si_code == SI_KERNEL ? info.si_signo != SIGHUP || getsid(0) != getpid()
-                                  : IsTraced(info.si_pid))
-      continue;
-    if (unforwarded_.empty()) unforwarded_since_ = Clock::now();
-    if (unforwarded_.size() < kMaxUnforwarded) unforwarded_.push_back(info);
-  }
-  if (unforwarded_.empty()) return;
-  // A server is slower to close connections under mvx. A signal that was sent after its clients
-  // left should not overtake that, so it waits a moment for a busy server to catch up.
+  forwarder_.Collect([this](pid_t sender) { return IsTraced(sender); });
+  if (forwarder_.empty()) return;
   const bool serving =
       descriptors_.has_listened() || std::ranges::any_of(tasks(), [](const auto& entry) {
         return entry.second->has_space() && !AsLeading(*entry.second).notes().queues.empty();
       });
-  if (serving && Clock::now() - last_activity_ < kCaughtUp &&
-      Clock::now() - unforwarded_since_ < kMaxSignalDelay)
-    return;
-  for (const siginfo_t& info : std::exchange(unforwarded_, {})) {
+  for (const siginfo_t& info : forwarder_.TakeDue(serving, last_activity_)) {
     for (const auto& [id, task] : tasks()) {
       const pid_t pid = task->process().pid;
       // Once the first process has ended, a daemon that it left stands in for it.
@@ -358,9 +294,7 @@ void Leader::OnLaunchFailure(int error) {
 
 void Leader::Explain(size_t follower, wire::Mismatch& mismatch) {
   ExplainCall(follower, mismatch);
-  if (threads() != Threads::kSerial && last_thread_ > 1) {
-    absl::StrAppend(mismatch.mutable_divergence()->mutable_hint(), " ", kRaceHint);
-  }
+  for (const auto& feature : features_) feature->Explain(*mismatch.mutable_divergence());
 }
 
 void Leader::ExplainCall(size_t follower, wire::Mismatch& mismatch) {

@@ -10,21 +10,21 @@
 #include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "kernel/cpu.h"
 #include "leader/launch/caller.h"
 #include "leader/launch/placement.h"
+#include "leader/launch/signal_forwarder.h"
 #include "leader/link/link.h"
 #include "leader/memory/shipping.h"
 #include "leader/outputs/descriptors.h"
 #include "leader/outputs/outbox.h"
 #include "leader/parallel/instrumentation.h"
-#include "leader/parallel/run.h"
 #include "leader/report/ledger.h"
 #include "leader/run.h"
 #include "leader/shm/held_writes.h"
 #include "leader/shm/registry.h"
 #include "leader/sleep_policy.h"
+#include "leader/task/feature.h"
 #include "leader/task/task.h"
 #include "monitor/monitor.h"
 
@@ -47,12 +47,13 @@ class Leader : public Monitor {
   Outbox& outbox() { return outbox_; }
   Shipper& shipper() { return shipper_; }
   Instrumenter& instrumenter() { return instrumenter_; }
-  OrphanedClocks& orphaned_clocks() { return orphaned_clocks_; }
+  Lockstep& lockstep() { return lockstep_; }
+  TurnRepairs& repairs() { return repairs_; }
   Descriptors& descriptors() { return descriptors_; }
   HeldWrites& held_writes() { return held_writes_; }
   SegmentRegistry& segments() { return segments_; }
   // Null unless followers run only inside gates.
-  PartialRun* partial() const { return partial_.get(); }
+  PartialRun* partial() const { return partial_; }
   RunLedger& ledger() { return ledger_; }
   const CpuModel& cpu() const { return agreement_.cpu; }
   bool faults_on_cpuid() const { return agreement_.faults_on_cpuid; }
@@ -62,14 +63,14 @@ class Leader : public Monitor {
   uint64_t pinned_cursor() const { return placement_.pinned_cursor; }
   bool uses_agent() const { return options_.policy != Level::kLockstep; }
   // Whether anything of mvx's runs in the variant, if only the sync agent.
-  bool uses_rings() const { return uses_agent() || threads() != Threads::kSerial; }
+  bool uses_rings() const { return uses_agent() || options_.threads != Threads::kSerial; }
   bool queues_outputs() const {
     return options_.outputs == Outputs::kHeld && options_.policy == Level::kSocketRw &&
            partial_ == nullptr;
   }
-  // The last verified batch whose held outputs have been offered to their sockets.
-  uint64_t released() const { return released_; }
 
+  // Makes the task of a thread that has just been created, with its part of each feature.
+  LeaderTask& AddThread(pid_t tid);
   ThreadId NewThreadId() { return ThreadId{++last_thread_}; }
   uint64_t NewTurnId() { return ++last_turn_; }
 
@@ -79,26 +80,14 @@ class Leader : public Monitor {
   void EndQueueLater(LeaderTask& task, int fd) {
     closed_queues_.push_back({task.shared_notes(), fd});
   }
-  // For a task's fiber: waits while the followers are too far behind.
-  void AwaitRoom();
-  // For a task's fiber: waits until the followers agree to its call, unless that is exempted.
-  void Lockstep(LeaderTask& task, const Syscall& row);
 
   // Makes agents ask the monitor again about the descriptors of one address space, or of all.
   static void ForgetHints(LeaderTask& task);
   void ForgetAllHints();
 
-  // A thread has left `group`, and may have had a ticket.
-  void OnDeparture(const std::shared_ptr<TurnGroup>& group);
   void OnLaunchFailure(int error);
 
  private:
-  // A turn group in which a ticket before `until` may have lost its holder.
-  struct Repair {
-    std::shared_ptr<TurnGroup> group;
-    uint32_t until = 0;
-  };
-
   struct ClosedQueue {
     std::weak_ptr<LeaderSpace> space;
     int fd = 0;
@@ -114,7 +103,6 @@ class Leader : public Monitor {
   void DrainOutbox(Clock::duration patience, Clock::duration limit);
   void CoverHeldOutputs();
   bool Watch();
-  bool RepairTurn(const Repair& repair);
   void ForwardSignals();
   void Explain(size_t follower, wire::Mismatch& mismatch);
   void ExplainCall(size_t follower, wire::Mismatch& mismatch);
@@ -127,14 +115,16 @@ class Leader : public Monitor {
   Placement placement_;
   RunLedger ledger_;
   Link link_;
+  Lockstep lockstep_{link_, ledger_, options_.temporal_exemption, [this] { DrainRings(); }};
+  TurnRepairs repairs_{link_, bell()};
   Outbox outbox_;
   Shipper shipper_;
   Instrumenter instrumenter_;
-  OrphanedClocks orphaned_clocks_;
   Descriptors descriptors_;
   SegmentRegistry segments_{options_};
   HeldWrites held_writes_;
-  std::shared_ptr<PartialRun> partial_;
+  PartialRun* partial_ = nullptr;
+  std::vector<std::unique_ptr<Feature>> features_;
   Link::Agreement agreement_;
   uint64_t frame_padding_ = 0;
   Report report_ = FailureReport();
@@ -144,19 +134,14 @@ class Leader : public Monitor {
   bool launched_ = false;
   uint64_t last_thread_ = 0;
   uint64_t last_turn_ = 0;
-  uint64_t released_ = 0;
   std::optional<uint64_t> last_batch_;
-  bool stop_requested_ = false;
-  std::vector<siginfo_t> unforwarded_;
-  Clock::time_point unforwarded_since_;
+  SignalForwarder forwarder_;
 
   Clock::time_point last_activity_;
   SleepPolicy sleep_policy_;
   Clock::time_point last_watch_;
   bool watching_ = false;
-  std::vector<Repair> repairs_;
   std::vector<ClosedQueue> closed_queues_;
-  absl::flat_hash_map<const Syscall*, uint32_t> approvals_;
 };
 
 }  // namespace mvx

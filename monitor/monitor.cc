@@ -6,23 +6,7 @@
 #include <csignal>
 #include <utility>
 
-#include "agents/embedded.h"
-
 namespace mvx {
-
-absl::Status Monitor::Place(const Layout& layout, uint64_t agent_offset) {
-  layout_ = layout;
-  zone_.agent = layout.reserved().start + agent_offset;
-  absl::StatusOr<UniqueFd> file = ReadOnlyMemoryFile("mvx-agent", AgentCode());
-  if (!file.ok()) return file.status();
-  agent_file_ = *std::move(file);
-  return absl::OkStatus();
-}
-
-FilterRules Monitor::AgentSites() const {
-  return {.call_site = zone_.agent + AgentOffsets().call + kSyscallInstructionSize,
-          .futex_site = zone_.agent + AgentOffsets().futex + kSyscallInstructionSize};
-}
 
 namespace {
 
@@ -33,11 +17,12 @@ void Kill(pid_t tid) {
 
 }  // namespace
 
-void Monitor::Adopt(std::unique_ptr<Task> task) {
+Task& Monitor::Adopt(std::unique_ptr<Task> task) {
   living_[task->tracee().tid()] = task.get();
-  tasks_[task->id()] = std::move(task);
   // The next Reap passes on what the task has reported already.
-  if (!strays_.empty()) bell_->Ring();
+  if (!strays_.empty()) bell().Ring();
+  std::unique_ptr<Task>& place = tasks_[task->id()];
+  return *(place = std::move(task));
 }
 
 void Monitor::Remove(Task& task) {
@@ -59,7 +44,7 @@ void Monitor::Dispatch(pid_t tid, int status) {
   if (WIFSTOPPED(status) && status >> 16 == PTRACE_EVENT_EXEC) TakeOverProcess(tid);
   const auto entry = living_.find(tid);
   if (entry == living_.end()) {
-    if (expected_children_ > 0) {
+    if (expects_child()) {
       strays_[tid] = status;
     } else if (WIFSTOPPED(status)) {
       Kill(tid);

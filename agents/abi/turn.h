@@ -10,6 +10,7 @@
 #include <cstdint>
 
 #include "agents/abi/shared.h"
+#include "proto/record.h"
 
 namespace mvx {
 
@@ -32,6 +33,15 @@ inline constexpr uint32_t kCallsPerTurn = 256;
 inline uint32_t CallsChargedAtStart(uint32_t ticket) {
   const uint32_t dice = ticket * 0x9e37'79b1U >> 24;
   return dice < 4 ? kCallsPerTurn - 1 - dice : 0;
+}
+
+// The rule for the turn around a call, for agents and monitors on both sides. A call whose entry
+// says kYields runs without the turn. Its thread gives the turn up after the entry, and has it
+// again, with the ticket that the result names, before any output reaches its memory. In the
+// parallel modes an agent never has the turn, so there the rule holds only for calls that a monitor
+// has published.
+constexpr bool RunsWithoutTurn(uint8_t entry_flags, bool by_agent, bool parallel) {
+  return (entry_flags & RecordHeader::kYields) && !(by_agent && parallel);
 }
 
 inline bool OthersWait(const TurnPage& turn) {

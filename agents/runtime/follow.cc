@@ -93,15 +93,16 @@ bool Follow(Slot& slot, const Syscall& row, const Call& call) {
   }
   slot.handoff.stage = Handoff::kEntered;
   slot.handoff.entry_flags = flags;
-  const bool yields = flags & RecordHeader::kYields;
-  if (yields) ordered ? AfterEntry(slot) : PassTurn(TurnOf(slot), RunOf(slot));
+  const bool without_turn = RunsWithoutTurn(flags, true, ordered);
+  if (without_turn) PassTurn(TurnOf(slot), RunOf(slot));
+  if (ordered && (flags & RecordHeader::kYields)) AfterEntry(slot);
   Consume(slot, size);
 
   size = AwaitRecord(slot);
   const size_t offset = OutputsOffset(flags);
   const auto result = Load<ResultHeader>(slot.incoming);
   if (size < offset || !(result.record.flags & RecordHeader::kResult)) return false;
-  if (yields && !ordered) {
+  if (without_turn) {
     TurnPage& turn = TurnOf(slot);
     const auto ticket = Load<uint32_t>(slot.incoming + sizeof result);
     if (turn.serving.load() == ticket - 1)

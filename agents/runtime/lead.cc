@@ -92,14 +92,14 @@ class LeadingCall {
       slot_.outputs.last_held = 0;
       if (RunOf(slot_).replies_awaited.load() <= 0) RingBell(RunOf(slot_));
     }
-    if (yields() && ordered()) {
-      AfterEntry(slot_);
-    } else if (yields()) {
+    const bool without_turn = RunsWithoutTurn(flags_, true, ordered());
+    if (yields() && ordered()) AfterEntry(slot_);
+    if (without_turn) {
       PassTurn(TurnOf(slot_), RunOf(slot_));
       slot_.turn.claim.store(TurnClaim::kNone, std::memory_order_release);
     }
     const int64_t result = ReadClock(slot_, row_, real) ? 0 : CallUnlessAttention(&real);
-    if (yields() && !ordered()) {
+    if (without_turn) {
       ticket_ = TakeTicket(TurnOf(slot_), slot_);
       // The holder may be waiting in a loop that only the monitor can get it out of.
       if (OthersWait(TurnOf(slot_)) && RunOf(slot_).monitor_state.load() == RunPage::kAsleep) {

@@ -2,13 +2,12 @@
 
 #include <algorithm>
 #include <optional>
-#include <string>
 #include <utility>
 
 #include "agents/abi/sync/clocks.h"
-#include "follower/follower.h"
+#include "agents/embedded.h"
 #include "follower/task/divergence.h"
-#include "follower/task/task.h"
+#include "monitor/parallel/thread.h"
 
 namespace mvx {
 
@@ -21,51 +20,91 @@ std::optional<SyncRecord> NextSyncRecord(FollowerTask& task) {
   return Load<SyncRecord>(record.data());
 }
 
-// Takes clocks for a stopped thread, as its agent would.
-class MonitorSide {
+class FollowingParallelThread : public ParallelThread {
  public:
-  explicit MonitorSide(FollowerTask& task) : task_(task), wall_(task.ordering().wall()) {}
+  explicit FollowingParallelThread(FollowerTask& task)
+      : ParallelThread(task, task.hello().one_clock()), task_(task) {}
 
-  void Acquire(Tier tier, ClockNumber /*clock*/, uint8_t tag) const { wall_.Hold(tier, Take(tag)); }
-  void Observe(ClockNumber /*clock*/, uint8_t tag) const { Take(tag); }
+  // The thread takes the turn if the leader's did.
+  void EnterMonitor(bool at_call) override {
+    if (!at_call && task_.AgentOffset() == AgentOffsets().out_of_step) DivergeOutOfStep(task_);
+    if (!parallel() || task_.took_turn()) return;
+    while (NextSyncRecord(task_).value_or(SyncRecord()).Is(SyncRecord::Tag(SyncOp::kCall)) &&
+           wall().AnnounceCall(*this)) {
+    }
+    if (task_.AwaitEvent().has_turn()) task_.FollowTurn();
+  }
+
+  void LeaveMonitor() override {
+    if (!parallel()) return;
+    if (task_.took_turn()) task_.GiveUpTurn();
+    // The agent may be in the middle of an operation, or on its way to the monitor with a call.
+    if (!task_.AgentOffset() && task_.slot().handoff.stage == Handoff::kUntouched)
+      wall().Regain(*this);
+  }
+
+  void Watch(Clock::time_point now) override;
+  void OnInterrupt() override {
+    if (deadlocked_) DivergeInSyncOp(task_, "waits for a thread that does not come");
+  }
+
+  // With these two, the wall takes clocks for the stopped thread as its agent would.
+  void Acquire(Tier tier, ClockNumber /*clock*/, uint8_t tag) { wall().Hold(tier, Take(tag)); }
+  void Observe(ClockNumber /*clock*/, uint8_t tag) { Take(tag); }
 
  private:
-  SyncRecord Take(uint8_t tag) const {
+  SyncRecord Take(uint8_t tag) {
     const std::optional<SyncRecord> record = NextSyncRecord(task_);
     if (!record || !record->Is(tag)) DivergeAt(task_, DivergenceKind::kSync, "returns from a call");
-    SyncClock& clock = wall_[record->clock()];
-    wall_.state().waits = true;
-    AwaitClock(clock,
-               [&] { return Wall::Reached(clock, record->time) || task_.deadlock().found(); });
-    wall_.state().waits = false;
-    if (task_.deadlock().found()) DivergeByDeadlock(task_);
+    SyncClock& clock = wall()[record->clock()];
+    wall().state().waits = true;
+    AwaitClock(clock, [&] { return Wall::Reached(clock, record->time) || deadlocked_; });
+    wall().state().waits = false;
+    OnInterrupt();
     task_.stream().Pop();
     return *record;
   }
 
   FollowerTask& task_;
-  Wall wall_;
+  // The search for a deadlock: how many looks in a row have found the same progress.
+  Clock::time_point next_look_;
+  uint64_t progress_ = 0;
+  int64_t looks_ = 0;
+  bool deadlocked_ = false;
 };
+
+// Notices that the thread waits for another which will never come. That takes a data race, or a
+// forged record: the leader's own order cannot deadlock.
+void FollowingParallelThread::Watch(Clock::time_point now) {
+  constexpr int64_t kIntervalMs = 200;
+  if (deadlocked_ || now < next_look_ || !task_.has_space() || !parallel()) return;
+  next_look_ = now + std::chrono::milliseconds(kIntervalMs);
+
+  // What the thread waits for came before its own event, so it is in the same batch or the next.
+  bool stuck = !task_.stream().empty() && task_.slot().sync.waits;
+  uint64_t progress = 0;
+  for (size_t i = 0; stuck && i < task_.turn().members.size(); ++i) {
+    const auto& member = static_cast<const FollowerTask&>(*task_.turn().members[i]);
+    if (member.stream().empty()) {
+      stuck = !member.in_program() || member.slot().sleep.sleeping != 0 || member.slot().sync.waits;
+    } else {
+      stuck = member.slot().sync.waits;
+      if (member.stream().batch() <= task_.stream().batch() + 1)
+        progress += member.stream().progress();
+    }
+  }
+  looks_ = stuck && progress == std::exchange(progress_, progress) ? looks_ + 1 : 0;
+  // The next batch may be late, but not by more than the leader's patience.
+  const auto patience_ms =
+      static_cast<int64_t>(std::clamp<uint64_t>(task_.hello().timeout_ms(), 3000, 30'000));
+  deadlocked_ = looks_ > patience_ms / kIntervalMs;
+  if (deadlocked_ && task_.in_program()) task_.tracee().Interrupt();
+}
 
 }  // namespace
 
-void Arrive(FollowerTask& task) {
-  if (!task.ordering().active() || task.ordering().has_turn()) return;
-  const MonitorSide side(task);
-  while (NextSyncRecord(task).value_or(SyncRecord()).Is(SyncRecord::Tag(SyncOp::kCall)) &&
-         task.ordering().wall().AnnounceCall(side)) {
-  }
-  if (task.stream().event() != nullptr && task.stream().event()->has_turn()) task.FollowTurn();
-}
-
-void Depart(FollowerTask& task) {
-  Ordering& ordering = task.ordering();
-  if (!ordering.active()) return;
-  if (ordering.has_turn()) task.GiveUpTurn();
-  const MonitorSide side(task);
-  // The agent may be in the middle of an operation, or on its way to the monitor with a call.
-  if (!task.AgentOffset() && task.slot().handoff.stage == Handoff::kUntouched)
-    ordering.wall().Regain(side);
+std::unique_ptr<ThreadMode> FollowInParallel(FollowerTask& task) {
+  return std::make_unique<FollowingParallelThread>(task);
 }
 
 void SkipClock(const std::shared_ptr<TurnGroup>& group, const wire::SkippedTurn& skipped,
@@ -76,73 +115,6 @@ void SkipClock(const std::shared_ptr<TurnGroup>& group, const wire::SkippedTurn&
   // Here the thread may have got to the end of its section.
   if (Wall::TimeOf(clock) == skipped.ticket())
     Wall::Set(clock, skipped.ticket() + SyncClock::kTick, run, false);
-}
-
-bool DeadlockWatch::Look(FollowerTask& task, Clock::time_point now) {
-  constexpr int64_t kIntervalMs = 200;
-  if (found_ || now < next_look_ || !task.has_space() || !task.ordering().active()) return false;
-  next_look_ = now + std::chrono::milliseconds(kIntervalMs);
-
-  // What the thread waits for came before its own event, so it is in the same batch or the next.
-  bool stuck = !task.stream().empty() && task.slot().sync.waits;
-  uint64_t progress = 0;
-  for (size_t i = 0; stuck && i < task.turn().members.size(); ++i) {
-    const auto& member = static_cast<const FollowerTask&>(*task.turn().members[i]);
-    if (member.stream().empty()) {
-      stuck = !member.in_program() || member.slot().sleep.sleeping != 0 || member.slot().sync.waits;
-    } else {
-      stuck = member.slot().sync.waits;
-      if (member.stream().batch() <= task.stream().batch() + 1)
-        progress += member.stream().progress();
-    }
-  }
-  looks_ = stuck && progress == std::exchange(progress_, progress) ? looks_ + 1 : 0;
-  // The next batch may be late, but not by more than the leader's patience.
-  const auto patience_ms = static_cast<int64_t>(
-      std::clamp<uint64_t>(task.follower().hello().timeout_ms(), 3000, 30'000));
-  return found_ = looks_ > patience_ms / kIntervalMs;
-}
-
-namespace {
-
-// The agent has saved them at the top of its stack.
-user_regs_struct RegistersAtAccess(FollowerTask& task) {
-  const Slot& slot = task.slot();
-  const auto saved = Load<SavedRegisters>(std::end(slot.stack) - sizeof(SavedRegisters));
-  user_regs_struct regs = task.regs();
-  regs.rsp = slot.frame.program_stack;
-  regs.rbp = saved.of[5];
-  if (const auto site = task.tracee().Read<AccessSite>(slot.sync.site))
-    regs.rip = slot.sync.site + site->origin;
-  return regs;
-}
-
-// The agent and the trampolines have no unwind information, so the backtrace would end in them.
-[[noreturn]] void DivergeInProgram(FollowerTask& task, const std::string& doing) {
-  task.AwaitEvent();
-  if (task.AgentOffset()) {
-    user_regs_struct& regs = task.regs();
-    const uint64_t stack = task.slot().frame.program_stack;
-    const uint64_t caller = task.tracee().Read<uint64_t>(stack).value_or(0);
-    if (caller - task.space().code().section_wrapper < kPageSize) {
-      regs.rip = caller;
-      regs.rsp = stack + 8;
-      regs.rbp = regs.rsp + MVX_SECTION_FRAME_SIZE;
-    } else {
-      regs = RegistersAtAccess(task);
-    }
-  }
-  DivergeAt(task, DivergenceKind::kSync, doing);
-}
-
-}  // namespace
-
-void DivergeByDeadlock(FollowerTask& task) {
-  DivergeInProgram(task, "waits for a thread that does not come");
-}
-
-void DivergeOutOfStep(FollowerTask& task) {
-  DivergeInProgram(task, "synchronises with another thread");
 }
 
 }  // namespace mvx

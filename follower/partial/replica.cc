@@ -6,11 +6,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "follower/follower.h"
 #include "follower/memory/mirror.h"
 #include "follower/task/divergence.h"
 #include "follower/task/mirror.h"
-#include "follower/task/task.h"
 #include "monitor/explain/explain.h"
 
 namespace mvx {
@@ -27,12 +25,6 @@ constexpr char kProfileRemedy[] =
     "declare it with mvx_declare_pointer.";
 
 }  // namespace
-
-const wire::PartialEvent& Replica::NextEvent() {
-  task_.AwaitEvent();
-  const wire::Event* event = task_.stream().event();
-  return event != nullptr ? event->partial() : wire::PartialEvent::default_instance();
-}
 
 bool Replica::StandsAt(uint64_t instruction, uint64_t stack_pointer) {
   const Layout& layout = task_.monitor().layout();

@@ -13,31 +13,24 @@
 #include <optional>
 #include <string>
 
+#include "follower/task/task.h"
 #include "kernel/page_io.h"
-#include "kernel/tracee.h"
 #include "monitor/partial/traps.h"
 #include "monitor/partial/words.h"
-#include "proto/wire.pb.h"
 
 namespace mvx {
 
-class FollowerTask;
-
 // All of it runs on the task's fiber.
-class Replica {
+class Replica : public FollowerScope {
  public:
   explicit Replica(FollowerTask& task) : task_(task) {}
 
-  // Returns once the thread is inside a gate.
-  void AwaitEntry();
-  // Returns whether it has dealt with the stop.
-  bool OnStop(Stop stop);
-  // Takes the next event if that makes the thread leave at such a place.
-  bool LeavesAt(wire::GateLeave::Place place);
-
-  // Completes the account of a divergence. `describe` names an address of the leader's.
+  // Waits until the leader enters a gate, and brings the thread there.
+  Phase BeforeResume(int signal) override;
+  bool OnStop(Stop stop) override;
+  bool LeavesAt(wire::GateLeave::Place place) override;
   void Explain(wire::Mismatch& mismatch,
-               const std::function<std::string(uint64_t)>& describe) const;
+               const std::function<std::string(uint64_t)>& describe) const override;
 
  private:
   // What a thread of the leader's had when it last left.
@@ -46,8 +39,9 @@ class Replica {
     std::string extended;
   };
 
+  const wire::PartialEvent& NextEvent() { return task_.AwaitEvent().partial(); }
+
   // replica.cc
-  const wire::PartialEvent& NextEvent();
   bool StandsAt(uint64_t instruction, uint64_t stack_pointer);
   void OnTrap(uint64_t address);
   void CheckResult(const wire::GateLeave& leave);

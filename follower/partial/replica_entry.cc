@@ -10,11 +10,9 @@
 #include <csignal>
 #include <vector>
 
-#include "follower/follower.h"
 #include "follower/memory/mirror.h"
 #include "follower/partial/replica.h"
 #include "follower/task/mirror.h"
-#include "follower/task/task.h"
 #include "kernel/syscalls/results.h"
 
 namespace mvx {
@@ -39,15 +37,14 @@ WordMerger Replica::Merger() {
           }};
 }
 
-void Replica::AwaitEntry() {
+Phase Replica::BeforeResume(int /*signal*/) {
   while (!inside_) {
     const wire::PartialEvent& event = NextEvent();
     if (event.has_enter()) {
       const bool attention = event.enter().attention();
       Enter(event.enter());
       task_.stream().Pop();
-      if (attention) task_.Interlude();
-      continue;
+      return InterludeIf(attention);
     }
     if (event.has_migration()) {
       Migrate(event.migration());
@@ -58,6 +55,7 @@ void Replica::AwaitEntry() {
     }
     task_.stream().Pop();
   }
+  return Phase::kProgram;
 }
 
 void Replica::Migrate(const wire::Migration& migration) {
@@ -105,7 +103,7 @@ void Replica::Enter(const wire::GateEnter& enter) {
   if (enter.context() >= Zone::kMaxSlots) task_.Reject("a thread that cannot exist");
   thread_ = enter.thread();
   context_ = enter.context();
-  task_.exit_duties().tid = enter.own_tid();
+  task_.state().exit_duties.tid = enter.own_tid();
   task_.notes().inherited.heap_end =
       task_.monitor().layout().FromLeader(LeaderAddress(enter.heap_end()));
   SetSignalState(enter);

@@ -87,7 +87,7 @@ std::shared_ptr<FollowerSource> Open(FollowerTask& task, const wire::ShmMapping&
 }
 
 void JoinUsers(FollowerTask& task, FollowerSource& source, const wire::ShmMapping& mapping) {
-  if (task.monitor().threads() != Threads::kSerial) task.ordering().Activate();
+  task.mode().OnSharing();
   if (mapping.has_turn_group()) {
     if (task.turn().members.size() != 1) task.Reject("a change of turns that cannot be made");
     // Another stream may have yet to get to its own mapping.

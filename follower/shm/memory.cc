@@ -49,11 +49,11 @@ void FollowerSegmentMemory::Replicate(Access& access, const Segment& segment) {
   UseShadow(access, segment);
 }
 
-bool FollowerTask::OnSegmentFault(siginfo_t& info) {
+std::optional<Phase> FollowerTask::OnSegmentFault(siginfo_t& info) {
   const Segments& segments = notes().inherited.segments;
   if (!IsSegmentFault(*this, segments, info)) {
     if (segments.bounds.end != 0) ReturnToSite(*this, false);
-    return false;
+    return std::nullopt;
   }
   AwaitEvent();
   const bool attention = stream_.event() != nullptr && stream_.event()->shm().attention();
@@ -63,10 +63,9 @@ bool FollowerTask::OnSegmentFault(siginfo_t& info) {
   if (completion.fault) {
     info = *completion.fault;
     ReturnToSite(*this, false);
-    return false;
+    return std::nullopt;
   }
-  if (attention) Interlude();
-  return true;
+  return InterludeIf(attention);
 }
 
 }  // namespace mvx

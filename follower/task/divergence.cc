@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "agents/abi/sync/protocol.h"
 #include "follower/follower.h"
-#include "follower/partial/replica.h"
 #include "follower/task/task.h"
 #include "kernel/marshal/text.h"
 #include "monitor/explain/accesses.h"
@@ -28,7 +28,7 @@ class Account {
     const Stream& stream = task.stream();
     mismatch_.set_thread(static_cast<uint64_t>(task.id()));
     divergence().set_kind(NameOf(kind));
-    divergence().set_thread(task.exit_duties().tid);
+    divergence().set_thread(task.state().exit_duties.tid);
     divergence().set_hint(kGeneralHint);
     divergence().mutable_leader()->set_call(stream.DescribeNext());
     divergence().mutable_variant()->set_call(doing);
@@ -50,9 +50,7 @@ class Account {
     for (std::string& frame : symbols_.Backtrace(task_.regs())) {
       divergence().mutable_variant()->add_backtrace(std::move(frame));
     }
-    if (const Replica* replica = task_.replica()) {
-      replica->Explain(mismatch_, [this](uint64_t address) { return DescribeLeaders(address); });
-    }
+    task_.scope().Explain(mismatch_, [this](uint64_t address) { return DescribeLeaders(address); });
     // A variant that was killed meanwhile is lost, and has not diverged.
     task_.tracee().CheckAlive();
     task_.follower().Diverge(std::move(mismatch_));
@@ -64,6 +62,18 @@ class Account {
   Symbols symbols_;
   wire::Mismatch mismatch_;
 };
+
+// The agent has saved them at the top of its stack.
+user_regs_struct RegistersAtAccess(FollowerTask& task) {
+  const Slot& slot = task.slot();
+  const auto saved = Load<SavedRegisters>(std::end(slot.stack) - sizeof(SavedRegisters));
+  user_regs_struct regs = task.regs();
+  regs.rsp = slot.frame.program_stack;
+  regs.rbp = saved.of[5];
+  if (const auto site = task.tracee().Read<AccessSite>(slot.sync.site))
+    regs.rip = slot.sync.site + site->origin;
+  return regs;
+}
 
 }  // namespace
 
@@ -140,6 +150,28 @@ void DivergeByTimeout(FollowerTask& task) {
 
 void DivergeAt(FollowerTask& task, DivergenceKind kind, const std::string& doing) {
   Account(task, kind, doing).Send();
+}
+
+// The agent and the trampolines have no unwind information, so the backtrace would end in them.
+void DivergeInSyncOp(FollowerTask& task, const std::string& doing) {
+  task.AwaitEvent();
+  if (task.AgentOffset()) {
+    user_regs_struct& regs = task.regs();
+    const uint64_t stack = task.slot().frame.program_stack;
+    const uint64_t caller = task.tracee().Read<uint64_t>(stack).value_or(0);
+    if (caller - task.space().code().section_wrapper < kPageSize) {
+      regs.rip = caller;
+      regs.rsp = stack + 8;
+      regs.rbp = regs.rsp + MVX_SECTION_FRAME_SIZE;
+    } else {
+      regs = RegistersAtAccess(task);
+    }
+  }
+  DivergeAt(task, DivergenceKind::kSync, doing);
+}
+
+void DivergeOutOfStep(FollowerTask& task) {
+  DivergeInSyncOp(task, "synchronises with another thread");
 }
 
 }  // namespace mvx

@@ -20,7 +20,10 @@ class FollowerTask;
 [[noreturn]] void DivergeAtAccess(FollowerTask& task, const std::string& own);
 [[noreturn]] void DivergeAtFault(FollowerTask& task, const siginfo_t& fault);
 [[noreturn]] void DivergeByTimeout(FollowerTask& task);
+// The thread has come to another sync op than the leader's did, or to one too many.
+[[noreturn]] void DivergeOutOfStep(FollowerTask& task);
 // `doing` is escaped text.
+[[noreturn]] void DivergeInSyncOp(FollowerTask& task, const std::string& doing);
 [[noreturn]] void DivergeAt(FollowerTask& task, DivergenceKind kind, const std::string& doing);
 
 }  // namespace mvx

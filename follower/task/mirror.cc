@@ -52,7 +52,7 @@ void MirrorLimit(FollowerTask& task, const RemoteCall& remote) {
   const int first = remote.row()->args[1].points_to_memory() ? 0 : 1;
   const auto pid = first == 1 ? static_cast<int32_t>(call.args[0]) : 0;
   const bool own = pid == 0 || std::ranges::any_of(task.process().threads, [pid](Task* thread) {
-                     return static_cast<FollowerTask*>(thread)->exit_duties().tid == pid;
+                     return static_cast<FollowerTask*>(thread)->state().exit_duties.tid == pid;
                    });
   const uint8_t* limit = remote.Input(first + 1, sizeof(rlimit));
   if (own && limit != nullptr && static_cast<int>(call.args[first]) == RLIMIT_STACK) {
@@ -84,10 +84,10 @@ std::optional<int64_t> MirrorCall(FollowerTask& task, const RemoteCall& remote, 
       task.signals().ReturnFromHandler();
       return std::nullopt;
     case Handling::kTidAddress:
-      task.exit_duties().clear_tid = call.args[0];
+      task.state().exit_duties.clear_tid = call.args[0];
       break;
     case Handling::kRobustList:
-      task.exit_duties().robust_list = call.args[0];
+      task.state().exit_duties.robust_list = call.args[0];
       break;
     case Handling::kResourceLimit:
       MirrorLimit(task, remote);
@@ -117,10 +117,8 @@ void MirrorSpawn(FollowerTask& task, const Call& call) {
   {
     const Monitor::ExpectedChild expected(follower);
     StartUntil(task, {SYS_clone, {own_flags}}, Stop::kSpawn, "create a thread or process");
-    auto child =
-        std::make_unique<FollowerTask>(follower, id, static_cast<pid_t>(tracee.EventMessage()));
-    child->BeginChild(task, *request, std::move(resources), spawn.own_tid());
-    follower.Adopt(std::move(child));
+    follower.AddThread(id, static_cast<pid_t>(tracee.EventMessage()))
+        .BeginChild(task, *request, std::move(resources), spawn.own_tid());
   }
   if (flags & CLONE_PARENT_SETTID) tracee.Write<int32_t>(request->parent_tid, spawn.tid());
   if (flags & CLONE_PIDFD) tracee.Write<int32_t>(request->pidfd, spawn.pidfd());
@@ -142,7 +140,7 @@ void MirrorExec(FollowerTask& task, const Call& stub_call) {
   const Layout& layout = task.monitor().layout();
   Tracee& tracee = task.tracee();
   for (Task* thread : task.process().threads) {
-    if (thread != &task) static_cast<FollowerTask*>(thread)->Doom();
+    if (thread != &task) static_cast<FollowerTask*>(thread)->state().doomed = true;
   }
   StartUntil(task, stub_call, Stop::kExec, "start a variant");
   tracee.Continue();
@@ -165,9 +163,9 @@ void MirrorExec(FollowerTask& task, const Call& stub_call) {
     task.Reject("a stack without room");
   }
   task.notes().inherited.heap_end = layout.FromLeader(LeaderAddress(exec.heap()));
-  task.exit_duties() = {.tid = exec.own_tid()};
+  task.state().exit_duties = {.tid = exec.own_tid()};
   task.signals().SetMask(exec.signal_mask());
-  if (task.follower().hello().own_guards()) task.guards().Arm(stack->Get(AT_RANDOM));
+  if (task.follower().hello().own_guards()) task.state().guards.Arm(stack->Get(AT_RANDOM));
   task.stream().Pop();
 }
 

@@ -2,52 +2,46 @@
 #define MVX_FOLLOWER_TASK_TASK_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
-#include <string_view>
+#include <utility>
 
-#include "absl/time/time.h"
-#include "follower/parallel/thread.h"
 #include "follower/stream.h"
-#include "follower/task/guards.h"
 #include "follower/task/space.h"
-#include "kernel/marshal/remote.h"
-#include "monitor/bell.h"
-#include "monitor/task/task.h"
+#include "follower/task/stall_watch.h"
+#include "follower/task/thread_state.h"
+#include "monitor/task/running_task.h"
 #include "proto/wire.pb.h"
 
 namespace mvx {
 
 class Follower;
-class Replica;
 
-// One thread of a follower's variant.
-class FollowerTask : public Task {
+// The follower's part of ExecutionScope.
+class FollowerScope : public ExecutionScope {
  public:
-  // What the kernel would do when the thread ends, had it been told.
-  struct ExitDuties {
-    // The id that the program knows.
-    int32_t tid = 0;
-    uint64_t clear_tid = 0;
-    uint64_t robust_list = 0;
-  };
+  // Takes the next event, if that ends the followers' share of the thread's work at such a place.
+  virtual bool LeavesAt(wire::GateLeave::Place /*place*/) { return false; }
+  // Completes the account of a divergence. `describe` names an address of the leader's.
+  virtual void Explain(wire::Mismatch& /*mismatch*/,
+                       const std::function<std::string(uint64_t)>& /*describe*/) const {}
+};
 
+// One thread of a follower's variant. It takes the events of its stream one by one.
+class FollowerTask : public RunningTask {
+ public:
   FollowerTask(Follower& follower, ThreadId id, pid_t tid);
   ~FollowerTask() override;
 
   Follower& follower() const { return follower_; }
+  const wire::Hello& hello() const { return hello_; }
   Stream& stream() const { return stream_; }
   FollowerSpace& notes() const { return *notes_; }
-  // Null unless the run is partial.
-  Replica* replica() const { return replica_.get(); }
-  ExitDuties& exit_duties() { return exit_duties_; }
-  Guards& guards() { return guards_; }
-  const DeadlockWatch& deadlock() const { return deadlock_; }
-  bool in_program() const { return in_program_; }
-  // Whether the monitor knows why the thread will die.
-  bool doomed() const { return doomed_; }
-  void Doom() { doomed_ = true; }
+  ThreadState& state() { return state_; }
+  FollowerScope& scope() const override { return *scope_; }
+  void set_scope(std::unique_ptr<FollowerScope> scope) { scope_ = std::move(scope); }
 
   // For the event loop.
 
@@ -64,8 +58,9 @@ class FollowerTask : public Task {
 
   // For the task's own fiber.
 
-  // Waits until the stream is not empty.
-  void AwaitEvent();
+  // Waits until the stream is not empty. Returns its next event, or an empty one if a record of the
+  // leader's agent is next.
+  const wire::Event& AwaitEvent();
   // The next event, which the leader's monitor must have made, and of this kind.
   const wire::Event& Expect(wire::Event::KindCase kind);
   // Takes a `yield` or `turn` event, if one is next.
@@ -74,37 +69,23 @@ class FollowerTask : public Task {
   [[noreturn]] void Reject(const std::string& what);
 
  private:
-  friend class Replica;
-
   void ConfigureSlot(Slot& slot) override;
-  void Live();
-  void OnCall(const Call& call);
-  uint8_t MatchEntry(const RemoteCall& call);
-  void TakeResult(RemoteCall& call, uint8_t entry_flags);
-  void OnFault(siginfo_t info);
-  // Completes an access to an external segment. If that faults, it replaces `info` and fails.
-  bool OnSegmentFault(siginfo_t& info);
-  void OnInterrupt();
-  void Interlude();
-  void EnterHandler(const siginfo_t& info, uint64_t mask, uint64_t leaders_frame);
+  void SyncRing(bool resuming) override;
+  Phase OnCall(const Call& call) override;
+  Phase OnInterrupt() override;
+  std::optional<Phase> OnSegmentFault(siginfo_t& fault) override;
+  Phase OnInstruction(TrappedInstruction trapped) override;
+  Phase OnFault(const siginfo_t& fault) override;
+  Phase Interlude() override;
+  void EnterHandler(const siginfo_t& info, uint64_t mask, LeaderAddress frame);
 
   Follower& follower_;
+  const wire::Hello& hello_;
   Stream& stream_;
   std::shared_ptr<FollowerSpace> notes_;
-  ExitDuties exit_duties_;
-  Guards guards_;
-  std::unique_ptr<Replica> replica_;
-  DeadlockWatch deadlock_;
-  bool doomed_ = false;
-  bool in_program_ = false;
-
-  // The stream's progress when it was last watched, since when it has been so, and the processor
-  // time that the thread had used a little after that.
-  uint64_t watched_progress_ = 0;
-  Clock::time_point stalled_since_;
-  std::optional<absl::Duration> stalled_cpu_;
-  Clock::time_point next_watch_;
-  bool overdue_ = false;
+  std::unique_ptr<FollowerScope> scope_ = std::make_unique<FollowerScope>();
+  ThreadState state_;
+  StallWatch stall_watch_;
 };
 
 }  // namespace mvx

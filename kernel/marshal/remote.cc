@@ -28,9 +28,10 @@ std::string AsString(const uint8_t* bytes, size_t size) {
 }  // namespace
 
 RemoteCall::RemoteCall(Tracee& tracee, const Syscall* row, const Call& call, Overlay* overlay)
-    : tracee_(tracee), row_(row), call_(call), overlay_(overlay) {
-  if (row != nullptr) summary_ = MakePlan(*row, call_, *this);
-  for (const Region& region : regions_) overlaid_ |= IsOverlaid(region.address, region.size);
+    : tracee_(tracee), own_plan_{row, call}, overlay_(overlay) {
+  if (row != nullptr) plan_.summary = MakePlan(*row, plan_.call, *this);
+  for (const Region& region : plan_.regions)
+    plan_.overlaid |= IsOverlaid(region.address, region.size);
   phase_ = Overlay::kPreparing;
 }
 
@@ -45,32 +46,32 @@ bool RemoteCall::Write(uint64_t address, const void* from, size_t size) {
 }
 
 uint8_t* RemoteCall::Allocate(size_t size) {
-  return copies_.emplace_back(Uninitialised(size)).get();
+  return plan_.copies.emplace_back(Uninitialised(size)).get();
 }
 
 std::string RemoteCall::Entry(const Layout& layout, uint8_t flags) const {
-  const auto record = std::make_unique_for_overwrite<uint8_t[]>(summary_.entry_size);
-  return AsString(record.get(),
-                  EncodeEntry(row_, call_, regions_, layout, flags, WriteSha256, record.get()));
+  const auto record = std::make_unique_for_overwrite<uint8_t[]>(plan_.summary.entry_size);
+  return AsString(record.get(), EncodeEntry(plan_.row, plan_.call, plan_.regions, layout, flags,
+                                            WriteSha256, record.get()));
 }
 
 std::string RemoteCall::Result(uint8_t entry_flags, int64_t value, uint32_t ticket) {
   phase_ = Overlay::kFinishing;
-  const auto record = std::make_unique_for_overwrite<uint8_t[]>(summary_.result_size);
+  const auto record = std::make_unique_for_overwrite<uint8_t[]>(plan_.summary.result_size);
   const size_t size = CollectOutputs(*this, value, record.get() + OutputsOffset(entry_flags));
   return AsString(record.get(),
                   FinishResult(record.get(), entry_flags, value, ticket, size, false));
 }
 
 const uint8_t* RemoteCall::Input(int arg, size_t size) const {
-  for (const Region& region : regions_) {
+  for (const Region& region : plan_.regions) {
     if (region.arg == arg) return region.size >= size ? region.copy : nullptr;
   }
   return nullptr;
 }
 
 std::string_view RemoteCall::BlobData(size_t index) const {
-  for (const Region& region : regions_) {
+  for (const Region& region : plan_.regions) {
     if (!HasBlob(region) || index-- != 0) continue;
     if (!(region.direction & kIn)) break;
     return {reinterpret_cast<const char*>(region.copy), region.size};

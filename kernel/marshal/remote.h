@@ -17,17 +17,33 @@
 
 namespace mvx {
 
+// A call, and copies of the memory that it reads. Its pointers lead only to those copies and into
+// the table.
+struct CallPlan {
+  // Null for a call that has no row.
+  const Syscall* row = nullptr;
+  Call call;
+  PlanSummary summary = {};
+  std::vector<Region> regions = {};
+  std::vector<std::unique_ptr<uint8_t[]>> copies = {};
+  bool overlaid = false;
+};
+
 // One call of a stopped thread, with its plan. It is the marshaller's Access to that thread.
 class RemoteCall {
  public:
   // `row` is null for a call that has none.
   RemoteCall(Tracee& tracee, const Syscall* row, const Call& call, Overlay* overlay = nullptr);
+  // Goes on with a plan that was made earlier.
+  RemoteCall(Tracee& tracee, CallPlan& plan, Overlay* overlay)
+      : tracee_(tracee), plan_(plan), overlay_(overlay), phase_(Overlay::kPreparing) {}
+  CallPlan TakePlan() && { return std::move(plan_); }
 
-  const Syscall* row() const { return row_; }
-  const Call& call() const { return call_; }
-  const PlanSummary& summary() const { return summary_; }
+  const Syscall* row() const { return plan_.row; }
+  const Call& call() const { return plan_.call; }
+  const PlanSummary& summary() const { return plan_.summary; }
   // Whether some of its memory lies in the overlay.
-  bool overlaid() const { return overlaid_; }
+  bool overlaid() const { return plan_.overlaid; }
 
   // The entry record. Call it before redirecting.
   std::string Entry(const Layout& layout, uint8_t flags) const;
@@ -41,8 +57,8 @@ class RemoteCall {
   size_t Read(uint64_t address, void* to, size_t size);
   bool Write(uint64_t address, const void* from, size_t size);
   uint8_t* Allocate(size_t size);
-  Region* AddRegion() { return &regions_.emplace_back(); }
-  std::span<Region> regions() { return regions_; }
+  Region* AddRegion() { return &plan_.regions.emplace_back(); }
+  std::span<Region> regions() { return plan_.regions; }
 
  private:
   bool IsOverlaid(uint64_t address, size_t size) const {
@@ -50,14 +66,10 @@ class RemoteCall {
   }
 
   Tracee& tracee_;
-  const Syscall* row_;
-  Call call_;
+  CallPlan own_plan_;
+  CallPlan& plan_ = own_plan_;
   Overlay* overlay_;
   Overlay::Phase phase_ = Overlay::kPlanning;
-  bool overlaid_ = false;
-  std::vector<std::unique_ptr<uint8_t[]>> copies_;
-  std::vector<Region> regions_;
-  PlanSummary summary_;
 };
 
 inline std::span<uint8_t> BytesOf(std::string& text) {

@@ -46,8 +46,6 @@ Placement ChoosePlacement(const RunOptions& options, size_t followers) {
     if (options.shm_pointers) hello.mutable_shm()->set_pointers(true);
     hello.set_own_guards(options.diversity != Diversity::kNone);
     hello.set_uses_agent(options.policy != Level::kLockstep);
-    hello.set_parallel(options.threads != Threads::kSerial);
-    hello.set_one_clock(options.threads == Threads::kTotalOrder);
     hello.set_timeout_ms(absl::ToInt64Milliseconds(options.link.follower_timeout));
     hello.set_max_lag(options.link.max_lag);
   }

@@ -100,7 +100,7 @@ void GrantQueue(LeaderTask& task, int fd, const std::shared_ptr<Connection>& con
   if (!queues.contains(fd)) {
     queues[fd] = std::make_unique<Outbox::Reference>(connection, task.space().page().hints[fd]);
     // A parallel thread may have closed it meanwhile, and accepted another client.
-    if (task.ordering().active())
+    if (task.mode().parallel())
       DropStaleQueue(task, fd, task.leader().descriptors().Describe(task, fd));
   }
   const auto queue = queues.find(fd);

@@ -92,7 +92,7 @@ std::shared_ptr<const SyncSites> Instrumenter::SitesOf(LeaderTask& task, const w
 
 std::optional<wire::Patch> Instrumenter::Instrument(LeaderTask& task,
                                                     const wire::Mapping& mapping) {
-  if (task.monitor().threads() == Threads::kSerial || !(mapping.protection() & PROT_EXEC) ||
+  if (task.leader().options().threads == Threads::kSerial || !(mapping.protection() & PROT_EXEC) ||
       (mapping.flags() & MAP_SHARED) || mapping.file().sha256().empty()) {
     return std::nullopt;
   }
@@ -119,7 +119,8 @@ std::optional<wire::Patch> Instrumenter::Instrument(LeaderTask& task,
 }
 
 void CheckForLibc(LeaderTask& task) {
-  if (task.monitor().threads() == Threads::kSerial || task.notes().inherited.has_libc) return;
+  if (task.leader().options().threads == Threads::kSerial || task.notes().inherited.has_libc)
+    return;
   task.leader().ledger().WarnOnce(
       "libc",
       "the program starts threads, but mvx cannot find glibc's functions in it, so only its atomic "

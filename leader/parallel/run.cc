@@ -2,94 +2,87 @@
 
 #include <utility>
 
-#include "agents/abi/sync/clocks.h"
-#include "leader/leader.h"
-#include "leader/task/task.h"
+#include "absl/strings/str_cat.h"
+#include "monitor/parallel/thread.h"
 
 namespace mvx {
 
-namespace {
-
-uint32_t HolderOf(const LeaderTask& task) { return static_cast<uint32_t>(task.id()); }
-
-// Takes clocks for a stopped thread, and records that as its agent would.
-class MonitorSide {
+class ParallelRun::Thread : public ParallelThread {
  public:
-  explicit MonitorSide(LeaderTask& task) : task_(task), wall_(task.ordering().wall()) {}
+  Thread(LeaderTask& task, ParallelRun& run)
+      : ParallelThread(task, run.threads_ == Threads::kTotalOrder), task_(task), run_(run) {}
 
-  void Acquire(Tier tier, ClockNumber number, uint8_t tag) const {
-    SyncClock& clock = wall_[number];
-    while (!wall_.TryLock(tier, number)) {
+  void OnNewSlot() override {
+    ParallelThread::OnNewSlot();
+    SyncState& state = task_.slot().sync;
+    state.holder = holder();
+    state.clock_per_variable = run_.threads_ == Threads::kPartialOrder;
+    state.address_mask = run_.segments_move_ ? kPageSize - 1 : ~uint64_t{0};
+  }
+
+  void OnLeaveSpace() override {
+    if (!parallel()) return;
+    const ClockSet held = task_.slot().sync.held;
+    for (const ClockNumber clock : held.of) {
+      if (clock != 0 && wall()[clock].word.load() >> 32 == holder())
+        run_.orphans_.push_back({task_.space().turn(), clock, task_.exiting()});
+    }
+  }
+
+  void EnterMonitor(bool at_call) override {
+    if (!parallel() || task_.took_turn()) return;
+    if (at_call) wall().AnnounceCall(*this);
+    task_.TakeTurnAndTell();
+  }
+
+  void LeaveMonitor() override {
+    if (!parallel() || !task_.took_turn()) return;
+    task_.GiveUpTurn();
+    if (!task_.AgentOffset()) wall().Regain(*this);
+  }
+
+  bool TakeSyncRecord(std::string_view record) override {
+    if (record.size() < sizeof(SyncRecord)) return false;
+    const auto sync = Load<SyncRecord>(record.data());
+    const SyncOp op = sync.op();
+    if (op != SyncOp::kCall && op != SyncOp::kAfterCall && op != SyncOp::kYield)
+      run_.ledger_.CountSyncOp();
+    return sync.valid();
+  }
+
+  // With these two, the wall takes clocks for the stopped thread and logs that as its agent would.
+  void Acquire(Tier tier, ClockNumber number, uint8_t tag) {
+    SyncClock& clock = wall()[number];
+    while (!wall().TryLock(tier, number)) {
       AwaitClock(clock, [&clock] { return clock.word.load() == Wall::TimeOf(clock); });
     }
-    Log(SyncRecord::Make(tag, number, wall_.state().times[tier]));
+    Log(SyncRecord::Make(tag, number, wall().state().times[tier]));
   }
-  void Observe(ClockNumber number, uint8_t tag) const {
-    Log(SyncRecord::Make(tag, number, Wall::TimeOf(wall_[number])));
+  void Observe(ClockNumber number, uint8_t tag) {
+    Log(SyncRecord::Make(tag, number, Wall::TimeOf(wall()[number])));
   }
 
  private:
-  void Log(const SyncRecord& record) const {
+  uint32_t holder() const { return static_cast<uint32_t>(task_.id()); }
+  void Log(const SyncRecord& record) {
     task_.EmitRecord({reinterpret_cast<const char*>(&record), sizeof record});
   }
 
   LeaderTask& task_;
-  Wall wall_;
+  ParallelRun& run_;
 };
 
-}  // namespace
-
-void ConfigureOrdering(LeaderTask& task, SyncState& state) {
-  const RunOptions& options = task.leader().options();
-  state.holder = HolderOf(task);
-  state.clock_per_variable = options.threads == Threads::kPartialOrder;
-  // Each process may map a named segment at another address.
-  state.address_mask = options.shm_internal.empty() ? ~uint64_t{0} : kPageSize - 1;
+void ParallelRun::Attach(LeaderTask& task) {
+  ++thread_count_;
+  task.set_mode(std::make_unique<Thread>(task, *this));
 }
 
-void Arrive(LeaderTask& task, bool at_call) {
-  Ordering& ordering = task.ordering();
-  if (!ordering.active() || ordering.has_turn()) return;
-  const MonitorSide side(task);
-  if (at_call) ordering.wall().AnnounceCall(side);
-  wire::Event event;
-  event.set_turn(task.TakeTurn());
-  task.Emit(std::move(event));
+void ParallelRun::Describe(wire::Hello& hello) const {
+  hello.set_parallel(true);
+  hello.set_one_clock(threads_ == Threads::kTotalOrder);
 }
 
-void Depart(LeaderTask& task) {
-  Ordering& ordering = task.ordering();
-  if (!ordering.active() || !ordering.has_turn()) return;
-  task.GiveUpTurn();
-  const MonitorSide side(task);
-  if (!task.AgentOffset()) ordering.wall().Regain(side);
-}
-
-bool OthersRelyOn(const LeaderTask& task) {
-  return task.HasTurn() ||
-         (task.has_space() && task.ordering().active() && !task.slot().sync.after_call);
-}
-
-bool CountSyncRecord(Leader& leader, std::string_view record) {
-  if (record.size() < sizeof(SyncRecord) || leader.threads() == Threads::kSerial) return false;
-  const auto sync = Load<SyncRecord>(record.data());
-  const SyncOp op = sync.op();
-  if (op != SyncOp::kCall && op != SyncOp::kAfterCall && op != SyncOp::kYield)
-    leader.ledger().CountSyncOp();
-  return sync.valid();
-}
-
-void OrphanedClocks::Collect(LeaderTask& task) {
-  if (!task.ordering().active()) return;
-  const ClockSet held = task.slot().sync.held;
-  for (const ClockNumber clock : held.of) {
-    if (clock != 0 && task.turn().page->clocks[clock].word.load() >> 32 == HolderOf(task)) {
-      orphans_.push_back({task.space().turn(), clock, task.exiting()});
-    }
-  }
-}
-
-void OrphanedClocks::Free(Leader& leader) {
+void ParallelRun::Serve() {
   for (const Orphan& orphan : std::exchange(orphans_, {})) {
     if (orphan.group->members.empty()) continue;
     SyncClock& clock = orphan.group->page->clocks[orphan.clock];
@@ -100,10 +93,18 @@ void OrphanedClocks::Free(Leader& leader) {
       skipped.set_turn_group(orphan.group->id);
       skipped.set_clock(orphan.clock);
       skipped.set_ticket(time);
-      leader.link().Add(ThreadId::kRun, std::move(event));
+      link_.Add(ThreadId::kRun, std::move(event));
     }
-    Wall::Set(clock, time + SyncClock::kTick, leader.bell().page(), true);
+    Wall::Set(clock, time + SyncClock::kTick, bell_.page(), true);
   }
+}
+
+void ParallelRun::Explain(wire::Divergence& divergence) const {
+  if (thread_count_ <= 1) return;
+  absl::StrAppend(divergence.mutable_hint(),
+                  " Threads ran in parallel, so the cause may also be a data race, or "
+                  "synchronisation that mvx cannot see. Run the program with --threads serial, "
+                  "which is right for both.");
 }
 
 }  // namespace mvx

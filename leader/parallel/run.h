@@ -1,46 +1,37 @@
-// The leader's monitor in the parallel modes. See monitor/parallel/thread.h. In the serial mode,
-// and while a thread is alone, none of this does anything.
+// The leader's part of the parallel modes. See monitor/parallel/thread.h.
 
 #ifndef MVX_LEADER_PARALLEL_RUN_H_
 #define MVX_LEADER_PARALLEL_RUN_H_
 
 #include <cstdint>
 #include <memory>
-#include <string>
-#include <string_view>
 #include <vector>
 
-#include "agents/abi/sync/state.h"
-#include "monitor/memory/address_space.h"
+#include "leader/task/feature.h"
+#include "monitor/settings.h"
 
 namespace mvx {
 
-class Leader;
-class LeaderTask;
-
-void ConfigureOrdering(LeaderTask& task, SyncState& state);
-
-// For the task's fiber. The thread has stopped for an event, and takes the turn.
-void Arrive(LeaderTask& task, bool at_call);
-// The thread is about to go on. It gives up the turn, and takes the clocks that it needs.
-void Depart(LeaderTask& task);
-
-// Whether other threads rely on this one to reach its next operation, so that it cannot simply be
-// stopped or killed where it is.
-bool OthersRelyOn(const LeaderTask& task);
-
-// Checks a record of the sync agent's, and counts it.
-bool CountSyncRecord(Leader& leader, std::string_view record);
-
-// The clocks that threads held when they died.
-class OrphanedClocks {
+class ParallelRun : public Feature {
  public:
-  // The task is about to leave its address space.
-  void Collect(LeaderTask& task);
-  // Frees them. Followers must have been told of the deaths.
-  void Free(Leader& leader);
+  // With `segments_move`, each process may map the same memory at another address.
+  ParallelRun(Threads threads, bool segments_move, Link& link, RunLedger& ledger, Bell& bell)
+      : threads_(threads),
+        segments_move_(segments_move),
+        link_(link),
+        ledger_(ledger),
+        bell_(bell) {}
+
+  void Attach(LeaderTask& task) override;
+  void Describe(wire::Hello& hello) const override;
+  // Frees the clocks of dead threads. Followers have been told of the deaths by now.
+  void Serve() override;
+  void Explain(wire::Divergence& divergence) const override;
 
  private:
+  class Thread;
+
+  // A clock that a thread held when it died.
   struct Orphan {
     std::shared_ptr<TurnGroup> group;
     ClockNumber clock = 0;
@@ -48,13 +39,14 @@ class OrphanedClocks {
     bool expected = false;
   };
 
+  const Threads threads_;
+  const bool segments_move_;
+  Link& link_;
+  RunLedger& ledger_;
+  Bell& bell_;
+  uint64_t thread_count_ = 0;
   std::vector<Orphan> orphans_;
 };
-
-// What to add to the hint of a divergence.
-inline constexpr char kRaceHint[] =
-    "Threads ran in parallel, so the cause may also be a data race, or synchronisation that mvx "
-    "cannot see. Run the program with --threads serial, which is right for both.";
 
 }  // namespace mvx
 

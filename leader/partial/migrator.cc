@@ -128,7 +128,7 @@ void Migrator::SendPages(LeaderTask& task) {
         untranslated_.insert(part[i]);
     }
     Send(std::move(event));
-    leader_.AwaitRoom();
+    leader_.lockstep().AwaitRoom();
   }
   declared_.clear();
 }

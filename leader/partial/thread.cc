@@ -52,11 +52,12 @@ void PartialThread::Join(std::shared_ptr<PartialSpace> space) {
   if (space_ != nullptr) space_->threads().push_back(this);
 }
 
-ThreadId PartialThread::stream() const {
+std::optional<ThreadId> PartialThread::stand_in() const {
   return inside_ ? space_->migrator()->stream() : ThreadId::kRun;
 }
 
-void PartialThread::BeginChild(const PartialThread& parent, const CloneRequest& request) {
+void PartialThread::OnBirth(const LeaderScope& parents_scope, const CloneRequest& request) {
+  const auto& parent = static_cast<const PartialThread&>(parents_scope);
   const bool same_memory = request.flags & CLONE_VM;
   Join(same_memory ? parent.space_ : parent.space_->Fork());
   if (!same_memory || (request.flags & CLONE_VFORK)) signal_stack_ = parent.signal_stack_;
@@ -82,33 +83,32 @@ void PartialThread::OnNewProgram(const wire::Exec& exec) {
   if (first) space_->Replicate(task_, ThreadId::kFirst);
 }
 
-void PartialThread::CountCalls() {
-  if (!task_.has_space()) return;
+void PartialThread::BeforeDrain() {
   const uint64_t calls = task_.slot().unchecked.calls.load(std::memory_order_relaxed);
   task_.leader().ledger().CountAgentCalls(calls - std::exchange(counted_calls_, calls));
 }
 
-bool PartialThread::WatchOutside() {
+bool PartialThread::WatchUnchecked() {
   // The agent was too far into a call to see that a signal is due.
-  const bool overdue =
-      task_.deferred().deliverable() && task_.activity_ == LeaderTask::Activity::kProgram;
+  const bool overdue = task_.deferred().deliverable() && task_.in_program();
   if (overdue && !job_stopped_) task_.tracee().Interrupt();
   return overdue || OthersWait(*task_.turn().page);
 }
 
-void PartialThread::BeforeResume(bool may_inject) {
+Phase PartialThread::BeforeResume(int signal) {
   if (const std::optional<Entry> birth = std::exchange(birth_, std::nullopt)) Enter(*birth);
-  if (inside_) return;
+  if (inside_) return Phase::kProgram;
   task_.slot().policy.outside_gates = true;
   Release();
   // No follower has to find the place, so a signal need not wait for a call.
-  if (may_inject && !fault_pending_ && task_.deferred().deliverable() && !task_.AgentOffset() &&
+  if (signal == 0 && !fault_pending_ && task_.deferred().deliverable() && !task_.AgentOffset() &&
       task_.slot().handoff.stage == Handoff::kUntouched) {
     StandStill();
-    task_.deferred().Deliver();
+    task_.DeliverSignals();
   }
   StandStill();
   task_.UpdateAttention();
+  return Phase::kProgram;
 }
 
 bool PartialThread::OnStop(Stop stop) {
@@ -120,8 +120,7 @@ bool PartialThread::OnStop(Stop stop) {
   // A restarted call's timeout counts from the last event, and outside there are none.
   const uint64_t calls = task_.slot().unchecked.calls.load(std::memory_order_relaxed);
   if (!inside_ && (std::exchange(calls_at_last_stop_, calls) != calls || stop == Stop::kSyscall)) {
-    task_.last_event_ = Clock::now();
-    task_.deadline_.reset();
+    task_.watchdog().NoteEvent();
   }
   if (stop == Stop::kSignal) {
     const siginfo_t info = task_.tracee().SignalInfo();
@@ -130,7 +129,7 @@ bool PartialThread::OnStop(Stop stop) {
     return trap || (inside_ ? OnFaultInside(info) : OnFaultOutside(info));
   }
   if (stop == Stop::kInterrupt && !inside_) {
-    task_.SteerAgent(task_.deferred().deliverable());
+    task_.interruptions().SteerAgent(task_.deferred().deliverable());
     return true;
   }
   const bool handed_off =
@@ -142,11 +141,10 @@ bool PartialThread::OnStop(Stop stop) {
   return true;
 }
 
-bool PartialThread::Observe(const wire::Event& event) {
+void PartialThread::Observe(const wire::Event& event) {
   if (event.has_exec()) OnNewProgram(event.exec());
   if (event.has_patch()) space_->OnPatch(event.patch(), inside_);
   if (event.has_result()) OnResult(event.result());
-  return inside_;
 }
 
 void PartialThread::OnResult(const wire::Result& result) {
@@ -159,11 +157,11 @@ void PartialThread::OnResult(const wire::Result& result) {
 }
 
 bool PartialThread::OnInterlude() {
-  const bool yields = std::exchange(task_.must_yield_, false);
+  const bool yields = std::exchange(task_.watchdog().must_yield, false);
   // Signals wait until the thread is inside again.
   if (paused_) return true;
   if (!yields || !inside_ || !OthersWait(*task_.turn().page)) return false;
-  task_.deferred().Deliver();
+  task_.DeliverSignals();
   task_.SettleInterruption(nullptr);
   Pause(wire::GateLeave::INTERLUDE);
   Release();
@@ -210,7 +208,7 @@ void PartialThread::OnTrap(uint64_t address) {
     pass.set_skips(step.skips);
     for (const uint64_t trap : ArmWanted()) pass.add_traps(trap);
     task_.Emit(std::move(event));
-    task_.leader().AwaitRoom();
+    task_.leader().lockstep().AwaitRoom();
   } else if (!switches) {
     ArmWanted();
   }

@@ -17,46 +17,35 @@
 #include "kernel/marshal/remote.h"
 #include "leader/partial/frames.h"
 #include "leader/partial/space.h"
+#include "leader/task/feature.h"
 #include "proto/wire.pb.h"
 
 namespace mvx {
 
-class LeaderTask;
-
 // Whether the call may change the mappings of its address space.
 bool ChangesMemory(const Call& call);
 
-class PartialThread {
+class PartialThread : public LeaderScope {
  public:
   explicit PartialThread(LeaderTask& task);
-  ~PartialThread();
+  ~PartialThread() override;
   PartialThread(const PartialThread&) = delete;
   PartialThread& operator=(const PartialThread&) = delete;
 
-  bool inside() const { return inside_; }
-  // Where its events go. Outside there should be none, and followers reject them.
-  ThreadId stream() const;
-  // Whether its agent has to leave the next call to the monitor.
-  bool wants_attention() const { return !inside_ && (owes_wait_ || frozen_); }
+  bool checked() const override { return inside_; }
+  // Outside gates there should be no records, and followers reject any.
+  std::optional<ThreadId> stand_in() const override;
+  bool wants_attention() const override { return !inside_ && (owes_wait_ || frozen_); }
 
-  // For the event loop.
-  void BeginChild(const PartialThread& parent, const CloneRequest& request);
+  void OnBirth(const LeaderScope& parents_scope, const CloneRequest& request) override;
   // Adds the agent's calls outside gates to the run's count.
-  void CountCalls();
-  // In place of LeaderTask::Watch while the thread is outside.
-  bool WatchOutside();
-
-  // For the task's own fiber.
-  // `may_inject` says that no signal is waiting to be passed on.
-  void BeforeResume(bool may_inject);
-  // Returns whether it has dealt with the stop.
-  bool OnStop(Stop stop);
-  // Learns from an event of the thread's. Returns whether followers are to get it.
-  bool Observe(const wire::Event& event);
-  // Returns whether it has dealt with the rest of the interlude.
-  bool OnInterlude();
-  // Makes it safe to patch the `syscall` at `site`, if that can be done.
-  bool PrepareToPatch(uint64_t site);
+  void BeforeDrain() override;
+  bool WatchUnchecked() override;
+  Phase BeforeResume(int signal) override;
+  bool OnStop(Stop stop) override;
+  void Observe(const wire::Event& event) override;
+  bool OnInterlude() override;
+  bool PrepareToPatch(uint64_t site) override;
 
  private:
   // How the thread enters.
@@ -120,6 +109,24 @@ class PartialThread {
   std::string signal_stack_;
   uint64_t counted_calls_ = 0;
   uint64_t calls_at_last_stop_ = 0;
+};
+
+class PartialExecution : public Feature {
+ public:
+  PartialExecution(std::unique_ptr<PartialRun> run, RunLedger& ledger)
+      : run_(std::move(run)), ledger_(ledger) {}
+
+  void Attach(LeaderTask& task) override { task.set_scope(std::make_unique<PartialThread>(task)); }
+  void Describe(wire::Hello& hello) const override {
+    hello.mutable_partial();
+    // Migrated pages hold canaries and guarded pointers.
+    hello.set_own_guards(false);
+  }
+  absl::Status Finish() override { return run_->Finish(ledger_.gate_entries()); }
+
+ private:
+  std::unique_ptr<PartialRun> run_;
+  RunLedger& ledger_;
 };
 
 }  // namespace mvx

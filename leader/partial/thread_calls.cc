@@ -138,8 +138,7 @@ bool PartialThread::OnCallInside(const Call& call) {
     MakeCall(remote);
   } else {
     for (const Range range : concealed) migrator.Reveal(range);
-    task_.call_ = nullptr;
-    task_.Return(call, kRestartAlways);
+    task_.Withdraw(remote);
   }
   if (paused_) Resume(call.number);
   return true;

@@ -18,7 +18,9 @@ namespace mvx {
 
 namespace {
 
-PartialThread& PartOf(Task* member) { return *static_cast<LeaderTask*>(member)->partial(); }
+PartialThread& PartOf(Task* member) {
+  return static_cast<PartialThread&>(static_cast<LeaderTask*>(member)->scope());
+}
 
 template <typename Test>
 bool HasForeign(const Migrator& migrator, Test test) {
@@ -41,13 +43,13 @@ void DescribeRegisters(LeaderTask& task, Pointers& pointers, wire::GateEnter& en
 }  // namespace
 
 void PartialThread::TakeTurn() {
-  if (!task_.HasTurn()) task_.TakeTurn();
+  if (!HasTurn(task_)) task_.TakeTurn();
   frozen_ = false;
 }
 
 // A thread in a call of its agent's comes to the monitor afterwards, so it need not be disturbed.
 bool PartialThread::Runs() const {
-  return !task_.ended() && task_.activity_ == LeaderTask::Activity::kProgram && !job_stopped_ &&
+  return !task_.ended() && task_.in_program() && !job_stopped_ &&
          !task_.slot().unchecked.in_call.load();
 }
 
@@ -70,7 +72,7 @@ void PartialThread::Freeze(bool other_processes) {
 }
 
 void PartialThread::Release() {
-  if (!task_.HasTurn()) return;
+  if (!HasTurn(task_)) return;
   for (Task* member :
        std::exchange(freezes_, false) ? task_.turn().members : std::vector<Task*>()) {
     PartOf(member).frozen_ = false;
@@ -162,7 +164,7 @@ void PartialThread::Leave(wire::GateLeave leave) {
     task_.AwaitFollowers();
   }
   migrator.AfterGate(task_, signal_stack_);
-  inside_ = task_.must_yield_ = false;
+  inside_ = task_.watchdog().must_yield = false;
   space_->ArmGates(task_);
   for (PartialThread* thread : space_->threads()) {
     if (thread->frames_.empty() || thread->frames_.protects()) continue;

@@ -38,7 +38,8 @@ uint64_t ClockOffset() {
 
 // Only threads that take turns can all be stopped from using rdtsc before new code appears.
 bool SuitsRun(const Leader& leader) {
-  return leader.uses_agent() && leader.threads() == Threads::kSerial && leader.partial() == nullptr;
+  return leader.uses_agent() && leader.options().threads == Threads::kSerial &&
+         leader.partial() == nullptr;
 }
 
 bool MoveParts(Tracee& tracee, std::span<const MapsEntry> parts, uint64_t shift) {

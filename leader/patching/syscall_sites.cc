@@ -11,7 +11,6 @@
 #include "kernel/proc.h"
 #include "leader/leader.h"
 #include "leader/memory/mappings.h"
-#include "leader/partial/thread.h"
 #include "leader/task/task.h"
 #include "monitor/patching/patches.h"
 
@@ -75,7 +74,7 @@ void AddPoke(wire::Patch& patch, uint64_t address, const std::string& bytes) {
 std::optional<wire::Patch> PatchIfHot(LeaderTask& task, uint64_t site) {
   uint32_t& count = task.notes().inherited.site_counts[site];
   if (count > kHotCount || ++count != kHotCount) return std::nullopt;
-  if (task.partial() != nullptr && !task.partial()->PrepareToPatch(site)) return std::nullopt;
+  if (!task.scope().PrepareToPatch(site)) return std::nullopt;
   const std::vector<MapsEntry> maps = ReadMaps(task.tracee().tid());
   const auto image = std::ranges::find_if(
       maps, [&](const MapsEntry& entry) { return entry.range.Contains(site); });

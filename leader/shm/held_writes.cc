@@ -25,7 +25,7 @@ bool HeldWrites::Take(LeaderTask& task, std::string_view record) {
 void HeldWrites::Serve(Leader& leader) {
   constexpr uint64_t kCovering = UINT64_MAX;
   while (!writes_.empty() && writes_.front().batch != 0 &&
-         writes_.front().batch <= leader.released()) {
+         writes_.front().batch <= leader.lockstep().released()) {
     if (const Task* task = leader.Find(writes_.front().thread);
         task != nullptr && task->has_space()) {
       task->slot().shm.released = 1;
@@ -38,8 +38,7 @@ void HeldWrites::Serve(Leader& leader) {
   for (Write& write : writes_) {
     if (write.batch == 0) write.batch = kCovering;
   }
-  leader.DrainRings();
-  const uint64_t batch = leader.link().Demand();
+  const uint64_t batch = leader.lockstep().Demand();
   for (Write& write : writes_) {
     if (write.batch == kCovering) write.batch = batch;
   }

@@ -74,7 +74,7 @@ void AddInternalSegment(LeaderTask& task, MappedSegment segment, wire::ShmMappin
   auto& source = static_cast<LeaderSource&>(*segment.source);
   task.notes().inherited.shares_memory = true;
   task.tracee().StopBeforeDeath();
-  if (task.monitor().threads() != Threads::kSerial) task.ordering().Activate();
+  task.mode().OnSharing();
   if (const std::shared_ptr<TurnGroup> group = OtherGroup(task, source)) {
     task.JoinTurn(group, task.leader().uses_rings());
     for (const MappedSegment& other : task.notes().inherited.segments.internal.all())

@@ -82,7 +82,7 @@ void LeaderSegmentMemory::Publish(const std::string& record) {
 
 void LeaderSegmentMemory::Replicate(Access& access, const Segment& segment) {
   Leader& leader = task_.leader();
-  leader.AwaitRoom();
+  leader.lockstep().AwaitRoom();
   if (!access.continued) leader.ledger().CountMonitorAccess();
   std::string record(sizeof(AccessHeader) + GivenSize(access.kind, access.size), '\0');
   EncodeRequest(access, leader.layout(), false, BytesOf(record).data());

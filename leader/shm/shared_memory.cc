@@ -10,16 +10,16 @@
 
 namespace mvx {
 
-bool LeaderTask::OnSegmentFault(siginfo_t& info) {
+std::optional<Phase> LeaderTask::OnSegmentFault(siginfo_t& info) {
   const Segments& segments = notes().inherited.segments;
   if (!IsSegmentFault(*this, segments, info)) {
     if (segments.bounds.end != 0) ReturnToSite(*this, false);
-    return false;
+    return std::nullopt;
   }
   const uint64_t site = regs().rip;
   // A loop that polls a segment makes no call and cannot be stepped, so this is the place to get
   // in.
-  const bool attention = deferred_.deliverable() || must_yield_ || IsNearlyHot(*this, site);
+  const bool attention = wants_interlude() || IsNearlyHot(*this, site);
   if (attention) {
     wire::Event event;
     event.mutable_shm()->set_attention(true);
@@ -30,11 +30,10 @@ bool LeaderTask::OnSegmentFault(siginfo_t& info) {
   if (completion.fault) {
     info = *completion.fault;
     ReturnToSite(*this, false);
-    return false;
+    return std::nullopt;
   }
   if (completion.suits_agent) PatchAccessIfHot(*this, site);
-  if (attention) Interlude();
-  return true;
+  return InterludeIf(attention);
 }
 
 }  // namespace mvx

@@ -81,7 +81,7 @@ std::optional<int64_t> SpawnOrExec(LeaderTask& task, RemoteCall& remote) {
   const bool spawns = remote.row()->handling == Handling::kClone;
   // In the parallel modes another thread could change the arguments after they were compared.
   std::optional<Scratch> scratch;
-  if (task.ordering().active() || remote.overlaid()) {
+  if (task.mode().parallel() || remote.overlaid()) {
     if (remote.summary().faulty) return -EFAULT;
     scratch.emplace(task, remote, real);
     if (spawns && remote.row()->args[0].points_to_memory())
@@ -146,7 +146,8 @@ void HandleCall(LeaderTask& task, RemoteCall& call) {
   } else {
     task.Enter(call, 0);
     if (row->handling == Handling::kExitThread) task.set_exiting();
-    if (!IsRelaxed(*row, task.leader().options().policy, false)) task.leader().Lockstep(task, *row);
+    if (!IsRelaxed(*row, task.leader().options().policy, false) && task.scope().checked())
+      task.leader().lockstep().AwaitApproval(row);
     value = Perform(task, call, result);
     if (!value) return;
     task.deferred().Update();

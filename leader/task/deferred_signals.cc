@@ -1,11 +1,9 @@
 #include "leader/task/deferred_signals.h"
 
 #include <algorithm>
-#include <string>
 
 #include "kernel/proc.h"
-#include "leader/leader.h"
-#include "leader/task/task.h"
+#include "leader/task/turns.h"
 
 namespace mvx {
 
@@ -62,7 +60,7 @@ bool DeferredSignals::deliverable() const {
 void DeferredSignals::Update() {
   // Blocking a fault's signal would cost its handler.
   task_.signals().KeepBack(deliverable() ? task_.process().actions->Handled() & ~kFaultSignals : 0);
-  task_.UpdateAttention();
+  on_change_();
 }
 
 void DeferredSignals::Collect(bool with_timers) {
@@ -88,19 +86,19 @@ bool DeferredSignals::ComesFirst() {
   return false;
 }
 
-void DeferredSignals::Deliver() {
+void DeferredSignals::Deliver(const HandlerEntry& enter) {
   for (;; Collect(false)) {
     const auto next =
         std::ranges::find_if(signals_, [this](const Signal& signal) { return CanDeliver(signal); });
     if (next == signals_.end()) return;
     const Signal signal = *next;
     signals_.erase(next);
-    DeliverOne(signal);
+    DeliverOne(signal, enter);
     Update();
   }
 }
 
-void DeferredSignals::DeliverOne(const Signal& signal) {
+void DeferredSignals::DeliverOne(const Signal& signal, const HandlerEntry& enter) {
   ThreadSignals& thread = task_.signals();
   // The action may have changed since.
   switch (task_.process().actions->Of(signal.info.si_signo)) {
@@ -112,15 +110,9 @@ void DeferredSignals::DeliverOne(const Signal& signal) {
     case Disposition::kKill:
       thread.Die(signal.info);
     case Disposition::kHandle:
-      break;
+      thread.StopForSignal();
+      enter(signal.info, signal.mask.value_or(thread.mask()));
   }
-  wire::Event event;
-  wire::Signal& delivered = *event.mutable_signal();
-  delivered.set_info(std::string(reinterpret_cast<const char*>(&signal.info), sizeof signal.info));
-  delivered.set_mask(signal.mask.value_or(thread.mask()));
-  thread.StopForSignal();
-  delivered.set_frame(task_.EnterHandler(signal.info, delivered.mask()));
-  task_.Emit(std::move(event));
 }
 
 void DeferredSignals::KillIfOverdue() {

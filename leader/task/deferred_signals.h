@@ -8,18 +8,20 @@
 #include <csignal>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <optional>
+#include <utility>
 
-#include "kernel/syscalls/table.h"
-#include "monitor/bell.h"
+#include "base/clock.h"
+#include "monitor/task/task.h"
 
 namespace mvx {
 
-class LeaderTask;
-
 class DeferredSignals {
  public:
-  explicit DeferredSignals(LeaderTask& task) : task_(task) {}
+  // `on_change` is called whenever deliverable() may have changed.
+  DeferredSignals(Task& task, std::function<void()> on_change)
+      : task_(task), on_change_(std::move(on_change)) {}
 
   // Decides on a signal that has stopped the thread. Returns it if it may take effect now, else 0.
   int Receive(const siginfo_t& info);
@@ -32,8 +34,10 @@ class DeferredSignals {
   // Whether the call at which the thread is stopped has to wait for a handler. It does so once in a
   // row, or a quick timer would keep it from ever running.
   bool ComesFirst();
-  // Enters the handlers of all that can be delivered, and tells the followers.
-  void Deliver();
+  // Lets all that can be delivered take effect. `enter` gets those that have a handler, each with
+  // the mask on its arrival.
+  using HandlerEntry = std::function<void(const siginfo_t& info, uint64_t mask)>;
+  void Deliver(const HandlerEntry& enter);
   // Lets a signal that kills do so, if it has waited too long for a call.
   void KillIfOverdue();
 
@@ -49,9 +53,10 @@ class DeferredSignals {
   };
 
   bool CanDeliver(const Signal& signal) const;
-  void DeliverOne(const Signal& signal);
+  void DeliverOne(const Signal& signal, const HandlerEntry& enter);
 
-  LeaderTask& task_;
+  Task& task_;
+  const std::function<void()> on_change_;
   std::deque<Signal> signals_;
   std::optional<uint64_t> interrupted_call_;
   // The stack pointer of the last call that waited for a timer's handler.

@@ -1,18 +1,16 @@
-// Under ptrace a signal interrupts a call even if the program ignores it, and so does the monitor
-// itself. This hides such interruptions, from calls of the monitor and of the agent alike.
+#include "leader/task/interruptions.h"
 
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
 #include <algorithm>
-#include <optional>
 #include <vector>
 
 #include "agents/embedded.h"
 #include "kernel/syscalls/results.h"
-#include "leader/leader.h"
-#include "leader/task/task.h"
+#include "leader/memory/shipping.h"
+#include "leader/task/turns.h"
 
 namespace mvx {
 namespace {
@@ -49,22 +47,22 @@ Call CallIn(const user_regs_struct& r) {
 
 }  // namespace
 
-int64_t LeaderTask::Execute(Call call) {
+int64_t Interruptions::Execute(Call call) {
   const int64_t result = ExecuteOnce(call);
-  if (result <= 0 || !TransfersAll(call) || !Remainder(tracee(), call, result)) return result;
+  if (result <= 0 || !TransfersAll(call) || !Remainder(task_.tracee(), call, result)) return result;
   bool ignored = false;
-  tracee().PeekSignals([&](const siginfo_t& info) {
-    ignored |= process().actions->Of(info.si_signo) == Disposition::kIgnore &&
-               !(signals().mask() & SignalBit(info.si_signo));
+  task_.tracee().PeekSignals([&](const siginfo_t& info) {
+    ignored |= task_.process().actions->Of(info.si_signo) == Disposition::kIgnore &&
+               !(task_.signals().mask() & SignalBit(info.si_signo));
   });
   return ignored ? FinishTransfer(call, result) : result;
 }
 
 // An ignored signal has cut the call short after `done` bytes. It goes on until it ends as it would
 // have natively: complete, or with the count so far at an error or a signal that has a handler.
-int64_t LeaderTask::FinishTransfer(const Call& call, int64_t done) {
-  for (tracee().TakeSignals(); !deferred_.deliverable();) {
-    const std::optional<Call> rest = Remainder(tracee(), call, done);
+int64_t Interruptions::FinishTransfer(const Call& call, int64_t done) {
+  for (task_.tracee().TakeSignals(); !deferred_.deliverable();) {
+    const std::optional<Call> rest = Remainder(task_.tracee(), call, done);
     const int64_t result = rest ? ExecuteOnce(*rest) : 0;
     if (result <= 0) break;
     done += result;
@@ -72,36 +70,36 @@ int64_t LeaderTask::FinishTransfer(const Call& call, int64_t done) {
   return done;
 }
 
-void LeaderTask::FinishAgentTransfer() {
-  const Call call = CallIn(regs());
-  const auto done = static_cast<int64_t>(regs().rax);
-  if (AgentOffset() != AgentOffsets().call + kSyscallInstructionSize || !TransfersAll(call) ||
-      done <= 0 || !Remainder(tracee(), call, done)) {
+void Interruptions::FinishAgentTransfer() {
+  const Call call = CallIn(task_.regs());
+  const auto done = static_cast<int64_t>(task_.regs().rax);
+  if (task_.AgentOffset() != AgentOffsets().call + kSyscallInstructionSize || !TransfersAll(call) ||
+      done <= 0 || !Remainder(task_.tracee(), call, done)) {
     return;
   }
-  regs().orig_rax = ~uint64_t{0};
-  regs().rax = FinishTransfer(call, done);
+  task_.regs().orig_rax = ~uint64_t{0};
+  task_.regs().rax = FinishTransfer(call, done);
 }
 
-int64_t LeaderTask::ExecuteOnce(Call call) {
+int64_t Interruptions::ExecuteOnce(Call call) {
   const Syscall& row = *FindRow(call);
   const bool may_block = row.blocking != Syscall::kNeverBlocks;
   for (;;) {
-    tracee().Settle();
+    task_.tracee().Settle();
     // The signal then counts as having arrived just as the thread entered the kernel.
     const bool forced = deferred_.deliverable() && may_block;
-    if (forced) tracee().Interrupt();
-    activity_ = Activity::kCall;
-    int64_t result = tracee().Run(call);
-    activity_ = Activity::kMonitor;
+    if (forced) task_.tracee().Interrupt();
+    watchdog_.in_call = true;
+    int64_t result = task_.tracee().Run(call);
+    watchdog_.in_call = false;
     if (result == -EINTR && may_block) result = kRestartIfUnhandled;
     if (!IsRestart(result)) return result;
     // Natively the signal came earlier, and a write to a terminal would not have failed for it.
     if (forced && row.sends) return kRestartAlways;
     deferred_.set_interrupted_call(row.number);
-    tracee().Settle();
+    task_.tracee().Settle();
     deferred_.set_interrupted_call(std::nullopt);
-    if (deferred_.deliverable() || (must_yield_ && HasTurn())) return result;
+    if (deferred_.deliverable() || (watchdog_.must_yield && HasTurn(task_))) return result;
     if (result == kRestartFromBlock) {
       call.number = SYS_restart_syscall;
     } else {
@@ -111,36 +109,40 @@ int64_t LeaderTask::ExecuteOnce(Call call) {
 }
 
 // A call that starts again does so with the time left.
-void LeaderTask::ShortenTimeout(Call& call) {
+void Interruptions::ShortenTimeout(Call& call) {
   using std::chrono::milliseconds;
   using std::chrono::nanoseconds;
   const Syscall* row = FindRow(call);
   if (row == nullptr || row->timeout_arg == kNoArg) return;
+  if (std::exchange(began_, watchdog_.last_event()) != watchdog_.last_event()) deadline_.reset();
   uint64_t& timeout = call.args[row->timeout_arg];
   const bool in_milliseconds = row->timeout_unit == Syscall::kMilliseconds;
   if (!deadline_ && in_milliseconds) {
     if (static_cast<int32_t>(timeout) < 0) return;
-    deadline_ = last_event_ + milliseconds(static_cast<int32_t>(timeout));
+    deadline_ = began_ + milliseconds(static_cast<int32_t>(timeout));
   } else if (!deadline_) {
-    const std::optional<timespec> given = tracee().Read<timespec>(timeout);
+    const std::optional<timespec> given = task_.tracee().Read<timespec>(timeout);
     if (!given || given->tv_sec > INT32_MAX) return;
-    deadline_ = last_event_ + std::chrono::seconds(given->tv_sec) + nanoseconds(given->tv_nsec);
+    deadline_ = began_ + std::chrono::seconds(given->tv_sec) + nanoseconds(given->tv_nsec);
   }
   const nanoseconds left = std::max<nanoseconds>(*deadline_ - Clock::now(), {});
   if (in_milliseconds) {
     timeout = std::chrono::ceil<milliseconds>(left).count();
   } else {
-    timeout = SpareMemory();
-    tracee().Write(timeout, absl::ToTimespec(absl::FromChrono(left)));
+    timeout = task_.SpareMemory();
+    task_.tracee().Write(timeout, absl::ToTimespec(absl::FromChrono(left)));
   }
 }
 
-// The thread has stopped for no call of its own. If it is in the agent's call, or about to be, this
-// either restarts that call unseen or lets the agent bring it to the monitor.
-void LeaderTask::SteerAgent(bool to_monitor) {
+bool Interruptions::InAgentCall() const {
+  return task_.AgentOffset() == AgentOffsets().call + kSyscallInstructionSize &&
+         IsInterrupted(static_cast<int64_t>(task_.regs().rax));
+}
+
+void Interruptions::SteerAgent(bool to_monitor) {
   const AgentHeader agent = AgentOffsets();
-  const uint32_t offset = AgentOffset().value_or(0);
-  user_regs_struct& r = regs();
+  const uint32_t offset = task_.AgentOffset().value_or(0);
+  user_regs_struct& r = task_.regs();
   if (to_monitor && offset >= agent.check && offset <= agent.call) {
     r.rip += agent.abort - offset;
   }

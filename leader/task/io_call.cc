@@ -57,13 +57,13 @@ class IoCall {
       leader_.ledger().CountLockstepCall();
       task_.AwaitFollowers();
     } else if (!relaxed) {
-      leader_.Lockstep(task_, row_);
+      leader_.lockstep().AwaitApproval(&row_);
     }
     Prepare();
     Call real = WithinLimits();
     std::optional<Scratch> scratch;
     // In the parallel modes other threads run during every call.
-    const bool parallel = task_.ordering().active();
+    const bool parallel = task_.mode().parallel();
     const bool wants_copies = (parallel || remote_.overlaid()) && !ChangesSharedFutex(remote_);
     if (yields || (wants_copies && CanUsePrivateBuffers())) scratch.emplace(task_, remote_, real);
     if (yields) task_.GiveUpTurn();

@@ -18,18 +18,6 @@ namespace mvx {
 
 namespace {
 
-// Lets the child run first, until it executes a program or ends.
-void AwaitVforkChild(LeaderTask& task) {
-  wire::Event event;
-  event.set_yield(true);
-  task.Emit(event);
-  task.ordering().Release();
-  task.GiveUpTurn();
-  task.tracee().Continue();
-  event.set_turn(task.TakeTurn());
-  task.Emit(event);
-}
-
 // Setting up a new process takes two descriptors from its copy of the table. Without them the call
 // fails, or else clients who use up a server's descriptors could end the run.
 bool HasSpareDescriptors(LeaderTask& task) {
@@ -74,30 +62,31 @@ int64_t Spawn(LeaderTask& task, const Call& call) {
   std::optional<Monitor::ExpectedChild> expected(std::in_place, leader);
   if (tracee.Start(call) != Stop::kSpawn) return tracee.Result();
   const auto tid = static_cast<pid_t>(tracee.EventMessage());
-  auto child = std::make_unique<LeaderTask>(leader, leader.NewThreadId(), tid);
   wire::Event event;
   wire::Spawn& spawn = *event.mutable_spawn();
-  spawn.set_thread(static_cast<uint64_t>(child->id()));
   spawn.set_own_tid(OwnTid(tid));
   spawn.set_turn_group(resources->space->turn()->id);
   if (flags & CLONE_PARENT_SETTID)
     spawn.set_tid(tracee.Read<int32_t>(request->parent_tid).value_or(0));
   if (flags & CLONE_PIDFD) spawn.set_pidfd(tracee.Read<int32_t>(request->pidfd).value_or(0));
+  // Nothing may wait from here to BeginChild: if the parent died there, the child would never run.
+  LeaderTask& child = leader.AddThread(tid);
+  spawn.set_thread(static_cast<uint64_t>(child.id()));
   task.Emit(std::move(event));
 
   // Its other owner is the child's fiber, so it is alone when the child has been born or killed.
   auto unborn = std::make_shared<std::shared_ptr<bool>>(std::make_shared<bool>());
   const std::weak_ptr<bool> birth = *unborn;
-  child->BeginChild(task, *request, *std::move(resources),
-                    [unborn = std::move(unborn)] { unborn->reset(); });
-  leader.Adopt(std::move(child));
+  child.BeginChild(task, *request, *std::move(resources),
+                   [unborn = std::move(unborn)] { unborn->reset(); });
   expected.reset();
   // The kernel stores the child's id when the child first runs.
   if ((flags & CLONE_CHILD_SETTID) && (flags & CLONE_VM))
     Fiber::Until([&] { return birth.expired(); });
 
   if (flags & CLONE_VFORK) {
-    AwaitVforkChild(task);
+    // The child runs first, until it executes a program or ends.
+    task.Yield([&] { tracee.Continue(); });
   } else {
     tracee.Continue();
   }

@@ -4,31 +4,20 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <x86intrin.h>
 
 #include <algorithm>
-#include <array>
-#include <cstddef>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "agents/abi/turn.h"
 #include "kernel/fd_injector.h"
 #include "kernel/marshal/outcome.h"
-#include "kernel/marshal/text.h"
 #include "kernel/syscalls/policy.h"
 #include "kernel/syscalls/results.h"
 #include "leader/leader.h"
 #include "leader/outputs/sends.h"
-#include "leader/parallel/run.h"
-#include "leader/partial/thread.h"
 #include "leader/patching/syscall_sites.h"
 #include "leader/shm/memory.h"
-#include "leader/task/calls.h"
 #include "leader/task/exec.h"
-#include "monitor/patching/instructions.h"
-#include "monitor/patching/late_patches.h"
-#include "monitor/patching/patches.h"
 
 namespace mvx {
 
@@ -46,17 +35,21 @@ void HideSharedState(LeaderTask& task) {
 }  // namespace
 
 LeaderTask::LeaderTask(Leader& leader, ThreadId id, pid_t tid)
-    : Task(leader, id, tid), leader_(leader), deferred_(*this) {
+    : RunningTask(leader, id, tid),
+      leader_(leader),
+      link_(leader.link()),
+      lockstep_(leader.lockstep()),
+      ledger_(leader.ledger()),
+      repairs_(leader.repairs()) {
   tracee().set_signal_handler([this](const siginfo_t& info) { return deferred_.Receive(info); });
   // Stopped with the turn, it would stop the other processes too, and the one that continues it.
   // They cannot tell that it runs on to its next call, since they run only after that.
   tracee().set_stop_guard([this] {
     if (!OthersRelyOn(*this) || !SharesWithOtherProcess()) return true;
-    must_yield_ = true;
+    watchdog_.must_yield = true;
     UpdateAttention();
     return false;
   });
-  if (leader.partial() != nullptr) partial_ = std::make_unique<PartialThread>(*this);
 }
 
 LeaderTask::~LeaderTask() { End(); }
@@ -72,8 +65,7 @@ void LeaderTask::ConfigureSlot(Slot& slot) {
   slot.shm.pointers = options.shm_pointers;
   slot.policy.ring_limit =
       static_cast<uint32_t>(std::min<uint64_t>(Ring::kCapacity, options.link.max_lag));
-  ConfigureOrdering(*this, slot.sync);
-  drained_ = freed_ = 0;
+  ring_ = {};
   if (notes_ == nullptr) notes_ = std::make_shared<LeaderSpace>();
 }
 
@@ -82,26 +74,24 @@ void LeaderTask::StopUsingHints() { uses_hints_ = slot().policy.uses_hints = fal
 void LeaderTask::LeaveSpace() {
   if (!has_space()) return;
   Drain();
-  leader_.orphaned_clocks().Collect(*this);
+  mode().OnLeaveSpace();
   notes_ = nullptr;
   const std::shared_ptr<TurnGroup> group = space().turn();
   Task::LeaveSpace();
-  leader_.OnDeparture(group);
+  repairs_.OnDeparture(group);
 }
 
 // The kernel is about to mark the thread's robust mutexes as abandoned. Other processes must see
 // that at the same point in every variant, so it waits until its process has the turn.
 void LeaderTask::OnDying() {
   call_ = nullptr;
-  activity_ = Activity::kMonitor;
+  in_program_ = watchdog_.in_call = false;
   if (!SharesWithOtherProcess()) return Task::OnDying();
   Begin([this] {
-    if (slot().turn.claim == TurnClaim::kClaiming) leader_.OnDeparture(space().turn());
+    if (slot().turn.claim == TurnClaim::kClaiming) repairs_.OnDeparture(space().turn());
     if (slot().turn.claim >= TurnClaim::kNone) TakeTicket(*turn().page, slot());
     Fiber::Until([this] {
-      return std::ranges::any_of(process().threads, [](const Task* thread) {
-        return static_cast<const LeaderTask*>(thread)->HasTurn();
-      });
+      return std::ranges::any_of(process().threads, [](Task* thread) { return HasTurn(*thread); });
     });
     Task::OnDying();
   });
@@ -133,18 +123,14 @@ void LeaderTask::BeginChild(LeaderTask& parent, const CloneRequest& request,
     notes_->inherited = parent.notes_->inherited;
   }
   may_read_counter_ = parent.may_read_counter_;
-  if (partial_ != nullptr) partial_->BeginChild(*parent.partial_, request);
+  scope_->OnBirth(*parent.scope_, request);
   const bool takes_turns = resources.space->turn() == parent.space().turn();
   BeginAsChild(
       parent, request, std::move(resources),
       [this, takes_turns, forked = !(request.flags & CLONE_VM), on_birth = std::move(on_birth)] {
         on_birth();
         if (forked) HideSharedState(*this);
-        if (takes_turns) {
-          wire::Event event;
-          event.set_turn(TakeTurn());
-          Emit(std::move(event));
-        }
+        if (takes_turns) TakeTurnAndTell();
         FollowClocks();
         Live();
       });
@@ -166,68 +152,71 @@ void LeaderTask::OnNewProgram() {
   deferred_.Update();
 }
 
-void LeaderTask::Live() {
-  for (int signal = 0;;) {
-    Depart(*this);
-    if (partial_ != nullptr) partial_->BeforeResume(signal == 0);
-    LeaveLateJump(*this);
-    activity_ = Activity::kProgram;
-    const Stop stop = tracee().Resume(std::exchange(signal, 0));
-    activity_ = Activity::kMonitor;
-    Drain();
-    if (partial_ != nullptr && partial_->OnStop(stop)) continue;
-    if (stop == Stop::kSyscall) {
-      OnCall(tracee().call());
-    } else if (stop == Stop::kForeignSyscall) {
-      OnCall({static_cast<uint32_t>(tracee().call().number) | kForeignCallBit});
-    } else if (stop == Stop::kSignal) {
-      signal = OnSignal();
-    } else {
-      OnInterrupt();
+bool LeaderTask::Watch(Clock::time_point now) {
+  if (ended() || !has_space()) return false;
+  return scope_->checked() ? watchdog_.Watch(now) : scope_->WatchUnchecked();
+}
+
+void LeaderTask::SyncRing(bool resuming) {
+  if (!resuming) Drain();
+}
+
+bool LeaderTask::Drain() {
+  if (!has_space()) return false;
+  scope_->BeforeDrain();
+  if (!leader_.uses_rings()) return false;
+  const bool news = ring_.HasNews(slot().ring);
+  if (news) {
+    std::optional<AgentRing::Records> records =
+        ring_.Drain(slot().ring, [this](const AgentRecord& record) { return ReadRecord(record); });
+    if (!records) {
+      monitor().Fail(
+          "the program has overwritten the agent's records, so its calls cannot be checked");
+      return false;
+    }
+    if (records->count > 0) {
+      link_.AddRecords(scope_->stand_in().value_or(id()), std::move(records->bytes), records->count,
+                       watchdog_.NoteEvent());
     }
   }
+  // All that is published is sent, since a follower may need it to verify what it has. Beyond the
+  // allowed lag the room is just not given back, and the agent leaves its calls to the monitor.
+  if (!link_.lagging()) ring_.Free(slot().ring);
+  // The agent cannot leave a sync op to the monitor, and sleeps until there is room.
+  AgentSleep& sleep = slot().sleep;
+  if (sleep.sleeping != 0 && ring_.withholds_room()) {
+    if (news || !std::exchange(demanded_room_, true)) link_.Demand();
+  } else if (sleep.sleeping != 0) {
+    demanded_room_ = false;
+    sleep.sleeping = 0;
+    ++sleep.wakeups;
+    SharedFutex(sleep.wakeups, FUTEX_WAKE, 1, 0);
+  }
+  return news;
 }
 
-void LeaderTask::OnCall(Call call) {
-  if (monitor().zone().kernel_vdso().Contains(regs().rip)) {
-    // The kernel's clock needs a call on this host, which the agent then makes itself.
-    notes().inherited.clocks.GiveUp(*this);
-    return Return(call, -ENOSYS);
-  }
-  if (AgentOffset()) {
-    Fail(absl::StrCat("the program made the call ", CallName(call.number),
-                      " from inside the agent, where mvx allows no such thing"));
-  }
-  if (std::exchange(slot().handoff.stage, Handoff::kUntouched) == Handoff::kReturned &&
-      leader_.uses_agent()) {
-    Arrive(*this, false);
-    Return(call, slot().handoff.result);
-    return Interlude();
-  }
-  leader_.AwaitRoom();
-  Arrive(*this, true);
-  leader_.ledger().CountMonitorCall();
-  LeaderSegmentMemory segments(*this);
-  RemoteCall remote(tracee(), FindRow(call), call, &segments);
-  if (remote.summary().overflowed) Fail("out of memory for the arguments of a call");
-  if (!tracee().owes_stop() || remote.row() == nullptr) return HandleCall(*this, remote);
-  // The call has to wait until the process is continued.
-  Enter(remote, RecordHeader::kAttention);
-  wire::Result result;
-  result.set_record(remote.Result(0, kRestartAlways, 0));
-  must_yield_ = true;
-  Complete(remote, std::move(result));
+bool LeaderTask::ReadRecord(const AgentRecord& record) {
+  if (record.kind == AgentRecord::kSyncOp) return mode().TakeSyncRecord(record.bytes);
+  link_.schedule().NoteCall();
+  if (!leader_.uses_agent()) return false;
+  if (record.kind == AgentRecord::kAccess) return leader_.held_writes().Take(*this, record.bytes);
+  if (record.kind == AgentRecord::kResult) return true;
+  ledger_.CountAgentCalls(1);
+  const Effect effect = FirstRowOf(record.header.number).effect;
+  if (notes().inherited.clocks.Count(effect)) UpdateAttention();
+  if (effect == Effect::kCloses) NoteCloseRecord(*this, record.bytes);
+  return !(record.header.flags & RecordHeader::kHeld) ||
+         HoldRecord(*this, record.bytes, record.file_data);
 }
-
-ThreadId LeaderTask::stream() const { return partial_ != nullptr ? partial_->stream() : id(); }
 
 void LeaderTask::Emit(wire::Event event) {
-  if (partial_ != nullptr && !partial_->Observe(event)) return;
-  leader_.link().Add(stream(), std::move(event), NoteProgress());
+  scope_->Observe(event);
+  if (scope_->checked())
+    link_.Add(scope_->stand_in().value_or(id()), std::move(event), watchdog_.NoteEvent());
 }
 
 void LeaderTask::EmitRecord(std::string record) {
-  leader_.link().AddRecords(id(), std::move(record), 1, NoteProgress());
+  link_.AddRecords(id(), std::move(record), 1, watchdog_.NoteEvent());
 }
 
 void LeaderTask::Enter(const RemoteCall& call, uint8_t flags) {
@@ -236,25 +225,45 @@ void LeaderTask::Enter(const RemoteCall& call, uint8_t flags) {
   wire::Event event;
   event.set_entry(entry_);
   Emit(std::move(event));
-  if (ordering().active()) ordering().wall().BeginCall(flags & RecordHeader::kYields);
+  mode().BeginCall(flags & RecordHeader::kYields);
 }
 
 const RemoteCall* LeaderTask::CallWithEntry(std::string_view entry) const {
   return !ended() && entry == entry_ ? call_ : nullptr;
 }
 
-void LeaderTask::AwaitFollowers() {
-  leader_.DrainRings();
-  const uint64_t batch = leader_.link().Demand();
-  const Clock::time_point began = Clock::now();
-  Fiber::Until([&] { return leader_.released() >= batch; });
-  leader_.ledger().NoteLockstepWait(began);
+void LeaderTask::Withdraw(const RemoteCall& call) {
+  call_ = nullptr;
+  Return(call.call(), kRestartAlways);
 }
 
 uint32_t LeaderTask::TakeTurn() {
   const uint32_t ticket = TakeTicket(*turn().page, slot());
   AwaitTurn(ticket);
   return ticket;
+}
+
+void LeaderTask::TakeTurnAndTell() {
+  wire::Event event;
+  event.set_turn(TakeTurn());
+  Emit(std::move(event));
+}
+
+void LeaderTask::Yield(const std::function<void()>& wait) {
+  wire::Event event;
+  event.set_yield(true);
+  Emit(event);
+  mode().ReleaseClocks();
+  if (wait) {
+    GiveUpTurn();
+    wait();
+    return TakeTurnAndTell();
+  }
+  // Queue first, so that the next thread knows from its first call that this one waits.
+  event.set_turn(TakeTicket(*turn().page, slot()));
+  PassTurn(*turn().page, monitor().bell().page());
+  AwaitTurn(event.turn());
+  Emit(event);
 }
 
 void LeaderTask::Complete(const RemoteCall& call, wire::Result result) {
@@ -274,9 +283,8 @@ void LeaderTask::Complete(const RemoteCall& call, wire::Result result) {
   FollowClocks();
   // A timer that is quicker than its handler is here must not keep the program from running.
   deferred_.Collect(!returned_from_handler);
-  must_yield_ |= OthersWait(*turn().page) && ++slot().turn.calls >= kCallsPerTurn;
-  const bool attention =
-      IsRestart(header.value) || deferred_.deliverable() || !patches_.empty() || must_yield_;
+  watchdog_.must_yield |= OthersWait(*turn().page) && ++slot().turn.calls >= kCallsPerTurn;
+  const bool attention = IsRestart(header.value) || !patches_.empty() || wants_interlude();
   if (attention) header.record.flags |= RecordHeader::kAttention;
   Store(record.data(), header);
   wire::Event event;
@@ -285,45 +293,32 @@ void LeaderTask::Complete(const RemoteCall& call, wire::Result result) {
   if (attention) Interlude();
 }
 
-void LeaderTask::Interlude() {
+Phase LeaderTask::Interlude() {
   wire::Event event;
   for (wire::Patch& patch : std::exchange(patches_, {})) {
     *event.mutable_patch() = std::move(patch);
     Emit(event);
   }
-  if (partial_ != nullptr && partial_->OnInterlude()) return;
-  if (std::exchange(must_yield_, false) && (OthersWait(*turn().page) || tracee().owes_stop())) {
-    event.set_yield(true);
-    Emit(event);
-    ordering().Release();
-    if (tracee().owes_stop()) {
-      GiveUpTurn();
-      tracee().PayStop();
-      event.set_turn(TakeTurn());
-    } else {
-      // It queues first, so that the next thread knows from its first call that this one waits.
-      event.set_turn(TakeTicket(*turn().page, slot()));
-      PassTurn(*turn().page, leader_.bell().page());
-      AwaitTurn(event.turn());
-    }
-    Emit(event);
+  if (scope_->OnInterlude()) return Phase::kProgram;
+  const bool yields = std::exchange(watchdog_.must_yield, false);
+  if (yields && tracee().owes_stop()) {
+    Yield([this] { tracee().PayStop(); });
+  } else if (yields && OthersWait(*turn().page)) {
+    Yield(nullptr);
   }
   FollowClocks();
-  deferred_.Deliver();
+  DeliverSignals();
   SettleInterruption(nullptr);
   event.set_proceed(true);
   Emit(event);
   UpdateAttention();
+  return Phase::kProgram;
 }
 
 void LeaderTask::UpdateAttention() {
-  if (partial_ != nullptr && has_space() && partial_->wants_attention()) {
-    slot().attention = 1;
-    return;
-  }
   if (!has_space()) return;
   const FastClocks& clocks = notes().inherited.clocks;
-  slot().attention = deferred_.deliverable() || must_yield_ || clocks.due() ||
+  slot().attention = wants_interlude() || scope_->wants_attention() || clocks.due() ||
                      may_read_counter_ != (clocks.function() != 0);
 }
 
@@ -334,82 +329,6 @@ void LeaderTask::FollowClocks() {
   if (tracee().Run({SYS_prctl, {PR_SET_TSC, mode}}) != 0) Fail("cannot set whether rdtsc faults");
   may_read_counter_ = function != 0;
   UpdateAttention();
-}
-
-uint64_t LeaderTask::EnterHandler(const siginfo_t& info, uint64_t mask) {
-  if (!signals().EnterHandler(info, mask) ||
-      !signals().MoveFrame(regs().rsp - leader_.frame_padding())) {
-    siginfo_t no_room = {};
-    no_room.si_signo = SIGSEGV;
-    no_room.si_code = SI_KERNEL;
-    signals().Die(no_room);
-  }
-  ordering().EnterHandler(info.si_signo, regs().rsp);
-  return regs().rsp;
-}
-
-int LeaderTask::OnSignal() {
-  const siginfo_t info = tracee().SignalInfo();
-  if (IsFault(info)) {
-    OnFault(info);
-    return 0;
-  }
-  const bool interrupted =
-      static_cast<int64_t>(regs().orig_rax) >= 0 && IsInterrupted(static_cast<int64_t>(regs().rax));
-  deferred_.set_interrupted_call(interrupted ? std::optional(regs().orig_rax) : std::nullopt);
-  const int passed = deferred_.Receive(info);
-  deferred_.set_interrupted_call(std::nullopt);
-  SteerAgent(deferred_.deliverable());
-  if (process().actions->Of(info.si_signo) == Disposition::kIgnore) FinishAgentTransfer();
-  return passed;
-}
-
-void LeaderTask::OnFault(siginfo_t info) {
-  if (RecoverAgentFault(info) || FollowRedirect(*this, info)) return;
-  Arrive(*this, false);
-  if (OnSegmentFault(info)) return;
-  wire::Event event;
-  if (const std::optional<TrappedInstruction> trapped = FindTrappedInstruction(*this, info)) {
-    wire::Instruction& instruction = *event.mutable_instruction();
-    instruction.set_address(regs().rip);
-    std::array<uint32_t, 4> results = {};
-    if (trapped == TrappedInstruction::kCpuid) {
-      instruction.set_leaf(static_cast<uint32_t>(regs().rax));
-      results = leader_.cpu().Cpuid(instruction.leaf(), static_cast<uint32_t>(regs().rcx));
-    } else if (trapped == TrappedInstruction::kCheckpoint) {
-      UpdateAttention();
-    } else {
-      const uint64_t time =
-          trapped == TrappedInstruction::kRdtsc ? __rdtsc() : __rdtscp(&results[2]);
-      results[0] = static_cast<uint32_t>(time);
-      results[3] = static_cast<uint32_t>(time >> 32);
-    }
-    instruction.mutable_results()->Add(results.begin(), results.end());
-    CompleteInstruction(*this, *trapped, results);
-    // A loop that reads the time never repeats its state, so this is the place to get in.
-    instruction.set_attention(deferred_.deliverable() || must_yield_);
-    const bool attention = instruction.attention();
-    leader_.AwaitRoom();
-    Emit(std::move(event));
-    if (attention) Interlude();
-    return;
-  }
-  if (AgentOffset()) Fail("the program has damaged the agent's state");
-
-  wire::Fault& fault = *event.mutable_fault();
-  fault.set_signal(info.si_signo);
-  fault.set_instruction(regs().rip);
-  fault.set_address(reinterpret_cast<uint64_t>(info.si_addr));
-  const bool handled = process().actions->Of(info.si_signo) == Disposition::kHandle &&
-                       !(signals().mask() & SignalBit(info.si_signo));
-  if (handled) fault.set_frame(EnterHandler(info, signals().mask()));
-  Emit(std::move(event));
-  if (!handled) {
-    AwaitFollowers();
-    signals().Die(info);
-  }
-  deferred_.Update();
-  leader_.AwaitRoom();
 }
 
 void LeaderTask::WithInjectedFile(int fd, const std::function<void(uint64_t)>& use) {

@@ -1,19 +1,14 @@
-// Gets a leading thread to let others, or its own signals, have their turn.
+#include "leader/task/watchdog.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "agents/abi/turn.h"
-#include "agents/embedded.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "kernel/proc.h"
-#include "kernel/syscalls/results.h"
-#include "leader/leader.h"
-#include "leader/partial/thread.h"
-#include "leader/task/task.h"
+#include "leader/task/turns.h"
 #include "monitor/task/spin.h"
 
 namespace mvx {
@@ -37,65 +32,67 @@ constexpr int kRestForSignal = 2;
 
 }  // namespace
 
-bool LeaderTask::Watch(Clock::time_point now) {
-  if (ended() || !has_space()) return false;
-  if (partial_ != nullptr && !partial_->inside()) return partial_->WatchOutside();
-  const bool starves = HasTurn() && OthersWait(*turn().page);
-  const uint32_t ticket = turn().page->serving.load();
+uint64_t Watchdog::NoteEvent() {
+  constexpr auto kLongStretch = milliseconds(100);
+  const Clock::time_point now = Clock::now();
+  const Clock::duration elapsed = now - std::exchange(last_event_, now);
+  probe_steps_ = 0;
+  if (elapsed < kLongStretch) return 0;
+  // The last reading may be much older than the last event, so the elapsed time bounds it too.
+  const absl::Duration before = std::exchange(cpu_time_, ThreadCpuTime(task_.tracee().tid()));
+  const absl::Duration used = cpu_time_ > absl::ZeroDuration() || !task_.ended()
+                                  ? cpu_time_ - before
+                                  : absl::InfiniteDuration();
+  return absl::ToInt64Milliseconds(
+      std::clamp(used, absl::ZeroDuration(), absl::FromChrono(elapsed)));
+}
+
+bool Watchdog::Watch(Clock::time_point now) {
+  const TurnPage& turn = *task_.turn().page;
+  const bool starves = HasTurn(task_) && OthersWait(turn);
+  const uint32_t ticket = turn.serving.load();
   if (!starves || ticket != std::exchange(contended_ticket_, ticket)) contended_since_.reset();
-  if (!starves &&
-      !(OthersRelyOn(*this) && (deferred_.deliverable() || (must_yield_ && ordering().active()))))
-    return OthersWait(*turn().page);
+  if (!starves && !(OthersRelyOn(task_) &&
+                    (deferred_.deliverable() || (must_yield && task_.mode().parallel()))))
+    return OthersWait(turn);
 
   if (starves && !contended_since_) contended_since_ = now;
-  if (starves && now - *contended_since_ >= kTimeSlice && !std::exchange(must_yield_, true)) {
-    slot().attention = 1;
+  if (starves && now - *contended_since_ >= kTimeSlice && !std::exchange(must_yield, true)) {
+    task_.slot().attention = 1;
   }
   const Clock::duration quiet = now - last_event_;
-  if (activity_ == Activity::kCall && must_yield_ && quiet >= kStuckInCall) tracee().Interrupt();
-  if (activity_ != Activity::kProgram || quiet < kQuietBeforeLook ||
-      (probe_steps_ != 0 && now < next_probe_) || !(must_yield_ || deferred_.deliverable())) {
+  if (in_call && must_yield && quiet >= kStuckInCall) task_.tracee().Interrupt();
+  if (!task_.in_program() || quiet < kQuietBeforeLook || (probe_steps_ != 0 && now < next_probe_) ||
+      !(must_yield || deferred_.deliverable())) {
     return true;
   }
-  tracee().Interrupt();
-  if (quiet >= kStarvation && (!starves || now - *contended_since_ >= kStarvation)) {
-    std::string name = ReadFile(ProcPath(tracee().tid(), "comm")).value_or("\n");
-    name.pop_back();
-    leader_.ledger().WarnOnce(
-        "starvation",
-        absl::StrFormat(
-            "thread %d (%s) has computed for 5 s without a system call, while %s.\nThe run is "
-            "still checked. If the thread is waiting for that, it has to sleep or yield in its "
-            "loop: "
-            "mvx cannot pre-empt it.%s",
-            tracee().tid(), Escape(name),
-            starves ? "other threads wait for their turn" : "a signal waits for it",
-            starves ? " --threads wall-of-clocks lets threads run in parallel." : ""));
-  }
+  task_.tracee().Interrupt();
+  if (quiet >= kStarvation && (!starves || now - *contended_since_ >= kStarvation))
+    WarnOfStarvation(starves);
   return true;
 }
 
-void LeaderTask::OnInterrupt() {
-  const bool wanted = OthersRelyOn(*this) && (must_yield_ || deferred_.deliverable());
-  if (AgentOffset()) {
-    const bool blocked = AgentOffset() == AgentOffsets().call + kSyscallInstructionSize &&
-                         IsInterrupted(static_cast<int64_t>(regs().rax));
-    if (wanted && blocked) leader_.ForgetHints(*this);
-    return SteerAgent(wanted);
-  }
-  if (!wanted || monitor().zone().kernel_vdso().Contains(regs().rip)) return;
-  deferred_.KillIfOverdue();
+void Watchdog::WarnOfStarvation(bool of_threads) {
+  std::string name = ReadFile(ProcPath(task_.tracee().tid(), "comm")).value_or("\n");
+  name.pop_back();
+  ledger_.WarnOnce(
+      "starvation",
+      absl::StrFormat(
+          "thread %d (%s) has computed for 5 s without a system call, while %s.\nThe run is still "
+          "checked. If the thread is waiting for that, it has to sleep or yield in its loop: mvx "
+          "cannot pre-empt it.%s",
+          task_.tracee().tid(), Escape(name),
+          of_threads ? "other threads wait for their turn" : "a signal waits for it",
+          of_threads ? " --threads wall-of-clocks lets threads run in parallel." : ""));
+}
+
+std::optional<wire::Spin> Watchdog::Probe() {
   const Clock::time_point began = Clock::now();
   probe_steps_ = std::clamp(4 * probe_steps_, kFirstProbeSteps, kMaxSpinPeriod);
-  const std::optional<wire::Spin> spin = FindSpin(*this, probe_steps_);
+  std::optional<wire::Spin> spin = FindSpin(task_, probe_steps_);
   const bool hurry = deferred_.deliverable() && probe_steps_ < kMaxSpinPeriod;
   next_probe_ = Clock::now() + (hurry ? kRestForSignal : kRestForThreads) * (Clock::now() - began);
-  if (!spin) return;
-  wire::Event event;
-  *event.mutable_spin() = *spin;
-  Emit(std::move(event));
-  Arrive(*this, false);
-  Interlude();
+  return spin;
 }
 
 }  // namespace mvx

@@ -4,8 +4,6 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "agents/embedded.h"
-#include "monitor/monitor.h"
-#include "monitor/task/task.h"
 
 namespace mvx {
 
@@ -18,14 +16,13 @@ constexpr size_t kMaxInterrupted = 64;
 
 }  // namespace
 
-Wall Ordering::wall() const {
+Wall ParallelThread::wall() const {
   Slot& slot = task_.slot();
   return {slot.sync, *task_.turn().page, task_.monitor().bell().page(), slot.setup.leads};
 }
 
-void Ordering::Reset(bool alone) {
-  active_ = false;
-  has_turn_ = alone;
+void ParallelThread::OnNewSlot() {
+  shares_memory_ = false;
   interrupted_.clear();
   SyncState& state = task_.slot().sync;
   const uint64_t agent = task_.monitor().zone().agent;
@@ -33,39 +30,41 @@ void Ordering::Reset(bool alone) {
   state.leave = agent + AgentOffsets().leave_section;
   state.access = agent + AgentOffsets().order_access;
   state.wrapper = task_.space().code().section_wrapper;
-  state.one_clock = task_.monitor().threads() == Threads::kTotalOrder;
+  state.one_clock = one_clock_;
 }
 
-void Ordering::Activate() { task_.slot().sync.ordered = active_ = true; }
-
-void Ordering::Inherit(Ordering& parent, bool is_fork) {
-  if (task_.monitor().threads() == Threads::kSerial) return;
+void ParallelThread::OnBirth(ThreadMode& parents_mode, bool is_fork) {
+  auto& parent = static_cast<ParallelThread&>(parents_mode);
   if (is_fork) {
     task_.slot().sync.wanted = parent.task_.slot().sync.wanted;
     interrupted_ = parent.interrupted_;
   }
   if (&task_.turn() != &parent.task_.turn()) return;
-  Activate();
-  parent.Activate();
+  OnSharing();
+  parent.OnSharing();
 }
 
-void Ordering::Release() const {
-  if (active_) wall().ReleaseFrom(kProcessTier);
+void ParallelThread::BeginCall(bool yields) {
+  if (parallel()) wall().BeginCall(yields);
 }
 
-void Ordering::EnterHandler(int signal, uint64_t frame) {
+void ParallelThread::ReleaseClocks() {
+  if (parallel()) wall().ReleaseFrom(kProcessTier);
+}
+
+void ParallelThread::EnterHandler(int signal, uint64_t frame) {
   // Cancellation unwinds the section, whose own clean-up still needs its clocks.
-  if (task_.monitor().threads() == Threads::kSerial || signal == kCancel) return;
+  if (signal == kCancel) return;
   std::erase_if(interrupted_, [frame](const auto& entry) { return entry.first == frame; });
   if (interrupted_.size() == kMaxInterrupted) interrupted_.erase(interrupted_.begin());
   interrupted_.emplace_back(frame, std::exchange(task_.slot().sync.wanted, {}));
-  Release();
+  ReleaseClocks();
 }
 
-void Ordering::LeaveHandler(uint64_t frame) {
+void ParallelThread::LeaveHandler(uint64_t frame) {
   const auto entry = std::ranges::find(interrupted_, frame, &std::pair<uint64_t, ClockSet>::first);
   if (entry == interrupted_.end()) return;
-  Release();
+  ReleaseClocks();
   task_.slot().sync.wanted = entry->second;
   interrupted_.erase(entry);
 }

@@ -1,4 +1,4 @@
-// A thread's part in the parallel modes, as far as both monitors treat it alike.
+// A thread in the parallel modes, as far as both monitors treat it alike.
 //
 // Agents order what the program does, with the wall of clocks. What a monitor does for a thread is
 // ordered by the turn, which a thread takes when it stops for an event and gives up before it goes
@@ -13,39 +13,33 @@
 #include <vector>
 
 #include "agents/abi/sync/clocks.h"
+#include "monitor/task/task.h"
 
 namespace mvx {
 
-class Task;
-
-class Ordering {
+class ParallelThread : public ThreadMode {
  public:
-  explicit Ordering(Task& task) : task_(task) {}
+  ParallelThread(Task& task, bool one_clock) : task_(task), one_clock_(one_clock) {}
 
-  // The mode is parallel, and the thread shares memory with another or has since its last exec.
-  bool active() const { return active_; }
-  bool has_turn() const { return has_turn_; }
-  void set_has_turn(bool has_turn) { has_turn_ = has_turn; }
+  // Nothing is ordered until the thread shares memory with another. From then on all is, until its
+  // next exec.
+  bool parallel() const override { return shares_memory_; }
+  void OnSharing() override { task_.slot().sync.ordered = shares_memory_ = true; }
+
+  void OnNewSlot() override;
+  void OnBirth(ThreadMode& parent, bool is_fork) override;
+  void BeginCall(bool yields) override;
+  void ReleaseClocks() override;
+  // A handler runs outside the section that its signal interrupted.
+  void EnterHandler(int signal, uint64_t frame) override;
+  void LeaveHandler(uint64_t frame) override;
+
   Wall wall() const;
-
-  // The task has a new slot.
-  void Reset(bool alone);
-  // The task is the child of `parent`'s call, and has its slot.
-  void Inherit(Ordering& parent, bool is_fork);
-
-  // The thread has got memory that others may come to share. For the parallel modes only.
-  void Activate();
-
-  // Lets go of all clocks. The thread takes them again before it goes on.
-  void Release() const;
-  // A handler runs outside the section that its signal interrupted. `frame` is its stack pointer.
-  void EnterHandler(int signal, uint64_t frame);
-  void LeaveHandler(uint64_t frame);
 
  private:
   Task& task_;
-  bool active_ = false;
-  bool has_turn_ = false;
+  const bool one_clock_;
+  bool shares_memory_ = false;
   // The sections that handlers have interrupted, by frame.
   std::vector<std::pair<uint64_t, ClockSet>> interrupted_;
 };

@@ -16,7 +16,7 @@ std::optional<TrappedInstruction> FindTrappedInstruction(Task& task, const sigin
     return TrappedInstruction::kRdtscp;
   if (code.starts_with(kCpuid) || code.starts_with(kTrappingCpuid))
     return TrappedInstruction::kCpuid;
-  if (code.starts_with(kCheckpointInstruction) && task.ordering().active())
+  if (code.starts_with(kCheckpointInstruction) && task.mode().parallel())
     return TrappedInstruction::kCheckpoint;
   return std::nullopt;
 }

@@ -70,7 +70,7 @@ void WriteLateJump(Task& task, uint64_t address, std::string_view bytes) {
   bool written = !Span(address, bytes.size()).Overlaps(task.monitor().layout().reserved()) &&
                  task.tracee().Read(address, before.data(), before.size()) == bytes.size() &&
                  space.Poke(address, {&kTrapByte, 1});
-  if (task.ordering().active()) AwaitStops(task);
+  if (task.mode().parallel()) AwaitStops(task);
   written = written && space.Poke(address + 1, bytes.substr(1)) &&
             space.Poke(address, bytes.substr(0, 1));
   if (!written) task.Fail("cannot patch the program's code");

@@ -41,7 +41,7 @@ void ApplyPatch(Task& task, const wire::Patch& patch) {
       continue;
     }
     // No thread may see half a jump. One that comes meanwhile meets a trap, and starts again.
-    if (task.ordering().active() && bytes.starts_with(kJumpByte)) {
+    if (task.mode().parallel() && bytes.starts_with(kJumpByte)) {
       redirects[address] = address;
       Poke(task, address, {&kTrapByte, 1});
       Poke(task, address + 1, bytes.substr(1));

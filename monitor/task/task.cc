@@ -11,13 +11,12 @@
 #include "agents/abi/turn.h"
 #include "agents/embedded.h"
 #include "kernel/syscalls/results.h"
-#include "monitor/monitor.h"
 #include "monitor/shm/stage.h"
 
 namespace mvx {
 
-Task::Task(Monitor& monitor, ThreadId id, pid_t tid)
-    : monitor_(monitor), id_(id), tracee_(tid), signals_(*this), ordering_(*this) {
+Task::Task(Variant& monitor, ThreadId id, pid_t tid)
+    : monitor_(monitor), id_(id), tracee_(tid), signals_(*this) {
   auto process = std::make_shared<Process>();
   process->pid = tid;
   Join(std::move(process));
@@ -53,8 +52,9 @@ void Task::EnterSpace(std::shared_ptr<AddressSpace> space, AddressSpace::Lease l
   state.setup.layout = monitor_.layout();
   state.setup.index = static_cast<uint16_t>(lease_.index);
   // The first member of a group has the turn, with ticket 0.
-  state.turn.claim = turn().members.size() == 1 ? 0 : TurnClaim::kNone;
-  ordering_.Reset(turn().members.size() == 1);
+  took_turn_ = turn().members.size() == 1;
+  state.turn.claim = took_turn_ ? 0 : TurnClaim::kNone;
+  mode_->OnNewSlot();
   ConfigureSlot(state);
 }
 
@@ -100,17 +100,17 @@ void Task::AwaitTurn(uint32_t ticket) {
   slot().sync.waits = true;
   AwaitTicket(turn().page, ticket);
   slot().sync.waits = false;
-  ordering_.set_has_turn(true);
+  took_turn_ = true;
 }
 
 void Task::GiveUpTurn() {
-  ordering_.set_has_turn(false);
+  took_turn_ = false;
   PassTurn(*turn().page, monitor_.bell().page());
   slot().turn.claim = TurnClaim::kNone;
 }
 
 void Task::JoinTurn(std::shared_ptr<TurnGroup> group, bool with_agent) {
-  ordering().Release();
+  mode().ReleaseClocks();
   turn().members.clear();
   slot().turn.claim = TurnClaim::kNone;
   group->members.push_back(this);
@@ -144,7 +144,7 @@ void Task::BeginAsChild(Task& parent, const CloneRequest& request, ChildResource
     *process_->actions = *parent.process_->actions;
   }
   EnterSpace(std::move(resources.space), std::move(resources.lease));
-  ordering_.Inherit(parent.ordering_, !(request.flags & CLONE_VM));
+  mode_->OnBirth(*parent.mode_, !(request.flags & CLONE_VM));
   tracee_.set_gadget(monitor_.zone().agent + AgentOffsets().gadget);
 
   user_regs_struct context = parent.regs();

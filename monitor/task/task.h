@@ -19,13 +19,12 @@
 #include "kernel/signals.h"
 #include "kernel/tracee.h"
 #include "monitor/memory/address_space.h"
-#include "monitor/parallel/thread.h"
+#include "monitor/task/thread_mode.h"
 #include "monitor/task/thread_signals.h"
+#include "monitor/variant.h"
 #include "proto/thread_id.h"
 
 namespace mvx {
-
-class Monitor;
 
 struct Process {
   pid_t pid = 0;
@@ -36,21 +35,23 @@ struct Process {
 // For a fiber: waits until the ticket is served. It keeps the page mapped meanwhile.
 void AwaitTicket(std::shared_ptr<TurnPage> page, uint32_t ticket);
 
-// One thread of a variant, as far as both monitors treat it alike. Its life is one fiber.
+// One thread of a variant: its process, its address space and its part in the turn. The parts of a
+// monitor work on this, and running_task.h adds the loop that calls them, on the thread's own
+// fiber.
 class Task {
  public:
-  Task(Monitor& monitor, ThreadId id, pid_t tid);
+  Task(Variant& monitor, ThreadId id, pid_t tid);
   virtual ~Task();
   Task(const Task&) = delete;
   Task& operator=(const Task&) = delete;
 
   ThreadId id() const { return id_; }
-  Monitor& monitor() const { return monitor_; }
+  Variant& monitor() const { return monitor_; }
   Tracee& tracee() { return tracee_; }
   user_regs_struct& regs() { return tracee_.regs; }
   ThreadSignals& signals() { return signals_; }
-  Ordering& ordering() { return ordering_; }
-  const Ordering& ordering() const { return ordering_; }
+  ThreadMode& mode() const { return *mode_; }
+  void set_mode(std::unique_ptr<ThreadMode> mode) { mode_ = std::move(mode); }
   Process& process() const { return *process_; }
   // These three exist once the first program has been executed, and until the task leaves.
   AddressSpace& space() const { return *space_; }
@@ -94,6 +95,8 @@ class Task {
 
   void AwaitTurn(uint32_t ticket);
   void GiveUpTurn();
+  // Whether the last of those two was AwaitTurn. Agents pass the turn on without the monitor.
+  bool took_turn() const { return took_turn_; }
   // Leaves a turn group of which it is the only member for `group`, where it has no ticket yet.
   void JoinTurn(std::shared_ptr<TurnGroup> group, bool with_agent);
 
@@ -131,14 +134,15 @@ class Task {
   void Join(std::shared_ptr<Process> process);
   void EnterSpace(std::shared_ptr<AddressSpace> space, AddressSpace::Lease lease);
 
-  Monitor& monitor_;
+  Variant& monitor_;
   const ThreadId id_;
   Tracee tracee_;
   ThreadSignals signals_;
-  Ordering ordering_;
+  std::unique_ptr<ThreadMode> mode_ = std::make_unique<ThreadMode>();
   std::shared_ptr<Process> process_;
   std::shared_ptr<AddressSpace> space_;
   AddressSpace::Lease lease_;
+  bool took_turn_ = false;
   // The number of the interrupted call whose result is in rax.
   std::optional<uint64_t> interrupted_;
   std::unique_ptr<Fiber> fiber_;

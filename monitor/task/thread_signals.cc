@@ -68,7 +68,7 @@ int64_t ThreadSignals::ChangeAction(const RemoteCall& call, bool with_output) {
 void ThreadSignals::ReturnFromHandler() {
   Tracee& tracee = task_.tracee();
   // The handler has popped its return address.
-  task_.ordering().LeaveHandler(tracee.regs.rsp - 8);
+  task_.mode().LeaveHandler(tracee.regs.rsp - 8);
   tracee.Run({SYS_rt_sigreturn});
   tracee.AdoptRegisters();
   mask_ = tracee.SignalMask();

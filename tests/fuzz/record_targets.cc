@@ -180,7 +180,8 @@ void FollowersRing(std::string_view input) {
     if (action % 8 == 4 && !stream.empty()) stream.Pop();
     if (action % 8 == 5) stream.Attach(amount % 2 == 0 ? slot.get() : nullptr);
     if (action % 8 == 6) stream.set_paused(amount % 2 == 0);
-    const uint64_t dropped = stream.Sync();
+    stream.Sync();
+    const uint64_t dropped = stream.TakeDropped();
     FUZZ_CHECK(dropped <= backlog);
     backlog -= dropped;
     FUZZ_CHECK(stream.empty() == (backlog == 0));

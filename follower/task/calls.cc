@@ -1,0 +1,157 @@
+#include "follower/task/calls.h"
+
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "agents/abi/turn.h"
+#include "follower/shm/mappings.h"
+#include "follower/shm/memory.h"
+#include "follower/task/divergence.h"
+#include "follower/task/mirror.h"
+#include "follower/task/outputs.h"
+#include "kernel/marshal/outcome.h"
+#include "kernel/marshal/text.h"
+
+namespace mvx {
+
+namespace {
+
+Phase WaitFor(FollowerTask& task, CallStep step) {
+  task.state().step = step;
+  return Phase::kCall;
+}
+
+// A call whose entry asks for attention did not run on the leader, and so does nothing here.
+Handling HandlingOf(const RemoteCall& call, uint8_t entry_flags) {
+  const bool ran = call.row() != nullptr && !(entry_flags & RecordHeader::kAttention);
+  return ran ? call.row()->handling : Handling::kRefused;
+}
+
+// Only the leader's monitor may publish such a call. The leader's variant can forge its agent's
+// records, and must not get a follower to map memory, say, that way.
+bool NeedsMonitor(const RemoteCall& call) { return HandlingOf(call, 0) != Handling::kLeader; }
+
+std::string EntryText(FollowerTask& task, const RemoteCall& call) {
+  return FormatRecord(call.Entry(task.monitor().layout(), 0));
+}
+
+Phase PlanCall(FollowerTask& task, const Call& call, Overlay& segments) {
+  Handoff& handoff = task.slot().handoff;
+  const Handoff::Stage stage = task.hello().uses_agent()
+                                   ? std::exchange(handoff.stage, Handoff::kUntouched)
+                                   : Handoff::kUntouched;
+  if (stage == Handoff::kReturned) {
+    task.Return(call, handoff.result);
+    return Phase::kInterlude;
+  }
+  ThreadState& state = task.state();
+  state.guards.OnCall(task.tracee(), call.number);
+  state.plan = RemoteCall(task.tracee(), FindRow(call), call, &segments).TakePlan();
+  if (state.plan.summary.overflowed) task.Fail("out of memory for the arguments of a call");
+  state.entry_flags = handoff.entry_flags;
+  return WaitFor(task, stage == Handoff::kEntered ? CallStep::kAgentResult : CallStep::kEntry);
+}
+
+Phase MatchEntry(FollowerTask& task, const RemoteCall& call) {
+  task.mode().EnterMonitor(true);
+  task.AwaitEvent();
+  const bool by_agent = task.stream().event() == nullptr;
+  const std::string_view leaders = task.stream().record();
+  uint8_t& flags = task.state().entry_flags;
+  flags = leaders.empty() ? 0 : Load<RecordHeader>(leaders.data()).flags;
+  flags &= by_agent ? kAgentEntryFlags : ~RecordHeader::kResult;
+  const std::string own = call.Entry(task.monitor().layout(), flags);
+  if (own != leaders || (by_agent && NeedsMonitor(call))) DivergeAtCall(task, call, own);
+
+  const bool exits = HandlingOf(call, flags) == Handling::kExitThread;
+  if (exits) {
+    // Do this first: once the entry is verified the leader's thread ends, and the next one runs.
+    task.DoExitDuties();
+    task.mode().ReleaseClocks();
+  }
+  task.stream().Pop();
+  const bool yields = flags & RecordHeader::kYields;
+  if (!by_agent || yields) task.mode().BeginCall(yields);
+  if (RunsWithoutTurn(flags, by_agent, task.mode().parallel())) task.GiveUpTurn();
+  if (exits) {
+    task.state().doomed = true;
+    task.tracee().Run(call.call());
+  }
+  return WaitFor(task, CallStep::kOutcome);
+}
+
+Phase TakeResult(FollowerTask& task, RemoteCall& call) {
+  if (task.scope().LeavesAt(wire::GateLeave::CALL)) return Phase::kProgram;
+  const wire::Result& result = task.AwaitEvent().result();
+  const uint8_t flags = task.state().entry_flags;
+  std::string record(task.stream().record());
+  const size_t offset = OutputsOffset(flags);
+  if (record.size() < offset ||
+      !(Load<RecordHeader>(record.data()).flags & RecordHeader::kResult)) {
+    DivergeAt(task, DivergenceKind::kSync,
+              absl::StrCat("waits for the result of ", CallName(call.call().number)));
+  }
+  const auto header = Load<ResultHeader>(record.data());
+  if (RunsWithoutTurn(flags, task.stream().event() == nullptr, task.mode().parallel()))
+    task.AwaitTurn(Load<uint32_t>(&record[sizeof header]));
+  const std::optional<int64_t> value = HandlingOf(call, flags) != Handling::kRefused
+                                           ? MirrorWithSegments(task, call, header.value, result)
+                                           : header.value;
+  if (!DeliverOutputs(task, call, BytesOf(record).subspan(offset), result)) {
+    DivergeAt(task, DivergenceKind::kData,
+              absl::StrCat("cannot take the output of ", EntryText(task, call)));
+  }
+  task.stream().Pop();
+  if (value) task.Return(call.call(), *value);
+  return InterludeIf(header.record.flags & RecordHeader::kAttention);
+}
+
+Phase TakeOutcome(FollowerTask& task, RemoteCall& call) {
+  const wire::Event& next = task.AwaitEvent();
+  const Handling handling = HandlingOf(call, task.state().entry_flags);
+  if (handling == Handling::kExec && next.has_exec()) {
+    MirrorExec(task, StubCall(task));
+    return Phase::kProgram;
+  }
+  if (handling != Handling::kClone || !next.has_spawn()) return TakeResult(task, call);
+  MirrorSpawn(task, call.call());
+  return WaitFor(task, CallStep::kResult);
+}
+
+Phase TakeStep(FollowerTask& task, const Call& call) {
+  FollowerSegmentMemory segments(task);
+  RemoteCall remote(task.tracee(), task.state().plan, &segments);
+  switch (task.state().step) {
+    case CallStep::kStopped:
+      return PlanCall(task, call, segments);
+    case CallStep::kEntry:
+      return MatchEntry(task, remote);
+    case CallStep::kAgentResult:
+      task.AwaitEvent();
+      if (task.stream().event() != nullptr || NeedsMonitor(remote))
+        DivergeAt(task, DivergenceKind::kSync, EntryText(task, remote));
+      return TakeResult(task, remote);
+    case CallStep::kOutcome:
+      return TakeOutcome(task, remote);
+    case CallStep::kResult:
+      return task.FollowTurn() ? Phase::kCall : TakeResult(task, remote);
+    case CallStep::kFirstTurn:
+      task.Expect(wire::Event::kTurn);
+      task.FollowTurn();
+  }
+  return Phase::kProgram;
+}
+
+}  // namespace
+
+Phase FollowCall(FollowerTask& task, const Call& call) {
+  const Phase next = TakeStep(task, call);
+  if (next != Phase::kCall) {
+    task.state().step = CallStep::kStopped;
+    task.state().plan = {};
+  }
+  return next;
+}
+
+}  // namespace mvx

@@ -1,0 +1,39 @@
+#include "leader/launch/signal_forwarder.h"
+
+#include <unistd.h>
+
+#include <utility>
+
+#include "leader/launch/caller.h"
+
+namespace mvx {
+
+void SignalForwarder::Collect(absl::FunctionRef<bool(pid_t)> is_traced) {
+  constexpr size_t kMaxWaiting = 4096;
+  for (const siginfo_t& info : TakeReceivedSignals()) {
+    if (info.si_signo == SIGTSTP || info.si_signo == SIGCONT)
+      stop_requested_ = info.si_signo == SIGTSTP;
+    // The terminal signals the whole group, and so does a process of the run that signals its own.
+    if (info.si_code == SI_KERNEL ? info.si_signo != SIGHUP || getsid(0) != getpid()
+                                  : is_traced(info.si_pid))
+      continue;
+    if (waiting_.empty()) waiting_since_ = Clock::now();
+    if (waiting_.size() < kMaxWaiting) waiting_.push_back(info);
+  }
+}
+
+std::vector<siginfo_t> SignalForwarder::TakeDue(bool serving, Clock::time_point last_activity) {
+  // A program that has made no call for this long has caught up with its input.
+  constexpr auto kCaughtUp = std::chrono::milliseconds(10);
+  constexpr auto kMaxDelay = std::chrono::milliseconds(50);
+  const Clock::time_point now = Clock::now();
+  if (serving && now - last_activity < kCaughtUp && now - waiting_since_ < kMaxDelay) return {};
+  return std::exchange(waiting_, {});
+}
+
+void SignalForwarder::OnJobStop(pid_t pid, int signal) {
+  const bool by_terminal = (signal == SIGTTIN || signal == SIGTTOU) && getpgid(pid) == getpgrp();
+  if (std::exchange(stop_requested_, false) || by_terminal) StopWithProgram(signal);
+}
+
+}  // namespace mvx

@@ -1,0 +1,153 @@
+// What a leading thread publishes when it stops in the monitor.
+
+#include <x86intrin.h>
+
+#include <array>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "kernel/marshal/text.h"
+#include "kernel/syscalls/results.h"
+#include "leader/leader.h"
+#include "leader/shm/memory.h"
+#include "leader/task/calls.h"
+#include "leader/task/task.h"
+
+namespace mvx {
+
+Phase LeaderTask::OnCall(const Call& call) {
+  if (monitor().zone().kernel_vdso().Contains(regs().rip)) {
+    // The kernel's clock needs a call on this host, which the agent then makes itself.
+    notes().inherited.clocks.GiveUp(*this);
+    Return(call, -ENOSYS);
+    return Phase::kProgram;
+  }
+  if (AgentOffset()) {
+    Fail(absl::StrCat("the program made the call ", CallName(call.number),
+                      " from inside the agent, where mvx allows no such thing"));
+  }
+  if (std::exchange(slot().handoff.stage, Handoff::kUntouched) == Handoff::kReturned &&
+      leader_.uses_agent()) {
+    mode().EnterMonitor(false);
+    Return(call, slot().handoff.result);
+    return Phase::kInterlude;
+  }
+  lockstep_.AwaitRoom();
+  mode().EnterMonitor(true);
+  ledger_.CountMonitorCall();
+  LeaderSegmentMemory segments(*this);
+  RemoteCall remote(tracee(), FindRow(call), call, &segments);
+  if (remote.summary().overflowed) Fail("out of memory for the arguments of a call");
+  if (!tracee().owes_stop() || remote.row() == nullptr) {
+    HandleCall(*this, remote);
+    return Phase::kProgram;
+  }
+  // The call has to wait until the process is continued.
+  Enter(remote, RecordHeader::kAttention);
+  wire::Result result;
+  result.set_record(remote.Result(0, kRestartAlways, 0));
+  watchdog_.must_yield = true;
+  Complete(remote, std::move(result));
+  return Phase::kProgram;
+}
+
+Phase LeaderTask::OnInterrupt() {
+  const bool wanted = OthersRelyOn(*this) && wants_interlude();
+  if (AgentOffset()) {
+    // A hint has wrongly said that the call would not block.
+    if (wanted && interruptions_.InAgentCall()) leader_.ForgetHints(*this);
+    interruptions_.SteerAgent(wanted);
+    return Phase::kProgram;
+  }
+  if (!wanted || monitor().zone().kernel_vdso().Contains(regs().rip)) return Phase::kProgram;
+  deferred_.KillIfOverdue();
+  const std::optional<wire::Spin> spin = watchdog_.Probe();
+  if (!spin) return Phase::kProgram;
+  wire::Event event;
+  *event.mutable_spin() = *spin;
+  Emit(std::move(event));
+  mode().EnterMonitor(false);
+  return Phase::kInterlude;
+}
+
+Phase LeaderTask::OnInstruction(TrappedInstruction trapped) {
+  wire::Event event;
+  wire::Instruction& instruction = *event.mutable_instruction();
+  instruction.set_address(regs().rip);
+  std::array<uint32_t, 4> results = {};
+  if (trapped == TrappedInstruction::kCpuid) {
+    instruction.set_leaf(static_cast<uint32_t>(regs().rax));
+    results = leader_.cpu().Cpuid(instruction.leaf(), static_cast<uint32_t>(regs().rcx));
+  } else if (trapped == TrappedInstruction::kCheckpoint) {
+    UpdateAttention();
+  } else {
+    const uint64_t time = trapped == TrappedInstruction::kRdtsc ? __rdtsc() : __rdtscp(&results[2]);
+    results[0] = static_cast<uint32_t>(time);
+    results[3] = static_cast<uint32_t>(time >> 32);
+  }
+  instruction.mutable_results()->Add(results.begin(), results.end());
+  CompleteInstruction(*this, trapped, results);
+  // A loop that reads the time never repeats its state, so this is the place for an interlude.
+  const bool attention = wants_interlude();
+  instruction.set_attention(attention);
+  lockstep_.AwaitRoom();
+  Emit(std::move(event));
+  return InterludeIf(attention);
+}
+
+Phase LeaderTask::OnFault(const siginfo_t& info) {
+  if (AgentOffset()) Fail("the program has damaged the agent's state");
+  wire::Event event;
+  wire::Fault& fault = *event.mutable_fault();
+  fault.set_signal(info.si_signo);
+  fault.set_instruction(regs().rip);
+  fault.set_address(reinterpret_cast<uint64_t>(info.si_addr));
+  const bool handled = process().actions->Of(info.si_signo) == Disposition::kHandle &&
+                       !(signals().mask() & SignalBit(info.si_signo));
+  if (handled) fault.set_frame(EnterHandler(info, signals().mask()));
+  Emit(std::move(event));
+  if (!handled) {
+    AwaitFollowers();
+    signals().Die(info);
+  }
+  deferred_.Update();
+  lockstep_.AwaitRoom();
+  return Phase::kProgram;
+}
+
+int LeaderTask::OnSignal(const siginfo_t& info) {
+  const bool interrupted =
+      static_cast<int64_t>(regs().orig_rax) >= 0 && IsInterrupted(static_cast<int64_t>(regs().rax));
+  deferred_.set_interrupted_call(interrupted ? std::optional(regs().orig_rax) : std::nullopt);
+  const int passed = deferred_.Receive(info);
+  deferred_.set_interrupted_call(std::nullopt);
+  interruptions_.SteerAgent(deferred_.deliverable());
+  if (process().actions->Of(info.si_signo) == Disposition::kIgnore)
+    interruptions_.FinishAgentTransfer();
+  return passed;
+}
+
+void LeaderTask::DeliverSignals() {
+  deferred_.Deliver([this](const siginfo_t& info, uint64_t mask) {
+    wire::Event event;
+    wire::Signal& signal = *event.mutable_signal();
+    signal.set_info(std::string(reinterpret_cast<const char*>(&info), sizeof info));
+    signal.set_mask(mask);
+    signal.set_frame(EnterHandler(info, mask));
+    Emit(std::move(event));
+  });
+}
+
+uint64_t LeaderTask::EnterHandler(const siginfo_t& info, uint64_t mask) {
+  if (!signals().EnterHandler(info, mask) ||
+      !signals().MoveFrame(regs().rsp - leader_.frame_padding())) {
+    siginfo_t no_room = {};
+    no_room.si_signo = SIGSEGV;
+    no_room.si_code = SI_KERNEL;
+    signals().Die(no_room);
+  }
+  mode().EnterHandler(info.si_signo, regs().rsp);
+  return regs().rsp;
+}
+
+}  // namespace mvx

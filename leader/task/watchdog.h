@@ -1,0 +1,55 @@
+#ifndef MVX_LEADER_TASK_WATCHDOG_H_
+#define MVX_LEADER_TASK_WATCHDOG_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "absl/time/time.h"
+#include "base/clock.h"
+#include "leader/report/ledger.h"
+#include "leader/task/deferred_signals.h"
+#include "monitor/task/running_task.h"
+#include "proto/wire.pb.h"
+
+namespace mvx {
+
+// Gets a leading thread to let other threads, or its own signals, have their turn.
+class Watchdog {
+ public:
+  Watchdog(RunningTask& task, const DeferredSignals& deferred, RunLedger& ledger)
+      : task_(task), deferred_(deferred), ledger_(ledger) {}
+
+  // The thread has produced an event. Returns Chunk::cpu_ms for it.
+  uint64_t NoteEvent();
+  Clock::time_point last_event() const { return last_event_; }
+
+  // For the event loop: steps in if the thread keeps anything waiting. Returns whether anything
+  // waits.
+  bool Watch(Clock::time_point now);
+  // For the interrupted thread: looks for a loop in which it waits.
+  std::optional<wire::Spin> Probe();
+
+  // The thread has to pass the turn on in its next interlude.
+  bool must_yield = false;
+  // The monitor is making a call of the program's.
+  bool in_call = false;
+
+ private:
+  void WarnOfStarvation(bool of_threads);
+
+  RunningTask& task_;
+  const DeferredSignals& deferred_;
+  RunLedger& ledger_;
+  Clock::time_point last_event_ = Clock::now();
+  absl::Duration cpu_time_;
+  // The turn in which the thread was last seen to keep others waiting, and since when.
+  uint32_t contended_ticket_ = 0;
+  std::optional<Clock::time_point> contended_since_;
+  // When and for how many instructions to look for a loop next.
+  Clock::time_point next_probe_;
+  uint32_t probe_steps_ = 0;
+};
+
+}  // namespace mvx
+
+#endif  // MVX_LEADER_TASK_WATCHDOG_H_
