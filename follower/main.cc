@@ -19,7 +19,7 @@
 #include "follower/daemon/daemon.h"
 #include "follower/daemon/run_news.h"
 #include "follower/daemon/status.h"
-#include "follower/file_cache.h"
+#include "follower/memory/file_cache.h"
 #include "follower/options.h"
 #include "follower/run.h"
 #include "proto/pki/credentials.h"

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "absl/status/status.h"
-#include "follower/file_cache.h"
+#include "follower/memory/file_cache.h"
 #include "proto/report.pb.h"
 #include "proto/transport/channel.h"
 

@@ -7,7 +7,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/time/time.h"
 #include "base/clock.h"
-#include "follower/stream.h"
+#include "follower/link/stream.h"
 
 namespace mvx {
 

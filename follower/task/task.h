@@ -8,7 +8,7 @@
 #include <string>
 #include <utility>
 
-#include "follower/stream.h"
+#include "follower/link/stream.h"
 #include "follower/task/space.h"
 #include "follower/task/stall_watch.h"
 #include "follower/task/thread_state.h"

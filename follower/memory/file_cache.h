@@ -1,5 +1,5 @@
-#ifndef MVX_FOLLOWER_FILE_CACHE_H_
-#define MVX_FOLLOWER_FILE_CACHE_H_
+#ifndef MVX_FOLLOWER_MEMORY_FILE_CACHE_H_
+#define MVX_FOLLOWER_MEMORY_FILE_CACHE_H_
 
 #include <cstdint>
 #include <list>
@@ -60,4 +60,4 @@ class FileCache {
 
 }  // namespace mvx
 
-#endif  // MVX_FOLLOWER_FILE_CACHE_H_
+#endif  // MVX_FOLLOWER_MEMORY_FILE_CACHE_H_

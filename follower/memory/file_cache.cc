@@ -1,4 +1,4 @@
-#include "follower/file_cache.h"
+#include "follower/memory/file_cache.h"
 
 #include <dirent.h>
 #include <fcntl.h>

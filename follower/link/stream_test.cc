@@ -1,4 +1,4 @@
-#include "follower/stream.h"
+#include "follower/link/stream.h"
 
 #include <gtest/gtest.h>
 #include <sys/syscall.h>

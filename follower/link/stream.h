@@ -3,8 +3,8 @@
 // Records of the leader's agent go on into the ring of the thread's own agent, up to the next event
 // of the leader's monitor. Those never enter the variant's memory, so it cannot skip or forge them.
 
-#ifndef MVX_FOLLOWER_STREAM_H_
-#define MVX_FOLLOWER_STREAM_H_
+#ifndef MVX_FOLLOWER_LINK_STREAM_H_
+#define MVX_FOLLOWER_LINK_STREAM_H_
 
 #include <cstdint>
 #include <deque>
@@ -87,4 +87,4 @@ class Stream {
 
 }  // namespace mvx
 
-#endif  // MVX_FOLLOWER_STREAM_H_
+#endif  // MVX_FOLLOWER_LINK_STREAM_H_

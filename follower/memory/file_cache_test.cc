@@ -1,4 +1,4 @@
-#include "follower/file_cache.h"
+#include "follower/memory/file_cache.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
