@@ -31,10 +31,6 @@ constexpr auto kGreetingPatience = std::chrono::seconds(30);
 // A verdict that nobody waits for costs the leader as much as one that it needs.
 constexpr auto kLazyVerdictInterval = milliseconds(50);
 constexpr auto kBusyNap = milliseconds(2);
-// Beside the allowed lag a leader may have sent its rings' contents, and one largest result.
-constexpr uint64_t kBacklogAllowance = 3 * kMaxMessageSize;
-// A new thread's events may come before this variant has created it.
-constexpr size_t kMaxUnbornThreads = size_t{1} << 16;
 
 FollowerTask& AsFollowing(Task& task) { return static_cast<FollowerTask&>(task); }
 
@@ -51,7 +47,10 @@ bool MakesSense(const wire::Hello& hello) {
 }  // namespace
 
 Follower::Follower(std::unique_ptr<Bell> bell, std::unique_ptr<Channel> leader, FileCache& cache)
-    : Monitor(std::move(bell)), cache_(cache), inbox_(this->bell()), leader_(std::move(leader)) {}
+    : Monitor(std::move(bell)),
+      fetcher_(files(), cache, [this](const std::string& sha256) { Request(sha256); }),
+      inbox_(this->bell()),
+      leader_(std::move(leader)) {}
 
 FollowOutcome Follower::Run() {
   leader_->Start({[this](std::string message) { inbox_.Post(std::move(message)); },
@@ -81,9 +80,9 @@ FollowOutcome Follower::Run() {
         std::ranges::any_of(
             tasks(),
             [](const auto& task) { return AsFollowing(*task.second).stream().awaits_monitor(); });
-    const Clock::duration nap = awaited                     ? kBusyNap
-                                : acknowledged_ < received_ ? kLazyVerdictInterval
-                                                            : heartbeat;
+    const Clock::duration nap = awaited                               ? kBusyNap
+                                : acknowledged_ < streams_.received() ? kLazyVerdictInterval
+                                                                      : heartbeat;
     bell().Wait(count, RunPage::kNapping, std::min(nap, heartbeat));
   }
 
@@ -111,6 +110,12 @@ void Follower::Send(const wire::FollowerMessage& message) {
   leader_->Send(std::make_shared<const std::string>(message.SerializeAsString()));
 }
 
+void Follower::Request(const std::string& sha256) {
+  wire::FollowerMessage message;
+  message.set_file_request(sha256);
+  Send(message);
+}
+
 void Follower::Acknowledge(uint64_t verified) {
   wire::FollowerMessage message;
   message.mutable_verdict()->set_verified(acknowledged_ = verified);
@@ -128,23 +133,18 @@ void Follower::Receive() {
     }
     wire::LeaderMessage message;
     ParseUntrusted(std::exchange(std::get<std::string>(incoming), {}), message);
-    Handle(message);
+    if (const absl::Status taken = Handle(message); !taken.ok()) Fail(std::string(taken.message()));
   }
 }
 
-void Follower::Handle(wire::LeaderMessage& message) {
-  if (message.has_goodbye()) {
-    ended_ = absl::OkStatus();
-  } else if (message.has_hello() && !started_) {
-    if (const absl::Status started = Start(message.hello()); !started.ok())
-      Fail(std::string(started.message()));
-  } else if (message.has_batch() && started_ && message.batch().sequence() == received_ + 1) {
-    Distribute(*message.mutable_batch());
-  } else if (message.has_file() && requested_.contains(message.file().sha256())) {
-    Store(message.file());
-  } else {
-    Fail("the leader sent a message that is damaged or out of order");
-  }
+absl::Status Follower::Handle(wire::LeaderMessage& message) {
+  if (message.has_goodbye()) return *(ended_ = absl::OkStatus());
+  if (message.has_hello() && !started_) return Start(message.hello());
+  if (message.has_batch() && started_ && message.batch().sequence() == streams_.received() + 1)
+    return Distribute(*message.mutable_batch());
+  if (message.has_file() && fetcher_.Awaits(message.file().sha256()))
+    return fetcher_.Store(message.file());
+  return absl::DataLossError("the leader sent a message that is damaged or out of order");
 }
 
 absl::Status Follower::Start(const wire::Hello& hello) {
@@ -188,40 +188,21 @@ absl::Status Follower::BeginProcess(ThreadId id) {
 }
 
 FollowerTask& Follower::AddThread(ThreadId id, pid_t tid) {
-  auto task = std::make_unique<FollowerTask>(*this, id, tid);
+  auto task = std::make_unique<FollowerTask>(*this, *this, hello_, streams_.Of(id), id, tid);
   if (hello_.parallel()) task->set_mode(FollowInParallel(*task));
   if (hello_.has_partial()) task->set_scope(std::make_unique<Replica>(*task));
   return AsFollowing(Adopt(std::move(task)));
 }
 
-void Follower::Sync(Stream& stream) {
-  stream.Sync();
-  backlog_ -= stream.TakeDropped();
-}
-
-void Follower::Distribute(wire::Batch& batch) {
-  ++received_;
-  if (batch.urgent()) demanded_ = received_;
+absl::Status Follower::Distribute(wire::Batch& batch) {
+  if (batch.urgent()) demanded_ = batch.sequence();
   // After a lone batch the leader naps once more. A later verdict would wake it from its sleep.
   const Clock::time_point now = Clock::now();
   const bool lone = now - std::exchange(last_batch_, now) >= kLazyVerdictInterval;
-  if (batch.urgent() || lone) prompt_ = received_;
-  for (wire::Chunk& chunk : *batch.mutable_chunks()) {
-    const ThreadId id{chunk.thread()};
-    if (!repeats_.Restore(chunk)) return Fail("the leader sent a damaged batch");
-    backlog_ += chunk.ByteSizeLong();
-    const bool fits = chunk.has_event() ||
-                      (!chunk.records().empty() && chunk.records().size() <= Ring::kCapacity);
-    if (!fits ||
-        (backlog_ > kBacklogAllowance && backlog_ - kBacklogAllowance > hello_.max_lag())) {
-      return Fail("the leader sent a damaged batch, or more than its --max-lag allows");
-    }
-    if (streams_.size() > tasks().size() + kMaxUnbornThreads) {
-      return Fail("the leader sent events for threads that it never created");
-    }
-    streams_[id].Add(std::move(chunk), received_);
-    if (const auto task = tasks().find(id); task != tasks().end()) task->second->Wake();
-  }
+  if (batch.urgent() || lone) prompt_ = batch.sequence();
+  return streams_.Add(batch, hello_.max_lag(), tasks().size(), [this](ThreadId id) {
+    if (Task* task = Find(id)) task->Wake();
+  });
 }
 
 // Returns the last batch of which nothing is left.
@@ -229,14 +210,8 @@ uint64_t Follower::SyncStreams() {
   // Agents must know this before they are fed, or they would finish without a word.
   RunPage& page = bell().page();
   if (acknowledged_ < prompt_) page.wants_progress = 1;
-  uint64_t verified = received_;
-  bool wants_progress = false;
-  for (auto& [id, stream] : streams_) {
-    Sync(stream);
-    if (!stream.empty()) verified = std::min(verified, stream.batch() - 1);
-    wants_progress |= stream.starved();
-  }
-  wants_progress |= verified < prompt_;
+  const auto [verified, starved] = streams_.Sync();
+  const bool wants_progress = starved || verified < prompt_;
   // An agent may have run out just before it could see this, so look once more.
   if (page.wants_progress.exchange(wants_progress) == 0 && wants_progress) bell().Ring();
   const Clock::time_point now = Clock::now();
@@ -244,45 +219,11 @@ uint64_t Follower::SyncStreams() {
   return verified;
 }
 
-absl::StatusOr<std::shared_ptr<const MappedFile>> Follower::Fetch(const wire::File& file) {
-  if (file.has_content()) {
-    absl::StatusOr<UniqueFd> copy = ReadOnlyMemoryFile(file.name(), file.content());
-    if (!copy.ok()) return copy.status();
-    return std::make_shared<const MappedFile>(MappedFile{file.name(), "", *std::move(copy)});
-  }
-  for (;;) {
-    if (std::shared_ptr<const MappedFile> known = files().ByHash(file.sha256())) return known;
-    if (!requested_.contains(file.sha256())) {
-      if (UniqueFd cached = cache_.Open(file.sha256()); cached.valid()) {
-        return files().Add(file.name(), file.sha256(), std::move(cached));
-      }
-      requested_[file.sha256()] = file.name();
-      wire::FollowerMessage message;
-      message.set_file_request(file.sha256());
-      Send(message);
-    }
-    Fiber::Until([&] { return !requested_.contains(file.sha256()); });
-  }
-}
-
-void Follower::Store(const wire::FileContent& file) {
-  const std::string name = requested_.extract(file.sha256()).mapped();
-  absl::StatusOr<UniqueFd> stored = cache_.Insert(file.sha256(), file.content());
-  if (stored.ok()) {
-    files().Add(name, file.sha256(), *std::move(stored));
-  } else if (absl::IsDataLoss(stored.status())) {
-    Fail(absl::StrCat(
-        name, " changed on the leader while the program had it mapped.\nStart the program again."));
-  } else {
-    Fail(absl::StrCat("cannot keep ", name, ": ", stored.status().message()));
-  }
-}
-
-void Follower::Diverge(wire::Mismatch mismatch) {
+void Follower::OnDivergence(wire::Mismatch mismatch) {
   if (running()) mismatch_ = std::move(mismatch);
 }
 
-void Follower::NoteTurn(const std::shared_ptr<TurnGroup>& group) {
+void Follower::OnTurnGroup(const std::shared_ptr<TurnGroup>& group) {
   if (turns_.size() > 2 * tasks().size() + 16) {
     absl::erase_if(turns_, [](const auto& entry) { return entry.second.expired(); });
   }
@@ -291,7 +232,7 @@ void Follower::NoteTurn(const std::shared_ptr<TurnGroup>& group) {
 
 // Each of these events waits only for events that the leader published before it.
 void Follower::FollowRunStream() {
-  for (Stream& stream = streams_[ThreadId::kRun];; stream.Pop()) {
+  for (Stream& stream = streams_.Of(ThreadId::kRun);; stream.Pop()) {
     Fiber::Until([&] { return !stream.empty(); });
     const wire::Event* event = stream.event();
     if (event != nullptr && event->has_killed()) {
@@ -299,7 +240,7 @@ void Follower::FollowRunStream() {
     } else if (event != nullptr && event->has_skipped_turn()) {
       SkipTurn(event->skipped_turn());
     } else if (event != nullptr && hello_.has_partial() &&
-               ClaimThreadId(ThreadId{event->partial().birth()})) {
+               IsUnused(ThreadId{event->partial().birth()})) {
       const absl::Status begun = BeginProcess(ThreadId{event->partial().birth()});
       if (!begun.ok()) return Fail(std::string(begun.message()));
     } else {
@@ -346,12 +287,7 @@ void Follower::SkipTurn(const wire::SkippedTurn& skipped) {
 void Follower::Forget(Task& task) {
   const ThreadId id = task.id();
   Remove(task);
-  Sync(streams_[id]);
-  if (streams_[id].empty()) {
-    streams_.erase(id);
-  } else {
-    Fail("the leader sent events for a thread that has ended");
-  }
+  if (!streams_.Remove(id)) Fail("the leader sent events for a thread that has ended");
 }
 
 void Follower::OnDeath(Task& task, int status) {

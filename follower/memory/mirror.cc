@@ -27,7 +27,8 @@ constexpr uint64_t kAnonymous = MAP_ANONYMOUS | MAP_NORESERVE;
 uint64_t Inject(FollowerTask& task, const wire::File& file) {
   FollowerSpace& notes = task.notes();
   if (!file.sha256().empty() && file.sha256() == notes.injected_hash) return notes.injected;
-  const std::shared_ptr<const MappedFile> fetched = task.Check(task.follower().Fetch(file));
+  const std::shared_ptr<const MappedFile> fetched =
+      task.Check(task.follower().fetcher().Fetch(file));
   if (!notes.injector) {
     // What the parent of a fork had open.
     task.tracee().Run({SYS_close_range, {kStubDescriptor + 1, ~0U}});

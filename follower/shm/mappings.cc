@@ -45,7 +45,7 @@ void MapCopy(FollowerTask& task, const MappedSegment& segment, uint64_t address,
 }
 
 void AddExternal(FollowerSegmentMemory& port, FollowerTask& task, MappedSegment segment) {
-  if (task.follower().hello().shm().pointers()) {
+  if (task.hello().shm().pointers()) {
     const std::optional<uint64_t> place = PlaceBacking(task, kShadowBackings, segment.range.size());
     if (!place) task.Fail("there is no room for the shadow of a shared segment");
     segment.backing = *place;
@@ -78,7 +78,7 @@ std::shared_ptr<FollowerSource> Open(FollowerTask& task, const wire::ShmMapping&
   if (source == nullptr) {
     auto made = std::make_shared<FollowerSource>();
     made->id = mapping.segment();
-    if (mapping.internal() || task.follower().hello().shm().pointers()) {
+    if (mapping.internal() || task.hello().shm().pointers()) {
       made->file = task.Check(CreateSharedFile("mvx-segment"));
     }
     source = std::move(made);

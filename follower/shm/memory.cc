@@ -30,7 +30,7 @@ void FollowerSegmentMemory::UseShadow(Access& access, const Segment& segment) {
 
 void FollowerSegmentMemory::Replicate(Access& access, const Segment& segment) {
   const Layout& layout = task_.monitor().layout();
-  const bool pointers = task_.follower().hello().shm().pointers();
+  const bool pointers = task_.hello().shm().pointers();
   for (bool announced = true; announced; task_.stream().Pop()) {
     task_.AwaitEvent();
     const std::string_view record = task_.stream().record();

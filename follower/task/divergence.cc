@@ -5,7 +5,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "agents/abi/sync/protocol.h"
-#include "follower/follower.h"
 #include "follower/task/task.h"
 #include "kernel/marshal/text.h"
 #include "monitor/explain/accesses.h"
@@ -53,7 +52,7 @@ class Account {
     task_.scope().Explain(mismatch_, [this](uint64_t address) { return DescribeLeaders(address); });
     // A variant that was killed meanwhile is lost, and has not diverged.
     task_.tracee().CheckAlive();
-    task_.follower().Diverge(std::move(mismatch_));
+    task_.owner().OnDivergence(std::move(mismatch_));
     Fiber::Abandon();
   }
 
@@ -111,7 +110,7 @@ void DivergeAtAccess(FollowerTask& task, const std::string& own) {
   Clues clues = {task.monitor().layout(),
                  [&](uint64_t address) { return account.DescribeLeaders(address); }};
   ReadGuards(task, clues);
-  ExplainAccesses(task.stream().record(), own, clues, task.follower().hello().shm().pointers(),
+  ExplainAccesses(task.stream().record(), own, clues, task.hello().shm().pointers(),
                   account.divergence());
   account.Send();
 }

@@ -13,7 +13,6 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "follower/follower.h"
 #include "follower/memory/mirror.h"
 #include "follower/task/divergence.h"
 #include "follower/task/task.h"
@@ -99,12 +98,11 @@ std::optional<int64_t> MirrorCall(FollowerTask& task, const RemoteCall& remote, 
 }
 
 void MirrorSpawn(FollowerTask& task, const Call& call) {
-  Follower& follower = task.follower();
   Tracee& tracee = task.tracee();
   const wire::Spawn& spawn = task.Expect(wire::Event::kSpawn).spawn();
   const ThreadId id{spawn.thread()};
   const std::optional<CloneRequest> request = ParseClone(tracee, call);
-  if (!request || !follower.ClaimThreadId(id)) task.Reject("a thread that cannot exist");
+  if (!request || !task.owner().IsUnused(id)) task.Reject("a thread that cannot exist");
   const uint64_t flags = request->flags;
   Task::ChildResources resources = task.Check(
       task.PrepareChild(*request, spawn.turn_group() == task.turn().id, spawn.turn_group()));
@@ -115,9 +113,10 @@ void MirrorSpawn(FollowerTask& task, const Call& call) {
                              (flags & CLONE_VM ? CLONE_FILES : 0) |
                              (flags & CLONE_THREAD ? 0 : CLONE_PARENT);
   {
-    const Monitor::ExpectedChild expected(follower);
+    const Variant::ExpectedChild expected(task.monitor());
     StartUntil(task, {SYS_clone, {own_flags}}, Stop::kSpawn, "create a thread or process");
-    follower.AddThread(id, static_cast<pid_t>(tracee.EventMessage()))
+    task.owner()
+        .AddThread(id, static_cast<pid_t>(tracee.EventMessage()))
         .BeginChild(task, *request, std::move(resources), spawn.own_tid());
   }
   if (flags & CLONE_PARENT_SETTID) tracee.Write<int32_t>(request->parent_tid, spawn.tid());
@@ -165,7 +164,7 @@ void MirrorExec(FollowerTask& task, const Call& stub_call) {
   task.notes().inherited.heap_end = layout.FromLeader(LeaderAddress(exec.heap()));
   task.state().exit_duties = {.tid = exec.own_tid()};
   task.signals().SetMask(exec.signal_mask());
-  if (task.follower().hello().own_guards()) task.state().guards.Arm(stack->Get(AT_RANDOM));
+  if (task.hello().own_guards()) task.state().guards.Arm(stack->Get(AT_RANDOM));
   task.stream().Pop();
 }
 

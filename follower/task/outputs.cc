@@ -3,7 +3,6 @@
 #include <string>
 
 #include "absl/strings/str_format.h"
-#include "follower/follower.h"
 #include "follower/task/task.h"
 #include "kernel/marshal/outcome.h"
 

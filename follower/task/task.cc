@@ -16,11 +16,11 @@
 
 namespace mvx {
 
-FollowerTask::FollowerTask(Follower& follower, ThreadId id, pid_t tid)
-    : RunningTask(follower, id, tid),
-      follower_(follower),
-      hello_(follower.hello()),
-      stream_(follower.StreamOf(id)) {
+Follower& FollowerTask::follower() const { return static_cast<Follower&>(owner_); }
+
+FollowerTask::FollowerTask(Variant& variant, Owner& owner, const wire::Hello& hello, Stream& stream,
+                           ThreadId id, pid_t tid)
+    : RunningTask(variant, id, tid), owner_(owner), hello_(hello), stream_(stream) {
   // Only the leader's signals count.
   tracee().set_signal_handler([](const siginfo_t& /*info*/) { return 0; });
 }
@@ -32,7 +32,7 @@ void FollowerTask::ConfigureSlot(Slot& slot) {
   space().page().cookies_differ = !notes_->inherited.cookies.empty();
   slot.shm.pointers = hello_.shm().pointers();
   stream_.Attach(&slot);
-  follower_.NoteTurn(space().turn());
+  owner_.OnTurnGroup(space().turn());
 }
 
 void FollowerTask::LeaveSpace() {

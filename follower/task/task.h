@@ -32,10 +32,24 @@ class FollowerScope : public ExecutionScope {
 // One thread of a follower's variant. It takes the events of its stream one by one.
 class FollowerTask : public RunningTask {
  public:
-  FollowerTask(Follower& follower, ThreadId id, pid_t tid);
+  // What a thread asks of the event loop that it runs in.
+  class Owner {
+   public:
+    virtual ~Owner() = default;
+    // False if the leader has used that id for a thread that is still there.
+    virtual bool IsUnused(ThreadId id) const = 0;
+    // Makes the task of a thread that has just been created. It must be begun before any wait.
+    virtual FollowerTask& AddThread(ThreadId id, pid_t tid) = 0;
+    virtual void OnTurnGroup(const std::shared_ptr<TurnGroup>& group) = 0;
+    virtual void OnDivergence(wire::Mismatch mismatch) = 0;
+  };
+
+  FollowerTask(Variant& variant, Owner& owner, const wire::Hello& hello, Stream& stream,
+               ThreadId id, pid_t tid);
   ~FollowerTask() override;
 
-  Follower& follower() const { return follower_; }
+  Follower& follower() const;
+  Owner& owner() const { return owner_; }
   const wire::Hello& hello() const { return hello_; }
   Stream& stream() const { return stream_; }
   FollowerSpace& notes() const { return *notes_; }
@@ -79,7 +93,7 @@ class FollowerTask : public RunningTask {
   Phase Interlude() override;
   void EnterHandler(const siginfo_t& info, uint64_t mask, LeaderAddress frame);
 
-  Follower& follower_;
+  Owner& owner_;
   const wire::Hello& hello_;
   Stream& stream_;
   std::shared_ptr<FollowerSpace> notes_;
