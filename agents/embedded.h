@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "agents/abi/shared.h"
+#include "agents/abi/shm/shared.h"
 #include "proto/record.h"
 
 // Defined in embedded.S.
@@ -16,6 +17,7 @@ namespace mvx {
 // Position-independent code that begins with its AgentHeader.
 inline std::string_view AgentCode() { return {mvx_agent_start, mvx_agent_end}; }
 inline AgentHeader AgentOffsets() { return Load<AgentHeader>(mvx_agent_start); }
+inline ShmHeader ShmOffsets() { return Load<ShmHeader>(mvx_agent_start + kShmHeaderOffset); }
 
 // An ELF file that is ready to use when mapped whole.
 inline std::string_view VdsoImage() { return {mvx_vdso_start, mvx_vdso_end}; }

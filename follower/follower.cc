@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "follower/parallel/thread.h"
 #include "follower/partial/replica.h"
+#include "follower/shm/shared_memory.h"
 #include "follower/task/task.h"
 #include "kernel/cpu.h"
 #include "kernel/launch.h"
@@ -49,6 +50,7 @@ bool MakesSense(const wire::Hello& hello) {
 Follower::Follower(std::unique_ptr<Bell> bell, std::unique_ptr<Channel> leader, FileCache& cache)
     : Monitor(std::move(bell)),
       fetcher_(files(), cache, [this](const std::string& sha256) { Request(sha256); }),
+      shared_memory_(MakeFollowerSharedMemory()),
       inbox_(this->bell()),
       leader_(std::move(leader)) {}
 

@@ -13,7 +13,6 @@
 #include "follower/link/streams.h"
 #include "follower/memory/file_fetcher.h"
 #include "follower/run.h"
-#include "follower/shm/mappings.h"
 #include "follower/task/task.h"
 #include "monitor/monitor.h"
 #include "proto/transport/channel.h"
@@ -27,9 +26,6 @@ class Follower : public Monitor, public FollowerTask::Owner {
   Follower(std::unique_ptr<Bell> bell, std::unique_ptr<Channel> leader, FileCache& cache);
 
   FollowOutcome Run();
-
-  FollowerSources& segments() { return segments_; }
-  FileFetcher& fetcher() { return fetcher_; }
 
  private:
   bool running() const { return !failure() && !mismatch_ && !ended_; }
@@ -52,10 +48,13 @@ class Follower : public Monitor, public FollowerTask::Owner {
   FollowerTask& AddThread(ThreadId id, pid_t tid) override;
   void OnTurnGroup(const std::shared_ptr<TurnGroup>& group) override;
   void OnDivergence(wire::Mismatch mismatch) override;
+  FileFetcher& fetcher() override { return fetcher_; }
+  FollowerSharedMemory& shared_memory() override { return *shared_memory_; }
   void OnDeath(Task& task, int status) override;
   void OnExec(Task& task) override;
 
   FileFetcher fetcher_;
+  std::unique_ptr<FollowerSharedMemory> shared_memory_;
   Mailbox<std::variant<std::string, absl::Status>> inbox_;
   std::unique_ptr<Channel> leader_;
   wire::Hello hello_;
@@ -66,7 +65,6 @@ class Follower : public Monitor, public FollowerTask::Owner {
 
   Streams streams_;
   absl::flat_hash_map<uint64_t, std::weak_ptr<TurnGroup>> turns_;
-  FollowerSources segments_;
   std::unique_ptr<Fiber> run_stream_;
 
   // Batches: the last urgent one, the last to be answered as soon as it is

@@ -73,10 +73,6 @@ std::vector<MapsEntry> ParseMaps(std::string_view text) {
   return entries;
 }
 
-std::vector<MapsEntry> ReadMaps(pid_t pid) {
-  return ParseMaps(ReadFile(ProcPath(pid, "maps")).value_or(""));
-}
-
 std::optional<uint64_t> FindGap(std::span<const MapsEntry> maps, Range within, uint64_t from,
                                 uint64_t size) {
   if (size > within.size()) return std::nullopt;

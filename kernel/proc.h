@@ -31,8 +31,7 @@ struct MapsEntry {
   std::string name;
 };
 
-// Empty if the process is gone.
-std::vector<MapsEntry> ReadMaps(pid_t pid);
+// Parses a maps file. The monitors ask a MemoryMap instead, which reads that file if it has to.
 std::vector<MapsEntry> ParseMaps(std::string_view text);
 
 // The lowest free address for `size` bytes in `within`, from `from` on, or else from its start.

@@ -186,8 +186,11 @@ int64_t Tracee::Result() {
 }
 
 int64_t Tracee::Run(const Call& call) {
+  if (observer_ != nullptr) observer_->BeforeCall(call);
   for (Stop stop = Start(call); stop != Stop::kSyscallExit;) stop = Continue();
-  return Result();
+  const int64_t result = Result();
+  if (observer_ != nullptr) observer_->AfterCall(tid_, call, result);
+  return result;
 }
 
 uint64_t Tracee::EventMessage() {

@@ -30,6 +30,14 @@ enum class Stop : uint8_t {
   kExec,
 };
 
+// Is told of each call that Tracee::Run makes. A thread that is killed in a call never finishes it.
+class CallObserver {
+ public:
+  virtual ~CallObserver() = default;
+  virtual void BeforeCall(const Call& call) = 0;
+  virtual void AfterCall(pid_t tid, const Call& call, int64_t result) = 0;
+};
+
 // One traced thread, driven by one fiber.
 //
 // `regs` is the context in which the program will go on. The monitor may make any calls in the
@@ -50,6 +58,7 @@ class Tracee {
   void set_tid(pid_t tid) { tid_ = tid; }
   // The address of a `syscall` instruction that stops in the monitor.
   void set_gadget(uint64_t address) { gadget_ = address; }
+  void set_observer(CallObserver* observer) { observer_ = observer; }
   // Handles signals that arrive while the monitor makes calls. Returns the one to pass on, or 0.
   void set_signal_handler(std::function<int(const siginfo_t&)> handler) {
     on_signal_ = std::move(handler);
@@ -150,6 +159,7 @@ class Tracee {
   std::optional<uint64_t> entered_at_;
   std::optional<int> status_;
   Fiber* waiter_ = nullptr;
+  CallObserver* observer_ = nullptr;
   std::function<int(const siginfo_t&)> on_signal_;
   std::function<bool()> may_stop_ = [] { return true; };
   bool owes_stop_ = false;

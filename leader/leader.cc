@@ -12,6 +12,7 @@
 #include "leader/parallel/run.h"
 #include "leader/partial/run.h"
 #include "leader/partial/thread.h"
+#include "leader/shm/shared_memory.h"
 #include "monitor/explain/explain.h"
 #include "monitor/explain/symbols.h"
 #include "monitor/hello.h"
@@ -66,7 +67,18 @@ Report Leader::Run() {
 }
 
 absl::Status Leader::Start() {
-  if (absl::Status opened = segments_.OpenProfile(); !opened.ok()) return opened;
+  shared_memory_ = MakeLeaderSharedMemory(
+      {.uses_agent = uses_agent(),
+       .uses_rings = uses_rings(),
+       .holds_writes = options_.outputs == Outputs::kHeld || options_.policy < Level::kNonsocketRw,
+       .pointers = options_.shm_pointers,
+       .internal = options_.shm_internal,
+       .profile = options_.shm_profile,
+       .monitor = *this,
+       .ledger = ledger_,
+       .mapper = mapper_,
+       .lockstep = lockstep_});
+  if (absl::Status opened = shared_memory_->Start(); !opened.ok()) return opened;
   if (options_.threads != Threads::kSerial) {
     features_.push_back(std::make_unique<ParallelRun>(
         options_.threads, !options_.shm_internal.empty(), link_, ledger_, bell()));
@@ -125,7 +137,7 @@ void Leader::Loop() {
     repairs_.Serve();
     DrainRings();
     if (Fiber::RunReady()) last_activity_ = Clock::now();
-    held_writes_.Serve(*this);
+    shared_memory_->ReleaseWrites();
     CoverHeldOutputs();
     if (failure() || Finished()) return;
     link_.Flush();
@@ -305,7 +317,7 @@ void Leader::ExplainCall(size_t follower, wire::Mismatch& mismatch) {
   const RemoteCall* call = task.CallWithEntry(mismatch.entry());
   if (call == nullptr) return;
   wire::Divergence& divergence = *mismatch.mutable_divergence();
-  Symbols symbols(task.tracee().tid(), files());
+  Symbols symbols(task);
   if (mismatch.has_blob() && !call->BlobData(mismatch.blob()).starts_with(mismatch.data())) {
     Clues clues = {LayoutOf(placement_.hellos[follower]),
                    [&](uint64_t address) { return symbols.Describe(address); }};

@@ -21,10 +21,9 @@
 #include "leader/parallel/instrumentation.h"
 #include "leader/report/ledger.h"
 #include "leader/run.h"
-#include "leader/shm/held_writes.h"
-#include "leader/shm/registry.h"
 #include "leader/sleep_policy.h"
 #include "leader/task/feature.h"
+#include "leader/task/shared_memory.h"
 #include "leader/task/task.h"
 #include "monitor/monitor.h"
 
@@ -46,12 +45,12 @@ class Leader : public Monitor {
   Link& link() { return link_; }
   Outbox& outbox() { return outbox_; }
   Shipper& shipper() { return shipper_; }
+  const Mapper& mapper() const { return mapper_; }
   Instrumenter& instrumenter() { return instrumenter_; }
   Lockstep& lockstep() { return lockstep_; }
   TurnRepairs& repairs() { return repairs_; }
   Descriptors& descriptors() { return descriptors_; }
-  HeldWrites& held_writes() { return held_writes_; }
-  SegmentRegistry& segments() { return segments_; }
+  LeaderSharedMemory& shared_memory() { return *shared_memory_; }
   // Null unless followers run only inside gates.
   PartialRun* partial() const { return partial_; }
   RunLedger& ledger() { return ledger_; }
@@ -60,10 +59,13 @@ class Leader : public Monitor {
   // How much larger a signal frame is on the host that has the largest.
   uint64_t frame_padding() const { return frame_padding_; }
   uint32_t secret() const { return placement_.secret; }
-  uint64_t pinned_cursor() const { return placement_.pinned_cursor; }
   bool uses_agent() const { return options_.policy != Level::kLockstep; }
   // Whether anything of mvx's runs in the variant, if only the sync agent.
   bool uses_rings() const { return uses_agent() || options_.threads != Threads::kSerial; }
+  // Only threads that take turns can all be stopped from using rdtsc before new code appears.
+  bool allows_fast_clocks() const {
+    return uses_agent() && options_.threads == Threads::kSerial && partial_ == nullptr;
+  }
   bool queues_outputs() const {
     return options_.outputs == Outputs::kHeld && options_.policy == Level::kSocketRw &&
            partial_ == nullptr;
@@ -119,10 +121,10 @@ class Leader : public Monitor {
   TurnRepairs repairs_{link_, bell()};
   Outbox outbox_;
   Shipper shipper_;
-  Instrumenter instrumenter_;
+  const Mapper mapper_{shipper_, ledger_, placement_.pinned_cursor};
+  Instrumenter instrumenter_{options_.threads != Threads::kSerial, ledger_};
   Descriptors descriptors_;
-  SegmentRegistry segments_{options_};
-  HeldWrites held_writes_;
+  std::unique_ptr<LeaderSharedMemory> shared_memory_;
   PartialRun* partial_ = nullptr;
   std::vector<std::unique_ptr<Feature>> features_;
   Link::Agreement agreement_;

@@ -1,18 +1,17 @@
 #ifndef MVX_LEADER_SPACE_H_
 #define MVX_LEADER_SPACE_H_
 
-#include <cstdint>
 #include <map>
 #include <memory>
 #include <set>
-#include <vector>
 
-#include "absl/container/flat_hash_map.h"
-#include "kernel/layout.h"
+#include "leader/memory/mappings.h"
+#include "leader/memory/scratch.h"
 #include "leader/outputs/outbox.h"
+#include "leader/parallel/instrumentation.h"
 #include "leader/patching/fast_clocks.h"
-#include "leader/shm/registry.h"
-#include "monitor/shm/memory.h"
+#include "leader/patching/syscall_sites.h"
+#include "monitor/task/shared_memory.h"
 
 namespace mvx {
 
@@ -20,32 +19,24 @@ namespace mvx {
 struct LeaderSpace {
   // The part that a fork copies.
   struct Inherited {
-    Segments segments;
-    SegmentSites segment_sites;
+    ProgramMemory memory;
+    Trampolines trampolines;
+    SyscallSites sites;
     FastClocks clocks;
-    // It has, or had, writable memory that a fork shares.
-    bool shares_memory = false;
+    SyncCoverage sync;
+    SegmentState segments;
     // What the program last asked for, where the monitor only remembers it.
     bool dumpable = true;
-    // The parallel modes have found libc's functions.
-    bool has_libc = false;
-    Range interpreter;
-    // Where the search for room for an image begins.
-    uint64_t image_cursor = 0;
-    // How often each `syscall` site has stopped in the monitor.
-    absl::flat_hash_map<uint64_t, uint32_t> site_counts;
-    // The mappings for trampolines, and what is free of them.
-    std::vector<Range> trampolines;
-    std::vector<Range> trampoline_room;
     std::set<int> epolls;
     // Descriptors that may have a twin, made by dup or fork. A stale entry costs one wait.
     std::set<int> twins;
   };
 
+  bool has_segments() const { return inherited.segments.has_value(); }
+
   Inherited inherited;
   std::map<int, std::unique_ptr<Outbox::Reference>> queues;
-  std::vector<uint64_t> free_scratch;
-  uint64_t scratch_used = 0;
+  const std::shared_ptr<ScratchPool> scratch = std::make_shared<ScratchPool>();
 };
 
 }  // namespace mvx

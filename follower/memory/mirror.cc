@@ -9,13 +9,15 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "follower/follower.h"
+#include "follower/memory/file_fetcher.h"
 #include "follower/task/task.h"
 #include "kernel/marshal/text.h"
 #include "kernel/memory_calls.h"
 #include "kernel/sandbox.h"
 #include "kernel/syscalls/results.h"
+#include "monitor/memory/task_memory.h"
 #include "monitor/patching/patches.h"
+#include "monitor/variant.h"
 
 namespace mvx {
 
@@ -25,26 +27,26 @@ constexpr uint64_t kAnonymous = MAP_ANONYMOUS | MAP_NORESERVE;
 
 // The variant's descriptor for `file`.
 uint64_t Inject(FollowerTask& task, const wire::File& file) {
-  FollowerSpace& notes = task.notes();
-  if (!file.sha256().empty() && file.sha256() == notes.injected_hash) return notes.injected;
-  const std::shared_ptr<const MappedFile> fetched =
-      task.Check(task.follower().fetcher().Fetch(file));
-  if (!notes.injector) {
+  FollowerSpace& space = task.notes();
+  if (!file.sha256().empty() && file.sha256() == space.injected_hash) return space.injected;
+  const std::shared_ptr<const MappedFile> fetched = task.Check(task.owner().fetcher().Fetch(file));
+  if (!space.injector) {
     // What the parent of a fork had open.
     task.tracee().Run({SYS_close_range, {kStubDescriptor + 1, ~0U}});
-    notes.injector = task.Check(FdInjector::Open(task.tracee(), task.process().pid,
+    space.injector = task.Check(FdInjector::Open(task.tracee(), task.process().pid,
                                                  task.monitor().zone().injection_page()));
   }
-  notes.injected = task.Check(notes.injector->Inject(task.tracee(), {fetched->fd.get()})).front();
-  notes.injected_hash = file.sha256();
-  return notes.injected;
+  space.injected = task.Check(space.injector->Inject(task.tracee(), {fetched->fd.get()})).front();
+  space.injected_hash = file.sha256();
+  return space.injected;
 }
 
-int64_t Remap(FollowerTask& task, Call call, int64_t leaders) {
-  const uint64_t address = OwnRange(task, leaders, call.args[2]).start;
-  call.args[3] = address == call.args[0] ? 0 : call.args[3] | MREMAP_MAYMOVE | MREMAP_FIXED;
-  call.args[4] = address;
-  Repeat(task, call);
+int64_t Remap(FollowerTask& task, const MemoryCall& call, int64_t leaders) {
+  const uint64_t address = OwnRange(task, leaders, call.new_size).start;
+  Call real = call.call;
+  real.args[3] = address == call.address ? 0 : real.args[3] | MREMAP_MAYMOVE | MREMAP_FIXED;
+  real.args[4] = address;
+  Repeat(task, real);
   return static_cast<int64_t>(address);
 }
 
@@ -61,6 +63,21 @@ int64_t MoveBreak(FollowerTask& task, int64_t leaders) {
     Repeat(task, {SYS_munmap, {change.start, change.size()}});
   }
   return static_cast<int64_t>(end);
+}
+
+int64_t RepeatMemoryCall(FollowerTask& task, const MemoryCall& call, int64_t value,
+                         const wire::Result& result) {
+  if (call.use == MemoryUse::kBreak) return MoveBreak(task, value);
+  // The leader describes a new mapping for an mremap that duplicates a segment.
+  if (call.use == MemoryUse::kRemap && !result.has_mapping()) return Remap(task, call, value);
+  if (call.use != MemoryUse::kMap && call.use != MemoryUse::kAttach &&
+      call.use != MemoryUse::kRemap) {
+    Repeat(task, call.call);
+    return value;
+  }
+  MirrorMapping(task, result.mapping());
+  MirrorPatch(task, result.patch());
+  return static_cast<int64_t>(task.monitor().layout().FromLeader(LeaderAddress(value)));
 }
 
 }  // namespace
@@ -81,26 +98,16 @@ void Repeat(FollowerTask& task, const Call& call) {
 
 int64_t MirrorMemoryCall(FollowerTask& task, const RemoteCall& remote, int64_t value,
                          const wire::Result& result) {
-  const Call& call = remote.call();
-  const Handling handling = remote.row()->handling;
-  // These can do part of their work and still fail.
-  if (handling == Handling::kChangeMapping && value == -ENOMEM && call.number != SYS_munmap) {
-    task.tracee().Run(NormalizeMemoryCall(call));
-  }
+  const MemoryCall call = MemoryCall(remote.row(), remote.call()).Normalized();
+  FollowerSharedMemory& shared = task.owner().shared_memory();
+  const bool has_segments =
+      task.notes().has_segments() || result.has_shm() || call.use == MemoryUse::kDetach;
+  if (has_segments && shared.TryMemoryCall(task, call, value, result)) return value;
+  if (call.FailedHalfway(value)) task.tracee().Run(call.call);
   if (IsError(value)) return value;
-  switch (handling) {
-    case Handling::kMap:
-      MirrorMapping(task, result.mapping());
-      MirrorPatch(task, result.patch());
-      return task.monitor().layout().FromLeader(LeaderAddress(value));
-    case Handling::kRemap:
-      return Remap(task, call, value);
-    case Handling::kBreak:
-      return MoveBreak(task, value);
-    default:
-      Repeat(task, NormalizeMemoryCall(call));
-      return value;
-  }
+  const int64_t own = RepeatMemoryCall(task, call, value, result);
+  if (has_segments) shared.AfterMemoryCall(task, call, own, result);
+  return own;
 }
 
 void MirrorMapping(FollowerTask& task, const wire::Mapping& mapping) {
@@ -109,6 +116,7 @@ void MirrorMapping(FollowerTask& task, const wire::Mapping& mapping) {
     // Always private: the file may be in the cache, which other runs use.
     task.Check(MapFixed(task.tracee(), range, mapping.protection(), MAP_PRIVATE | MAP_NORESERVE,
                         Inject(task, mapping.file()), mapping.offset()));
+    RecordFile(task, mapping);
   } else {
     const uint64_t flags = mapping.flags() & (MAP_SHARED | MAP_PRIVATE | MAP_GROWSDOWN);
     task.Check(MapFixed(task.tracee(), range, mapping.protection(), flags | kAnonymous));

@@ -2,16 +2,15 @@
 
 #include <string_view>
 
-#include "follower/follower.h"
 #include "follower/task/divergence.h"
-#include "follower/task/task.h"
 #include "kernel/marshal/remote.h"
 #include "monitor/shm/fault.h"
+#include "monitor/variant.h"
 
 namespace mvx {
 
 FollowerSegmentMemory::FollowerSegmentMemory(FollowerTask& task)
-    : SegmentBuffers(task, task.notes().inherited.segments), task_(task) {}
+    : SegmentCallMemory(task, OpenState<Segments>(task.notes().inherited.segments)), task_(task) {}
 
 // The leader would have ended the run here, had it come this way too.
 void FollowerSegmentMemory::Refuse(const std::string& what, const std::string& /*remedy*/) {
@@ -30,12 +29,12 @@ void FollowerSegmentMemory::UseShadow(Access& access, const Segment& segment) {
 
 void FollowerSegmentMemory::Replicate(Access& access, const Segment& segment) {
   const Layout& layout = task_.monitor().layout();
-  const bool pointers = task_.hello().shm().pointers();
   for (bool announced = true; announced; task_.stream().Pop()) {
     task_.AwaitEvent();
     const std::string_view record = task_.stream().record();
     const auto* bytes = reinterpret_cast<const uint8_t*>(record.data());
-    if (!IsAccessRecord(bytes, record.size()) || !MatchesRequest(access, bytes, layout, pointers)) {
+    if (!IsAccessRecord(bytes, record.size()) ||
+        !MatchesRequest(access, bytes, layout, pointers())) {
       std::string own(kMaxRequest, '\0');
       own.resize(EncodeRequest(access, layout, false, BytesOf(own).data()));
       access.done = 0;
@@ -49,23 +48,10 @@ void FollowerSegmentMemory::Replicate(Access& access, const Segment& segment) {
   UseShadow(access, segment);
 }
 
-std::optional<Phase> FollowerTask::OnSegmentFault(siginfo_t& info) {
-  const Segments& segments = notes().inherited.segments;
-  if (!IsSegmentFault(*this, segments, info)) {
-    if (segments.bounds.end != 0) ReturnToSite(*this, false);
-    return std::nullopt;
-  }
-  AwaitEvent();
-  const bool attention = stream_.event() != nullptr && stream_.event()->shm().attention();
-  if (attention) stream_.Pop();
-  FollowerSegmentMemory port(*this);
-  const Completion completion = CompleteSegmentAccess(port, info);
-  if (completion.fault) {
-    info = *completion.fault;
-    ReturnToSite(*this, false);
-    return std::nullopt;
-  }
-  return InterludeIf(attention);
+bool FollowerSegmentMemory::AgreeOnInterlude() {
+  if (!task_.AwaitEvent().shm().attention()) return false;
+  task_.stream().Pop();
+  return true;
 }
 
 }  // namespace mvx

@@ -6,17 +6,21 @@
 
 #include <string>
 
+#include "follower/task/task.h"
 #include "monitor/shm/buffers.h"
 
 namespace mvx {
 
-class FollowerTask;
-
-class FollowerSegmentMemory : public SegmentBuffers {
+class FollowerSegmentMemory : public SegmentCallMemory {
  public:
+  // From now on the task's address space counts as one with segments.
   explicit FollowerSegmentMemory(FollowerTask& task);
 
+  // Whether the run has --shm-pointers, for which followers keep shadows of the segments.
+  bool pointers() const { return task_.hello().shm().pointers(); }
+
   [[noreturn]] void Refuse(const std::string& what, const std::string& remedy) override;
+  bool AgreeOnInterlude() override;
 
  private:
   void Replicate(Access& access, const Segment& segment) override;

@@ -5,8 +5,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "agents/abi/turn.h"
-#include "follower/shm/mappings.h"
-#include "follower/shm/memory.h"
 #include "follower/task/divergence.h"
 #include "follower/task/mirror.h"
 #include "follower/task/outputs.h"
@@ -36,7 +34,7 @@ std::string EntryText(FollowerTask& task, const RemoteCall& call) {
   return FormatRecord(call.Entry(task.monitor().layout(), 0));
 }
 
-Phase PlanCall(FollowerTask& task, const Call& call, Overlay& segments) {
+Phase PlanCall(FollowerTask& task, const Call& call, SegmentBuffers* segments) {
   Handoff& handoff = task.slot().handoff;
   const Handoff::Stage stage = task.hello().uses_agent()
                                    ? std::exchange(handoff.stage, Handoff::kUntouched)
@@ -47,7 +45,7 @@ Phase PlanCall(FollowerTask& task, const Call& call, Overlay& segments) {
   }
   ThreadState& state = task.state();
   state.guards.OnCall(task.tracee(), call.number);
-  state.plan = RemoteCall(task.tracee(), FindRow(call), call, &segments).TakePlan();
+  state.plan = RemoteCall(task.tracee(), FindRow(call), call, segments).TakePlan();
   if (state.plan.summary.overflowed) task.Fail("out of memory for the arguments of a call");
   state.entry_flags = handoff.entry_flags;
   return WaitFor(task, stage == Handoff::kEntered ? CallStep::kAgentResult : CallStep::kEntry);
@@ -96,7 +94,7 @@ Phase TakeResult(FollowerTask& task, RemoteCall& call) {
   if (RunsWithoutTurn(flags, task.stream().event() == nullptr, task.mode().parallel()))
     task.AwaitTurn(Load<uint32_t>(&record[sizeof header]));
   const std::optional<int64_t> value = HandlingOf(call, flags) != Handling::kRefused
-                                           ? MirrorWithSegments(task, call, header.value, result)
+                                           ? MirrorCall(task, call, header.value, result)
                                            : header.value;
   if (!DeliverOutputs(task, call, BytesOf(record).subspan(offset), result)) {
     DivergeAt(task, DivergenceKind::kData,
@@ -120,11 +118,12 @@ Phase TakeOutcome(FollowerTask& task, RemoteCall& call) {
 }
 
 Phase TakeStep(FollowerTask& task, const Call& call) {
-  FollowerSegmentMemory segments(task);
-  RemoteCall remote(task.tracee(), task.state().plan, &segments);
+  const std::unique_ptr<SegmentBuffers> segments =
+      task.notes().has_segments() ? task.owner().shared_memory().BuffersOf(task) : nullptr;
+  RemoteCall remote(task.tracee(), task.state().plan, segments.get());
   switch (task.state().step) {
     case CallStep::kStopped:
-      return PlanCall(task, call, segments);
+      return PlanCall(task, call, segments.get());
     case CallStep::kEntry:
       return MatchEntry(task, remote);
     case CallStep::kAgentResult:

@@ -23,7 +23,7 @@ constexpr size_t kMaxData = size_t{16} << 20;
 class Account {
  public:
   Account(FollowerTask& task, DivergenceKind kind, const std::string& doing)
-      : task_(task), symbols_(task.tracee().tid(), task.monitor().files()) {
+      : task_(task), symbols_(task) {
     const Stream& stream = task.stream();
     mismatch_.set_thread(static_cast<uint64_t>(task.id()));
     divergence().set_kind(NameOf(kind));

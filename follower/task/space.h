@@ -6,7 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "kernel/fd_injector.h"
-#include "monitor/shm/memory.h"
+#include "monitor/task/shared_memory.h"
 
 namespace mvx {
 
@@ -14,11 +14,13 @@ namespace mvx {
 struct FollowerSpace {
   // The part that a fork copies.
   struct Inherited {
-    Segments segments;
+    SegmentState segments;
     uint64_t heap_end = 0;
     // The variant's own epoll cookies, by the leader's, where translation does not give them.
     absl::flat_hash_map<uint64_t, uint64_t> cookies;
   };
+
+  bool has_segments() const { return inherited.segments.has_value(); }
 
   Inherited inherited;
   // The variant has no descriptors of the program's, so these stay open from one mapping to the

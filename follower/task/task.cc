@@ -5,7 +5,6 @@
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
-#include "follower/follower.h"
 #include "follower/memory/mirror.h"
 #include "follower/task/calls.h"
 #include "follower/task/divergence.h"
@@ -15,8 +14,6 @@
 #include "monitor/task/spin.h"
 
 namespace mvx {
-
-Follower& FollowerTask::follower() const { return static_cast<Follower&>(owner_); }
 
 FollowerTask::FollowerTask(Variant& variant, Owner& owner, const wire::Hello& hello, Stream& stream,
                            ThreadId id, pid_t tid)
@@ -150,6 +147,10 @@ void FollowerTask::EnterHandler(const siginfo_t& info, uint64_t mask, LeaderAddr
     DivergeAt(*this, DivergenceKind::kSignal, "cannot enter the handler on the same stack");
   }
   mode().EnterHandler(info.si_signo, regs().rsp);
+}
+
+SegmentFault FollowerTask::OnSegmentFault(siginfo_t& fault) {
+  return notes().has_segments() ? owner_.shared_memory().OnFault(*this, fault) : SegmentFault();
 }
 
 Phase FollowerTask::OnInstruction(TrappedInstruction trapped) {

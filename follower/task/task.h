@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "follower/link/stream.h"
+#include "follower/task/shared_memory.h"
 #include "follower/task/space.h"
 #include "follower/task/stall_watch.h"
 #include "follower/task/thread_state.h"
@@ -17,7 +18,7 @@
 
 namespace mvx {
 
-class Follower;
+class FileFetcher;
 
 // The follower's part of ExecutionScope.
 class FollowerScope : public ExecutionScope {
@@ -42,13 +43,14 @@ class FollowerTask : public RunningTask {
     virtual FollowerTask& AddThread(ThreadId id, pid_t tid) = 0;
     virtual void OnTurnGroup(const std::shared_ptr<TurnGroup>& group) = 0;
     virtual void OnDivergence(wire::Mismatch mismatch) = 0;
+    virtual FileFetcher& fetcher() = 0;
+    virtual FollowerSharedMemory& shared_memory() = 0;
   };
 
   FollowerTask(Variant& variant, Owner& owner, const wire::Hello& hello, Stream& stream,
                ThreadId id, pid_t tid);
   ~FollowerTask() override;
 
-  Follower& follower() const;
   Owner& owner() const { return owner_; }
   const wire::Hello& hello() const { return hello_; }
   Stream& stream() const { return stream_; }
@@ -87,7 +89,7 @@ class FollowerTask : public RunningTask {
   void SyncRing(bool resuming) override;
   Phase OnCall(const Call& call) override;
   Phase OnInterrupt() override;
-  std::optional<Phase> OnSegmentFault(siginfo_t& fault) override;
+  SegmentFault OnSegmentFault(siginfo_t& fault) override;
   Phase OnInstruction(TrappedInstruction trapped) override;
   Phase OnFault(const siginfo_t& fault) override;
   Phase Interlude() override;

@@ -27,22 +27,23 @@ std::string AsString(const uint8_t* bytes, size_t size) {
 
 }  // namespace
 
-RemoteCall::RemoteCall(Tracee& tracee, const Syscall* row, const Call& call, Overlay* overlay)
-    : tracee_(tracee), own_plan_{row, call}, overlay_(overlay) {
+RemoteCall::RemoteCall(Tracee& tracee, const Syscall* row, const Call& call,
+                       SegmentBuffers* segments)
+    : tracee_(tracee), own_plan_{row, call}, segments_(segments) {
   if (row != nullptr) plan_.summary = MakePlan(*row, plan_.call, *this);
   for (const Region& region : plan_.regions)
-    plan_.overlaid |= IsOverlaid(region.address, region.size);
-  phase_ = Overlay::kPreparing;
+    plan_.touches_segment |= InSegment(region.address, region.size);
+  phase_ = SegmentBuffers::kPreparing;
 }
 
 size_t RemoteCall::Read(uint64_t address, void* to, size_t size) {
-  return IsOverlaid(address, size) ? overlay_->Read(phase_, address, to, size)
-                                   : tracee_.Read(address, to, size);
+  return InSegment(address, size) ? segments_->Read(phase_, address, to, size)
+                                  : tracee_.Read(address, to, size);
 }
 
 bool RemoteCall::Write(uint64_t address, const void* from, size_t size) {
-  return IsOverlaid(address, size) ? overlay_->Write(phase_, address, from, size)
-                                   : tracee_.Write(address, from, size);
+  return InSegment(address, size) ? segments_->Write(phase_, address, from, size)
+                                  : tracee_.Write(address, from, size);
 }
 
 uint8_t* RemoteCall::Allocate(size_t size) {
@@ -56,7 +57,7 @@ std::string RemoteCall::Entry(const Layout& layout, uint8_t flags) const {
 }
 
 std::string RemoteCall::Result(uint8_t entry_flags, int64_t value, uint32_t ticket) {
-  phase_ = Overlay::kFinishing;
+  phase_ = SegmentBuffers::kFinishing;
   const auto record = std::make_unique_for_overwrite<uint8_t[]>(plan_.summary.result_size);
   const size_t size = CollectOutputs(*this, value, record.get() + OutputsOffset(entry_flags));
   return AsString(record.get(),

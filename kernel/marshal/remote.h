@@ -26,24 +26,25 @@ struct CallPlan {
   PlanSummary summary = {};
   std::vector<Region> regions = {};
   std::vector<std::unique_ptr<uint8_t[]>> copies = {};
-  bool overlaid = false;
+  bool touches_segment = false;
 };
 
 // One call of a stopped thread, with its plan. It is the marshaller's Access to that thread.
 class RemoteCall {
  public:
   // `row` is null for a call that has none.
-  RemoteCall(Tracee& tracee, const Syscall* row, const Call& call, Overlay* overlay = nullptr);
+  RemoteCall(Tracee& tracee, const Syscall* row, const Call& call,
+             SegmentBuffers* segments = nullptr);
   // Goes on with a plan that was made earlier.
-  RemoteCall(Tracee& tracee, CallPlan& plan, Overlay* overlay)
-      : tracee_(tracee), plan_(plan), overlay_(overlay), phase_(Overlay::kPreparing) {}
+  RemoteCall(Tracee& tracee, CallPlan& plan, SegmentBuffers* segments)
+      : tracee_(tracee), plan_(plan), segments_(segments), phase_(SegmentBuffers::kPreparing) {}
   CallPlan TakePlan() && { return std::move(plan_); }
 
   const Syscall* row() const { return plan_.row; }
   const Call& call() const { return plan_.call; }
   const PlanSummary& summary() const { return plan_.summary; }
-  // Whether some of its memory lies in the overlay.
-  bool overlaid() const { return plan_.overlaid; }
+  // Whether some of its memory lies in an external segment.
+  bool touches_segment() const { return plan_.touches_segment; }
 
   // The entry record. Call it before redirecting.
   std::string Entry(const Layout& layout, uint8_t flags) const;
@@ -61,15 +62,15 @@ class RemoteCall {
   std::span<Region> regions() { return plan_.regions; }
 
  private:
-  bool IsOverlaid(uint64_t address, size_t size) const {
-    return overlay_ != nullptr && overlay_->Touches(Span(address, size));
+  bool InSegment(uint64_t address, size_t size) const {
+    return segments_ != nullptr && segments_->Touches(Span(address, size));
   }
 
   Tracee& tracee_;
   CallPlan own_plan_;
   CallPlan& plan_ = own_plan_;
-  Overlay* overlay_;
-  Overlay::Phase phase_ = Overlay::kPlanning;
+  SegmentBuffers* segments_;
+  SegmentBuffers::Phase phase_ = SegmentBuffers::kPlanning;
 };
 
 inline std::span<uint8_t> BytesOf(std::string& text) {

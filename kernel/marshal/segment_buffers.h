@@ -1,4 +1,5 @@
-// Memory that a variant's addresses name, and that the kernel cannot reach there.
+// How the marshaller reaches a call's buffers in external segments, which the kernel cannot reach
+// at the addresses that the program knows.
 
 #ifndef MVX_KERNEL_MARSHAL_SEGMENT_BUFFERS_H_
 #define MVX_KERNEL_MARSHAL_SEGMENT_BUFFERS_H_
@@ -10,7 +11,7 @@
 
 namespace mvx {
 
-class Overlay {
+class SegmentBuffers {
  public:
   enum Phase : uint8_t {
     // All variants read the call's inputs.
@@ -21,7 +22,7 @@ class Overlay {
     kFinishing,
   };
 
-  virtual ~Overlay() = default;
+  virtual ~SegmentBuffers() = default;
 
   virtual bool Touches(Range range) const = 0;
   // For ranges that it touches, as the marshaller's Access does them.

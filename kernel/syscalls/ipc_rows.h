@@ -92,8 +92,12 @@ inline constexpr Syscall kIpcRows[] = {
     Msgctl(MSG_INFO, "MSG_INFO", Out(Bytes(32))),
 
     Syscall(SYS_shmget, "shmget").Args(Int(), Long(), Flags()),
-    Syscall(SYS_shmat, "shmat").Args(Int(), Address(), Flags()).HandledAs(Handling::kMap),
+    Syscall(SYS_shmat, "shmat")
+        .OnMemory(MemoryUse::kAttach)
+        .Args(Int(), Address(), Flags())
+        .HandledAs(Handling::kMap),
     Syscall(SYS_shmdt, "shmdt")
+        .OnMemory(MemoryUse::kDetach)
         .With(kHarmlessAlone)
         .Args(Address())
         .HandledAs(Handling::kChangeMapping),

@@ -13,6 +13,7 @@ namespace mvx {
 // One piece of advice to madvise. What changes the contents of memory runs in every variant.
 constexpr Syscall Advice(uint32_t advice, const char* label, Handling handling) {
   return Syscall(SYS_madvise, "madvise")
+      .OnMemory(MemoryUse::kAdvise)
       .When(2, advice, label)
       .Args(Address(), Long(), Int())
       .RelaxedFrom(Level::kNonsocketRo)
@@ -22,36 +23,44 @@ constexpr Syscall Advice(uint32_t advice, const char* label, Handling handling) 
 
 inline constexpr Syscall kMemoryRows[] = {
     Syscall(SYS_mmap, "mmap")
+        .OnMemory(MemoryUse::kMap)
         .WhenMasked(2, PROT_EXEC, 0, "")
         .WhenMasked(3, MAP_ANONYMOUS, MAP_ANONYMOUS, "anonymous, not executable")
         .Args(Address(), Long(), Flags(), Flags(), Unused(), Unused())
         .RelaxedFrom(Level::kNonsocketRo)
         .HandledAs(Handling::kMap),
     Syscall(SYS_mmap, "mmap")
+        .OnMemory(MemoryUse::kMap)
         .Args(Address(), Long(), Flags(), Flags(), Fd(), Long())
         .HandledAs(Handling::kMap)
         .Note("A file that may change is a snapshot if mapped private, and a segment if shared."),
     Syscall(SYS_munmap, "munmap")
+        .OnMemory(MemoryUse::kUnmap)
         .Args(Address(), Long())
         .RelaxedFrom(Level::kNonsocketRo)
         .HandledAs(Handling::kChangeMapping),
     Syscall(SYS_mprotect, "mprotect")
+        .OnMemory(MemoryUse::kProtect)
         .WhenMasked(2, PROT_EXEC, 0, "not executable")
         .Args(Address(), Long(), Flags())
         .RelaxedFrom(Level::kNonsocketRo)
         .HandledAs(Handling::kChangeMapping),
     Syscall(SYS_mprotect, "mprotect")
+        .OnMemory(MemoryUse::kProtect)
         .Args(Address(), Long(), Flags())
         .HandledAs(Handling::kChangeMapping),
     Syscall(SYS_mremap, "mremap")
+        .OnMemory(MemoryUse::kRemap)
         .WhenMasked(3, MREMAP_FIXED, 0, "without MREMAP_FIXED")
         .Args(Address(), Long(), Long(), Flags())
         .RelaxedFrom(Level::kNonsocketRo)
         .HandledAs(Handling::kRemap),
     Syscall(SYS_mremap, "mremap")
+        .OnMemory(MemoryUse::kRemap)
         .Args(Address(), Long(), Long(), Flags(), Address())
         .HandledAs(Handling::kRemap),
     Syscall(SYS_brk, "brk")
+        .OnMemory(MemoryUse::kBreak)
         .Args(Address())
         .RelaxedFrom(Level::kNonsocketRo)
         .HandledAs(Handling::kBreak),
@@ -79,6 +88,7 @@ inline constexpr Syscall kMemoryRows[] = {
     Advice(MADV_POPULATE_READ, "MADV_POPULATE_READ", Handling::kLeader),
     Advice(MADV_POPULATE_WRITE, "MADV_POPULATE_WRITE", Handling::kLeader),
     Syscall(SYS_madvise, "madvise")
+        .OnMemory(MemoryUse::kAdvise)
         .Args(Address(), Long(), Int())
         .RefusedSilently(EINVAL, "Other advice fails as on a kernel that lacks it."),
 };

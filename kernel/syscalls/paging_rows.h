@@ -35,6 +35,7 @@ constexpr Arg Nodes(Direction direction, const NodeMask& nodes) {
 
 constexpr Syscall Mbind(const NodeMask& nodes) {
   return Syscall(SYS_mbind, "mbind")
+      .OnMemory(MemoryUse::kAboutPages)
       .WhenMasked(4, nodes.mask, nodes.value, nodes.label)
       .Args(Address(), Long(), Int(), Nodes(kIn, nodes), Long(), Flags());
 }
@@ -58,13 +59,18 @@ constexpr Syscall MigratePages(const NodeMask& nodes) {
 }
 
 inline constexpr Syscall kPagingRows[] = {
-    Syscall(SYS_mlock, "mlock").Args(Address(), Long()),
-    Syscall(SYS_mlock2, "mlock2").Args(Address(), Long(), Flags()),
-    Syscall(SYS_munlock, "munlock").Args(Address(), Long()),
+    Syscall(SYS_mlock, "mlock").OnMemory(MemoryUse::kAboutPages).Args(Address(), Long()),
+    Syscall(SYS_mlock2, "mlock2").OnMemory(MemoryUse::kAboutPages).Args(Address(), Long(), Flags()),
+    Syscall(SYS_munlock, "munlock").OnMemory(MemoryUse::kAboutPages).Args(Address(), Long()),
     Syscall(SYS_mlockall, "mlockall").Args(Flags()),
     Syscall(SYS_munlockall, "munlockall"),
-    Syscall(SYS_msync, "msync").Args(Address(), Long(), Flags()).MayBlock(),
-    Syscall(SYS_mincore, "mincore").Args(Address(), Long(), Out().Count(1).PerPage()),
+    Syscall(SYS_msync, "msync")
+        .OnMemory(MemoryUse::kAboutPages)
+        .Args(Address(), Long(), Flags())
+        .MayBlock(),
+    Syscall(SYS_mincore, "mincore")
+        .OnMemory(MemoryUse::kListsPages)
+        .Args(Address(), Long(), Out().Count(1).PerPage()),
     Syscall(SYS_process_mrelease, "process_mrelease").Args(Fd(), Flags()),
 
     Mbind(kNoNodes),

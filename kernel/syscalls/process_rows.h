@@ -15,6 +15,7 @@ namespace mvx {
 
 constexpr Syscall FutexCommand(uint32_t command, const char* label) {
   return Syscall(SYS_futex, "futex")
+      .OnMemory(MemoryUse::kFutex)
       .With(kHarmlessAlone)
       .WhenMasked(1, FUTEX_CMD_MASK, command, label)
       .RelaxedFrom(Level::kNonsocketRo);
@@ -103,6 +104,7 @@ inline constexpr Syscall kProcessRows[] = {
     FutexCommand(FUTEX_WAKE_OP, "FUTEX_WAKE_OP")
         .Args(Address(), Flags(), Int(), Int(), InOut(Bytes(4)), Flags()),
     Syscall(SYS_futex, "futex")
+        .OnMemory(MemoryUse::kFutex)
         .Args(Address(), Flags())
         .With(kHarmlessAlone)
         .RefusedSilently(ENOSYS,

@@ -282,6 +282,24 @@ enum Trait : uint8_t {
 // Where a monitor that holds a send finds its bytes. A send of kind kOther is never held.
 enum class Payload : uint8_t { kOther, kMemory, kFile, kPipe };
 
+// What a call does with the memory that its addresses name. kernel/memory_calls.h decodes the rest.
+enum class MemoryUse : uint8_t {
+  kNone,
+  // These may change the mappings or what they hold.
+  kMap,
+  kUnmap,
+  kRemap,
+  kProtect,
+  kAdvise,
+  kBreak,
+  kAttach,
+  kDetach,
+  // These leave the mappings as they are.
+  kAboutPages,  // It locks, places or writes back the pages in its first two arguments.
+  kListsPages,  // It writes one byte about each of those pages to its third.
+  kFutex,
+};
+
 // Holds when (argument & mask) == value, on the argument's low 32 bits.
 struct Condition {
   int8_t arg = kNoArg;
@@ -392,6 +410,10 @@ struct Syscall {
     unknown_error = static_cast<uint8_t>(with_error);
     return *this;
   }
+  constexpr Syscall& OnMemory(MemoryUse use) {
+    memory = use;
+    return *this;
+  }
   constexpr Syscall& HandledAs(Handling how) {
     handling = how;
     return *this;
@@ -430,6 +452,7 @@ struct Syscall {
   Level level = Level::kNever;
   Level socket_level = Level::kNever;
   Handling handling = Handling::kLeader;
+  MemoryUse memory = MemoryUse::kNone;
   Effect effect = Effect::kNone;
   Blocking blocking = kNeverBlocks;
   Payload payload = Payload::kOther;

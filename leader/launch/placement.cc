@@ -33,7 +33,8 @@ Placement ChoosePlacement(const RunOptions& options, size_t followers) {
   placement.layout = {.leader_window = window(0), .own_window = window(0)};
   // The filter compares the agent's sites in halves, so they stay within one aligned 4 GiB.
   placement.agent_offset = RandomPage(Zone::kMaxOffset / 2);
-  placement.pinned_cursor = kPinnedData.start + RandomPage(kPinnedData.size() / 2);
+  if (options.diversity == Diversity::kFull)
+    placement.pinned_cursor = kPinnedData.start + RandomPage(kPinnedData.size() / 2);
   placement.secret = static_cast<uint32_t>(RandomWord());
   for (size_t i = 0; i < followers; ++i) {
     wire::Hello& hello = placement.hellos.emplace_back();
@@ -50,10 +51,6 @@ Placement ChoosePlacement(const RunOptions& options, size_t followers) {
     hello.set_max_lag(options.link.max_lag);
   }
   return placement;
-}
-
-uint64_t RandomImageAddress(const Layout& layout) {
-  return layout.images().start + RandomPage(layout.images().size() / 4 * 3);
 }
 
 }  // namespace mvx

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "kernel/layout.h"
@@ -19,7 +20,8 @@ inline constexpr size_t kMaxPlacedFollowers = kCodeWindows.size() / kWindowSize 
 struct Placement {
   Layout layout;
   uint64_t agent_offset = 0;
-  uint64_t pinned_cursor = 0;
+  // Where the search for room for thread-local storage begins. Empty unless followers' data moves.
+  std::optional<uint64_t> pinned_cursor;
   // What lets the agent's calls through the seccomp filter.
   uint32_t secret = 0;
   // One for each follower.
@@ -27,9 +29,6 @@ struct Placement {
 };
 
 Placement ChoosePlacement(const RunOptions& options, size_t followers);
-
-// A random page, with ample room above it, for the images of a new program.
-uint64_t RandomImageAddress(const Layout& layout);
 
 }  // namespace mvx
 

@@ -9,20 +9,52 @@
 #include <cstdint>
 #include <optional>
 
-#include "kernel/syscalls/table.h"
+#include "kernel/memory_calls.h"
+#include "leader/memory/shipping.h"
+#include "leader/report/ledger.h"
+#include "monitor/task/task.h"
 #include "proto/wire.pb.h"
 
 namespace mvx {
 
-class LeaderTask;
+// What the leader knows of how one program uses its address space. A fork copies it.
+class ProgramMemory {
+ public:
+  // Chooses the random place where a new program's images begin.
+  void ChooseImageCursor(const Layout& layout);
+  // A free address for an image of `size` bytes.
+  std::optional<uint64_t> PlaceImage(Task& task, uint64_t size) const;
 
-// Each returns the call's result.
-int64_t MapMemory(LeaderTask& task, const Call& call, wire::Result& result);
-int64_t RemapMemory(LeaderTask& task, const Call& call);
-int64_t ChangeMapping(LeaderTask& task, const Call& call);
+  // The dynamic loader's image. The mappings that its code asks for are placed specially.
+  Range interpreter() const { return interpreter_; }
+  void set_interpreter(Range range) { interpreter_ = range; }
 
-// A free address for an image of `size` bytes.
-std::optional<uint64_t> PlaceImage(LeaderTask& task, uint64_t size);
+  // Whether the program has, or had, writable memory that a fork shares.
+  bool shares_memory() const { return shares_memory_; }
+  void set_shares_memory(bool shares) { shares_memory_ = shares; }
+
+ private:
+  uint64_t image_cursor_ = 0;
+  Range interpreter_;
+  bool shares_memory_ = false;
+};
+
+// What a run's mmap calls need.
+struct Mapper {
+  // Makes the call, and describes the mapping in `result` so that followers can repeat it.
+  int64_t Map(Task& task, ProgramMemory& memory, const MemoryCall& call,
+              wire::Result& result) const;
+
+  Shipper& shipper;
+  RunLedger& ledger;
+  // Where the search for room for thread-local storage begins. Empty unless followers' data moves.
+  std::optional<uint64_t> pinned_cursor;
+};
+
+// All calls here must be normalized, and each function returns the call's result.
+int64_t RemapMemory(Task& task, const MemoryCall& call);
+// For munmap, mprotect and madvise.
+int64_t ChangeMapping(Task& task, const MemoryCall& call);
 
 }  // namespace mvx
 

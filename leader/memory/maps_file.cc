@@ -8,11 +8,9 @@
 #include <string>
 
 #include "base/files.h"
-#include "kernel/fd_injector.h"
 #include "kernel/proc.h"
-#include "leader/leader.h"
-#include "leader/outputs/descriptors.h"
-#include "leader/task/task.h"
+#include "monitor/memory/task_memory.h"
+#include "monitor/variant.h"
 
 namespace mvx {
 
@@ -34,7 +32,7 @@ std::string WithoutEntriesIn(Range range, std::string_view text) {
 
 }  // namespace
 
-void ReplaceMapsWithSnapshot(LeaderTask& task, int fd) {
+void ReplaceMapsWithSnapshot(Task& task, int fd) {
   Tracee& tracee = task.tracee();
   const auto number = static_cast<uint64_t>(fd);
   // Only the leader has the kernel's vDSO.
@@ -42,12 +40,11 @@ void ReplaceMapsWithSnapshot(LeaderTask& task, int fd) {
                                             task.Check(ReadFile(DescriptorPath(tracee.tid(), fd))));
   const UniqueFd snapshot = task.Check(ReadOnlyMemoryFile(kMapsSnapshotName, text));
   const uint64_t flags = tracee.Run({SYS_fcntl, {number, F_GETFD}}) == FD_CLOEXEC ? O_CLOEXEC : 0;
-  task.WithInjectedFile(snapshot.get(), [&](uint64_t injected) {
-    tracee.Run({SYS_dup3, {injected, number, flags}});
-  });
+  WithInjectedFile(task, snapshot.get(),
+                   [&](uint64_t injected) { tracee.Run({SYS_dup3, {injected, number, flags}}); });
 }
 
-void ListTextAddresses(LeaderTask& task, const Call& call, uint64_t size, wire::Result& result) {
+void ListTextAddresses(Task& task, const Call& call, uint64_t size, wire::Result& result) {
   constexpr size_t kDigits = 12;
   const auto fd = static_cast<int>(call.args[0]);
   const int8_t offset_arg = FirstRowOf(call.number).offset_arg;

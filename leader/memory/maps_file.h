@@ -13,12 +13,15 @@
 
 namespace mvx {
 
-class LeaderTask;
+class Task;
 
-void ReplaceMapsWithSnapshot(LeaderTask& task, int fd);
+// The name of the memfd that holds a snapshot.
+inline constexpr char kMapsSnapshotName[] = "mvx-maps";
+
+void ReplaceMapsWithSnapshot(Task& task, int fd);
 
 // Lists the addresses in the `size` bytes that `call` has just read from a snapshot.
-void ListTextAddresses(LeaderTask& task, const Call& call, uint64_t size, wire::Result& result);
+void ListTextAddresses(Task& task, const Call& call, uint64_t size, wire::Result& result);
 
 }  // namespace mvx
 

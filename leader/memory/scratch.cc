@@ -4,9 +4,8 @@
 #include <sys/syscall.h>
 
 #include "kernel/marshal/redirect.h"
-#include "kernel/proc.h"
-#include "leader/leader.h"
-#include "leader/task/task.h"
+#include "monitor/memory/task_memory.h"
+#include "monitor/variant.h"
 
 namespace mvx {
 
@@ -22,8 +21,8 @@ bool IsWritten(const Region& region) { return (region.direction & kOut) || regio
 
 }  // namespace
 
-Scratch::Scratch(LeaderTask& task, RemoteCall& remote, Call& real)
-    : task_(task), space_(task.shared_notes()) {
+Scratch::Scratch(Task& task, std::shared_ptr<ScratchPool> pool, RemoteCall& remote, Call& real)
+    : task_(task), pool_(std::move(pool)) {
   uint64_t sizes[2] = {};
   for (const Region& region : remote.regions()) {
     if (!region.embedded)
@@ -53,15 +52,15 @@ void Scratch::Reserve(uint64_t input_size, uint64_t output_size) {
   pooled_ = input_size <= kPooledSize && output_size <= kPooledSize;
   input_size = pooled_ ? kPooledSize : PageUp(input_size + 1);
   output_size = pooled_ ? kPooledSize : PageUp(output_size + 1);
-  const bool reused = pooled_ && !space_->free_scratch.empty();
+  const bool reused = pooled_ && !pool_->free_.empty();
   std::optional<uint64_t> start;
   if (reused) {
-    start = space_->free_scratch.back();
-    space_->free_scratch.pop_back();
+    start = pool_->free_.back();
+    pool_->free_.pop_back();
   } else if (pooled_) {
-    start = all.start + std::exchange(space_->scratch_used, space_->scratch_used + 2 * kPooledSize);
+    start = all.start + std::exchange(pool_->used_, pool_->used_ + 2 * kPooledSize);
   } else {
-    start = FindGap(ReadMaps(task_.tracee().tid()), upper, upper.start, input_size + output_size);
+    start = FindRoom(task_, upper, upper.start, input_size + output_size);
   }
   if (!start) task_.Fail("calls that block have more than 4 GiB of buffers in one process");
   inputs_ = Span(*start, input_size);
@@ -78,7 +77,7 @@ void Scratch::Finish() {
 }
 
 Scratch::~Scratch() {
-  if (pooled_) space_->free_scratch.push_back(inputs_.start);
+  if (pooled_) pool_->free_.push_back(inputs_.start);
 }
 
 }  // namespace mvx

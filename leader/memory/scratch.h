@@ -3,33 +3,41 @@
 
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "kernel/layout.h"
 #include "kernel/marshal/remote.h"
-#include "leader/space.h"
+#include "monitor/task/task.h"
 
 namespace mvx {
 
-class LeaderTask;
+// The buffers that one address space keeps from call to call. The child of a fork has none.
+class ScratchPool {
+ private:
+  friend class Scratch;
+
+  std::vector<uint64_t> free_;
+  uint64_t used_ = 0;
+};
 
 // The private buffers of one call that the monitor makes while other threads run. What the kernel
 // only reads is read-only to the program, so no thread can change it after it was compared.
 class Scratch {
  public:
   // Redirects `real`, which is `remote`'s call. PrepareOutputs must have succeeded.
-  Scratch(LeaderTask& task, RemoteCall& remote, Call& real);
+  Scratch(Task& task, std::shared_ptr<ScratchPool> pool, RemoteCall& remote, Call& real);
   ~Scratch();
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
 
-  // Frees a large one. The thread must have the turn again.
+  // Unmaps buffers that are too large to keep. The thread must have the turn again.
   void Finish();
 
  private:
   void Reserve(uint64_t input_size, uint64_t output_size);
 
-  LeaderTask& task_;
-  std::shared_ptr<LeaderSpace> space_;
+  Task& task_;
+  std::shared_ptr<ScratchPool> pool_;
   Range inputs_;
   Range outputs_;
   bool pooled_ = false;

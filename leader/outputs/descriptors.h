@@ -37,8 +37,6 @@ struct Descriptor {
   uint8_t Hint() const;
 };
 
-inline constexpr char kMapsSnapshotName[] = "mvx-maps";
-
 class Descriptors {
  public:
   // `inherited` are this process's descriptors that the program gets too.

@@ -8,10 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "agents/rewrite/sync/sites.h"
 #include "agents/rewrite/sync/trampolines.h"
-#include "leader/leader.h"
-#include "leader/patching/syscall_sites.h"
-#include "leader/task/task.h"
-#include "monitor/patching/patches.h"
+#include "monitor/variant.h"
 
 namespace mvx {
 
@@ -44,10 +41,10 @@ std::vector<Part> PartsIn(const SyncSites& sites, const wire::Mapping& mapping) 
   return parts;
 }
 
-// Adds the parts' detours to `patch`, with trampolines from `room` on. Empty if they are out of
+// Adds the parts' detours to `patcher`, with trampolines from `room` on. Empty if they are out of
 // reach.
 std::optional<std::string> WriteDetours(const SyncSites& sites, const std::vector<Part>& parts,
-                                        uint64_t room, wire::Patch& patch) {
+                                        uint64_t room, Patcher& patcher) {
   std::string trampolines;
   for (const Part& part : parts) {
     Assembler out(room + trampolines.size() - part.bias);
@@ -58,12 +55,9 @@ std::optional<std::string> WriteDetours(const SyncSites& sites, const std::vecto
         WriteSyncTrampoline(site->second, instruction, out);
       });
       if (detour.bytes.empty()) return std::nullopt;
-      AddPoke(patch, window->instructions.front().address + part.bias, detour.bytes);
-      for (const auto& [from, to] : detour.redirects) {
-        wire::Redirect& redirect = *patch.add_redirects();
-        redirect.set_from(from + part.bias);
-        redirect.set_to(to + part.bias);
-      }
+      patcher.Poke(window->instructions.front().address + part.bias, detour.bytes);
+      for (const auto& [from, to] : detour.redirects)
+        patcher.Redirect(from + part.bias, to + part.bias);
     }
     trampolines += out.code();
   }
@@ -72,14 +66,14 @@ std::optional<std::string> WriteDetours(const SyncSites& sites, const std::vecto
 
 }  // namespace
 
-std::shared_ptr<const SyncSites> Instrumenter::SitesOf(LeaderTask& task, const wire::File& file) {
+std::shared_ptr<const SyncSites> Instrumenter::SitesOf(Task& task, const wire::File& file) {
   if (const auto found = known_.find(file.sha256()); found != known_.end()) return found->second;
   const std::shared_ptr<const MappedFile> mapped = task.monitor().files().ByHash(file.sha256());
   const std::optional<ElfCode> code =
       mapped != nullptr ? ElfCode::Open(mapped->fd.get()) : std::nullopt;
   auto sites = std::make_shared<const SyncSites>(code ? FindSyncSites(*code) : SyncSites());
   if (!sites->unsupported.empty()) {
-    task.leader().ledger().WarnOnce(
+    ledger_.WarnOnce(
         file.name(),
         absl::StrFormat(
             "%s has an atomic instruction at %#x of a form that mvx cannot order.\nIf the run "
@@ -90,38 +84,36 @@ std::shared_ptr<const SyncSites> Instrumenter::SitesOf(LeaderTask& task, const w
   return known_[file.sha256()] = std::move(sites);
 }
 
-std::optional<wire::Patch> Instrumenter::Instrument(LeaderTask& task,
+std::optional<wire::Patch> Instrumenter::Instrument(Task& task, Trampolines& trampolines,
+                                                    SyncCoverage& coverage,
                                                     const wire::Mapping& mapping) {
-  if (task.leader().options().threads == Threads::kSerial || !(mapping.protection() & PROT_EXEC) ||
-      (mapping.flags() & MAP_SHARED) || mapping.file().sha256().empty()) {
+  if (!enabled_ || !(mapping.protection() & PROT_EXEC) || (mapping.flags() & MAP_SHARED) ||
+      mapping.file().sha256().empty()) {
     return std::nullopt;
   }
   const std::shared_ptr<const SyncSites> sites = SitesOf(task, mapping.file());
-  task.notes().inherited.has_libc |= sites->has_libc;
+  coverage.has_libc |= sites->has_libc;
   const std::vector<Part> parts = PartsIn(*sites, mapping);
   if (parts.empty()) return std::nullopt;
 
   // A first pass measures the trampolines.
-  wire::Patch patch;
-  std::optional<std::string> trampolines = WriteDetours(*sites, parts, mapping.address(), patch);
-  patch.Clear();
+  Patcher trial(task, trampolines);
+  std::optional<std::string> code = WriteDetours(*sites, parts, mapping.address(), trial);
+  Patcher patcher(task, trampolines);
   const std::optional<uint64_t> room =
-      trampolines ? TakeTrampolineRoom(task, mapping.address(), trampolines->size(), patch)
-                  : std::nullopt;
-  if (room) trampolines = WriteDetours(*sites, parts, *room, patch);
-  if (!room || !trampolines) {
+      code ? patcher.TakeRoom(mapping.address(), code->size()) : std::nullopt;
+  if (room) code = WriteDetours(*sites, parts, *room, patcher);
+  if (!room || !code) {
     task.Fail(absl::StrCat("there is no room beside ", mapping.file().name(),
                            " for the code that orders its threads.\nUse --threads serial."));
   }
-  AddPoke(patch, *room, *trampolines);
-  ApplyPatch(task, patch);
-  return patch;
+  patcher.Poke(*room, *code);
+  return patcher.Apply();
 }
 
-void CheckForLibc(LeaderTask& task) {
-  if (task.leader().options().threads == Threads::kSerial || task.notes().inherited.has_libc)
-    return;
-  task.leader().ledger().WarnOnce(
+void Instrumenter::CheckForLibc(const SyncCoverage& coverage) {
+  if (!enabled_ || coverage.has_libc) return;
+  ledger_.WarnOnce(
       "libc",
       "the program starts threads, but mvx cannot find glibc's functions in it, so only its atomic "
       "instructions are ordered.\nKeep the symbols of a static program, or use --threads serial.");

@@ -8,28 +8,41 @@
 #include <optional>
 #include <string>
 
+#include "leader/patching/patcher.h"
+#include "leader/report/ledger.h"
 #include "proto/wire.pb.h"
 
 namespace mvx {
 
-class LeaderTask;
 struct SyncSites;
+
+// What has been instrumented in one address space. A fork copies it.
+struct SyncCoverage {
+  // The functions of libc have been found.
+  bool has_libc = false;
+};
 
 class Instrumenter {
  public:
-  // Patches what `mapping` has just mapped, before any thread can run it. Empty if there is nothing
-  // to patch, as in the serial mode.
-  std::optional<wire::Patch> Instrument(LeaderTask& task, const wire::Mapping& mapping);
+  // It does nothing unless it is `enabled`, which a run is whose threads run in parallel.
+  Instrumenter(bool enabled, RunLedger& ledger) : enabled_(enabled), ledger_(ledger) {}
+
+  // Patches what `mapping` has just mapped, before any thread can run it. Returns what has to be
+  // announced to the followers.
+  std::optional<wire::Patch> Instrument(Task& task, Trampolines& trampolines,
+                                        SyncCoverage& coverage, const wire::Mapping& mapping);
+
+  // A thread is being created. Warns if its process has no libc that mvx can order.
+  void CheckForLibc(const SyncCoverage& coverage);
 
  private:
-  std::shared_ptr<const SyncSites> SitesOf(LeaderTask& task, const wire::File& file);
+  std::shared_ptr<const SyncSites> SitesOf(Task& task, const wire::File& file);
 
-  // By the file's hash.
+  const bool enabled_;
+  RunLedger& ledger_;
+  // The sites of each file, by its hash.
   std::map<std::string, std::shared_ptr<const SyncSites>> known_;
 };
-
-// A thread is being created. Warns if its process has no libc that mvx can order.
-void CheckForLibc(LeaderTask& task);
 
 }  // namespace mvx
 

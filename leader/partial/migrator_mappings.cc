@@ -9,6 +9,7 @@
 #include "leader/partial/migrator.h"
 #include "leader/partial/space.h"
 #include "leader/task/task.h"
+#include "monitor/memory/task_memory.h"
 
 namespace mvx {
 
@@ -97,7 +98,7 @@ std::optional<Migrator::Foreign> Migrator::Classify(const MapsEntry& entry) cons
 }
 
 void Migrator::CompareMappings(LeaderTask& task) {
-  const std::vector<MapsEntry> maps = ReadMaps(task.tracee().tid());
+  const std::vector<Mapping> maps = MappingsOf(task);
   task.tracee().CheckAlive();
   const wire::Exec& blank = space_.blank();
   RangeMap<Piece> before = std::exchange(pieces_, {});
@@ -105,7 +106,7 @@ void Migrator::CompareMappings(LeaderTask& task) {
   wire::Event event;
   wire::Migration& changes = *event.mutable_partial()->mutable_migration();
   uint64_t last_end = 0;
-  for (MapsEntry entry : maps) {
+  for (Mapping entry : maps) {
     const uint64_t gap_start = std::exchange(last_end, entry.range.end);
     if (leader_.layout().reserved().Overlaps(entry.range) || entry.range.end > kUserSpaceEnd)
       continue;

@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 #include "kernel/dirty_pages.h"
-#include "kernel/proc.h"
+#include "monitor/memory/task_memory.h"
 
 namespace mvx {
 
@@ -55,10 +55,11 @@ void Pointers::Unmap(Range range) {
   }
 }
 
-void Pointers::NoteStart(pid_t tid) {
+void Pointers::NoteStart(Task& task) {
+  const pid_t tid = task.tracee().tid();
   const DirtyPages memory(tid, UniqueFd());
   std::vector<uint64_t> pages;
-  for (const MapsEntry& entry : ReadMaps(tid)) {
+  for (const Mapping& entry : MappingsOf(task)) {
     if (!entry.shared && (entry.protection & PROT_READ) &&
         !layout_.reserved().Contains(entry.range.start)) {
       memory.AddOwnPages(entry.range, pages);

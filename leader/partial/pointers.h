@@ -20,6 +20,7 @@
 #include "kernel/tracee.h"
 #include "leader/partial/run.h"
 #include "monitor/partial/words.h"
+#include "monitor/task/task.h"
 
 namespace mvx {
 
@@ -33,7 +34,7 @@ class Pointers {
   void Unmap(Range range);
 
   // Notes what the loader has written. Nothing that the program has read is in memory yet.
-  void NoteStart(pid_t tid);
+  void NoteStart(Task& task);
   bool started() const { return at_start_ != nullptr; }
 
   // Makes a target of the address, or of the data object that holds it. Returns that, if it is new.

@@ -2,7 +2,6 @@
 
 #include <elf.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 
 #include <algorithm>
 #include <utility>
@@ -14,12 +13,6 @@
 #include "leader/task/task.h"
 
 namespace mvx {
-
-namespace {
-
-Range PagesOf(uint64_t address, uint64_t size) { return Span(address, PageUp(size)); }
-
-}  // namespace
 
 PartialSpace::PartialSpace(Known known) : known_(std::move(known)) {}
 
@@ -74,8 +67,7 @@ void PartialSpace::OnTrap(LeaderTask& task, uint64_t address) {
   const bool has_gates = std::ranges::any_of(known_.sites, [](const auto& entry) {
     return entry.second == Site::kGate || entry.second == Site::kEnterMark;
   });
-  if ((has_gates || run.names_modules()) && !pointers().started())
-    pointers().NoteStart(task.tracee().tid());
+  if ((has_gates || run.names_modules()) && !pointers().started()) pointers().NoteStart(task);
 }
 
 void PartialSpace::AddMapping(LeaderTask& task, const wire::Mapping& mapping) {
@@ -110,40 +102,35 @@ void PartialSpace::Unmap(Range range, bool mirrored) {
   pointers().Unmap(range);
 }
 
-void PartialSpace::OnMemoryCall(LeaderTask& task, const Call& call, int64_t value,
+void PartialSpace::OnMemoryCall(LeaderTask& task, const MemoryCall& call, int64_t value,
                                 const wire::Mapping& mapping, bool mirrored) {
-  const Range given = PagesOf(call.args[0], call.args[1]);
+  if (IsError(value) && !call.FailedHalfway(value)) return;
+  const Range given = call.pages();
   const auto result = static_cast<uint64_t>(value);
-  // These two can do part of their work and still fail.
-  const bool partly =
-      value == -ENOMEM && (call.number == SYS_mprotect || call.number == SYS_madvise);
-  if (IsError(value) && !partly) return;
-  switch (call.number) {
-    case SYS_mmap:
-      Unmap(PagesOf(result, call.args[1]), mirrored);
+  switch (call.use) {
+    case MemoryUse::kMap:
+      Unmap(call.NewPages(result), mirrored);
       AddMapping(task, mapping);
       break;
-    case SYS_munmap:
+    case MemoryUse::kUnmap:
       Unmap(given, mirrored);
       break;
-    case SYS_mremap: {
-      const Range after = PagesOf(result, call.args[2]);
+    case MemoryUse::kRemap: {
+      const Range after = call.NewPages(result);
       const uint64_t kept = after.start == given.start ? std::min(after.size(), given.size()) : 0;
       Unmap({given.start + kept, given.end}, mirrored);
       Unmap({after.start + kept, after.end}, mirrored);
       break;
     }
-    case SYS_brk: {
+    case MemoryUse::kBreak: {
       const uint64_t before = PageUp(std::exchange(known_.heap_end, result));
       Unmap({std::min(before, PageUp(result)), std::max(before, PageUp(result))}, mirrored);
       break;
     }
-    case SYS_madvise:
-      if (call.args[2] == MADV_DONTNEED || call.args[2] == MADV_DONTNEED_LOCKED ||
-          call.args[2] == MADV_FREE)
-        Clear(given, mirrored);
+    case MemoryUse::kAdvise:
+      if (call.discards()) Clear(given, mirrored);
       break;
-    case SYS_mprotect:
+    case MemoryUse::kProtect:
       if (migrator_ != nullptr) migrator_->OnProtected(given);
       break;
     default:  // shmat or shmdt, which do not say how large the segment is.

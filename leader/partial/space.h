@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "kernel/memory_calls.h"
 #include "kernel/range_map.h"
 #include "leader/partial/pointers.h"
 #include "leader/partial/run.h"
@@ -60,8 +61,8 @@ class PartialSpace {
   // Handles the trap at the program's first instruction, if `address` is that.
   void OnTrap(LeaderTask& task, uint64_t address);
   // `mirrored` says that the replica does the same.
-  void OnMemoryCall(LeaderTask& task, const Call& call, int64_t value, const wire::Mapping& mapping,
-                    bool mirrored);
+  void OnMemoryCall(LeaderTask& task, const MemoryCall& call, int64_t value,
+                    const wire::Mapping& mapping, bool mirrored);
   void OnPatch(const wire::Patch& patch, bool mirrored);
 
  private:

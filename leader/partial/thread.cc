@@ -153,7 +153,8 @@ void PartialThread::OnResult(const wire::Result& result) {
       value == 0) {
     signal_stack_ = StackBytes(task_.tracee().Read<stack_t>(call_.args[0]).value_or(stack_t()));
   }
-  if (ChangesMemory(call_)) space_->OnMemoryCall(task_, call_, value, result.mapping(), inside_);
+  if (const MemoryCall memory(call_); memory.changes_mappings())
+    space_->OnMemoryCall(task_, memory, value, result.mapping(), inside_);
 }
 
 bool PartialThread::OnInterlude() {
@@ -249,8 +250,7 @@ bool PartialThread::OnFaultInside(const siginfo_t& info) {
     Pause(wire::GateLeave::FAULT);
     task_.AwaitFollowers();
     task_.Fail(absl::StrCat(
-        "a gate writes to a shared mapping, at ",
-        Symbols(task_.tracee().tid(), task_.monitor().files()).Describe(task_.regs().rip),
+        "a gate writes to a shared mapping, at ", Symbols(task_).Describe(task_.regs().rip),
         ". Other processes would see that before followers have checked it.\nLeave the write to a "
         "trusted callee (--partial-trust), or run without --partial."));
   }

@@ -22,9 +22,6 @@
 
 namespace mvx {
 
-// Whether the call may change the mappings of its address space.
-bool ChangesMemory(const Call& call);
-
 class PartialThread : public LeaderScope {
  public:
   explicit PartialThread(LeaderTask& task);

@@ -25,29 +25,28 @@ namespace {
 
 // Whether an mmap is of data that followers get from the leader's memory, and not from their
 // caches.
-bool MapsData(LeaderTask& task, const Call& call) {
-  const auto flags = static_cast<uint32_t>(call.args[3]);
-  if (call.number != SYS_mmap || (flags & MAP_ANONYMOUS)) return false;
-  const std::string path = DescriptorPath(task.tracee().tid(), static_cast<int>(call.args[4]));
+bool MapsData(LeaderTask& task, const MemoryCall& call) {
+  if (!call.maps_file()) return false;
+  const std::string path = DescriptorPath(task.tracee().tid(), call.source);
   struct stat status = {};
   struct stat link = {};
   if (stat(path.c_str(), &status) != 0 || lstat(path.c_str(), &link) != 0) return false;
   if (!S_ISREG(status.st_mode)) return status.st_rdev != makedev(1, 5);  // /dev/zero
   if (!(link.st_mode & S_IWUSR) && IsSystemFile(status, ReadLink(path))) return false;
-  if ((flags & MAP_TYPE) != MAP_PRIVATE) return true;
+  if (call.shared()) return true;
   const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   return ElfTypeOf(file.get()) == ElfType::kNone;
 }
 
-int64_t MapAsItIs(LeaderTask& task, Call call) {
-  const bool attaches = call.number == SYS_shmat;
-  uint64_t& address = call.args[attaches ? 1 : 0];
-  const Range wanted = Span(address, attaches ? 1 : call.args[1]);
-  if (wanted.Overlaps({kCodeWindows.start, kLeaderData.start})) {
-    if (attaches || (call.args[3] & (MAP_FIXED | MAP_FIXED_NOREPLACE))) return -ENOMEM;
-    address = 0;
+int64_t MapAsItIs(LeaderTask& task, const MemoryCall& call) {
+  const bool attaches = call.use == MemoryUse::kAttach;
+  Call real = call.Normalized().call;
+  if (Span(call.address, attaches ? 1 : call.size)
+          .Overlaps({kCodeWindows.start, kLeaderData.start})) {
+    if (attaches || call.fixed()) return -ENOMEM;
+    real.args[0] = 0;
   }
-  return task.tracee().Run(NormalizeMemoryCall(call));
+  return task.tracee().Run(real);
 }
 
 bool ChangesThreads(const Syscall* row) {
@@ -73,27 +72,20 @@ std::vector<Range> InputOf(RemoteCall& call) {
 
 }  // namespace
 
-bool ChangesMemory(const Call& call) {
-  return call.number == SYS_mmap || call.number == SYS_munmap || call.number == SYS_mremap ||
-         call.number == SYS_mprotect || call.number == SYS_madvise || call.number == SYS_brk ||
-         call.number == SYS_shmat || call.number == SYS_shmdt;
-}
-
 bool PartialThread::HasToPause(const RemoteCall& remote) {
   const Call& call = remote.call();
   const Syscall& row = *remote.row();
-  if (ChangesThreads(&row) || call.number == SYS_shmat || call.number == SYS_shmdt) return true;
-  if (call.number == SYS_mmap && (call.args[3] & MAP_TYPE) != MAP_PRIVATE && MapsData(task_, call))
+  const MemoryCall memory(&row, call);
+  if (ChangesThreads(&row) || memory.use == MemoryUse::kAttach || memory.use == MemoryUse::kDetach)
     return true;
+  if (memory.shared() && MapsData(task_, memory)) return true;
   // The replica learns of a module's traps only as it enters.
-  if (call.number == SYS_mmap && (call.args[2] & PROT_EXEC) && !(call.args[3] & MAP_ANONYMOUS))
-    return true;
-  if (call.number == SYS_munmap && space_->traps().Touches(Span(call.args[0], call.args[1])))
-    return true;
+  if (memory.maps_file() && (memory.protection & PROT_EXEC)) return true;
+  if (memory.use == MemoryUse::kUnmap && space_->traps().Touches(memory.bytes())) return true;
   // The replica has a copy of foreign memory at best, and the leader has restricted it.
   for (size_t i = 0; i < row.arg_count; ++i) {
-    const Range named =
-        Span(call.args[i], ChangesMemory(call) && i == 0 && row.arg_count > 1 ? call.args[1] : 1);
+    const Range named = Span(
+        call.args[i], memory.changes_mappings() && i == 0 && row.arg_count > 1 ? call.args[1] : 1);
     if (row.args[i].kind == Arg::kAddress && !space_->migrator()->foreign().Within(named).empty())
       return true;
   }
@@ -155,7 +147,8 @@ void PartialThread::MakeCall(RemoteCall& remote) {
   const Call& call = remote.call();
   const Syscall* row = remote.row();
   Release();
-  const bool needs_turn = ChangesMemory(call) || ChangesThreads(row);
+  const MemoryCall memory(row, call);
+  const bool needs_turn = memory.changes_mappings() || ChangesThreads(row);
   // Or else another thread's gate could change the call's data during the wait.
   if (needs_turn || (owes_wait_ && space_->threads().size() > 1)) TakeTurn();
   if (std::exchange(owes_wait_, false)) {
@@ -165,8 +158,8 @@ void PartialThread::MakeCall(RemoteCall& remote) {
   if (!needs_turn) Release();
 
   int64_t value = 0;
-  if (call.number == SYS_shmat || MapsData(task_, call)) {
-    value = MapAsItIs(task_, call);
+  if (memory.use == MemoryUse::kAttach || MapsData(task_, memory)) {
+    value = MapAsItIs(task_, memory);
   } else if (row != nullptr && row->handling == Handling::kLeader) {
     value = task_.Execute(call);
   } else if (FirstRowOf(call.number).has(kHarmlessAlone)) {

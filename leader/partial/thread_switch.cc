@@ -98,7 +98,7 @@ void PartialThread::Enter(const Entry& entry) {
   TakeTurn();
   Pointers& pointers = space_->pointers();
   // A gate that runs before the program's first instruction.
-  if (!pointers.started()) pointers.NoteStart(task_.tracee().tid());
+  if (!pointers.started()) pointers.NoteStart(task_);
   if (pointers.guard() == 0) pointers.set_guard(ReadPointerGuard(task_.tracee()));
   Migrator& migrator = space_->Replicate(task_);
   inside_ = true;

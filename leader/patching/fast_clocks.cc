@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
-#include <sys/shm.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -13,10 +12,8 @@
 
 #include "agents/rewrite/trapped_sites.h"
 #include "kernel/syscalls/results.h"
-#include "leader/leader.h"
-#include "leader/patching/syscall_sites.h"
-#include "leader/task/task.h"
-#include "monitor/patching/patches.h"
+#include "monitor/memory/task_memory.h"
+#include "monitor/variant.h"
 
 namespace mvx {
 
@@ -36,12 +33,6 @@ uint64_t ClockOffset() {
   return offset;
 }
 
-// Only threads that take turns can all be stopped from using rdtsc before new code appears.
-bool SuitsRun(const Leader& leader) {
-  return leader.uses_agent() && leader.options().threads == Threads::kSerial &&
-         leader.partial() == nullptr;
-}
-
 bool MoveParts(Tracee& tracee, std::span<const MapsEntry> parts, uint64_t shift) {
   return std::ranges::all_of(parts, [&](const MapsEntry& part) {
     const auto [start, size] = std::pair(part.range.start, part.range.size());
@@ -50,27 +41,10 @@ bool MoveParts(Tracee& tracee, std::span<const MapsEntry> parts, uint64_t shift)
   });
 }
 
-// None of them runs the program's code again before the monitor has seen it.
-void TellThreads(LeaderTask& task) {
-  for (Task* thread : task.turn().members) {
-    if (&thread->space() == &task.space()) static_cast<LeaderTask*>(thread)->UpdateAttention();
-  }
-}
-
-bool IsMadeByMonitor(LeaderTask& task, Range range) {
-  return range.end > kUserSpaceEnd || range.Overlaps(task.monitor().layout().reserved()) ||
-         // Neighbours show as one mapping.
-         std::ranges::any_of(task.notes().inherited.trampolines,
-                             [&](Range room) { return room.Contains(range.start); });
-}
-
-// False unless it has found every rdtsc in the mapping.
-bool AddTraps(LeaderTask& task, const MapsEntry& entry, wire::Patch& patch) {
-  const std::shared_ptr<const MappedFile> file = task.monitor().files().ByInode(entry.inode);
-  // Files on different devices may have the same number.
-  if (file == nullptr || entry.name.find(file->name) == std::string::npos) return false;
-  if (entry.shared || (entry.protection & PROT_WRITE)) return false;
-  const std::optional<std::vector<CounterSite>> sites = FindCounterSites(file->fd.get());
+// Returns false unless it has found every rdtsc in the mapping.
+bool AddTraps(Task& task, const Mapping& entry, Patcher& patcher) {
+  if (entry.file == nullptr || entry.shared || (entry.protection & PROT_WRITE)) return false;
+  const std::optional<std::vector<CounterSite>> sites = FindCounterSites(entry.file->fd.get());
   if (!sites) return false;
   for (const auto& [offset, trap] : *sites) {
     if (!Span(entry.offset, entry.range.size()).Contains(offset)) continue;
@@ -79,21 +53,23 @@ bool AddTraps(LeaderTask& task, const MapsEntry& entry, wire::Patch& patch) {
     task.tracee().Read(address, found.data(), found.size());
     if (found == trap) continue;
     if (found != kRdtsc && found != kRdtscp) return false;
-    AddPoke(patch, address, std::string(trap));
+    patcher.Poke(address, trap);
   }
   return true;
 }
 
 }  // namespace
 
-void FastClocks::TakeVdso(LeaderTask& task, std::span<const MapsEntry> parts) {
+void FastClocks::TakeVdso(Task& task, std::span<const MapsEntry> parts, bool allowed,
+                          Summon summon) {
+  summon_ = summon;
   if (parts.empty()) return;
   const Range room = task.monitor().zone().kernel_vdso();
   const Range all = {parts.front().range.start, parts.back().range.end};
   const uint64_t shift = room.start - all.start;
   const auto code = std::ranges::find(parts, "[vdso]", &MapsEntry::name);
-  if (SuitsRun(task.leader()) && ClockOffset() != 0 && code != parts.end() &&
-      all.size() <= room.size() && MoveParts(task.tracee(), parts, shift)) {
+  if (allowed && ClockOffset() != 0 && code != parts.end() && all.size() <= room.size() &&
+      MoveParts(task.tracee(), parts, shift)) {
     function_ = code->range.start + shift + ClockOffset();
     return;
   }
@@ -106,55 +82,60 @@ bool FastClocks::Count(Effect effect) {
   return ++readings_ == threshold_ && due();
 }
 
-void FastClocks::Settle(LeaderTask& task) {
-  if (!due()) return;
-  if (!Patch(task)) return GiveUp(task);
-  TellThreads(task);
+std::optional<wire::Patch> FastClocks::Settle(Task& task, Trampolines& trampolines) {
+  if (!due()) return std::nullopt;
+  std::optional<wire::Patch> patch = Patch(task, trampolines);
+  if (!patch) function_ = 0;
+  SummonThreads(task);
+  return patch;
 }
 
-bool FastClocks::Patch(LeaderTask& task) {
-  std::vector<MapsEntry> maps = ReadMaps(task.tracee().tid());
-  std::erase_if(maps, [&](const MapsEntry& entry) {
-    return !(entry.protection & PROT_EXEC) || IsMadeByMonitor(task, entry.range);
+std::optional<wire::Patch> FastClocks::Patch(Task& task, Trampolines& trampolines) {
+  std::vector<Mapping> maps = MappingsOf(task);
+  // Only the program's own code matters, and not the kernel's or the monitor's.
+  std::erase_if(maps, [&](const Mapping& entry) {
+    return !(entry.protection & PROT_EXEC) || entry.range.end > kUserSpaceEnd ||
+           entry.range.Overlaps(task.monitor().layout().reserved()) ||
+           trampolines.Contains(entry.range.start);
   });
   uint64_t size = 0;
-  for (const MapsEntry& entry : maps) size += entry.range.size();
-  wire::Patch patch;
-  const auto add_traps = [&](const MapsEntry& entry) { return AddTraps(task, entry, patch); };
-  if (maps.empty() || size > kMaxCode || !std::ranges::all_of(maps, add_traps)) return false;
-  ApplyPatch(task, patch);
-  task.Announce(std::move(patch));
-  for (const MapsEntry& entry : maps) code_.push_back(entry.range);
-  return true;
+  for (const Mapping& entry : maps) size += entry.range.size();
+  Patcher patcher(task, trampolines);
+  const auto add_traps = [&](const Mapping& entry) { return AddTraps(task, entry, patcher); };
+  if (maps.empty() || size > kMaxCode || !std::ranges::all_of(maps, add_traps)) return std::nullopt;
+  for (const Mapping& entry : maps) code_.push_back(entry.range);
+  return patcher.Apply();
 }
 
-void FastClocks::OnMemoryCall(LeaderTask& task, const Call& call) {
-  const bool executable =
-      call.number == SYS_shmat
-          ? (call.args[2] & SHM_EXEC) != 0
-          : (call.number == SYS_mmap || call.number == SYS_mprotect) && (call.args[2] & PROT_EXEC);
-  const bool maps_file =
-      call.number == SYS_mmap && !(call.args[3] & MAP_ANONYMOUS) && !(call.args[2] & PROT_WRITE);
+void FastClocks::SummonThreads(Task& task) const {
+  for (Task* thread : task.turn().members) {
+    if (&thread->space() == &task.space()) summon_(*thread);
+  }
+}
+
+void FastClocks::OnMemoryCall(Task& task, const MemoryCall& call) {
+  const bool executable = call.protection & PROT_EXEC;
+  const bool maps_file = call.maps_file() && !(call.protection & PROT_WRITE);
   // Such code is in no file, or differs from it.
   if (executable && !maps_file) return GiveUp(task);
   // A mapping that grows has more code, and a page that is dropped loses its traps.
-  const Range named = Span(call.args[0], std::max<uint64_t>(call.args[1], 1));
+  const Range named = Span(call.address, std::max<uint64_t>(call.size, 1));
   if (executable || std::ranges::any_of(code_, [&](Range code) { return code.Overlaps(named); }))
     Suspend(task);
 }
 
-void FastClocks::GiveUp(LeaderTask& task) {
+void FastClocks::GiveUp(Task& task) {
   if (std::exchange(function_, 0) == 0) return;
   code_.clear();
-  TellThreads(task);
+  SummonThreads(task);
 }
 
-void FastClocks::Suspend(LeaderTask& task) {
+void FastClocks::Suspend(Task& task) {
   if (std::exchange(code_, {}).empty()) return;
   // A program that keeps loading code pays for fewer and fewer searches.
   threshold_ *= 2;
   readings_ = 0;
-  TellThreads(task);
+  SummonThreads(task);
 }
 
 }  // namespace mvx

@@ -9,33 +9,38 @@
 #define MVX_LEADER_PATCHING_FAST_CLOCKS_H_
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "kernel/layout.h"
+#include "kernel/memory_calls.h"
 #include "kernel/proc.h"
-#include "kernel/syscalls/table.h"
+#include "leader/patching/patcher.h"
 
 namespace mvx {
 
-class LeaderTask;
-
-// One for each address space. A fork copies it.
+// The state of one address space's clocks. A fork copies it.
 class FastClocks {
  public:
-  // After an exec: moves the kernel's vDSO and its data out of the program's way, or unmaps them.
-  void TakeVdso(LeaderTask& task, std::span<const MapsEntry> parts);
+  // Makes a thread stop in the monitor before it runs the program's code again.
+  using Summon = void (*)(Task& thread);
+
+  // After an exec: moves the kernel's vDSO and its data out of the program's way if the run is
+  // `allowed` fast clocks, and else unmaps them.
+  void TakeVdso(Task& task, std::span<const MapsEntry> parts, bool allowed, Summon summon);
 
   // The agent has made a call with `effect`. Returns whether Settle should be called soon.
   bool Count(Effect effect);
   bool due() const { return function_ != 0 && code_.empty() && readings_ >= threshold_; }
-  // At a call, with the turn: patches the program if that is due.
-  void Settle(LeaderTask& task);
+  // At a call, with the turn: patches the program if that is due. Returns what has to be announced
+  // to the followers.
+  std::optional<wire::Patch> Settle(Task& task, Trampolines& trampolines);
 
   // Before a call that changes the program's mappings, with the turn.
-  void OnMemoryCall(LeaderTask& task, const Call& call);
-  // For good.
-  void GiveUp(LeaderTask& task);
+  void OnMemoryCall(Task& task, const MemoryCall& call);
+  // Returns to system calls for the rest of the program's life.
+  void GiveUp(Task& task);
 
   // For AgentPolicy::kernel_clock.
   uint64_t function() const { return code_.empty() ? 0 : function_; }
@@ -44,10 +49,12 @@ class FastClocks {
   // The search takes tens of milliseconds, which is what this many system calls do.
   static constexpr uint64_t kFirstThreshold = 20'000;
 
-  bool Patch(LeaderTask& task);
-  void Suspend(LeaderTask& task);
+  std::optional<wire::Patch> Patch(Task& task, Trampolines& trampolines);
+  void Suspend(Task& task);
+  void SummonThreads(Task& task) const;
 
-  // Zero if it cannot be used.
+  Summon summon_ = nullptr;
+  // The kernel's clock_gettime, or zero if it cannot be used.
   uint64_t function_ = 0;
   uint64_t readings_ = 0;
   uint64_t threshold_ = kFirstThreshold;

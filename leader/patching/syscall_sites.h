@@ -1,27 +1,30 @@
-// Decides which `syscall` sites go to the agent. Followers apply the leader's patches, so that the
-// code of all variants stays equal.
+// Decides which `syscall` instructions are led to the agent.
 
 #ifndef MVX_LEADER_PATCHING_SYSCALL_SITES_H_
 #define MVX_LEADER_PATCHING_SYSCALL_SITES_H_
 
 #include <cstdint>
 #include <optional>
-#include <string>
 
-#include "proto/wire.pb.h"
+#include "absl/container/flat_hash_map.h"
+#include "leader/patching/patcher.h"
 
 namespace mvx {
 
-class LeaderTask;
+// How often each site of one address space has stopped in the monitor. A fork copies it.
+class SyscallSites {
+ public:
+  // Counts a call that the agent could have taken. Returns true once, when a patch begins to pay.
+  bool Count(uint64_t site);
+  // New code has been mapped, perhaps where a site was.
+  void Forget() { counts_.clear(); }
 
-// Room for `size` bytes of trampolines within reach of `site`. If that takes a new mapping, it is
-// made and becomes the patch's.
-std::optional<uint64_t> TakeTrampolineRoom(LeaderTask& task, uint64_t site, uint64_t size,
-                                           wire::Patch& patch);
-void AddPoke(wire::Patch& patch, uint64_t address, const std::string& bytes);
+ private:
+  absl::flat_hash_map<uint64_t, uint32_t> counts_;
+};
 
-// Counts a call that the agent could have taken. Patches its site when that begins to pay.
-std::optional<wire::Patch> PatchIfHot(LeaderTask& task, uint64_t site);
+// Patches the site if that is safe. Returns what has to be announced to the followers.
+std::optional<wire::Patch> PatchSyscallSite(Task& task, Trampolines& trampolines, uint64_t site);
 
 }  // namespace mvx
 

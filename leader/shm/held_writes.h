@@ -7,20 +7,19 @@
 #include <deque>
 #include <string_view>
 
-#include "monitor/task/task.h"
+#include "leader/shm/shared_memory.h"
 
 namespace mvx {
 
-class Leader;
-class LeaderTask;
-
 class HeldWrites {
  public:
-  // Checks a record of the shared-memory agent's, and counts or holds it.
-  bool Take(LeaderTask& task, std::string_view record);
+  explicit HeldWrites(const SegmentSetup& setup) : setup_(setup) {}
 
-  // For the event loop: asks for the verdict on new ones, and lets those land that have theirs.
-  void Serve(Leader& leader);
+  // Checks a record of the shared-memory agent's, and counts or holds it.
+  bool Take(ThreadId thread, std::string_view record);
+
+  // For the event loop: asks for the verdict on new writes, and lets those land that have theirs.
+  void Release();
 
  private:
   struct Write {
@@ -29,6 +28,7 @@ class HeldWrites {
     uint64_t batch = 0;
   };
 
+  const SegmentSetup& setup_;
   std::deque<Write> writes_;
 };
 

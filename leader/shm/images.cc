@@ -5,9 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "leader/leader.h"
-#include "leader/task/task.h"
-
 namespace mvx {
 
 namespace {
@@ -16,8 +13,9 @@ constexpr size_t kMaxImages = 64;
 // Decoding a larger one would stall the run.
 constexpr uint64_t kMaxFunction = uint64_t{1} << 20;
 
-std::shared_ptr<const ImageCode> Read(LeaderTask& task, std::shared_ptr<const MappedFile> file) {
-  auto& images = task.leader().segments().images();
+std::shared_ptr<const ImageCode> Read(SegmentRegistry& registry,
+                                      std::shared_ptr<const MappedFile> file) {
+  auto& images = registry.images();
   if (const auto found = images.find(file->sha256); found != images.end()) return found->second;
   if (images.size() == kMaxImages) images.clear();
   const std::optional<ElfCode> code = ElfCode::Open(file->fd.get());
@@ -28,21 +26,19 @@ std::shared_ptr<const ImageCode> Read(LeaderTask& task, std::shared_ptr<const Ma
 
 }  // namespace
 
-std::shared_ptr<const MappedFile> MappedImage::FileOf(LeaderTask& task, const MapsEntry& mapping) {
-  if (mapping.inode == 0 || mapping.shared || mapping.protection != (PROT_READ | PROT_EXEC)) {
-    return nullptr;
-  }
-  return task.monitor().files().ByInode(mapping.inode);
+std::shared_ptr<const MappedFile> MappedImage::FileOf(const Mapping& mapping) {
+  return !mapping.shared && mapping.protection == (PROT_READ | PROT_EXEC) ? mapping.file : nullptr;
 }
 
-std::optional<MappedImage> MappedImage::Open(LeaderTask& task, const MapsEntry& mapping) {
-  std::shared_ptr<const MappedFile> file = FileOf(task, mapping);
-  const std::shared_ptr<const ImageCode> image = file ? Read(task, std::move(file)) : nullptr;
+std::optional<MappedImage> MappedImage::Open(LeaderSegmentMemory& memory, const Mapping& mapping) {
+  std::shared_ptr<const MappedFile> file = FileOf(mapping);
+  const std::shared_ptr<const ImageCode> image =
+      file ? Read(memory.registry(), std::move(file)) : nullptr;
   if (image == nullptr) return std::nullopt;
   for (const ElfCode::Segment& segment : image->code.segments()) {
     if (Span(segment.offset, segment.bytes.size())
             .Overlaps(Span(mapping.offset, mapping.range.size()))) {
-      return MappedImage(task, image, mapping.range,
+      return MappedImage(memory.task(), image, mapping.range,
                          mapping.range.start - mapping.offset + segment.offset - segment.address);
     }
   }

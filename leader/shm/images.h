@@ -13,12 +13,10 @@
 
 #include "agents/rewrite/detour.h"
 #include "agents/rewrite/elf_code.h"
-#include "kernel/proc.h"
-#include "monitor/memory/file_table.h"
+#include "leader/shm/memory.h"
+#include "monitor/memory/memory_map.h"
 
 namespace mvx {
-
-class LeaderTask;
 
 // What is worth keeping of one file.
 struct ImageCode {
@@ -32,8 +30,8 @@ class MappedImage {
  public:
   // The file of a mapping whose code may be patched, or null. Code that the program makes itself
   // may change or move at any time.
-  static std::shared_ptr<const MappedFile> FileOf(LeaderTask& task, const MapsEntry& mapping);
-  static std::optional<MappedImage> Open(LeaderTask& task, const MapsEntry& mapping);
+  static std::shared_ptr<const MappedFile> FileOf(const Mapping& mapping);
+  static std::optional<MappedImage> Open(LeaderSegmentMemory& memory, const Mapping& mapping);
 
   const MappedFile& file() const { return *image_->file; }
   // What turns an address of the file's into one of the leader's.
@@ -45,12 +43,12 @@ class MappedImage {
   std::optional<Window> WindowAt(std::span<const Instruction> function, DetourSite site) const;
 
  private:
-  MappedImage(LeaderTask& task, std::shared_ptr<const ImageCode> image, Range range, uint64_t bias)
+  MappedImage(Task& task, std::shared_ptr<const ImageCode> image, Range range, uint64_t bias)
       : task_(task), image_(std::move(image)), range_(range), bias_(bias) {}
 
   bool IsEnteredFromNeighbour(Range function, Range window) const;
 
-  LeaderTask& task_;
+  Task& task_;
   std::shared_ptr<const ImageCode> image_;
   Range range_;
   uint64_t bias_;

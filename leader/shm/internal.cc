@@ -9,8 +9,6 @@
 #include <vector>
 
 #include "kernel/syscalls/results.h"
-#include "leader/leader.h"
-#include "leader/task/task.h"
 
 namespace mvx {
 
@@ -53,9 +51,8 @@ void Ship(LeaderTask& task, const MappedSegment& segment, uint64_t address,
       if (bytes.find_first_not_of('\0') == std::string::npos) continue;
       if ((total += bytes.size()) > kMaxShipment) {
         task.Fail(
-            "an internal segment holds more than 1 GiB as it is mapped, which cannot "
-            "travel.\nLeave "
-            "it out of --shm-internal.");
+            "an internal segment holds more than 1 GiB as it is mapped, which cannot travel.\n"
+            "Leave it out of --shm-internal.");
       }
       wire::ShmContent& content = *mapping.add_contents();
       content.set_offset(offset);
@@ -70,14 +67,16 @@ bool CanJoinUsers(LeaderTask& task, const LeaderSource& source) {
   return OtherGroup(task, source) == nullptr || task.turn().members.size() == 1;
 }
 
-void AddInternalSegment(LeaderTask& task, MappedSegment segment, wire::ShmMapping& mapping) {
+void AddInternalSegment(LeaderSegmentMemory& memory, MappedSegment segment,
+                        wire::ShmMapping& mapping) {
+  LeaderTask& task = memory.leading();
   auto& source = static_cast<LeaderSource&>(*segment.source);
-  task.notes().inherited.shares_memory = true;
+  task.notes().inherited.memory.set_shares_memory(true);
   task.tracee().StopBeforeDeath();
   task.mode().OnSharing();
   if (const std::shared_ptr<TurnGroup> group = OtherGroup(task, source)) {
-    task.JoinTurn(group, task.leader().uses_rings());
-    for (const MappedSegment& other : task.notes().inherited.segments.internal.all())
+    task.JoinTurn(group, memory.setup().uses_rings);
+    for (const MappedSegment& other : memory.segments().internal.all())
       static_cast<LeaderSource&>(*other.source).group = group;
     mapping.set_turn_group(group->id);
     mapping.set_ticket(task.TakeTurn());
@@ -93,13 +92,13 @@ void AddInternalSegment(LeaderTask& task, MappedSegment segment, wire::ShmMappin
     task.Fail("cannot move an internal segment into place");
   }
   segment.backing = 0;
-  task.notes().inherited.segments.internal.Add(segment);
+  memory.segments().internal.Add(segment);
 }
 
-void MoveInternalSegment(LeaderTask& task, const MappedSegment& segment,
+void MoveInternalSegment(LeaderSegmentMemory& memory, const MappedSegment& segment,
                          wire::ShmMapping& mapping) {
-  Ship(task, segment, segment.range.start, mapping);
-  task.notes().inherited.segments.internal.Add(segment);
+  Ship(memory.leading(), segment, segment.range.start, mapping);
+  memory.segments().internal.Add(segment);
 }
 
 }  // namespace mvx

@@ -1,20 +1,21 @@
-// The leader's calls that change its address space, as far as named shared memory has a part.
+// The leader's calls that map, move or change segments.
 
 #ifndef MVX_LEADER_SHM_MAPPINGS_H_
 #define MVX_LEADER_SHM_MAPPINGS_H_
 
 #include <cstdint>
+#include <optional>
 
-#include "kernel/syscalls/table.h"
+#include "leader/shm/memory.h"
 #include "proto/wire.pb.h"
 
 namespace mvx {
 
-class LeaderTask;
-
-// Makes any call that maps, remaps or changes memory, and returns its result. Those without a
-// segment go on to mappings.h.
-int64_t ChangeMemory(LeaderTask& task, const Call& call, wire::Result& result);
+// These are LeaderSharedMemory's TryMemoryCall and AfterMemoryCall.
+std::optional<int64_t> TrySegmentCall(LeaderTask& task, SegmentRegistry& registry,
+                                      const MemoryCall& call, wire::Result& result);
+void UpdateSegments(LeaderSegmentMemory& memory, const MemoryCall& call, uint64_t value,
+                    wire::Result& result);
 
 }  // namespace mvx
 

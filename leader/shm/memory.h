@@ -3,31 +3,44 @@
 #ifndef MVX_LEADER_SHM_MEMORY_H_
 #define MVX_LEADER_SHM_MEMORY_H_
 
-#include <csignal>
 #include <cstdint>
 #include <string>
-#include <string_view>
 
+#include "absl/container/flat_hash_map.h"
 #include "kernel/marshal/remote.h"
-#include "leader/run.h"
+#include "leader/shm/registry.h"
+#include "leader/task/task.h"
 #include "monitor/shm/buffers.h"
 
 namespace mvx {
 
-class LeaderTask;
+// The instructions of one address space that access segments, by their addresses.
+struct SegmentSites {
+  // How often each has come to the monitor.
+  absl::flat_hash_map<uint64_t, uint32_t> counts;
+  // Where those came from that a patch has moved without leading them to the agent.
+  absl::flat_hash_map<uint64_t, uint64_t> origins;
+  // The bulk functions have been looked for.
+  bool has_bulk = false;
+};
 
-// Whether a write to a segment waits for the followers.
-bool HoldsSegmentWrites(const RunOptions& options);
-
-class LeaderSegmentMemory : public SegmentBuffers {
+class LeaderSegmentMemory : public SegmentCallMemory {
  public:
-  explicit LeaderSegmentMemory(LeaderTask& task);
+  // From now on the task's address space counts as one with segments.
+  LeaderSegmentMemory(LeaderTask& task, SegmentRegistry& registry);
+
+  LeaderTask& leading() const { return task_; }
+  SegmentRegistry& registry() const { return registry_; }
+  const SegmentSetup& setup() const { return registry_.setup(); }
+  SegmentSites& sites() const;
 
   [[noreturn]] void Refuse(const std::string& what, const std::string& remedy) override;
   void OnProtection(const Segment& segment) override;
+  bool AgreeOnInterlude() override;
+  void OnAccessForAgent(uint64_t site) override;
 
   // Makes a call on the backings of the segments that its addresses name.
-  int64_t Execute(Call call);
+  int64_t Execute(const MemoryCall& call);
   // Whether the call can change a segment.
   bool IsChangedBy(RemoteCall& call) const;
 
@@ -38,13 +51,11 @@ class LeaderSegmentMemory : public SegmentBuffers {
   // Runs `change` while the backing of `range`, which lies in one segment, is writable.
   template <typename Change>
   void Unlocked(Range range, Change change);
-  int64_t ExecuteFutex(Call call);
+  int64_t ExecuteFutex(const MemoryCall& call);
 
   LeaderTask& task_;
+  SegmentRegistry& registry_;
 };
-
-// Whether the call changes a word in a segment atomically, and so cannot work on a copy.
-bool ChangesSharedFutex(const RemoteCall& call);
 
 }  // namespace mvx
 

@@ -6,19 +6,19 @@
 
 #include <cstdint>
 
+#include "leader/shm/memory.h"
+
 namespace mvx {
 
-class LeaderTask;
-
 // Counts an access that the agent could have made. Patches its site when that begins to pay.
-void PatchAccessIfHot(LeaderTask& task, uint64_t site);
+void PatchAccessIfHot(LeaderSegmentMemory& memory, uint64_t site);
 
 // Whether the next such access would do that.
-bool IsNearlyHot(LeaderTask& task, uint64_t site);
+bool IsNearlyHot(const SegmentSites& sites, uint64_t site);
 
 // The program has mapped an external segment. Patches the bulk functions and the sites in the
 // profile, before any thread can have used them on it.
-void PatchKnownAccesses(LeaderTask& task);
+void PatchKnownAccesses(LeaderSegmentMemory& memory);
 
 }  // namespace mvx
 

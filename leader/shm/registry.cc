@@ -16,8 +16,8 @@
 
 namespace mvx {
 
-SegmentRegistry::SegmentRegistry(const RunOptions& options)
-    : options_(options), folder_(ReadLink("/proc/self/cwd")) {}
+SegmentRegistry::SegmentRegistry(const SegmentSetup& setup)
+    : setup_(setup), folder_(ReadLink("/proc/self/cwd")) {}
 
 std::shared_ptr<LeaderSource> SegmentRegistry::Open(Identity identity,
                                                     const std::vector<std::string>& names,
@@ -31,7 +31,7 @@ std::shared_ptr<LeaderSource> SegmentRegistry::Open(Identity identity,
   if (source == nullptr) {
     source = std::make_shared<LeaderSource>();
     source->id = ++last_id_;
-    source->internal = MatchesAny(options_.shm_internal, names);
+    source->internal = MatchesAny(setup_.internal, names);
     entry = {source->id, source};
     LogInfo(absl::StrCat(Escape(names.front()), " is an ",
                          source->internal ? "internal" : "external", " shared segment."));
@@ -43,7 +43,7 @@ std::shared_ptr<LeaderSource> SegmentRegistry::Open(Identity identity,
 
 absl::Status SegmentRegistry::OpenProfile() {
   constexpr size_t kMaxSize = size_t{64} << 20;
-  const std::string& path = options_.shm_profile;
+  const std::string& path = setup_.profile;
   if (path.empty()) return absl::OkStatus();
   const auto refuse = [&](absl::string_view cause) {
     return absl::InvalidArgumentError(absl::StrCat(
@@ -83,7 +83,7 @@ void SegmentRegistry::Remember(const MappedFile& file, uint64_t site) {
   if (written.ok()) return;
   // Later runs would refuse half a line.
   if (size >= 0) std::ignore = ftruncate(profile_file_.get(), size);
-  LogWarning(absl::StrCat("cannot add to the profile ", Escape(options_.shm_profile), ": ",
+  LogWarning(absl::StrCat("cannot add to the profile ", Escape(setup_.profile), ": ",
                           written.message(),
                           ".\nThe run goes on, and the next has to learn again."));
   profile_file_.Reset();

@@ -12,10 +12,9 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "base/unique_fd.h"
-#include "leader/run.h"
+#include "leader/shm/shared_memory.h"
 #include "monitor/memory/address_space.h"
 #include "monitor/memory/file_table.h"
 #include "proto/shm.pb.h"
@@ -33,22 +32,14 @@ struct LeaderSource : SegmentSource {
 
 struct ImageCode;
 
-// The accesses of one address space, by their addresses. A fork copies it.
-struct SegmentSites {
-  // How often each has come to the monitor.
-  absl::flat_hash_map<uint64_t, uint32_t> counts;
-  // Where those came from that a patch has moved without leading them to the agent.
-  absl::flat_hash_map<uint64_t, uint64_t> origins;
-  // The bulk functions have been looked for.
-  bool has_bulk = false;
-};
-
 class SegmentRegistry {
  public:
   // A file's device and inode, or 0 and the id of a System V segment.
   using Identity = std::pair<dev_t, ino_t>;
 
-  explicit SegmentRegistry(const RunOptions& options);
+  explicit SegmentRegistry(const SegmentSetup& setup);
+
+  const SegmentSetup& setup() const { return setup_; }
 
   // A segment stays what it was first taken for while anybody has it mapped, under whatever name.
   // `mapping` gets its number, and those of the segments that are no longer mapped.
@@ -57,7 +48,7 @@ class SegmentRegistry {
 
   // Where relative names in --shm-internal begin.
   const std::string& folder() const { return folder_; }
-  // By the file's hash.
+  // The decoded code of files, by their hash.
   std::map<std::string, std::shared_ptr<const ImageCode>>& images() { return images_; }
 
   // Reads the file of --shm-profile, if there is one, or creates it.
@@ -72,7 +63,7 @@ class SegmentRegistry {
     std::weak_ptr<LeaderSource> source;
   };
 
-  const RunOptions& options_;
+  const SegmentSetup& setup_;
   const std::string folder_;
   std::map<Identity, Entry> entries_;
   uint64_t last_id_ = 0;

@@ -14,8 +14,8 @@
 #include "kernel/syscalls/results.h"
 #include "leader/leader.h"
 #include "leader/memory/scratch.h"
-#include "leader/shm/mappings.h"
 #include "leader/task/io_call.h"
+#include "leader/task/memory_call.h"
 #include "leader/task/spawn.h"
 #include "leader/task/task.h"
 
@@ -81,9 +81,9 @@ std::optional<int64_t> SpawnOrExec(LeaderTask& task, RemoteCall& remote) {
   const bool spawns = remote.row()->handling == Handling::kClone;
   // In the parallel modes another thread could change the arguments after they were compared.
   std::optional<Scratch> scratch;
-  if (task.mode().parallel() || remote.overlaid()) {
+  if (task.mode().parallel() || remote.touches_segment()) {
     if (remote.summary().faulty) return -EFAULT;
-    scratch.emplace(task, remote, real);
+    scratch.emplace(task, task.notes().scratch, remote, real);
     if (spawns && remote.row()->args[0].points_to_memory())
       CopyLaterMembers(task, remote.call(), real);
   }
@@ -101,7 +101,7 @@ std::optional<int64_t> Perform(LeaderTask& task, RemoteCall& remote, wire::Resul
   const Call& call = remote.call();
   Tracee& tracee = task.tracee();
   const Handling handling = remote.row()->handling;
-  if (remote.overlaid() && handling != Handling::kExec && handling != Handling::kRefused) {
+  if (remote.touches_segment() && handling != Handling::kExec && handling != Handling::kRefused) {
     task.Fail(absl::StrCat("cannot replicate ", remote.row()->name,
                            " with an argument in external shared memory.\nIf no outside process "
                            "uses the segment, name it in --shm-internal."));
@@ -114,8 +114,7 @@ std::optional<int64_t> Perform(LeaderTask& task, RemoteCall& remote, wire::Resul
     case Handling::kMap:
     case Handling::kRemap:
     case Handling::kChangeMapping:
-      task.notes().inherited.clocks.OnMemoryCall(task, call);
-      return ChangeMemory(task, call, result);
+      return HandleMemoryCall(task, MemoryCall(remote.row(), call), result);
     case Handling::kClone:
     case Handling::kExec:
       return SpawnOrExec(task, remote);

@@ -23,6 +23,7 @@
 #include "leader/memory/mappings.h"
 #include "leader/memory/shipping.h"
 #include "leader/task/task.h"
+#include "monitor/memory/task_memory.h"
 #include "monitor/patching/patches.h"
 
 namespace mvx {
@@ -51,9 +52,10 @@ class NewProgram {
       task_.Fail(absl::StrCat(Escape(ReadLink(ProcPath(pid_, "exe"))),
                               " is a 32-bit program, and mvx runs 64-bit programs only."));
     }
-    const std::vector<MapsEntry> maps = ReadMaps(pid_);
+    // The address space has no map of its own before the agent is in it.
+    const std::vector<Mapping> maps = MemoryMap().Within(pid_);
     InstallAgent();
-    task_.notes().inherited.image_cursor = RandomImageAddress(leader_.layout());
+    state().memory.ChooseImageCursor(task_.monitor().layout());
     SortOut(maps);
     std::string bytes(stack_.range.end - tracee_.regs.rsp, '\0');
     tracee_.Read(tracee_.regs.rsp, bytes.data(), bytes.size());
@@ -64,7 +66,9 @@ class NewProgram {
     stack->Relocate([this](uint64_t address) { return Moved(address); });
     stack->Set(AT_SYSINFO_EHDR, MapVdso());
     for (const wire::Mapping& mapping : exec_.mappings()) {
-      if (auto patch = leader_.instrumenter().Instrument(task_, mapping))
+      RecordFile(task_, mapping);
+      if (auto patch =
+              leader_.instrumenter().Instrument(task_, state().trampolines, state().sync, mapping))
         *exec_.add_patches() = *std::move(patch);
     }
     stack->Set(AT_HWCAP2, stack->Get(AT_HWCAP2) & ~uint64_t{HWCAP2_FSGSBASE});
@@ -88,6 +92,8 @@ class NewProgram {
   }
 
  private:
+  LeaderSpace::Inherited& state() const { return task_.notes().inherited; }
+
   // Until the agent is there, the first instruction is borrowed as the gadget.
   void InstallAgent() {
     const UniqueFd memory(open(ProcPath(pid_, "mem").c_str(), O_RDWR | O_CLOEXEC));
@@ -104,7 +110,7 @@ class NewProgram {
     task_.space().Poke(entry, original);
   }
 
-  void SortOut(const std::vector<MapsEntry>& maps) {
+  void SortOut(const std::vector<Mapping>& maps) {
     std::vector<MapsEntry> vdso;
     for (const MapsEntry& entry : maps) {
       if (entry.range.Contains(tracee_.regs.rsp)) {
@@ -119,7 +125,9 @@ class NewProgram {
         images_.back().parts.push_back(entry);
       }
     }
-    task_.notes().inherited.clocks.TakeVdso(task_, vdso);
+    state().clocks.TakeVdso(task_, vdso, leader_.allows_fast_clocks(), [](Task& thread) {
+      static_cast<LeaderTask&>(thread).UpdateAttention();
+    });
   }
 
   uint64_t Moved(uint64_t address) const {
@@ -159,7 +167,8 @@ class NewProgram {
 
   void Move(Image& image) {
     const Range range = image.range();
-    const std::optional<uint64_t> room = PlaceImage(task_, range.size() + kImageAlignment);
+    const std::optional<uint64_t> room =
+        state().memory.PlaceImage(task_, range.size() + kImageAlignment);
     if (!room) task_.Fail("there is no room for the program in the leader's window");
     image.shift = *room + (range.start - *room) % kImageAlignment - range.start;
     for (const MapsEntry& part : image.parts) {
@@ -181,7 +190,7 @@ class NewProgram {
       leader_.ledger().NoteNotDiversified(name);
     }
     if (!is_program)
-      task_.notes().inherited.interpreter = Span(Moved(image.range().start), image.range().size());
+      state().memory.set_interpreter(Span(Moved(image.range().start), image.range().size()));
     Shipment shipment =
         task_.Check(leader_.shipper().Prepare(std::move(file), name, Span(0, ~uint64_t{0}), true));
     for (const MapsEntry& part : image.parts) {
@@ -205,9 +214,9 @@ class NewProgram {
     MapsEntry vdso;
     vdso.protection = PROT_READ | PROT_EXEC;
     const uint64_t size = PageUp(VdsoImage().size());
-    vdso.range = Span(PlaceImage(task_, size).value_or(0), size);
+    vdso.range = Span(state().memory.PlaceImage(task_, size).value_or(0), size);
     const Shipment& shipment = leader_.shipper().Vdso();
-    task_.WithInjectedFile(shipment.snapshot->fd.get(), [&](uint64_t injected) {
+    WithInjectedFile(task_, shipment.snapshot->fd.get(), [&](uint64_t injected) {
       task_.Check(MapFixed(tracee_, vdso.range, vdso.protection, MAP_PRIVATE, injected));
     });
     *Describe(vdso).mutable_file() = shipment.file;

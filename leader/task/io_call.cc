@@ -20,7 +20,6 @@
 #include "leader/memory/scratch.h"
 #include "leader/memory/shipping.h"
 #include "leader/outputs/sends.h"
-#include "leader/shm/memory.h"
 #include "leader/task/task.h"
 
 namespace mvx {
@@ -64,8 +63,10 @@ class IoCall {
     std::optional<Scratch> scratch;
     // In the parallel modes other threads run during every call.
     const bool parallel = task_.mode().parallel();
-    const bool wants_copies = (parallel || remote_.overlaid()) && !ChangesSharedFutex(remote_);
-    if (yields || (wants_copies && CanUsePrivateBuffers())) scratch.emplace(task_, remote_, real);
+    const bool wants_copies =
+        remote_.touches_segment() ? !leader_.shared_memory().NeedsRealMemory(remote_) : parallel;
+    if (yields || (wants_copies && CanUsePrivateBuffers()))
+      scratch.emplace(task_, task_.notes().scratch, remote_, real);
     if (yields) task_.GiveUpTurn();
     // They could change the readable part of a bad buffer after it was compared.
     int64_t value = parallel && !scratch && row_.sends ? -EFAULT : Make(real);
@@ -114,7 +115,7 @@ class IoCall {
   bool HasOutputToHold() {
     const RunOptions& options = leader_.options();
     return (row_.sends && descriptor_.outside && options.outputs == Outputs::kHeld) ||
-           (HoldsSegmentWrites(options) && segments_.IsChangedBy(remote_));
+           (remote_.touches_segment() && leader_.shared_memory().Holds(task_, remote_));
   }
 
   // A call whose memory is bad keeps the turn: with private buffers it would not fail as it should.
@@ -208,7 +209,9 @@ class IoCall {
     }
     // A duplicate that outlived a `close` by another thread would keep the file open.
     descriptor_.duplicate.Reset();
-    const int64_t result = segments_.Execute(real);
+    const int64_t result = task_.notes().has_segments()
+                               ? leader_.shared_memory().Execute(task_, real)
+                               : task_.Execute(real);
     return row_.receives ? WithHeldError(task_, descriptor_, result) : result;
   }
 
@@ -255,7 +258,6 @@ class IoCall {
   const Call& call_;
   const int fd_;
   Descriptor descriptor_;
-  LeaderSegmentMemory segments_{task_};
 };
 
 }  // namespace

@@ -52,13 +52,13 @@ int64_t Spawn(LeaderTask& task, const Call& call) {
         "The program was told EINVAL.");
     return -EINVAL;
   }
-  if (flags & CLONE_THREAD) CheckForLibc(task);
+  if (flags & CLONE_THREAD) leader.instrumenter().CheckForLibc(task.notes().inherited.sync);
   if (!(flags & CLONE_VM) && !HasSpareDescriptors(task)) return -EAGAIN;
-  absl::StatusOr<Task::ChildResources> resources =
-      task.PrepareChild(*request, task.notes().inherited.shares_memory, leader.NewTurnId());
+  absl::StatusOr<Task::ChildResources> resources = task.PrepareChild(
+      *request, task.notes().inherited.memory.shares_memory(), leader.NewTurnId());
   if (!resources.ok()) return -EAGAIN;
 
-  if (task.notes().inherited.shares_memory) tracee.StopBeforeDeath();
+  if (task.notes().inherited.memory.shares_memory()) tracee.StopBeforeDeath();
   std::optional<Monitor::ExpectedChild> expected(std::in_place, leader);
   if (tracee.Start(call) != Stop::kSpawn) return tracee.Result();
   const auto tid = static_cast<pid_t>(tracee.EventMessage());

@@ -9,7 +9,6 @@
 #include "kernel/marshal/text.h"
 #include "kernel/syscalls/results.h"
 #include "leader/leader.h"
-#include "leader/shm/memory.h"
 #include "leader/task/calls.h"
 #include "leader/task/task.h"
 
@@ -35,8 +34,9 @@ Phase LeaderTask::OnCall(const Call& call) {
   lockstep_.AwaitRoom();
   mode().EnterMonitor(true);
   ledger_.CountMonitorCall();
-  LeaderSegmentMemory segments(*this);
-  RemoteCall remote(tracee(), FindRow(call), call, &segments);
+  const std::unique_ptr<SegmentBuffers> segments =
+      notes().has_segments() ? leader_.shared_memory().BuffersOf(*this) : nullptr;
+  RemoteCall remote(tracee(), FindRow(call), call, segments.get());
   if (remote.summary().overflowed) Fail("out of memory for the arguments of a call");
   if (!tracee().owes_stop() || remote.row() == nullptr) {
     HandleCall(*this, remote);
@@ -68,6 +68,10 @@ Phase LeaderTask::OnInterrupt() {
   Emit(std::move(event));
   mode().EnterMonitor(false);
   return Phase::kInterlude;
+}
+
+SegmentFault LeaderTask::OnSegmentFault(siginfo_t& fault) {
+  return notes().has_segments() ? leader_.shared_memory().OnFault(*this, fault) : SegmentFault();
 }
 
 Phase LeaderTask::OnInstruction(TrappedInstruction trapped) {

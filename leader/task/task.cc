@@ -9,14 +9,12 @@
 #include <utility>
 
 #include "agents/abi/turn.h"
-#include "kernel/fd_injector.h"
 #include "kernel/marshal/outcome.h"
 #include "kernel/syscalls/policy.h"
 #include "kernel/syscalls/results.h"
 #include "leader/leader.h"
 #include "leader/outputs/sends.h"
 #include "leader/patching/syscall_sites.h"
-#include "leader/shm/memory.h"
 #include "leader/task/exec.h"
 
 namespace mvx {
@@ -61,8 +59,7 @@ void LeaderTask::ConfigureSlot(Slot& slot) {
   slot.policy.level = options.policy;
   slot.policy.holds_outputs = options.outputs == Outputs::kHeld;
   slot.policy.uses_hints = uses_hints_;
-  slot.shm.holds_writes = HoldsSegmentWrites(options);
-  slot.shm.pointers = options.shm_pointers;
+  leader_.shared_memory().ConfigureSlot(slot);
   slot.policy.ring_limit =
       static_cast<uint32_t>(std::min<uint64_t>(Ring::kCapacity, options.link.max_lag));
   ring_ = {};
@@ -147,7 +144,7 @@ void LeaderTask::OnNewProgram() {
   HideSharedState(*this);
   FollowClocks();
   // Pointers mean the same to all that descend from one program, so these share their shadows.
-  notes_->inherited.shares_memory = leader_.options().shm_pointers;
+  notes_->inherited.memory.set_shares_memory(leader_.options().shm_pointers);
   Emit(std::move(event));
   deferred_.Update();
 }
@@ -199,7 +196,8 @@ bool LeaderTask::ReadRecord(const AgentRecord& record) {
   if (record.kind == AgentRecord::kSyncOp) return mode().TakeSyncRecord(record.bytes);
   link_.schedule().NoteCall();
   if (!leader_.uses_agent()) return false;
-  if (record.kind == AgentRecord::kAccess) return leader_.held_writes().Take(*this, record.bytes);
+  if (record.kind == AgentRecord::kAccess)
+    return leader_.shared_memory().TakeRecord(*this, record.bytes);
   if (record.kind == AgentRecord::kResult) return true;
   ledger_.CountAgentCalls(1);
   const Effect effect = FirstRowOf(record.header.number).effect;
@@ -274,12 +272,14 @@ void LeaderTask::Complete(const RemoteCall& call, wire::Result result) {
   const bool returned_from_handler = row != nullptr && row->handling == Handling::kSignalReturn;
   // After a handler the registers are those of the place that it interrupted.
   if (!returned_from_handler || header.value != 0) Return(call.call(), header.value);
+  LeaderSpace::Inherited& state = notes().inherited;
+  const uint64_t site = regs().rip - kSyscallInstructionSize;
   if (row != nullptr && leader_.uses_agent() && uses_hints_ &&
-      SuitsAgent(*row, leader_.options().policy)) {
-    if (auto patch = PatchIfHot(*this, regs().rip - kSyscallInstructionSize))
-      Announce(*std::move(patch));
+      SuitsAgent(*row, leader_.options().policy) && state.sites.Count(site) &&
+      scope_->PrepareToPatch(site)) {
+    if (auto patch = PatchSyscallSite(*this, state.trampolines, site)) Announce(*std::move(patch));
   }
-  notes().inherited.clocks.Settle(*this);
+  if (auto patch = state.clocks.Settle(*this, state.trampolines)) Announce(*std::move(patch));
   FollowClocks();
   // A timer that is quicker than its handler is here must not keep the program from running.
   deferred_.Collect(!returned_from_handler);
@@ -329,13 +329,6 @@ void LeaderTask::FollowClocks() {
   if (tracee().Run({SYS_prctl, {PR_SET_TSC, mode}}) != 0) Fail("cannot set whether rdtsc faults");
   may_read_counter_ = function != 0;
   UpdateAttention();
-}
-
-void LeaderTask::WithInjectedFile(int fd, const std::function<void(uint64_t)>& use) {
-  FdInjector injector =
-      Check(FdInjector::Open(tracee(), process().pid, monitor().zone().injection_page()));
-  use(Check(injector.Inject(tracee(), {fd})).front());
-  injector.Close(tracee());
 }
 
 }  // namespace mvx

@@ -95,15 +95,13 @@ class LeaderTask : public RunningTask {
 
   // The thread has executed a program.
   void OnNewProgram();
-  // Runs `use` with the variant's number for one of the monitor's files.
-  void WithInjectedFile(int fd, const std::function<void(uint64_t)>& use);
 
  private:
   void ConfigureSlot(Slot& slot) override;
   void SyncRing(bool resuming) override;
   Phase OnCall(const Call& call) override;
   Phase OnInterrupt() override;
-  std::optional<Phase> OnSegmentFault(siginfo_t& fault) override;
+  SegmentFault OnSegmentFault(siginfo_t& fault) override;
   Phase OnInstruction(TrappedInstruction trapped) override;
   Phase OnFault(const siginfo_t& info) override;
   int OnSignal(const siginfo_t& info) override;

@@ -6,8 +6,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/log.h"
-#include "kernel/proc.h"
 #include "kernel/tracee.h"
+#include "monitor/memory/task_memory.h"
 
 namespace mvx {
 
@@ -67,9 +67,9 @@ const Dwfl_Thread_Callbacks kThreadCallbacks = {.next_thread = NextThread,
 
 }  // namespace
 
-Symbols::Symbols(pid_t tid, const FileTable& files) : tid_(tid), modules_(dwfl_begin(&kCallbacks)) {
-  for (const MapsEntry& entry : ReadMaps(tid)) {
-    const std::shared_ptr<const MappedFile> file = files.ByInode(entry.inode);
+Symbols::Symbols(Task& task) : tid_(task.tracee().tid()), modules_(dwfl_begin(&kCallbacks)) {
+  for (const Mapping& entry : task.has_space() ? MappingsOf(task) : std::vector<Mapping>()) {
+    const std::shared_ptr<const MappedFile>& file = entry.file;
     if (entry.offset != 0 || file == nullptr) continue;
     UniqueFd copy(fcntl(file->fd.get(), F_DUPFD_CLOEXEC, 0));
     const std::string name = file->name.substr(file->name.rfind('/') + 1);

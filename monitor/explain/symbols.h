@@ -8,16 +8,16 @@
 #include <string>
 #include <vector>
 
-#include "monitor/memory/file_table.h"
-
 struct Dwfl;
 
 namespace mvx {
 
+class Task;
+
 // Names the addresses of one process, from the files that it has mapped. All text is escaped.
 class Symbols {
  public:
-  Symbols(pid_t tid, const FileTable& files);
+  explicit Symbols(Task& task);
   ~Symbols();
   Symbols(const Symbols&) = delete;
   Symbols& operator=(const Symbols&) = delete;

@@ -20,6 +20,7 @@
 #include "base/unique_fd.h"
 #include "kernel/layout.h"
 #include "kernel/tracee.h"
+#include "monitor/memory/memory_map.h"
 
 namespace mvx {
 
@@ -73,6 +74,12 @@ class AddressSpace {
   static absl::StatusOr<std::shared_ptr<AddressSpace>> Create(Zone zone, uint64_t turn_id,
                                                               std::shared_ptr<TurnGroup> turn);
 
+  // Copies what the child of a fork has from its parent.
+  void Inherit(const AddressSpace& parent) {
+    map_ = parent.map_.Fork();
+    code_ = parent.code_;
+  }
+
   // The variant's side, in a process that has just executed a program. The tracee's gadget must
   // work, and is the agent's afterwards.
   absl::Status InstallAfterExec(Tracee& tracee, int agent_file, int run_file);
@@ -94,6 +101,7 @@ class AddressSpace {
   // Writes whatever the memory's protection.
   bool Poke(uint64_t address, std::string_view bytes) const;
 
+  MemoryMap& map() { return map_; }
   Code& code() { return code_; }
   ProcessPage& page() const { return *page_; }
   const std::shared_ptr<TurnGroup>& turn() const { return turn_; }
@@ -103,6 +111,7 @@ class AddressSpace {
   absl::Status MapOwnFile(Tracee& tracee, uint64_t descriptor);
 
   Zone zone_;
+  MemoryMap map_;
   Code code_;
   UniqueFd file_;
   UniqueFd memory_;

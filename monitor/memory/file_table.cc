@@ -30,7 +30,7 @@ std::shared_ptr<const MappedFile> FileTable::Add(std::string name, std::string s
   const bool sealed = seals > 0 && (seals & F_SEAL_WRITE) != 0;
   if (files_.size() == kCapacity) files_.pop_back();
   return files_.emplace_front(std::make_shared<const MappedFile>(
-      MappedFile{std::move(name), std::move(sha256), std::move(fd), status.st_ino,
+      MappedFile{std::move(name), std::move(sha256), std::move(fd),
                  static_cast<uint64_t>(status.st_size), sealed}));
 }
 
@@ -40,12 +40,6 @@ std::shared_ptr<const MappedFile> FileTable::ByHash(std::string_view sha256) {
   if (found == files_.end()) return nullptr;
   std::rotate(files_.begin(), found, found + 1);
   return files_.front();
-}
-
-std::shared_ptr<const MappedFile> FileTable::ByInode(uint64_t inode) const {
-  const auto found =
-      std::ranges::find_if(files_, [&](const auto& file) { return file->inode == inode; });
-  return found != files_.end() ? *found : nullptr;
 }
 
 }  // namespace mvx

@@ -22,7 +22,6 @@ struct MappedFile {
   std::string name;
   std::string sha256;
   UniqueFd fd;
-  uint64_t inode = 0;
   uint64_t size = 0;
   // Nobody can change it.
   bool sealed = false;
@@ -34,7 +33,6 @@ class FileTable {
 
   // Null if it is not there.
   std::shared_ptr<const MappedFile> ByHash(std::string_view sha256);
-  std::shared_ptr<const MappedFile> ByInode(uint64_t inode) const;
 
  private:
   // Mapping a file waits for the followers, so they have all but the last few that were added.

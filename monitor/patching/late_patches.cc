@@ -9,8 +9,8 @@
 #include "agents/rewrite/disassembler.h"
 #include "base/files.h"
 #include "kernel/proc.h"
-#include "monitor/monitor.h"
 #include "monitor/task/task.h"
+#include "monitor/variant.h"
 
 namespace mvx {
 

@@ -3,9 +3,9 @@
 #include <string_view>
 
 #include "agents/rewrite/detour.h"
-#include "monitor/monitor.h"
 #include "monitor/patching/late_patches.h"
 #include "monitor/task/task.h"
+#include "monitor/variant.h"
 
 namespace mvx {
 

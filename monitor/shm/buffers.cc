@@ -4,7 +4,7 @@
 
 namespace mvx {
 
-size_t SegmentBuffers::TransferUnseen(Access whole, size_t size, bool only_tries) {
+size_t SegmentCallMemory::TransferUnseen(Access whole, size_t size, bool only_tries) {
   return Transfer(whole, size, [&](Access& part, const Stretch& stretch) {
     if (!stretch.shared) return Make(part, stretch);
     if (!stretch.Allows(Writes(part.kind))) return false;
@@ -14,7 +14,7 @@ size_t SegmentBuffers::TransferUnseen(Access whole, size_t size, bool only_tries
   });
 }
 
-size_t SegmentBuffers::Read(Phase phase, uint64_t address, void* to, size_t size) {
+size_t SegmentCallMemory::Read(Phase phase, uint64_t address, void* to, size_t size) {
   auto* bytes = static_cast<uint8_t*>(to);
   if (phase == kPlanning) return Read(AccessOrigin::kCall, address, {bytes, size});
   // The last byte of a buffer may lie beyond the end of the file, and the call never get that far.
@@ -22,7 +22,7 @@ size_t SegmentBuffers::Read(Phase phase, uint64_t address, void* to, size_t size
                         phase == kPreparing && size == 1);
 }
 
-bool SegmentBuffers::Write(Phase phase, uint64_t address, const void* from, size_t size) {
+bool SegmentCallMemory::Write(Phase phase, uint64_t address, const void* from, size_t size) {
   const auto* bytes = static_cast<const uint8_t*>(from);
   return TransferUnseen({.kind = AccessKind::kWrite, .address = address, .given = bytes}, size,
                         phase != kFinishing) == size;

@@ -15,7 +15,7 @@
 
 namespace mvx {
 
-class SegmentBuffers : public SegmentMemory, public Overlay {
+class SegmentCallMemory : public SegmentMemory, public SegmentBuffers {
  public:
   using SegmentMemory::Read;
   using SegmentMemory::SegmentMemory;

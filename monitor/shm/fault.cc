@@ -9,10 +9,10 @@
 #include "agents/abi/shm/sites.h"
 #include "agents/rewrite/disassembler.h"
 #include "monitor/explain/symbols.h"
-#include "monitor/monitor.h"
 #include "monitor/patching/late_patches.h"
 #include "monitor/shm/instructions.h"
 #include "monitor/task/task.h"
+#include "monitor/variant.h"
 #include "shm/bulk.h"
 
 namespace mvx {
@@ -20,6 +20,13 @@ namespace mvx {
 namespace {
 
 using Kind = MemoryInstruction::Kind;
+
+struct Completion {
+  // The fault that the program gets instead. The thread is stopped so that it can take it.
+  std::optional<siginfo_t> fault;
+  // An agent could have made the access.
+  bool suits_agent = false;
+};
 
 [[noreturn]] void Refuse(SegmentMemory& memory, const std::string& code, uint64_t address) {
   Task& task = memory.task();
@@ -30,7 +37,7 @@ using Kind = MemoryInstruction::Kind;
       decoded == nullptr ? absl::StrCat("the unknown instruction ", absl::BytesToHexString(code))
                          : absl::StrCat("`", decoded->mnemonic, *decoded->op_str != 0 ? " " : "",
                                         decoded->op_str, "`");
-  const std::string name = Symbols(task.tracee().tid(), task.monitor().files()).Describe(site);
+  const std::string name = Symbols(task).Describe(site);
   const bool on_stack = memory.Locate(task.regs().rsp - 1).shared;
   memory.Refuse(absl::StrFormat("%s at %#x%s, which accesses external shared memory at %#x", text,
                                 site, name.empty() ? "" : absl::StrCat(" (", name, ")"), address),
@@ -76,20 +83,7 @@ Completion CompleteBulk(SegmentMemory& memory, const BulkSite& site) {
   return {};
 }
 
-}  // namespace
-
-void ReturnToSite(Task& task, bool for_good) {
-  user_regs_struct& regs = task.regs();
-  const auto site = task.tracee().Read<SegmentSite>(regs.rip - sizeof(SegmentSite));
-  if (site && site->mark == SegmentSite::kMark) {
-    regs.rip += site->origin;
-  } else if (for_good) {
-    regs.rip += BulkSiteAt(task).value_or(BulkSite()).origin;
-  }
-}
-
 bool IsSegmentFault(Task& task, const Segments& segments, const siginfo_t& fault) {
-  if (segments.bounds.end == 0) return false;
   if (fault.si_signo == SIGSEGV && fault.si_code == SI_KERNEL) return BulkSiteAt(task).has_value();
   if (fault.si_signo != SIGSEGV || fault.si_code != SEGV_ACCERR || task.AgentOffset()) return false;
   // No segment is executable, so a jump into one is a fault of the program's own.
@@ -118,6 +112,35 @@ Completion CompleteSegmentAccess(SegmentMemory& memory, const siginfo_t& fault) 
   const bool jumps = instruction->kind == Kind::kCall || instruction->kind == Kind::kJump;
   if (!progress.unfinished && !jumps) task.regs().rip += instruction->length;
   return {std::nullopt, instruction->suits_agent && !progress.surprising};
+}
+
+}  // namespace
+
+void ReturnToSite(Task& task, bool for_good) {
+  user_regs_struct& regs = task.regs();
+  const auto site = task.tracee().Read<SegmentSite>(regs.rip - sizeof(SegmentSite));
+  if (site && site->mark == SegmentSite::kMark) {
+    regs.rip += site->origin;
+  } else if (for_good) {
+    regs.rip += BulkSiteAt(task).value_or(BulkSite()).origin;
+  }
+}
+
+SegmentFault HandleSegmentFault(SegmentMemory& memory, siginfo_t& info) {
+  Task& task = memory.task();
+  if (memory.segments().bounds.end == 0) return {};
+  if (IsSegmentFault(task, memory.segments(), info)) {
+    const uint64_t site = task.regs().rip;
+    const bool interlude = memory.AgreeOnInterlude();
+    const Completion completion = CompleteSegmentAccess(memory, info);
+    if (!completion.fault) {
+      if (completion.suits_agent) memory.OnAccessForAgent(site);
+      return {.completed = true, .interlude = interlude};
+    }
+    info = *completion.fault;
+  }
+  ReturnToSite(task, false);
+  return {};
 }
 
 }  // namespace mvx

@@ -1,4 +1,4 @@
-// The kinds of instruction that the catch-all completes. Each function does all but move the thread
+// The kinds of instruction that fault.cc completes. Each function does all but move the thread
 // on, and returns the fault that the program gets instead, if any.
 
 #ifndef MVX_MONITOR_SHM_INSTRUCTIONS_H_

@@ -9,12 +9,11 @@
 #include <vector>
 
 #include "base/random.h"
-#include "kernel/memory_calls.h"
-#include "kernel/proc.h"
 #include "kernel/syscalls/results.h"
-#include "monitor/monitor.h"
+#include "monitor/memory/task_memory.h"
 #include "monitor/shm/stage.h"
 #include "monitor/task/task.h"
+#include "monitor/variant.h"
 
 namespace mvx {
 
@@ -45,16 +44,13 @@ void PublishTable(SegmentMemory& memory) {
   put(offsetof(SegmentTable, version), BytesIn(std::span<const uint64_t>(&++segments.version, 1)));
 }
 
-Range PagesOf(uint64_t address, uint64_t size) { return Span(address, PageUp(size)); }
-
-int64_t Protect(SegmentMemory& memory, const Call& call) {
+int64_t Protect(SegmentMemory& memory, const MemoryCall& call) {
   SegmentMap& external = memory.segments().external;
-  const uint64_t protection = NormalizeMemoryCall(call).args[2];
+  const uint64_t protection = call.protection;
   if (protection & ~uint64_t{PROT_READ | PROT_WRITE | PROT_EXEC}) return -EINVAL;
-  for (const Stretch& part : external.Cut(PagesOf(call.args[0], call.args[1]))) {
+  for (const Stretch& part : external.Cut(call.pages())) {
     if (!part.shared) {
-      const int64_t result = memory.task().tracee().Run(
-          {SYS_mprotect, {part.range.start, part.range.size(), protection}});
+      const int64_t result = memory.task().tracee().Run(call.ForPart(part.range, part.range.start));
       if (IsError(result)) return result;
       continue;
     }
@@ -70,11 +66,10 @@ int64_t Protect(SegmentMemory& memory, const Call& call) {
 }
 
 // Only what is the variant's own. The leader frees the segments' pages.
-int64_t RemovePrivateParts(SegmentMemory& memory, Call call) {
-  for (const Stretch& part : memory.segments().external.Cut(PagesOf(call.args[0], call.args[1]))) {
-    call.args[0] = part.range.start;
-    call.args[1] = part.range.size();
-    const int64_t result = part.shared ? 0 : memory.task().tracee().Run(call);
+int64_t RemovePrivateParts(SegmentMemory& memory, const MemoryCall& call) {
+  for (const Stretch& part : memory.segments().external.Cut(call.pages())) {
+    if (part.shared) continue;
+    const int64_t result = memory.task().tracee().Run(call.ForPart(part.range, part.range.start));
     if (IsError(result)) return result;
   }
   return 0;
@@ -99,7 +94,7 @@ std::optional<uint64_t> PlaceBacking(Task& task, Range room, uint64_t size) {
   if (size > room.size()) return std::nullopt;
   const uint64_t from =
       room.start + RandomWord() % (room.size() - size + 1) / kAlignment * kAlignment;
-  return FindGap(ReadMaps(task.tracee().tid()), room, from, size);
+  return FindRoom(task, room, from, size);
 }
 
 void AddExternalSegment(SegmentMemory& memory, const MappedSegment& segment) {
@@ -125,36 +120,28 @@ void ForgetSegments(SegmentMemory& memory, Range range) {
   PublishTable(memory);
 }
 
-void ForgetAfterCall(SegmentMemory& memory, const Call& call, uint64_t result) {
-  if (call.number == SYS_mmap) {
-    ForgetSegments(memory, PagesOf(result, call.args[1]));
-  } else if (call.number == SYS_munmap) {
-    ForgetSegments(memory, PagesOf(call.args[0], call.args[1]));
-  } else if (call.number == SYS_mremap) {
-    if (!(call.args[3] & MREMAP_DONTUNMAP))
-      ForgetSegments(memory, PagesOf(call.args[0], call.args[1]));
-    ForgetSegments(memory, PagesOf(result, call.args[2]));
-  }
+void ForgetAfterCall(SegmentMemory& memory, const MemoryCall& call, uint64_t result) {
+  if (call.OldPages().size() != 0) ForgetSegments(memory, call.OldPages());
+  if (call.use == MemoryUse::kMap || call.use == MemoryUse::kRemap)
+    ForgetSegments(memory, call.NewPages(result));
 }
 
-std::optional<MappedSegment> RemappedSegment(const SegmentMap& segments, const Call& call) {
+std::optional<MappedSegment> RemappedSegment(const SegmentMap& segments, const MemoryCall& call) {
+  if (call.use != MemoryUse::kRemap) return std::nullopt;
   const std::vector<MappedSegment> parts =
-      segments.Within(PagesOf(call.args[0], std::max<uint64_t>(call.args[1], 1)));
+      segments.Within(Span(call.address, PageUp(std::max<uint64_t>(call.size, 1))));
   return parts.empty() ? std::nullopt : std::optional(parts.front());
 }
 
-bool ChangesSegments(const Segments& segments, const Call& call) {
-  const bool applies =
-      call.number == SYS_mprotect ||
-      (call.number == SYS_madvise && static_cast<int>(call.args[2]) == MADV_REMOVE);
-  return call.number == SYS_shmdt ||
-         (applies && call.args[0] % kPageSize == 0 &&
-          segments.external.Touches(PagesOf(call.args[0], call.args[1])));
+bool ChangesSegments(const Segments& segments, const MemoryCall& call) {
+  const bool applies = call.use == MemoryUse::kProtect || call.punches_hole();
+  return call.use == MemoryUse::kDetach ||
+         (applies && call.address % kPageSize == 0 && segments.external.Touches(call.pages()));
 }
 
-int64_t ChangeSegments(SegmentMemory& memory, const Call& call) {
-  if (call.number == SYS_shmdt) return Detach(memory, call.args[0]);
-  return call.number == SYS_mprotect ? Protect(memory, call) : RemovePrivateParts(memory, call);
+int64_t ChangeSegments(SegmentMemory& memory, const MemoryCall& call) {
+  if (call.use == MemoryUse::kDetach) return Detach(memory, call.address);
+  return call.punches_hole() ? RemovePrivateParts(memory, call) : Protect(memory, call);
 }
 
 }  // namespace mvx

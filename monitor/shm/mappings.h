@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "kernel/syscalls/table.h"
+#include "kernel/memory_calls.h"
 #include "monitor/shm/memory.h"
 
 namespace mvx {
@@ -22,16 +22,16 @@ void AddExternalSegment(SegmentMemory& memory, const MappedSegment& segment);
 void ForgetSegments(SegmentMemory& memory, Range range);
 
 // The same for all that a call has unmapped or replaced, which has succeeded with `result`.
-void ForgetAfterCall(SegmentMemory& memory, const Call& call, uint64_t result);
+void ForgetAfterCall(SegmentMemory& memory, const MemoryCall& call, uint64_t result);
 
 // The part of a segment that mremap takes as its source, if there is one.
-std::optional<MappedSegment> RemappedSegment(const SegmentMap& segments, const Call& call);
+std::optional<MappedSegment> RemappedSegment(const SegmentMap& segments, const MemoryCall& call);
 
 // Whether the call is one that both monitors make with ChangeSegments, in place of the program.
-bool ChangesSegments(const Segments& segments, const Call& call);
+bool ChangesSegments(const Segments& segments, const MemoryCall& call);
 
-// mprotect, MADV_REMOVE or shmdt. Returns the result.
-int64_t ChangeSegments(SegmentMemory& memory, const Call& call);
+// Makes a normalized mprotect, MADV_REMOVE or shmdt, and returns the result.
+int64_t ChangeSegments(SegmentMemory& memory, const MemoryCall& call);
 
 }  // namespace mvx
 

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "absl/functional/function_ref.h"
+#include "monitor/task/shared_memory.h"
 #include "shm/access.h"
 #include "shm/segment_map.h"
 
@@ -38,7 +39,13 @@ struct Segments {
   StageState stage;
 };
 
-// For the fiber of a task that is stopped. It is the `Memory` of shm/bulk.h.
+// What `state` holds, which is made at its first use.
+template <typename State>
+State& OpenState(SegmentState& state) {
+  return state.has_value() ? *std::any_cast<State>(&state) : state.emplace<State>();
+}
+
+// Makes accesses for a task that is stopped, on its fiber. It is the `Memory` of shm/bulk.h.
 class SegmentMemory {
  public:
   SegmentMemory(Task& task, Segments& segments) : task_(task), segments_(segments) {}
@@ -63,6 +70,11 @@ class SegmentMemory {
   [[noreturn]] virtual void Refuse(const std::string& what, const std::string& remedy) = 0;
   // The program has changed the protection of `segment`.
   virtual void OnProtection(const Segment& /*segment*/) {}
+  // Before an access that has faulted: the leader says whether an interlude follows it, and
+  // followers learn that.
+  virtual bool AgreeOnInterlude() = 0;
+  // The monitor has completed an access at `site` that an agent could have made.
+  virtual void OnAccessForAgent(uint64_t /*site*/) {}
 
  protected:
   // Makes an access that the segment's protection allows, in step with the other variants.

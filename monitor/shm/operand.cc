@@ -4,10 +4,10 @@
 #include <string>
 #include <utility>
 
-#include "monitor/monitor.h"
 #include "monitor/shm/instructions.h"
 #include "monitor/shm/stage.h"
 #include "monitor/task/task.h"
+#include "monitor/variant.h"
 
 namespace mvx {
 

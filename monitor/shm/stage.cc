@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "agents/embedded.h"
-#include "monitor/monitor.h"
 #include "monitor/task/task.h"
+#include "monitor/variant.h"
 #include "shm/modification.h"
 
 namespace mvx {
@@ -40,8 +40,6 @@ siginfo_t RunToFault(Task& task) {
 }
 
 }  // namespace
-
-ShmHeader ShmOffsets() { return Load<ShmHeader>(AgentCode().data() + kShmHeaderOffset); }
 
 void BuildStage(Task& task) {
   const Stage stage(task.monitor().zone());
@@ -85,14 +83,6 @@ std::optional<siginfo_t> StageUse::Run(std::string_view code, uint64_t copy) con
   return info;
 }
 
-bool RecoverTouchFault(Task& task) {
-  const ShmHeader agent = ShmOffsets();
-  const uint32_t offset = task.AgentOffset().value_or(0);
-  if (offset < agent.touch_start || offset >= agent.touch_end) return false;
-  task.regs().rip += agent.touch_end - offset;
-  return true;
-}
-
 std::optional<siginfo_t> PerformInVariant(Task& task, Access& access, uint64_t real) {
   Tracee& tracee = task.tracee();
   const uint64_t slot = task.monitor().zone().slot(task.slot_index());
@@ -113,7 +103,7 @@ std::optional<siginfo_t> PerformInVariant(Task& task, Access& access, uint64_t r
   tracee.regs.rsi = real;
   tracee.regs.eflags = 0;
   std::optional<siginfo_t> fault;
-  for (siginfo_t info = RunToFault(task); RecoverTouchFault(task); info = RunToFault(task)) {
+  for (siginfo_t info = RunToFault(task); task.SkipFailedTouch(); info = RunToFault(task)) {
     fault = info;
   }
   tracee.regs = before;

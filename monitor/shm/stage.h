@@ -18,8 +18,6 @@ namespace mvx {
 
 class Task;
 
-ShmHeader ShmOffsets();
-
 // The place where an instruction runs on a copy of its operand. Each copy has a page to itself
 // between two holes, so the processor shows if an instruction does more than was expected.
 struct Stage {
@@ -57,9 +55,6 @@ class StageUse {
 
 // Makes the access on the variant's memory at `real`, and sets its outcome. Returns its fault.
 std::optional<siginfo_t> PerformInVariant(Task& task, Access& access, uint64_t real);
-
-// Lets a fault in the agent's access to a segment fail that access.
-bool RecoverTouchFault(Task& task);
 
 }  // namespace mvx
 

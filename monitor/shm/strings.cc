@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <vector>
 
-#include "monitor/monitor.h"
 #include "monitor/shm/instructions.h"
 #include "monitor/shm/stage.h"
 #include "monitor/task/task.h"
+#include "monitor/variant.h"
 #include "shm/bulk.h"
 
 namespace mvx {

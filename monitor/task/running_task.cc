@@ -57,7 +57,8 @@ Phase RunningTask::RunProgram() {
 
 Phase RunningTask::HandleFault() {
   mode().EnterMonitor(false);
-  if (const std::optional<Phase> next = OnSegmentFault(position_.fault)) return *next;
+  if (const SegmentFault access = OnSegmentFault(position_.fault); access.completed)
+    return InterludeIf(access.interlude);
   const std::optional<TrappedInstruction> trapped = FindTrappedInstruction(*this, position_.fault);
   return trapped ? OnInstruction(*trapped) : OnFault(position_.fault);
 }

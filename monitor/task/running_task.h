@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "monitor/patching/instructions.h"
+#include "monitor/task/shared_memory.h"
 #include "monitor/task/task.h"
 
 namespace mvx {
@@ -60,12 +61,11 @@ class RunningTask : public Task {
   // Each of these handles a stop or a phase, and returns the next phase.
   virtual Phase OnCall(const Call& call) = 0;
   virtual Phase OnInterrupt() = 0;
-  // Empty unless it has completed an access to an external segment. If that access faults, it
-  // replaces `fault`.
-  virtual std::optional<Phase> OnSegmentFault(siginfo_t& fault) = 0;
   virtual Phase OnInstruction(TrappedInstruction instruction) = 0;
   virtual Phase OnFault(const siginfo_t& fault) = 0;
   virtual Phase Interlude() = 0;
+  // Passes a fault on to shared memory, if the address space has segments.
+  virtual SegmentFault OnSegmentFault(siginfo_t& fault) = 0;
   // For a signal that is no fault. Returns the one to pass on, or 0.
   virtual int OnSignal(const siginfo_t& /*info*/) { return 0; }
 

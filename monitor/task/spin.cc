@@ -8,9 +8,9 @@
 #include <utility>
 #include <vector>
 
+#include "agents/embedded.h"
 #include "agents/rewrite/disassembler.h"
 #include "monitor/monitor.h"
-#include "monitor/shm/stage.h"
 
 namespace mvx {
 

@@ -11,7 +11,6 @@
 #include "agents/abi/turn.h"
 #include "agents/embedded.h"
 #include "kernel/syscalls/results.h"
-#include "monitor/shm/stage.h"
 
 namespace mvx {
 
@@ -36,6 +35,7 @@ void Task::Join(std::shared_ptr<Process> process) {
 void Task::EnterSpace(std::shared_ptr<AddressSpace> space, AddressSpace::Lease lease) {
   space_ = std::move(space);
   lease_ = std::move(lease);
+  tracee_.set_observer(&space_->map());
   turn().members.push_back(this);
   turn().page->members = turn().members.size();
 
@@ -62,6 +62,7 @@ void Task::LeaveSpace() {
   if (space_ == nullptr) return;
   std::erase(turn().members, this);
   turn().page->members = turn().members.size();
+  tracee_.set_observer(nullptr);
   lease_ = {};
   space_ = nullptr;
 }
@@ -126,7 +127,7 @@ absl::StatusOr<Task::ChildResources> Task::PrepareChild(const CloneRequest& requ
         AddressSpace::Create(monitor_.zone(), turn_id, shares_memory ? space_->turn() : nullptr);
   }
   if (!space.ok()) return space.status();
-  if (*space != space_) (*space)->code() = space_->code();
+  if (*space != space_) (*space)->Inherit(*space_);
   absl::StatusOr<AddressSpace::Lease> lease = AddressSpace::LeaseSlot(*space, tracee_);
   if (!lease.ok()) return lease.status();
   return ChildResources{*std::move(space), *std::move(lease)};
@@ -198,12 +199,20 @@ void Task::SettleInterruption(const SignalAction* action) {
   }
 }
 
+bool Task::SkipFailedTouch() {
+  const ShmHeader agent = ShmOffsets();
+  const uint32_t offset = AgentOffset().value_or(0);
+  if (offset < agent.touch_start || offset >= agent.touch_end) return false;
+  regs().rip += agent.touch_end - offset;
+  return true;
+}
+
 bool Task::RecoverAgentFault(const siginfo_t& info) {
   const AgentHeader agent = AgentOffsets();
   const uint32_t offset = AgentOffset().value_or(0);
   if (offset >= agent.copy_start && offset < agent.copy_end) {
     regs().rip = monitor_.zone().agent + agent.copy_end;
-  } else if (!RecoverTouchFault(*this)) {
+  } else if (!SkipFailedTouch()) {
     return false;
   }
   signals_.UndoTrap(info.si_signo);

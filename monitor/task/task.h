@@ -125,6 +125,8 @@ class Task {
 
   // Lets a fault in the agent's access to the program's memory fail that access.
   bool RecoverAgentFault(const siginfo_t& info);
+  // The part of that which moves the thread past the agent's access to a segment, if it is in one.
+  bool SkipFailedTouch();
 
  protected:
   // Fills in the parts of a new slot that depend on the role.

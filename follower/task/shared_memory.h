@@ -1,0 +1,40 @@
+// All that a follower's core knows of named shared memory. follower/shm implements it, and
+// leader/task/shared_memory.h says what a segment is.
+
+#ifndef MVX_FOLLOWER_TASK_SHARED_MEMORY_H_
+#define MVX_FOLLOWER_TASK_SHARED_MEMORY_H_
+
+#include <csignal>
+#include <cstdint>
+#include <memory>
+
+#include "kernel/marshal/segment_buffers.h"
+#include "monitor/task/shared_memory.h"
+#include "proto/wire.pb.h"
+
+namespace mvx {
+
+class FollowerTask;
+
+// All of it is for the fiber of a task whose address space has segments, or is getting its first.
+class FollowerSharedMemory {
+ public:
+  virtual ~FollowerSharedMemory() = default;
+
+  // Follows a normalized call that has returned `value` on the leader, if it changes segments in
+  // place. Returns whether it does, in which case the core has nothing left to do.
+  virtual bool TryMemoryCall(FollowerTask& task, const MemoryCall& call, int64_t value,
+                             const wire::Result& result) = 0;
+  // The core has repeated a call itself, which has succeeded with the variant's own `value`.
+  virtual void AfterMemoryCall(FollowerTask& task, const MemoryCall& call, uint64_t value,
+                               const wire::Result& result) = 0;
+
+  // What a RemoteCall needs to reach buffers in segments.
+  virtual std::unique_ptr<SegmentBuffers> BuffersOf(FollowerTask& task) = 0;
+
+  virtual SegmentFault OnFault(FollowerTask& task, siginfo_t& info) = 0;
+};
+
+}  // namespace mvx
+
+#endif  // MVX_FOLLOWER_TASK_SHARED_MEMORY_H_
