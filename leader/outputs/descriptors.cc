@@ -15,7 +15,6 @@
 #include "agents/abi/shared.h"
 #include "kernel/fd_injector.h"
 #include "kernel/proc.h"
-#include "leader/leader.h"
 #include "leader/memory/maps_file.h"
 #include "monitor/monitor.h"
 
@@ -50,7 +49,8 @@ Descriptor::Maps KindOfMaps(const Task& task, const std::string& path, const str
   if (!name.ends_with("maps") || FileSystemOf(path) != PROC_SUPER_MAGIC)
     return Descriptor::kNotMaps;
   const size_t owner = name.rfind('/', name.rfind('/') - 1) + 1;
-  return task.leader().IsTraced(static_cast<pid_t>(strtol(&name[owner], nullptr, 10)))
+  return static_cast<Monitor&>(task.monitor())
+                 .IsTraced(static_cast<pid_t>(strtol(&name[owner], nullptr, 10)))
              ? Descriptor::kLiveMaps
              : Descriptor::kNotMaps;
 }
