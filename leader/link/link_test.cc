@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "base/fiber/fiber.h"
+#include "leader/link/lockstep.h"
 #include "proto/version.h"
 
 namespace mvx {
@@ -188,6 +190,40 @@ TEST_F(LinkTest, HaltsOnlyBelowTheMinimumOfFollowers) {
   link_->Receive();
   EXPECT_EQ(link_->halt(), Report::FOLLOWERS_LOST);
   EXPECT_EQ(link_->verified(), 1);
+}
+
+TEST_F(LinkTest, LockstepWaitsForWhatTheDrainFindsToBeReleased) {
+  StartWithBatches(1);
+  Lockstep lockstep(*link_, ledger_, 0, [this] { link_->AddRecords(ThreadId::kFirst, ".", 1, 0); });
+  bool approved = false;
+  const Fiber call([&] {
+    lockstep.AwaitApproval();
+    approved = true;
+  });
+  for (const uint64_t batch : {0, 1, 2}) {
+    lockstep.Release(batch);
+    Fiber::RunReady();
+    EXPECT_EQ(approved, batch == 2);
+  }
+}
+
+TEST_F(LinkTest, LockstepExemptsOnlyCallsThatWereApprovedOftenAndCanBeRelaxed) {
+  StartWithBatches(0);
+  int waits = 0;
+  Lockstep lockstep(*link_, ledger_, 1, [&] { ++waits; });
+  lockstep.Release(UINT64_MAX);
+  const auto waits_of = [&](const Syscall* row) {
+    const Fiber calls([&] {
+      for (int i = 0; i < 100; ++i) lockstep.AwaitApproval(row);
+    });
+    Fiber::RunReady();
+    return std::exchange(waits, 0);
+  };
+  const Syscall never;
+  const Syscall relaxed = Syscall().RelaxedFrom(Level::kSocketRw);
+  EXPECT_EQ(waits_of(&relaxed), 32);
+  EXPECT_EQ(waits_of(&never), 100);
+  EXPECT_EQ(waits_of(nullptr), 100);
 }
 
 }  // namespace
