@@ -47,5 +47,6 @@ pkg_config_repository(
             "librdmacm",
         ],
         "ssl": ["openssl"],
+        "zlib": ["zlib"],
     },
 )

@@ -17,8 +17,8 @@ std::string BytesOf(uint64_t value) {
 }  // namespace
 
 std::vector<CodeFix> FindAddressSeeds(int fd) {
-  const ElfHandle elf = OpenElf(fd);
-  const std::string_view file = FileBytes(elf.get());
+  const ElfFile elf(fd);
+  const std::string_view file = elf.bytes();
   // Other code has the same constant. glibc has it once, as the operand of a movabs.
   const size_t at = file.find(BytesOf(kMultiplier));
   if (at == std::string_view::npos || at < 2 || at != file.rfind(BytesOf(kMultiplier)) ||

@@ -1,61 +1,47 @@
-// The code of an ELF file, by function. Addresses are the file's own, before it is moved.
+// Divides the code of an ELF file into functions. Addresses are the file's own.
 
 #ifndef MVX_AGENTS_REWRITE_ELF_CODE_H_
 #define MVX_AGENTS_REWRITE_ELF_CODE_H_
 
 #include <cstdint>
-#include <memory>
 #include <optional>
-#include <string>
 #include <string_view>
 #include <vector>
 
-#include "kernel/layout.h"
-
-struct Elf;
+#include "agents/rewrite/elf_file.h"
 
 namespace mvx {
 
 class ElfCode {
  public:
-  struct Segment {
-    uint64_t address = 0;
-    uint64_t offset = 0;
-    std::string_view bytes;
-  };
+  using Segment = ElfFile::Segment;
+  using Symbol = ElfFile::Symbol;
   struct Function {
     Range range;
-    // Neither unwind information nor a symbol says that it is code, so it may be a table.
+    // Neither unwind information nor a symbol says that the range is code, so it may be a table.
     bool guessed = false;
-  };
-  struct Symbol {
-    std::string_view name;
-    // Empty if the file only refers to it.
-    Range range;
-    bool exported = false;
   };
 
   // Empty if the file is no x86-64 program or library.
   static std::optional<ElfCode> Open(int fd);
 
-  // The executable ones.
+  // The executable segments.
   const std::vector<Segment>& segments() const { return segments_; }
-  // By address. They do not overlap, and cover all code.
+  // The functions are sorted by address, do not overlap, and cover all code.
   const std::vector<Function>& functions() const { return functions_; }
-  // Those of functions.
+  // The symbols of functions, each at least one byte long, and imports, whose ranges are empty.
   const std::vector<Symbol>& symbols() const { return symbols_; }
   std::string_view soname() const { return soname_; }
 
-  // Null if there is none.
+  // Null if `address` lies outside the code.
   const Function* FunctionAt(uint64_t address) const;
-  // Less, or nothing, where the range leaves the code.
+  // Returns fewer bytes, or none, where the range leaves the code.
   std::string_view Bytes(Range range) const;
 
  private:
-  void ReadSections();
   void CoverCode(std::vector<Range> known, std::vector<Range> code);
 
-  std::shared_ptr<Elf> elf_;
+  ElfFile file_;
   std::vector<Segment> segments_;
   std::vector<Function> functions_;
   std::vector<Symbol> symbols_;

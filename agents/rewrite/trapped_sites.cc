@@ -1,14 +1,9 @@
 #include "agents/rewrite/trapped_sites.h"
 
-#include <elfutils/libdw.h>
-#include <gelf.h>
-
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 #include <functional>
 #include <initializer_list>
-#include <memory>
 #include <optional>
 #include <utility>
 
@@ -21,16 +16,6 @@ namespace {
 
 // Some hand-written code keeps tables between its functions. The same two bytes in there must stay
 // as they are, so a match counts only if there is evidence that it is an instruction.
-
-// Unwind information tells code from data, and where an instruction before `address` begins.
-std::optional<uint64_t> KnownBoundary(Dwarf_CFI* unwind, uint64_t address) {
-  Dwarf_Frame* frame = nullptr;
-  if (unwind == nullptr || dwarf_cfi_addrframe(unwind, address, &frame) != 0) return std::nullopt;
-  Dwarf_Addr start = 0;
-  dwarf_frame_info(frame, &start, nullptr, nullptr);
-  free(frame);
-  return start;
-}
 
 // Where the last few instructions before `site` begin, if ordinary ones lead there.
 std::vector<size_t> RecentBoundaries(std::string_view code, size_t site) {
@@ -75,27 +60,34 @@ bool MayBeCode(std::string_view code, size_t site) {
   return true;
 }
 
-// Some bytes in an executable segment.
+// A place in an executable segment that holds the bytes searched for.
 struct Match {
   std::string_view code;
   size_t site = 0;
   uint64_t file_offset = 0;
-  // Where the instruction that holds the first of them begins, if unwind information tells.
+  // Where the instruction that holds the first byte begins, if unwind information tells.
   std::optional<size_t> instruction;
 };
 
-using Visitor = std::function<void(const Match&)>;
+// Some linkers put constants into the segment of the code.
+bool IsInDataSection(const ElfFile& file, uint64_t offset) {
+  const auto holder = std::ranges::find_if(file.sections(), [&](const ElfFile::Section& section) {
+    return section.sh_type != SHT_NOBITS && offset - section.sh_offset < section.sh_size;
+  });
+  return holder != file.sections().end() && !(holder->sh_flags & SHF_EXECINSTR);
+}
 
-void SearchSegment(std::string_view code, const GElf_Phdr& segment, Dwarf_CFI* unwind,
-                   std::string_view bytes, const Visitor& visit) {
-  size_t decoded = 0;  // A boundary, so that one function is decoded once.
+void ForMatches(const ElfFile& file, const ElfFile::Segment& segment, std::string_view bytes,
+                const std::function<void(const Match&)>& visit) {
+  const std::string_view code = segment.bytes;
+  size_t decoded = 0;  // The last known boundary, so that each function is decoded once.
   for (size_t site = 0;; ++site) {
     const void* found = memmem(code.data() + site, code.size() - site, bytes.data(), bytes.size());
     if (found == nullptr) return;
     site = static_cast<const char*>(found) - code.data();
-    Match match = {code, site, segment.p_offset + site, std::nullopt};
-    if (const std::optional<uint64_t> boundary = KnownBoundary(unwind, segment.p_vaddr + site)) {
-      decoded = std::max(decoded, std::min(*boundary - segment.p_vaddr, site));
+    Match match = {code, site, segment.offset + site, std::nullopt};
+    if (const std::optional<uint64_t> boundary = file.BoundaryBefore(segment.address + site)) {
+      decoded = std::max(decoded, std::min(*boundary - segment.address, site));
       while (const cs_insn* instruction = SharedDisassembler().Decode(code.substr(decoded), 0)) {
         if (decoded + instruction->size > site) {
           match.instruction = decoded;
@@ -104,51 +96,25 @@ void SearchSegment(std::string_view code, const GElf_Phdr& segment, Dwarf_CFI* u
         decoded += instruction->size;
       }
     }
-    visit(match);
+    if (match.instruction || !IsInDataSection(file, match.file_offset)) visit(match);
   }
 }
 
-// Some linkers put constants into the segment of the code.
-bool IsInDataSection(Elf* elf, uint64_t offset) {
-  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section)) != nullptr;) {
-    GElf_Shdr header;
-    if (gelf_getshdr(section, &header) != nullptr && header.sh_type != SHT_NOBITS &&
-        offset - header.sh_offset < header.sh_size) {
-      return !(header.sh_flags & SHF_EXECINSTR);
-    }
+// Visits each match of `patterns` that may be code. Returns false if the file is no ELF file.
+bool SearchCode(int fd, std::initializer_list<std::string_view> patterns,
+                const std::function<void(const Match&)>& visit) {
+  const ElfFile file(fd);
+  for (const ElfFile::Segment& segment : file.code_segments()) {
+    for (const std::string_view bytes : patterns) ForMatches(file, segment, bytes, visit);
   }
-  return false;
-}
-
-// False if the file is no ELF file.
-bool Search(int fd, std::initializer_list<std::string_view> patterns, const Visitor& visit) {
-  const ElfHandle elf = OpenElf(fd);
-  const std::string_view file = FileBytes(elf.get());
-  size_t segments = 0;
-  if (file.empty() || elf_getphdrnum(elf.get(), &segments) != 0) return false;
-  const std::unique_ptr<Dwarf_CFI, decltype(&dwarf_cfi_end)> unwind(dwarf_getcfi_elf(elf.get()),
-                                                                    dwarf_cfi_end);
-  const Visitor visit_code = [&](const Match& match) {
-    if (match.instruction || !IsInDataSection(elf.get(), match.file_offset)) visit(match);
-  };
-  for (size_t i = 0; i < segments; ++i) {
-    GElf_Phdr segment;
-    if (gelf_getphdr(elf.get(), static_cast<int>(i), &segment) == nullptr ||
-        segment.p_type != PT_LOAD || !(segment.p_flags & PF_X) || segment.p_offset > file.size()) {
-      continue;
-    }
-    const std::string_view code = file.substr(segment.p_offset, segment.p_filesz);
-    for (const std::string_view bytes : patterns)
-      SearchSegment(code, segment, unwind.get(), bytes, visit_code);
-  }
-  return true;
+  return file.valid();
 }
 
 }  // namespace
 
 std::vector<uint64_t> FindCpuidSites(int fd) {
   std::vector<uint64_t> sites;
-  Search(fd, {kCpuid}, [&](const Match& match) {
+  SearchCode(fd, {kCpuid}, [&](const Match& match) {
     if (match.instruction ? match.instruction == match.site
                           : LooksLikeCpuid(match.code, match.site)) {
       sites.push_back(match.file_offset);
@@ -160,14 +126,14 @@ std::vector<uint64_t> FindCpuidSites(int fd) {
 std::optional<std::vector<CounterSite>> FindCounterSites(int fd) {
   std::vector<CounterSite> sites;
   bool sure = true;
-  const bool is_elf = Search(fd, {kRdtsc, kRdtscp}, [&](const Match& match) {
+  const bool is_elf = SearchCode(fd, {kRdtsc, kRdtscp}, [&](const Match& match) {
     if (!match.instruction) {
       sure = sure && !MayBeCode(match.code, match.site);
       return;
     }
     const unsigned id = SharedDisassembler().Decode(match.code.substr(*match.instruction), 0)->id;
     if (id != X86_INS_RDTSC && id != X86_INS_RDTSCP) return;
-    sure = sure && match.instruction == match.site;  // Or else it has a prefix.
+    sure = sure && match.instruction == match.site;  // Otherwise the instruction has a prefix.
     sites.push_back({match.file_offset, id == X86_INS_RDTSC ? kTrappingRdtsc : kTrappingRdtscp});
   });
   return is_elf && sure ? std::optional(std::move(sites)) : std::nullopt;

@@ -1,10 +1,8 @@
 #include "leader/memory/shipping.h"
 
-#include <elf.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <cstring>
 #include <ctime>
 #include <utility>
 
@@ -41,16 +39,6 @@ absl::StatusOr<Shipment> ShipPart(int file, const std::string& name, Range part)
 bool IsSystemFile(const struct stat& status, std::string_view name) {
   return status.st_uid == 0 && !(status.st_mode & (S_IWGRP | S_IWOTH)) &&
          (name.starts_with("/usr/") || name.starts_with("/lib/") || name.starts_with("/lib64/"));
-}
-
-ElfType ElfTypeOf(int fd) {
-  Elf64_Ehdr header;
-  if (pread(fd, &header, sizeof header, 0) != sizeof header ||
-      memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) {
-    return ElfType::kNone;
-  }
-  if (header.e_type == ET_DYN) return ElfType::kMovable;
-  return header.e_type == ET_EXEC ? ElfType::kFixed : ElfType::kNone;
 }
 
 absl::StatusOr<std::shared_ptr<const MappedFile>> Shipper::Register(UniqueFd file,

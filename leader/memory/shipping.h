@@ -14,6 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "agents/rewrite/address_seeds.h"
+#include "agents/rewrite/elf_file.h"
 #include "base/unique_fd.h"
 #include "kernel/layout.h"
 #include "monitor/memory/file_table.h"
@@ -23,9 +24,6 @@ namespace mvx {
 
 // The most of one file, or of one call's output, that travels to followers.
 inline constexpr uint64_t kMaxShipment = uint64_t{1} << 30;
-
-enum class ElfType : uint8_t { kNone, kFixed, kMovable };
-ElfType ElfTypeOf(int fd);
 
 // Packages replace these by renaming, so what is mapped never changes.
 bool IsSystemFile(const struct stat& status, std::string_view name);

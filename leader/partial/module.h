@@ -12,21 +12,14 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "kernel/layout.h"
-
-struct Elf;
-struct Dwarf_CFI_s;
+#include "agents/rewrite/elf_file.h"
 
 namespace mvx {
 
 class Module {
  public:
-  struct Symbol {
-    enum Kind : uint8_t { kFunction, kIndirectFunction, kObject };
-    Range range;
-    Kind kind = kFunction;
-    std::string_view name;
-  };
+  using Symbol = ElfFile::Symbol;
+  using FrameRule = ElfFile::FrameRule;
 
   // A mark of mvx.h.
   struct Mark {
@@ -34,18 +27,8 @@ class Module {
     char letter = 0;
   };
 
-  // How to get from a frame to its caller's.
-  struct FrameRule {
-    // The frame ends this far above rsp, or rbp. Its last word is the return address.
-    bool from_rbp = false;
-    int64_t size = 0;
-    // Where the caller's rbp is saved, from that end.
-    std::optional<int64_t> saved_rbp;
-  };
-
   // Null unless `fd` is an ELF file. `path` is where its separate debug file is looked for.
   static std::unique_ptr<Module> Open(int fd, std::string path, std::string_view sha256);
-  ~Module();
 
   const std::string& path() const { return path_; }
   std::string name() const { return path_.substr(path_.rfind('/') + 1); }
@@ -55,21 +38,21 @@ class Module {
   // The address of the code at a file offset.
   std::optional<uint64_t> CodeAtOffset(uint64_t offset) const;
 
-  // In rising order. They include those of the debug file.
+  // The functions and objects of the file and of its debug file, by rising address.
   const std::vector<Symbol>& symbols() const { return symbols_; }
-  // Null if none holds `address`.
+  // Null if no symbol holds `address`.
   const Symbol* SymbolAt(uint64_t address) const;
   std::vector<Mark> FindMarks() const;
 
   bool IsCode(uint64_t address) const;
-  // Whether a symbol or the unwind table says that a function begins there.
+  // Whether a symbol or the unwind table says that a function begins at `address`.
   bool BeginsFunction(uint64_t address) const;
   bool knows_functions() const { return !function_starts_.empty(); }
-  // Whether it begins a function, or is code whose address other code takes.
+  // Whether `address` begins a function, or is code whose address other code takes.
   bool IsEntry(uint64_t address) const;
   // The data object that holds `address`. Without a symbol, it ends wherever code names another.
   Range ObjectAt(uint64_t address) const;
-  // Whether only the loader writes there.
+  // Whether only the loader writes at `address`.
   bool IsLoaderTable(uint64_t address) const {
     return relro_.Contains(address) || got_.Contains(address);
   }
@@ -77,38 +60,24 @@ class Module {
   std::optional<FrameRule> RuleAt(uint64_t address) const;
 
  private:
-  struct File;
-  struct Segment {
-    Range range;
-    uint64_t offset = 0;
-    std::string_view bytes;
-  };
-
-  Module();
-  void ReadSegments();
-  void ReadSections();
-  void ReadSymbols(Elf* elf);
-  void ReadUnwindTable(std::string_view table, uint64_t address);
-  void OpenDebugFile();
+  void ReadLayout();
+  void AddSymbols(const ElfFile& file);
   const std::vector<uint64_t>& References() const;
-  std::optional<FrameRule> FindRule(uint64_t address) const;
 
   std::string path_;
   std::string id_;
-  std::unique_ptr<File> file_;
-  std::unique_ptr<File> debug_file_;
-  Dwarf_CFI_s* unwind_ = nullptr;
+  ElfFile file_;
+  ElfFile debug_file_;
 
   Range extent_;
   Range relro_;
   Range got_;
-  std::vector<Segment> code_segments_;
   std::vector<Range> code_;
   std::vector<Symbol> symbols_;
   std::vector<uint64_t> function_starts_;
   std::vector<uint64_t> section_bounds_;
 
-  // Both are worked out when first needed.
+  // Caches, which are filled when first needed.
   mutable std::vector<uint64_t> references_;
   mutable absl::flat_hash_map<uint64_t, std::optional<FrameRule>> rules_;
 };

@@ -25,7 +25,7 @@ class StackReader {
  public:
   explicit StackReader(Tracee& tracee) : tracee_(tracee) {}
 
-  // Zero if there is no such word.
+  // Returns the word at `address`, or zero if that is unreadable or not aligned.
   uint64_t At(uint64_t address) {
     if (std::exchange(start_, PageDown(address)) != start_ &&
         tracee_.Read(start_, &page_, kPageSize) == 0)
@@ -151,6 +151,9 @@ bool Pointers::IsFunction(uint64_t address) const {
   return holder != nullptr && holder->value.module->BeginsFunction(address - holder->value.bias);
 }
 
+// libdw supplies each frame's rule, but the walk is ours. libdwfl's unwinder yields return
+// addresses without their slots, and guesses where it has no rule: a wrong slot would be
+// translated.
 void Pointers::AddReturns(Tracee& tracee, uint64_t limit, wire::GateEnter& enter) const {
   StackReader stack(tracee);
   uint64_t instruction = tracee.regs.rip;
@@ -163,8 +166,7 @@ void Pointers::AddReturns(Tracee& tracee, uint64_t limit, wire::GateEnter& enter
                           : std::nullopt;
     // A function without unwind information has its return address on top as it begins.
     if (!rule && (depth > 0 || !IsFunction(instruction))) return;
-    const Module::FrameRule frame =
-        rule.value_or(Module::FrameRule{false, sizeof(uint64_t), std::nullopt});
+    const Module::FrameRule frame = rule.value_or(Module::FrameRule());
     const uint64_t end = (frame.from_rbp ? rbp : rsp) + frame.size;
     const uint64_t slot = end - sizeof(uint64_t);
     if (slot < rsp || slot >= limit) return;

@@ -1,17 +1,13 @@
 #include "ops/scan/libraries.h"
 
 #include <fcntl.h>
-#include <gelf.h>
 #include <glob.h>
 #include <sys/stat.h>
 
-#include <algorithm>
-#include <climits>
 #include <cstdlib>
 #include <filesystem>
 #include <optional>
 #include <set>
-#include <string_view>
 #include <system_error>
 #include <utility>
 
@@ -22,7 +18,6 @@
 #include "agents/rewrite/elf_file.h"
 #include "base/files.h"
 #include "base/log.h"
-#include "proto/record.h"
 
 namespace mvx {
 
@@ -32,40 +27,6 @@ using Folders = std::vector<std::string>;
 
 constexpr size_t kMaxLibraries = 1000;
 constexpr int kMaxIncludeDepth = 4;
-
-std::string TextAt(std::string_view bytes, uint64_t offset) {
-  bytes = bytes.substr(std::min<uint64_t>(offset, bytes.size()), PATH_MAX);
-  return std::string(bytes.substr(0, bytes.find('\0')));
-}
-
-// Section headers are optional, so this goes by the segments, as the loader does.
-absl::Status ReadDynamic(std::string_view file, const std::vector<GElf_Phdr>& segments,
-                         std::string_view dynamic, Needs& needs) {
-  std::vector<Elf64_Dyn> entries;
-  std::string_view strings;
-  for (; dynamic.size() >= sizeof(Elf64_Dyn); dynamic.remove_prefix(sizeof(Elf64_Dyn))) {
-    const Elf64_Dyn& entry = entries.emplace_back(Load<Elf64_Dyn>(dynamic.data()));
-    if (entry.d_tag == DT_NULL) break;
-    if (entry.d_tag != DT_STRTAB || !strings.empty()) continue;
-    for (const GElf_Phdr& segment : segments) {
-      const uint64_t offset = entry.d_un.d_ptr - segment.p_vaddr;
-      if (segment.p_type == PT_LOAD && offset < segment.p_filesz)
-        strings = file.substr(segment.p_offset + offset);
-    }
-    if (strings.empty())
-      return absl::DataLossError("is damaged: it has no names for its libraries");
-  }
-  for (const Elf64_Dyn& entry : entries) {
-    if (entry.d_tag == DT_NEEDED) needs.libraries.push_back(TextAt(strings, entry.d_un.d_val));
-    if (entry.d_tag == DT_SONAME) needs.soname = TextAt(strings, entry.d_un.d_val);
-    if (entry.d_tag == DT_RPATH) needs.rpath = TextAt(strings, entry.d_un.d_val);
-    if (entry.d_tag == DT_RUNPATH) needs.runpath = TextAt(strings, entry.d_un.d_val);
-    if (needs.libraries.size() > kMaxLibraries) {
-      return absl::ResourceExhaustedError(absl::StrCat("needs over ", kMaxLibraries, " libraries"));
-    }
-  }
-  return absl::OkStatus();
-}
 
 absl::StatusOr<Image> OpenImage(const std::string& path) {
   UniqueFd file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
@@ -168,7 +129,7 @@ class Loader {
 
   Folders system_;
   Closure closure_;
-  // Which image needs each one.
+  // For each image, the index of the image that needs it.
   std::vector<std::optional<size_t>> parents_;
   std::set<std::string> names_;
   std::set<std::pair<dev_t, ino_t>> files_;
@@ -177,34 +138,27 @@ class Loader {
 }  // namespace
 
 absl::StatusOr<Needs> ReadNeeds(int fd) {
-  const ElfHandle elf = OpenElf(fd);
-  GElf_Ehdr header;
-  const std::string_view file = FileBytes(elf.get());
-  if (file.empty() || gelf_getehdr(elf.get(), &header) == nullptr ||
-      header.e_machine != EM_X86_64 || gelf_getclass(elf.get()) != ELFCLASS64 ||
-      (header.e_type != ET_EXEC && header.e_type != ET_DYN)) {
+  const ElfFile file(fd);
+  if (!file.is_x86_64() || !file.is_loadable()) {
     return absl::InvalidArgumentError(
         "is not an x86-64 program or shared library.\nFor a script, scan its interpreter");
   }
-  const auto is_cut = [size = file.size()](uint64_t offset, uint64_t length) {
-    return length != 0 && (offset > size || length > size - offset);
-  };
-  absl::Status truncated = absl::DataLossError("is truncated or damaged.\nCopy or build it again");
-  if (is_cut(header.e_shoff, uint64_t{header.e_shnum} * header.e_shentsize)) return truncated;
-  std::vector<GElf_Phdr> segments(header.e_phnum);
+  if (!file.whole()) return absl::DataLossError("is truncated or damaged.\nCopy or build it again");
+  const std::optional<ElfFile::DynamicNames> names = file.ReadDynamicNames();
+  if (!names) return absl::DataLossError("is damaged: it has no names for its libraries");
   Needs needs;
-  std::string_view dynamic;
-  for (int i = 0; i < header.e_phnum; ++i) {
-    GElf_Phdr& segment = segments[i];
-    if (gelf_getphdr(elf.get(), i, &segment) == nullptr ||
-        is_cut(segment.p_offset, segment.p_filesz))
-      return truncated;
-    if (segment.p_filesz == 0) continue;
-    if (segment.p_type == PT_INTERP) needs.interpreter = TextAt(file, segment.p_offset);
-    if (segment.p_type == PT_DYNAMIC) dynamic = file.substr(segment.p_offset, segment.p_filesz);
+  for (const ElfFile::Segment& segment : file.segments()) {
+    if (segment.type == PT_INTERP && !segment.bytes.empty())
+      needs.interpreter = LeadingString(file.bytes().substr(segment.offset));
   }
-  if (absl::Status status = ReadDynamic(file, segments, dynamic, needs); !status.ok())
-    return status;
+  for (const auto& [tag, name] : *names) {
+    if (tag == DT_NEEDED) needs.libraries.emplace_back(name);
+    if (tag == DT_SONAME) needs.soname = name;
+    if (tag == DT_RPATH) needs.rpath = name;
+    if (tag == DT_RUNPATH) needs.runpath = name;
+    if (needs.libraries.size() > kMaxLibraries)
+      return absl::ResourceExhaustedError(absl::StrCat("needs over ", kMaxLibraries, " libraries"));
+  }
   return needs;
 }
 
