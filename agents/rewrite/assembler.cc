@@ -22,6 +22,16 @@ void Assembler::JumpThroughSlot(uint32_t offset) {
   Value(offset);
 }
 
+void Assembler::EnterAgent(uint32_t offset, ArgumentRegister where, uint64_t argument) {
+  Relative(where == kInRcx ? "\x48\x8d\x0d" : "\x4c\x8d\x1d", argument);  // lea
+  JumpThroughSlot(offset);
+}
+
+void Assembler::SaveRcx(uint32_t offset) {
+  Bytes("\x65\x48\x89\x0c\x25");
+  Value(offset);
+}
+
 void Assembler::PushAddress(uint64_t address) {
   Bytes("PP");                        // push %rax; push %rax
   Relative("\x48\x8d\x05", address);  // lea address, %rax

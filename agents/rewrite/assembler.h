@@ -12,8 +12,9 @@
 
 namespace mvx {
 
-// The size of a jump.
+// The size of a jump with a 32-bit distance.
 inline constexpr size_t kDetourSize = 5;
+inline constexpr size_t kEnterAgentSize = 15;
 
 class Assembler {
  public:
@@ -31,17 +32,22 @@ class Assembler {
   void Value(const T& value) {
     Bytes({reinterpret_cast<const char*>(&value), sizeof value});
   }
-  // An instruction that ends with a 32-bit distance to `target`.
+  // Appends an instruction that ends with a 32-bit distance to `target`.
   void Relative(std::string_view opcode, uint64_t target);
   void Jump(uint64_t target) { Relative("\xe9", target); }
   // jmp *%gs:offset, which is how trampolines enter the agent.
   void JumpThroughSlot(uint32_t offset);
-  // Changes neither registers nor flags.
+  // Enters the agent as above, with `argument` in a register. It takes kEnterAgentSize bytes.
+  enum ArgumentRegister : bool { kInRcx, kInR11 };
+  void EnterAgent(uint32_t offset, ArgumentRegister where, uint64_t argument);
+  // mov %rcx, %gs:offset
+  void SaveRcx(uint32_t offset);
+  // Pushes `address`, and changes neither other registers nor flags.
   void PushAddress(uint64_t address);
   // Does what `instruction` does in its own place. Its flow is neither kFixed nor kIndirectCall. A
   // call returns to that place, so that unwinders see only the program's own code.
   void Move(const Instruction& instruction);
-  // The same. A short one that names memory is padded, so that a later patch can replace it.
+  // As Move, but pads a short instruction that names memory, so that a later patch can replace it.
   void MoveWithRoom(const Instruction& instruction);
 
  private:

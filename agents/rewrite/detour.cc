@@ -4,6 +4,7 @@
 #include <optional>
 #include <set>
 
+#include "agents/rewrite/disassembler.h"
 #include "proto/record.h"
 
 namespace mvx {
@@ -11,6 +12,7 @@ namespace mvx {
 namespace {
 
 constexpr size_t kMaxWindow = 8;
+constexpr size_t kMaxRunUp = 10;
 
 class WindowChooser {
  public:
@@ -108,24 +110,40 @@ std::vector<Window> ChooseWindows(std::span<const Instruction> function,
   return windows;
 }
 
+std::vector<Instruction> ChooseRunUp(std::string_view code, uint64_t address, size_t site) {
+  std::vector<size_t> starts = SharedDisassembler().BoundariesBefore(code, site);
+  std::vector<Instruction> run;
+  for (size_t end = site; !starts.empty() && run.size() < kMaxRunUp; starts.pop_back()) {
+    const size_t at = starts.back();
+    const Instruction& first =
+        *run.insert(run.begin(), DecodeInstruction(code.substr(at), address + at));
+    if (first.end() != address + std::exchange(end, at) || first.flow > Instruction::kBranch) break;
+    if (first.bytes.size() >= kDetourSize) return run;
+  }
+  return {};
+}
+
+std::string JumpInPlaceOf(Range range, uint64_t target, char filler) {
+  Assembler jump(range.start);
+  jump.Jump(target);
+  std::string bytes = jump.code();
+  bytes.resize(jump.ok() ? range.size() : 0, filler);
+  return bytes;
+}
+
 Detour WriteDetour(const Window& window, Assembler& trampolines,
                    const std::function<void(const Instruction&)>& emit) {
   const Range range = {window.instructions.front().address, window.instructions.back().end()};
-  Assembler replacement(range.start);
-  if (!window.traps) replacement.Jump(trampolines.address());
-
   Detour detour;
+  detour.bytes = window.traps ? std::string(range.size(), kTrapByte)
+                              : JumpInPlaceOf(range, trampolines.address(), kTrapByte);
   for (const Instruction& instruction : window.instructions) {
-    if (instruction.address >= replacement.address()) {
+    if (window.traps || instruction.address >= range.start + kDetourSize)
       detour.redirects.emplace_back(instruction.address, trampolines.address());
-    }
     emit(instruction);
   }
   trampolines.Jump(range.end);
-  if (!replacement.ok() || !trampolines.ok()) return {};
-  detour.bytes = replacement.code();
-  detour.bytes.resize(range.size(), kTrapByte);
-  return detour;
+  return trampolines.ok() && !detour.bytes.empty() ? detour : Detour();
 }
 
 }  // namespace mvx

@@ -1,4 +1,5 @@
-// Leads any instruction to a trampoline, however short it is.
+// Chooses the instructions that a patch displaces, and writes the jump that replaces them. Patches
+// for calls, for parallel threads and for shared memory differ only in what their trampolines do.
 //
 // A jump takes five bytes, so it replaces a *window* of whole instructions around the site, which
 // the trampoline repeats. Nothing may jump into those five bytes. The window's other bytes become
@@ -12,6 +13,7 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -39,13 +41,14 @@ class FarTargets {
 
 struct Window {
   std::vector<Instruction> instructions;
+  // There is no room for a jump, so the site becomes a trap.
   bool traps = false;
 };
 
 struct DetourSite {
-  // In the function's instructions.
+  // The site's index in the function's instructions.
   size_t index = 0;
-  // Its window has to begin with it, as that of a function's entry does.
+  // The window has to begin with the site, as that of a function's entry does.
   bool leads = false;
 };
 
@@ -53,10 +56,18 @@ struct DetourSite {
 std::vector<Window> ChooseWindows(std::span<const Instruction> function,
                                   std::span<const DetourSite> sites, const FarTargets& far_targets);
 
+// Chooses without knowing the site's function, and so what jumps into it. Returns the straight run
+// of instructions that ends at offset `site` of `code`, from the nearest one that is as long as a
+// jump. Only that first one may be replaced. Empty if there is no such run.
+std::vector<Instruction> ChooseRunUp(std::string_view code, uint64_t address, size_t site);
+
+// The bytes that replace `range`: a jump to `target`, then `filler`. Empty if that is out of reach.
+std::string JumpInPlaceOf(Range range, uint64_t target, char filler);
+
 struct Detour {
   // What replaces the window's bytes, or the first of them.
   std::string bytes;
-  // From each trap to the trampoline.
+  // The address of each trap, and that of the same instruction in the trampoline.
   std::vector<std::pair<uint64_t, uint64_t>> redirects;
 };
 

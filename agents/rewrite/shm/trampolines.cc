@@ -10,15 +10,6 @@ namespace mvx {
 
 namespace {
 
-// The size of the `lea` of a site and of the jump to the agent after it.
-constexpr uint64_t kEntrySize = 15;
-
-// mov %rcx, %gs:offset
-void SaveRcx(uint32_t offset, Assembler& out) {
-  out.Bytes("\x65\x48\x89\x0c\x25");
-  out.Value(offset);
-}
-
 // lea ADDRESS, %rcx
 void LoadAddress(const AddressForm& form, Assembler& out) {
   const bool has_base = form.base != AddressForm::kNone;
@@ -43,7 +34,7 @@ std::optional<MemoryInstruction> DescribeForAgent(const Instruction& instruction
 
 uint64_t WriteAccessTrampoline(const Instruction& instruction, const MemoryInstruction& access,
                                Assembler& out) {
-  // A store gives the agent its bytes beforehand. The others run on what the agent has taken.
+  // A store gives the agent its bytes beforehand. Other instructions run on what it has taken.
   const bool stores = access.kind == MemoryInstruction::kStore;
   const std::string on_copy = access.OnCopy(MVX_SHM_COPY);
   std::string rest = instruction.bytes;
@@ -52,12 +43,11 @@ uint64_t WriteAccessTrampoline(const Instruction& instruction, const MemoryInstr
   } else {
     rest += {'\xeb', static_cast<char>(on_copy.size())};  // jmp over it
   }
-  SaveRcx(MVX_SHM_RCX, out);
+  out.SaveRcx(MVX_SHM_RCX);
   LoadAddress(access.address, out);
-  SaveRcx(MVX_SHM_ADDRESS, out);
-  const uint64_t site = out.address() + kEntrySize;
-  out.Relative("\x48\x8d\x0d", site);  // lea site, %rcx
-  out.JumpThroughSlot(MVX_SHM_ACCESS);
+  out.SaveRcx(MVX_SHM_ADDRESS);
+  const uint64_t site = out.address() + kEnterAgentSize;
+  out.EnterAgent(MVX_SHM_ACCESS, Assembler::kInRcx, site);
 
   const uint64_t original = site + sizeof(SegmentSite);
   const AccessKind kind = access.kind == MemoryInstruction::kModify ? access.modification.kind
@@ -76,11 +66,10 @@ uint64_t WriteAccessTrampoline(const Instruction& instruction, const MemoryInstr
 void WriteBulkTrampoline(AccessOrigin function, const Instruction& first, bool has_result,
                          Assembler& out) {
   if (!has_result) out.Bytes("\x48\x89\xf8");  // mov %rdi, %rax
-  const uint64_t site = out.address() + kEntrySize;
-  out.Relative("\x4c\x8d\x1d", site);  // lea site, %r11
-  out.JumpThroughSlot(MVX_SHM_BULK);
+  const uint64_t site = out.address() + kEnterAgentSize;
+  out.EnterAgent(MVX_SHM_BULK, Assembler::kInR11, site);
   out.Value(BulkSite{.origin = static_cast<int32_t>(first.address - site), .function = function});
-  // An address left in there would differ between variants.
+  // Clear r11: the address in it differs between variants.
   out.Bytes("\x45\x31\xdb");  // xor %r11d, %r11d
 }
 

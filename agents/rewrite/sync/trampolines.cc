@@ -1,9 +1,12 @@
 #include "agents/rewrite/sync/trampolines.h"
 
 #include <algorithm>
+#include <bit>
 #include <optional>
 #include <string>
 #include <string_view>
+
+#include "shm/encoding.h"
 
 namespace mvx {
 
@@ -11,44 +14,21 @@ namespace {
 
 using namespace std::string_view_literals;
 
-// An instruction's bytes, around its operand in memory.
-struct InstructionParts {
-  std::string prefixes;
-  uint8_t rex = 0;
-  std::string_view opcode;
-  uint8_t modrm = 0;
-  // The SIB byte and the displacement.
-  std::string_view address;
-  std::string_view immediate;
-};
-
-// Empty for VEX and EVEX. It leaves out the prefixes for locks and segments.
-std::optional<InstructionParts> Split(const Instruction& instruction) {
-  const std::string_view bytes = instruction.bytes;
+// Empty unless the instruction has a ModRM byte and neither a VEX nor an EVEX prefix.
+std::optional<Encoding> PlainEncoding(const Instruction& instruction) {
   const size_t modrm = instruction.modrm_offset;
-  if (modrm == 0 || modrm >= bytes.size()) return std::nullopt;
-  InstructionParts parts;
-  size_t at = 0;
-  for (;
-       at < modrm && "\xf0\xf2\xf3\x66\x26\x2e\x36\x3e"sv.find(bytes[at]) != std::string_view::npos;
-       ++at) {
-    if (bytes[at] == '\x66' || (!instruction.locked && (bytes[at] & 0xfe) == 0xf2))
-      parts.prefixes += bytes[at];
+  if (modrm == 0 || modrm >= instruction.bytes.size()) return std::nullopt;
+  // Beside `lock`, f2 and f3 ask for lock elision. They must go when the lock does.
+  std::string bytes = instruction.bytes;
+  for (size_t at = 0; instruction.locked && at < modrm; ++at) {
+    if ((bytes[at] & 0xfe) == 0xf2) bytes[at] = '\xf0';
   }
-  if (at < modrm && (bytes[at] & 0xf0) == 0x40) parts.rex = bytes[at++];
-  parts.opcode = bytes.substr(at, modrm - at);
-  if (parts.opcode.empty() || (parts.opcode.size() > 1 && parts.opcode[0] != 0x0f))
-    return std::nullopt;
-
-  parts.modrm = bytes[modrm];
-  const int mode = parts.modrm >> 6;
-  const bool has_sib = mode != 3 && (parts.modrm & 7) == 4 && modrm + 1 < bytes.size();
-  const bool lacks_base = mode == 0 && (bytes[has_sib ? modrm + 1 : modrm] & 7) == 5;
-  parts.address = bytes.substr(modrm + 1, (has_sib ? 1 : 0) + (mode == 1                 ? 1
-                                                               : mode == 2 || lacks_base ? 4
-                                                                                         : 0));
-  parts.immediate = bytes.substr(modrm + 1 + parts.address.size());
-  return parts;
+  std::optional<Encoding> encoding = Encoding::Parse(bytes);
+  // The opcode must end at the ModRM byte, and no prefix may select FS, GS or 32-bit addresses.
+  const bool plain = encoding && encoding->family() == Encoding::kLegacy &&
+                     !Encoding::Parse(bytes.substr(0, modrm - 1)) && !encoding->HasPrefix(0x64) &&
+                     !encoding->HasPrefix(0x65) && !encoding->HasPrefix(0x67);
+  return plain ? encoding : std::nullopt;
 }
 
 bool IsMove(const Instruction& instruction) {
@@ -68,30 +48,12 @@ AccessSite::Kind KindOf(const SyncSite& site, const Instruction& instruction) {
                                                                          : AccessSite::kUpdate;
 }
 
-// The same instruction on %gs:MVX_SYNC_CELL, and a return.
-std::string OnCell(const Instruction& instruction) {
-  const InstructionParts parts = Split(instruction).value_or(InstructionParts());
-  Assembler out(0);
-  out.Bytes("\x65" + parts.prefixes);
-  if (parts.rex != 0) out.Value(static_cast<uint8_t>(parts.rex & ~3));
-  out.Bytes(parts.opcode);
-  out.Value(static_cast<uint8_t>((parts.modrm & 0x38) | 4));
-  out.Bytes("%");
-  out.Value(uint32_t{MVX_SYNC_CELL});
-  out.Bytes(parts.immediate);
-  out.Bytes("\xc3");
-  return out.code();
-}
-
 void WriteAccess(AccessSite::Kind kind, const Instruction& instruction, Assembler& out) {
-  constexpr size_t kEntrySize = 24;
   constexpr size_t kCheckpointSize = 7;
   const uint64_t start = out.address();
-  const uint64_t here = start + kEntrySize;
-  out.Bytes("\x65\x48\x89\x0c\x25");  // mov %rcx, %gs:MVX_SYNC_SPARE
-  out.Value(uint32_t{MVX_SYNC_SPARE});
-  out.Relative("\x48\x8d\x0d", here);  // lea here, %rcx
-  out.JumpThroughSlot(MVX_SYNC_ACCESS);
+  out.SaveRcx(MVX_SYNC_SPARE);
+  const uint64_t here = out.address() + kEnterAgentSize;
+  out.EnterAgent(MVX_SYNC_ACCESS, Assembler::kInRcx, here);
 
   AccessSite site = {.origin = static_cast<int32_t>(instruction.address - here), .kind = kind};
   std::string on_cell;
@@ -105,7 +67,8 @@ void WriteAccess(AccessSite::Kind kind, const Instruction& instruction, Assemble
     const bool tests_bit = instruction.id == X86_INS_BT || instruction.id == X86_INS_BTS ||
                            instruction.id == X86_INS_BTR || instruction.id == X86_INS_BTC;
     if (tests_bit) site.bit = instruction.operands[1].base;
-    on_cell = OnCell(instruction);
+    on_cell =
+        PlainEncoding(instruction).value_or(Encoding()).OnCopy(MVX_SYNC_CELL) + "\xc3";  // ret
   }
   site.on_cell = sizeof site;
   const auto checkpoint = static_cast<uint8_t>(site.on_cell + on_cell.size());
@@ -121,7 +84,7 @@ void WriteAccess(AccessSite::Kind kind, const Instruction& instruction, Assemble
   out.MoveWithRoom(instruction);
 }
 
-// The function is in r11.
+// Enters the vDSO's wrapper, which expects the function in r11.
 void EnterWrapper(SectionKind kind, Assembler& out) {
   out.Bytes("\x41\xba");  // mov $kind, %r10d
   out.Value(static_cast<uint32_t>(kind));
@@ -136,26 +99,29 @@ void WriteFunction(SectionKind kind, const Instruction& first, Assembler& out) {
 }
 
 void WriteCallback(const Instruction& call, Assembler& out) {
-  const InstructionParts parts = Split(call).value_or(InstructionParts());
-  out.Value(static_cast<uint8_t>(0x4c | (parts.rex & 3)));  // mov target, %r11
+  // The call becomes `mov target, %r11`. Its REX prefix, if any, precedes its one-byte opcode.
+  const std::string& bytes = call.bytes;
+  const size_t modrm = call.modrm_offset;
+  const bool has_rex = modrm >= 2 && (bytes[modrm - 2] & 0xf0) == 0x40;
+  out.Value(static_cast<uint8_t>(0x4c | (has_rex ? bytes[modrm - 2] & 3 : 0)));
   out.Bytes("\x8b");
-  out.Value(static_cast<uint8_t>((parts.modrm & 0xc7) | 0x18));
-  out.Bytes(parts.address);
+  out.Value(static_cast<uint8_t>((bytes[modrm] & 0xc7) | 0x18));
+  out.Bytes(bytes.substr(modrm + 1));
   out.PushAddress(call.end());
   EnterWrapper(SectionKind::kUnordered, out);
 }
 
-// glibc's lock is free at 1, and a plain store releases it.
+// Replaces pthread_spin_lock. glibc's lock is free at 1, and a plain store releases it.
 void WriteSpinLock(uint64_t entry, Assembler& out) {
   const uint64_t start = out.address();
   out.Bytes("\xb8\x01\x00\x00\x00\x31\xc9"sv);  // mov $1, %eax; xor %ecx, %ecx
-  WriteAccess(AccessSite::kUpdate, DecodeInstruction("\xf0\x0f\xb1\x0f", entry),
-              out);                 // lock cmpxchg %ecx, (%rdi)
+  // lock cmpxchg %ecx, (%rdi)
+  WriteAccess(AccessSite::kUpdate, DecodeInstruction("\xf0\x0f\xb1\x0f", entry), out);
   out.Relative("\x0f\x85", start);  // jne start
   out.Bytes("\x31\xc0\xc3");        // xor %eax, %eax; ret
 }
 
-// lea -1(limit), counter
+// Makes this round of a spin its last: lea -1(limit), counter
 void WriteLastRound(const SyncSite& site, Assembler& out) {
   out.Value(static_cast<uint8_t>(0x48 | site.counter >> 3 << 2 | site.limit >> 3));
   out.Bytes("\x8d");
@@ -169,19 +135,19 @@ void WriteLastRound(const SyncSite& site, Assembler& out) {
 bool CanOrder(const Instruction& instruction) {
   const Operand* memory = instruction.memory();
   if (memory == nullptr || memory->exotic || instruction.flow != Instruction::kOn ||
-      !Split(instruction) || memory->size == 0 || memory->size > 16 ||
-      (memory->size & (memory->size - 1)) != 0 || (instruction.writes >> kStackPointer & 1) ||
-      instruction.id == X86_INS_DIV || instruction.id == X86_INS_IDIV) {
+      memory->size > 16 || !std::has_single_bit(memory->size) ||
+      (instruction.writes >> kStackPointer & 1) || instruction.id == X86_INS_DIV ||
+      instruction.id == X86_INS_IDIV) {
     return false;
   }
-  // It may run more than once, on the agent's stack, and only the general registers are put back.
-  return std::ranges::none_of(instruction.operands,
-                              [&](const Operand& operand) {
-                                return operand.type == Operand::kRegister &&
-                                       (operand.base == kStackPointer ||
-                                        (operand.base == kNoRegister && !IsMove(instruction)));
-                              }) &&
-         (Split(instruction).value_or(InstructionParts()).opcode[0] & 0xf8) != 0xd8;
+  // The instruction may run more than once, on the agent's stack, and only the general registers
+  // are put back. That rules out x87 instructions, whose opcodes are d8 to df.
+  const std::optional<Encoding> encoding = PlainEncoding(instruction);
+  if (!encoding || (encoding->map() == 0 && (encoding->opcode() & 0xf8) == 0xd8)) return false;
+  return std::ranges::none_of(instruction.operands, [&](const Operand& operand) {
+    return operand.type == Operand::kRegister &&
+           (operand.base == kStackPointer || (operand.base == kNoRegister && !IsMove(instruction)));
+  });
 }
 
 void WriteSyncTrampoline(const SyncSite& site, const Instruction& instruction, Assembler& out) {
