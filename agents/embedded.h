@@ -1,3 +1,5 @@
+// The agent and the vDSO, as data that monitors map into variants.
+
 #ifndef MVX_AGENTS_EMBEDDED_H_
 #define MVX_AGENTS_EMBEDDED_H_
 
@@ -21,7 +23,7 @@ inline ShmHeader ShmOffsets() { return Load<ShmHeader>(mvx_agent_start + kShmHea
 
 // An ELF file that is ready to use when mapped whole.
 inline std::string_view VdsoImage() { return {mvx_vdso_start, mvx_vdso_end}; }
-// Where it has the sync agent's wrapper of functions.
+// The offset in the vDSO of the sync agent's wrapper of functions.
 inline uint64_t SectionWrapperOffset() { return Load<Elf64_Ehdr>(mvx_vdso_start).e_entry; }
 
 }  // namespace mvx

@@ -17,12 +17,12 @@
 
 namespace mvx {
 
-// One for the run.
+// The page through which all agents of a run wake their monitor.
 struct RunPage {
   enum MonitorState : uint32_t {
     kAwake,
-    kNapping,  // It will look at the rings soon, unasked.
-    kDozing,   // The same, for sync records alone.
+    kNapping,  // The monitor will look at the rings soon, unasked.
+    kDozing,   // It will do so soon enough for sync records, but not for others.
     kAsleep,
   };
 
@@ -45,8 +45,8 @@ struct RunPage {
   std::atomic<uint32_t> wants_progress;
 };
 
-// One for all threads and processes that share writable memory, of which one at a time runs the
-// program's code. On the leader it is a ticket lock. The tickets are the logical clock that
+// The *turn* lets one thread at a time run the program's code, among all threads and processes that
+// share writable memory. On the leader it is a ticket lock. The tickets are the logical clock that
 // followers repeat.
 struct TurnPage {
   static constexpr uint32_t kLanes = 32;
@@ -67,11 +67,11 @@ struct DescriptorHint {
     kKnown = 1 << 0,
     kSocket = 1 << 1,
     kNeverBlocks = 1 << 2,
-    // What is sent to it leaves the run, so it has to be verified first under held outputs.
+    // Bytes sent to the descriptor leave the run, so under held outputs they are verified first.
     kOutside = 1 << 3,
-    // The monitor holds a queue for it, which the thread in slot `owner` may add to.
+    // The monitor holds a queue of its outputs, which the thread in slot `owner` may add to.
     kQueued = 1 << 4,
-    // The agent opened it for reading, and has not looked at it yet.
+    // The agent opened the file for reading, and has not looked at it yet.
     kJustOpened = 1 << 5,
     // With kQueued: an agent may close it. It has no twin, and is in no epoll set but `only_epoll`.
     kClosable = 1 << 6,
@@ -84,7 +84,7 @@ struct DescriptorHint {
   std::atomic<int32_t> credit;
 };
 
-// One for each address space.
+// What the agents of one address space know about its descriptors.
 struct ProcessPage {
   static constexpr size_t kDescriptors = 65536;
 
@@ -187,7 +187,7 @@ struct alignas(64) AgentSleep {
   std::atomic<uint32_t> sleeping;
 };
 
-// One for each thread, behind its GS base. offsets.h fixes the places of the first four members.
+// One thread's memory, behind its GS base. offsets.h fixes the places of the first four members.
 struct Slot {
   AgentFrame frame;
   // The monitor wants the thread to stop. On the leader the next call goes to the monitor; on a

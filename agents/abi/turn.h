@@ -14,8 +14,7 @@
 
 namespace mvx {
 
-// FUTEX_WAIT_BITSET or FUTEX_WAKE_BITSET on shared memory. The agent and the monitors each define
-// it.
+// Waits or wakes on a futex in shared memory, by bits. The agent and the monitors each define this.
 void SharedFutex(std::atomic<uint32_t>& word, int operation, uint32_t value, uint32_t bits);
 
 inline void RingBell(RunPage& run) {
@@ -57,7 +56,7 @@ inline uint32_t TakeTicket(TurnPage& turn, Slot& slot) {
   return ticket;
 }
 
-// For agents: a monitor must not sleep.
+// Only agents call this, since a monitor must not sleep.
 inline void SleepUntilTurn(TurnPage& turn, uint32_t ticket) {
   if (turn.serving.load(std::memory_order_acquire) == ticket) return;
   const uint32_t lane = ticket % TurnPage::kLanes;

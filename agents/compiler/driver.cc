@@ -90,7 +90,7 @@ bool WritesAssembly(const Command& stage) {
 int RunStage(Command stage, Accesses accesses) {
   const auto option = std::find(stage.rbegin() + 1, stage.rend(), "-o");
   if (!WritesAssembly(stage) || option == stage.rend()) return Execute(stage);
-  // Unlike a temporary file, it cannot be left behind.
+  // Unlike a temporary file, a memfd cannot be left behind.
   const UniqueFd annotated(memfd_create("assembly", 0));
   if (annotated.get() < 0) return Fail(std::string(ErrnoError("memfd_create").message()));
   const std::string path = "/proc/self/fd/" + std::to_string(annotated.get());
@@ -160,7 +160,7 @@ int RunDriver(const Language& language, const Command& arguments) {
       command.push_back(word);
     }
   }
-  // Ours go first, where an option that lacks its value cannot take one of them for it.
+  // Our options go first, where a user's option that lacks its value cannot swallow one.
   const std::filesystem::path headers = self.parent_path().parent_path() / "include";
   if (std::filesystem::exists(headers / "mvx.h", ignored)) {
     command.insert(command.begin() + 1, "-idirafter" + headers.string());

@@ -68,7 +68,7 @@ bool IsWanted(std::string_view description, Accesses accesses) {
   if (!Has(description, "(mem/v")) return false;
   // GCC gives atomic accesses the alias set -1.
   if (Has(description, " [-1 ")) return true;
-  // It also calls its own fences, canaries and stack probes volatile.
+  // GCC also calls its own fences, canaries and stack probes volatile.
   return accesses == Accesses::kAtomicAndVolatile &&
          !HasAny(description, {"(scratch:DI) [", "UNSPEC_SP_", "UNSPECV_PROBE_STACK"});
 }
@@ -195,7 +195,7 @@ class Marker {
 
   const Accesses accesses_;
   MarkedAssembly result_;
-  // Of the instruction to come.
+  // GCC's description of the next instruction.
   std::string description_;
   bool in_inline_assembly_ = false;
   bool needs_wide_functions_ = false;

@@ -17,7 +17,7 @@ inline constexpr std::string_view kMarkDirective = "\t.byte 0x0f,0x1f,0x80,0x6d,
 enum class Accesses : bool { kAtomic, kAtomicAndVolatile };
 
 struct MarkedAssembly {
-  // Without the descriptions.
+  // The assembly with marks added, and without GCC's descriptions.
   std::string text;
   // "FILE:LINE: INSTRUCTION" for each access in a form that the agent cannot order.
   std::vector<std::string> unmarked;

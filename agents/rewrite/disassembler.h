@@ -38,7 +38,7 @@ class Disassembler {
   cs_insn* instruction_ = nullptr;
 };
 
-// The one that a monitor's fibers share.
+// The disassembler that all of a monitor's fibers share.
 Disassembler& SharedDisassembler();
 
 }  // namespace mvx

@@ -47,7 +47,7 @@ struct Instruction {
     kIndirectJump,
     kIndirectCall,
     kReturn,
-    // It has to stay where it is, or could not be decoded.
+    // The instruction has to stay where it is, or could not be decoded.
     kFixed,
   };
 
@@ -56,16 +56,16 @@ struct Instruction {
   x86_insn id = X86_INS_INVALID;
   Flow flow = kFixed;
   bool locked = false;
-  // Where in `bytes` these are; 0 if there is none.
+  // Where `bytes` has the ModRM byte, and a 32-bit distance to the operand; 0 for none.
   uint8_t modrm_offset = 0;
   uint8_t distance_offset = 0;
-  // The general registers that it changes, as bits.
+  // The general registers that the instruction changes, as bits.
   uint16_t writes = 0;
-  // The first two, destination first.
+  // The first two operands, destination first.
   std::array<Operand, 2> operands;
 
   uint64_t end() const { return address + bytes.size(); }
-  // For kBranch, kJump and kCall.
+  // Where a kBranch, kJump or kCall leads.
   uint64_t target() const { return operands[0].value; }
   // Null if neither operand is in memory.
   const Operand* memory() const;

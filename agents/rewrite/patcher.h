@@ -16,7 +16,7 @@
 
 namespace mvx {
 
-// How much code before a site the patcher likes to see.
+// How many bytes before a site PatchSite should be given.
 inline constexpr size_t kPatchContext = 96;
 inline constexpr size_t kMaxTrampolineSize = 192;
 

@@ -1,5 +1,5 @@
-// Finds instructions in an image that have to stop in the monitors where the processor does not see
-// to that. Each is replaced by a privileged one of the same size.
+// Finds cpuid, rdtsc and rdtscp in an ELF file. They have to stop in the monitors, so where the
+// processor is not set to fault on them, each is replaced by a privileged instruction of its size.
 
 #ifndef MVX_AGENTS_REWRITE_TRAPPED_SITES_H_
 #define MVX_AGENTS_REWRITE_TRAPPED_SITES_H_
@@ -26,7 +26,7 @@ struct CounterSite {
   std::string_view trap;
 };
 
-// All rdtsc and rdtscp instructions. Empty unless it is sure of them.
+// All rdtsc and rdtscp instructions in an ELF file. Empty if any match is in doubt.
 std::optional<std::vector<CounterSite>> FindCounterSites(int fd);
 
 }  // namespace mvx

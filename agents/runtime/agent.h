@@ -1,10 +1,17 @@
-// The syscall agent runs inside variants, in the middle of arbitrary code. Its rules:
+// What the agents for system calls, parallel threads (sync/) and shared memory (shm/) have in
+// common. They run inside variants, in the middle of arbitrary code, so all code in agents/runtime/
+// and every header that it includes ("freestanding") keeps these rules:
 //
-//  - It is only an optimisation. Until it publishes a record it may leave any call to the monitor.
-//  - It has no libc, no writable globals, no relocations and no thread-local storage but its slot.
-//  - It leaves the vector registers as they are, and uses its own stack.
-//  - It touches the program's memory through CopyOrFault alone.
-//  - No signal handler runs while it does.
+//  - Use no libc, no writable globals, no relocations and no thread-local storage. A thread's state
+//    is its Slot, behind the GS base. agent.ld fails the link otherwise.
+//  - Leave the vector registers as they are, and run on the slot's stack, not the program's.
+//  - Touch the program's memory through CopyOrFault or shm/touch.S. The monitor recognises faults
+//    there by their address, and makes the function return an error. Only the sync agent goes
+//    directly to a variable, which it needs to change atomically.
+//  - Make system calls only through the functions of entry.S, which the monitor also knows.
+//  - Expect no signal handler to run meanwhile: the monitor defers signals until the agent is left.
+//  - The call and shared-memory agents are only optimisations. Until they publish a record, they
+//    may leave any work to the monitor. The sync agent has no such fallback, and waits instead.
 
 #ifndef MVX_AGENTS_RUNTIME_AGENT_H_
 #define MVX_AGENTS_RUNTIME_AGENT_H_
@@ -14,6 +21,7 @@
 #include <span>
 
 #include "agents/abi/shared.h"
+#include "agents/abi/turn.h"
 #include "kernel/marshal/plan.h"
 #include "kernel/syscalls/table.h"
 
@@ -21,9 +29,9 @@ namespace mvx {
 
 // Defined in entry.S.
 extern "C" {
-// Returns the number of bytes that a fault kept it from copying, or more.
+// Returns 0 if it has copied everything, and some other number after a fault.
 size_t CopyOrFault(void* to, const void* from, size_t size);
-// Returns kRestartAlways instead if the slot asks for attention.
+// Makes the call, or returns kRestartAlways if the monitor has asked for attention.
 int64_t CallUnlessAttention(const Call* call);
 int64_t CallNow(const Call* call);
 int64_t CallFutex(const Call* call);
@@ -74,8 +82,8 @@ inline ProcessPage& ProcessOf(const Slot& slot) {
 // Lets other threads have the processor.
 void StepAside();
 
-// Follower: for a thread that is next, or nearly. Yielding the core to those before it is much
-// cheaper than a sleep and its wake-up, and if they have cores of their own it is a short spin.
+// Follower: waits briefly for `test`, in a thread whose turn is near. Yielding the core to the
+// threads before it is much cheaper than a sleep, and is a short spin if they have their own cores.
 template <typename Test>
 bool StepAsideUntil(const Test& test) {
   constexpr int kMaxYields = 32;
@@ -85,11 +93,29 @@ bool StepAsideUntil(const Test& test) {
 
 // Follower: waits for a record. Returns false if the next event is one for the monitor.
 bool AwaitRing(Slot& slot);
-// The same. It copies the record to `slot.incoming`, and returns its size or else 0.
+// Waits as AwaitRing does, copies the record to `slot.incoming`, and returns its size or else 0.
 size_t AwaitRecord(Slot& slot);
-void Consume(Slot& slot, size_t size);
+inline void Consume(Slot& slot, size_t size) {
+  slot.ring.consumed.store(slot.ring.consumed.load(std::memory_order_relaxed) + size,
+                           std::memory_order_release);
+}
+
 // Leader: waits until the ring takes a record of `size` bytes.
 void AwaitRingRoom(Slot& slot, size_t size);
+// Leader: publishes a record that consists of `head` and then `tail`, once the ring has room.
+inline void PublishWhenRoom(Slot& slot, bool is_sync_record, const void* head, size_t head_size,
+                            const void* tail = nullptr, size_t tail_size = 0) {
+  Ring& ring = slot.ring;
+  const uint64_t position = ring.written.load(std::memory_order_relaxed);
+  const uint64_t end = position + head_size + tail_size;
+  const bool crowded =
+      end - ring.consumed.load(std::memory_order_acquire) > slot.policy.ring_limit / 2;
+  if (crowded) AwaitRingRoom(slot, head_size + tail_size);
+  ring.CopyIn(position, head, head_size);
+  if (tail_size != 0) ring.CopyIn(position + head_size, tail, tail_size);
+  ring.written.store(end, std::memory_order_release);
+  if (RunOf(slot).NeedsBell(is_sync_record, crowded)) RingBell(RunOf(slot));
+}
 
 // Each returns true if the call is complete, with its result in `slot.handoff.result`. Otherwise
 // the thread goes on to the program's own `syscall` instruction, and `slot.handoff` tells the

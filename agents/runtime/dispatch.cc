@@ -15,8 +15,8 @@ void SharedFutex(std::atomic<uint32_t>& word, int operation, uint32_t value, uin
   CallFutex(&call);
 }
 
-// It ends in a jump: where the kernel clears the return predictor, each return after a call is
-// slow.
+// entry.S calls this for each patched `syscall` site. It ends in a tail call, because each return
+// after a system call is slow where the kernel clears the return predictor.
 extern "C" bool Dispatch(Slot* slot, const Call* call, const int64_t** result) {
   *result = &slot->handoff.result;
   const Syscall* row = FindRow(*call);

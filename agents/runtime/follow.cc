@@ -10,7 +10,7 @@ namespace mvx {
 
 namespace {
 
-// Translates what needs no table. The monitor has the table.
+// Translates the leader's addresses. Epoll cookies that need a table are left to the monitor.
 class WindowTranslator {
  public:
   explicit WindowTranslator(const Slot& slot)
@@ -69,11 +69,6 @@ size_t AwaitRecord(Slot& slot) {
   if (size > kMaxAgentRecord) return 0;
   ring.CopyOut(position, slot.incoming, size);
   return size;
-}
-
-void Consume(Slot& slot, size_t size) {
-  slot.ring.consumed.store(slot.ring.consumed.load(std::memory_order_relaxed) + size,
-                           std::memory_order_release);
 }
 
 // Whatever does not match goes to the monitor, which looks again and reports the divergence.

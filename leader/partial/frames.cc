@@ -8,8 +8,8 @@ namespace mvx {
 
 namespace {
 
+// Where glibc keeps the pointer guard, from the FS base, and the stack pointer in a jmp_buf.
 constexpr uint64_t kPointerGuardOffset = 0x30;
-// That of the stack pointer in a jmp_buf.
 constexpr uint64_t kSavedStackOffset = 6 * sizeof(uint64_t);
 constexpr uint64_t kTopOfAll = ~uint64_t{0};
 

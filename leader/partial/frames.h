@@ -27,7 +27,7 @@ class GateFrames {
     bool skips = false;
   };
 
-  // Those of a thread that is born inside a gate, with a stack of its own. It never leaves.
+  // The frames of a thread that is born inside a gate, with a stack of its own, and never leaves.
   static GateFrames ForLife();
 
   bool empty() const { return frames_.empty(); }
@@ -40,14 +40,14 @@ class GateFrames {
   bool Wants(const Sites& sites, uint64_t address) const;
   std::vector<uint64_t> Wanted(const Sites& sites) const;
 
-  // The thread stands at `regs.rip`, which it wants to stop at.
+  // Updates the frames for a thread that has stopped at a wanted address, `regs.rip`.
   Step Advance(const Sites& sites, Tracee& tracee);
 
  private:
   struct Frame {
     bool trusted = false;
     uint64_t stack_pointer = 0;
-    // For a function its return address, and for a mark its own.
+    // A function's return address, or the address of the mark that opened the frame.
     uint64_t address = 0;
     bool marked = false;
   };

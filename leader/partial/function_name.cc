@@ -14,7 +14,7 @@ namespace mvx {
 
 namespace {
 
-// Always hexadecimal, as nm and objdump print it.
+// An offset is always hexadecimal, as nm and objdump print it.
 std::optional<uint64_t> ParseOffset(std::string_view text) {
   if (text.starts_with("0x") || text.starts_with("0X")) text.remove_prefix(2);
   uint64_t offset = 0;
@@ -22,7 +22,7 @@ std::optional<uint64_t> ParseOffset(std::string_view text) {
   return error == std::errc() && end == text.end() ? std::optional(offset) : std::nullopt;
 }
 
-// The colon after a module, as opposed to those of a C++ name.
+// Finds the colon after a module's name, as opposed to those within a C++ name.
 size_t FindSeparator(std::string_view text) {
   const size_t colon = text.find(':');
   return colon == std::string_view::npos || text.substr(colon).starts_with("::")

@@ -16,13 +16,13 @@ namespace mvx {
 struct FunctionName {
   static absl::StatusOr<FunctionName> Parse(std::string_view text);
 
-  // Whether `module` is the one that it names: by path, by file name, or by that less its version.
+  // Whether `module` names the file at `path`, by its file name with or without the version.
   bool Names(std::string_view path) const;
-  // Its addresses in `in`. A C++ name stands for all overloads, and any for the compiler's clones.
+  // The function's addresses in `in`, with all overloads and the compiler's clones.
   absl::StatusOr<std::vector<uint64_t>> Find(const Module& in) const;
 
   std::string text;
-  // Empty for any.
+  // The module to search; empty for any.
   std::string module;
   std::string symbol;
   std::optional<uint64_t> offset;

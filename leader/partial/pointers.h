@@ -1,4 +1,4 @@
-// Which words of one address space are translated for followers.
+// Decides which words of one address space are translated for followers.
 //
 // Translating whatever looks like an address of the leader's would also translate an attacker's
 // payload. So only these are: the targets in the profile, those that the program declares, and what
@@ -71,7 +71,7 @@ class Pointers {
   RangeMap<bool> declared_;
   RangeMap<bool> input_;
   uint64_t guard_ = 0;
-  // Saves looking the frequent ones up.
+  // Values already found to be targets, which saves looking frequent ones up again.
   absl::flat_hash_set<uint64_t> known_targets_;
 };
 

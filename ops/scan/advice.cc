@@ -13,7 +13,7 @@ namespace {
 
 using Names = std::initializer_list<std::string_view>;
 
-// The parallel modes know how these synchronise. They can all create threads, but only when asked.
+// The parallel modes know how these libraries synchronise. They create threads only when asked.
 bool IsKnownRuntime(const Findings& findings) {
   constexpr std::string_view kKnown[] = {"libc.so",     "ld-linux",     "libm.so",
                                          "libgcc_s.so", "libstdc++.so", "libgomp.so"};

@@ -1,3 +1,5 @@
+// Suggests a thread mode for a program, from what was found in its files.
+
 #ifndef MVX_OPS_SCAN_ADVICE_H_
 #define MVX_OPS_SCAN_ADVICE_H_
 
@@ -9,7 +11,7 @@
 namespace mvx {
 
 struct ScannedFile {
-  // Escaped.
+  // The path, escaped for printing.
   std::string path;
   Findings findings;
 };
@@ -17,7 +19,7 @@ struct ScannedFile {
 struct Advice {
   // A value for --threads.
   std::string mode;
-  // Sentences. The first is the reason.
+  // Sentences for the operator. The first gives the reason for `mode`.
   std::vector<std::string> notes;
 };
 

@@ -15,10 +15,10 @@ struct ScannedSite {
   enum Kind : uint8_t { kAtomic, kCompanion, kMarked, kStretch, kFunction, kRuntime, kUnsupported };
 
   Kind kind = kAtomic;
-  // The file's own, as objdump shows it.
+  // The address in the file, as objdump shows it.
   uint64_t address = 0;
   bool slow = false;
-  // These are escaped. The last two may be empty.
+  // Text that is escaped for printing. `function` and `source` may be empty.
   std::string instruction;
   std::string function;
   std::string source;
@@ -27,10 +27,10 @@ struct ScannedSite {
 struct Findings {
   std::string soname;
   bool has_libc = false;
-  // The names of the functions that it takes from other files, and of its own, if it has symbols.
+  // The names that the file takes from other files, and those of its own functions.
   std::set<std::string> imports;
   std::set<std::string> definitions;
-  // By address.
+  // The sites, by rising address.
   std::vector<ScannedSite> sites;
 
   size_t Count(ScannedSite::Kind kind) const;

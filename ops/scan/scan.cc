@@ -56,7 +56,7 @@ void PrintSite(const ScannedSite& site) {
   std::cout << line << "\n";
 }
 
-// A file in this folder, or else a command.
+// Takes `name` as a path if that exists, and otherwise as a command in PATH.
 std::string Locate(const std::string& name) {
   if (access(name.c_str(), F_OK) == 0) return name;
   const absl::StatusOr<Program> program = FindProgram({name}, getenv("PATH"));

@@ -116,7 +116,7 @@ std::map<uint64_t, std::string> FindSourceLines(int fd, const std::set<uint64_t>
   Dwarf_Addr bias = 0;
   Dwarf* debug = dwfl_module_getdwarf(module, &bias);
   Dwarf_Die root;
-  // Unit by unit, since Clang leaves out the index of addresses that libdw would use.
+  // Go unit by unit, since Clang leaves out the index of addresses that libdw would use.
   for (Dwarf_CU* unit = nullptr;
        dwarf_get_units(debug, unit, &unit, nullptr, nullptr, &root, nullptr) == 0;) {
     if (root.addr != nullptr) Unit(root, addresses).AddLines(lines);

@@ -28,11 +28,11 @@ struct ShmHeader {
 
 // The external segments of an address space. The program can only read this, and a fork copies it.
 struct SegmentTable {
-  // From the start of the agent's code. The assembly code knows this, and the first two members.
+  // The table's distance from the agent's code. Assembly code relies on this and on `bounds`.
   static constexpr uint64_t kOffset = uint64_t{2} << 20;
   static constexpr size_t kCapacity = 32000;
 
-  // Around all segments that there have been.
+  // A range around all segments that there have ever been.
   Range bounds;
   // Odd while the monitor changes the rest.
   uint64_t version;

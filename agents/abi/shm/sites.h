@@ -11,8 +11,8 @@
 
 namespace mvx {
 
-// The instruction itself follows. It runs on private memory, and takes to the monitor whatever the
-// agent declines.
+// Describes one instruction's access. A copy of the instruction follows this struct. That copy runs
+// on private memory, and faults into the monitor for whatever the agent declines.
 struct SegmentSite {
   static constexpr uint32_t kMark = 0x7378'766d;  // "mvxs"
 
@@ -27,8 +27,8 @@ struct SegmentSite {
 };
 static_assert(sizeof(SegmentSite) == MVX_SEGMENT_SITE_SIZE);
 
-// It is code too. The agent goes on at its start to leave the call to the monitor, at `leave` when
-// the call is complete, and after its end if the memory is private.
+// Describes a bulk function, and is code too. The agent resumes at its start to leave the call to
+// the monitor, at `leave` when the call is complete, and after its end if the memory is private.
 struct BulkSite {
   static constexpr uint32_t kMark = 0x7876'6df4;  // hlt, and "mvx"
 

@@ -8,14 +8,14 @@
 
 namespace mvx {
 
-// Its alignment keeps its offset fixed while what lies before it grows.
+// The alignment keeps this struct's offset in the Slot fixed while the parts before it grow.
 struct alignas(512) ShmState {
   // An instruction runs on this copy of its operand.
   uint8_t copy[64];
   // The agent's entries.
   uint64_t access;
   uint64_t bulk;
-  // For the way in and out.
+  // The program's registers, the operand's address and where to resume, while the agent runs.
   uint64_t rcx;
   uint64_t address;
   uint64_t rax;

@@ -1,6 +1,6 @@
 // Taking and passing clocks, for agents and monitors alike. Freestanding.
 //
-// Each of the four has its own way to wait and to reach the stream, as a `Side`:
+// The agents and monitors of leader and follower each supply a `Side`, which waits and logs:
 //
 //   void Acquire(Tier tier, ClockNumber clock, uint8_t tag);   A follower ignores `clock`.
 //   void Observe(ClockNumber clock, uint8_t tag);              Waits for its time, and no more.
@@ -34,7 +34,7 @@ class Wall {
   Tier Collapse(Tier tier) const { return state_.one_clock ? kProcessTier : tier; }
   ClockNumber call_clock() const { return state_.one_clock ? kProcessClock : kCallClock; }
 
-  // Only for the kernel to read.
+  // The low half of the clock's word, which only the kernel may read this way.
   static std::atomic<uint32_t>& FutexOf(SyncClock& clock) {
     void* low_half = &clock.word;
     return *static_cast<std::atomic<uint32_t>*>(low_half);
@@ -46,7 +46,7 @@ class Wall {
     return static_cast<int32_t>(TimeOf(clock) - time) >= 0;
   }
 
-  // Leader.
+  // Leader: takes the clock if it is free.
   bool TryLock(Tier tier, ClockNumber number) const {
     state_.held.of[tier] = number;
     SyncClock& clock = (*this)[number];
@@ -56,7 +56,7 @@ class Wall {
         free, free | SyncClock::kLocked | uint64_t{state_.holder} << 32);
   }
 
-  // Follower: the record's time has come.
+  // Follower: takes the record's clock, whose time has come.
   void Hold(Tier tier, const SyncRecord& record) const {
     state_.held.of[tier] = record.clock();
     state_.times[tier] = record.time;
@@ -67,7 +67,7 @@ class Wall {
     const auto has_sleepers = [&] {
       return (clock.sleepers.load(std::memory_order_relaxed) & lanes) != 0;
     };
-    // Cleared before the store: a thread that has seen the new time may set the same bit.
+    // Clear the bits before the store: a thread that has seen the new time may set the same bit.
     const bool had_sleepers = has_sleepers();
     if (had_sleepers) [[unlikely]]
       clock.sleepers.fetch_and(~lanes);
@@ -105,7 +105,7 @@ class Wall {
     return true;
   }
 
-  // The call's entry is published or verified. A call that may block lets go of all clocks.
+  // Runs once a call's entry is published or verified. A call that may block lets go of all clocks.
   void BeginCall(bool may_block) const {
     if (may_block) ReleaseFrom(kProcessTier);
     state_.after_call = true;

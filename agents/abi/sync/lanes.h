@@ -17,12 +17,12 @@ namespace mvx {
 
 class Lanes {
  public:
-  // Those to wake when the clock comes to `time`.
+  // The lanes to wake when the clock comes to `time`.
   static constexpr uint32_t WokenAt(uint32_t time) {
     return Near(time) | (time % kRound == 0 ? Far(std::countr_zero(time)) : 0);
   }
 
-  // The one to sleep on at `now`, on the way to `time`.
+  // The lane to sleep on at `now`, on the way to `time`.
   static constexpr uint32_t Towards(uint32_t now, uint32_t time) {
     return time - now <= kRound ? Near(time) : Far(31 - std::countl_zero(now ^ time));
   }

@@ -26,8 +26,8 @@ enum class SyncOp : uint8_t {
   kYield,
 };
 
-// Its header has the clock as `number` and the tag as `arg_count`. An access goes on with the value
-// that the leader found, as 8 or 16 bytes.
+// One use of a clock. The header has the clock as `number` and the tag as `arg_count`. The record
+// of an access goes on with the value that the leader found, as 8 or 16 bytes.
 struct SyncRecord {
   RecordHeader header;
   uint32_t time = 0;
@@ -83,7 +83,7 @@ struct AccessSite {
   // For `base`: the address of this very struct.
   static constexpr int8_t kHere = 16;
 
-  // From here to the instruction's own place.
+  // The distance from this struct to the instruction's own place.
   int32_t origin = 0;
   int32_t displacement = 0;
   Kind kind = kUpdate;
@@ -93,7 +93,7 @@ struct AccessSite {
   int8_t index = -1;
   uint8_t scale = 1;
   int8_t bit = -1;
-  // From here: a function that runs the instruction on the cell, and each Resumption.
+  // Distances from this struct: to code that runs the instruction on the cell, and by Resumption.
   uint8_t on_cell = 0;
   uint8_t resume[3] = {};
 };
@@ -104,7 +104,7 @@ struct SavedRegisters {
   uint64_t flags;
 };
 
-// wrmsr, which is privileged.
+// The trap of Resumption::kCheckpoint: wrmsr, which is privileged.
 inline constexpr char kCheckpointInstruction[] = "\x0f\x30";
 
 }  // namespace mvx

@@ -13,8 +13,8 @@ namespace mvx {
 // 0 is no clock. Every value names an element of the wall, so none needs a check.
 using ClockNumber = uint16_t;
 
-// On the leader a lock that counts its holders. A follower's thread holds it when its time has
-// come, and lets go by advancing it.
+// On the leader, a clock is a lock that counts its holders. A follower's thread holds a clock when
+// the leader's count has come, and lets go by advancing it.
 struct alignas(64) SyncClock {
   static constexpr uint32_t kLocked = 1;
   static constexpr uint32_t kTick = 2;
@@ -45,7 +45,7 @@ struct alignas(8) ClockSet {
   bool empty() const { return std::bit_cast<uint64_t>(*this) == 0; }
 };
 
-// Part of a thread's Slot.
+// The sync agent's part of a thread's Slot.
 struct SyncState {
   // An ordered instruction runs on this copy of its operand.
   alignas(16) uint64_t cell[2];
@@ -54,16 +54,16 @@ struct SyncState {
   uint64_t leave;
   uint64_t access;
   uint64_t wrapper;
-  // For the register that a trampoline needs, and for the way back.
+  // Holds the program's rcx on the way into the agent, and the address to resume at on the way out.
   uint64_t spare;
-  // What the program gave pthread_once.
+  // The routine that the program gave pthread_once.
   uint64_t routine;
   // The last AccessSite, for backtraces.
   uint64_t site;
 
   // The clocks of the section that the thread is in. A follower knows only which tiers have one.
   ClockSet wanted;
-  // Those that it holds. The leader enters one here before it has it, in case the thread is killed.
+  // The clocks that the thread holds. The leader notes one before locking it, in case of a kill.
   ClockSet held;
   uint32_t times[kTiers];
   ClockSet before_stretch;

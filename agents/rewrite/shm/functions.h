@@ -1,4 +1,4 @@
-// Finds libc's bulk functions in an ELF file.
+// Finds libc's bulk functions, such as memcpy and strlen, in an ELF file.
 
 #ifndef MVX_AGENTS_REWRITE_SHM_FUNCTIONS_H_
 #define MVX_AGENTS_REWRITE_SHM_FUNCTIONS_H_
@@ -12,7 +12,7 @@ namespace mvx {
 
 struct BulkFunction {
   AccessOrigin function = AccessOrigin::kMemmove;
-  // The file's own address: of the function, or else of a word that the loader points at it.
+  // The function's address in the file or, if `indirect`, that of a word that points at it.
   uint64_t address = 0;
   bool indirect = false;
 };

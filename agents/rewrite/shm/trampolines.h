@@ -15,7 +15,7 @@ namespace mvx {
 // Empty unless the agent can make the instruction's access.
 std::optional<MemoryInstruction> DescribeForAgent(const Instruction& instruction);
 
-// Appends what takes the place of `instruction`. Returns the address of its copy in there.
+// Appends what takes the place of `instruction`. Returns the address of the instruction's copy.
 uint64_t WriteAccessTrampoline(const Instruction& instruction, const MemoryInstruction& access,
                                Assembler& out);
 

@@ -45,13 +45,13 @@ class Tracer {
     for (size_t i = 0; i < kRegisters; ++i) registers_[i] = {Mix(0, i)};
     registers_[kStackPointer] = {Term::kStack};
     for (size_t start = 0; start < function.size(); ++start) {
-      // What nothing leads to is a case of a switch, or handles an exception.
+      // Code that nothing leads to is a case of a switch, or handles an exception.
       if (!seen_[start]) pending_.emplace_back(start, registers_);
       while (!pending_.empty()) Walk();
     }
   }
 
-  // Of the instruction's operand in memory.
+  // The address of an instruction's operand in memory.
   const Term& AddressAt(size_t index) const { return addresses_[index]; }
   const std::set<size_t>& masked_loads() const { return masked_loads_; }
 
@@ -133,7 +133,7 @@ class Tracer {
     if (result && to.type == Operand::kMemory && addresses_[index].unknown == Term::kStack) {
       stack_[addresses_[index].key()] = *result;
     }
-    // It stays put in a function's body.
+    // The stack pointer stays put in a function's body.
     registers_[kStackPointer] = {Term::kStack};
   }
 
@@ -150,7 +150,7 @@ class Tracer {
 
 bool IsAtomic(const Instruction& instruction) {
   const Operand* memory = instruction.memory();
-  // With a segment it is thread-local.
+  // An operand with a segment prefix is thread-local.
   if (memory == nullptr || memory->exotic ||
       (!instruction.locked && instruction.id != X86_INS_XCHG))
     return false;

@@ -17,7 +17,7 @@
 
 namespace mvx {
 
-// Whether it is a lock-prefixed or xchg instruction that can synchronise threads.
+// Whether `instruction` is lock-prefixed or an xchg, and can synchronise threads.
 bool IsAtomic(const Instruction& instruction);
 
 // What one file's functions have in common.
@@ -31,7 +31,7 @@ struct CompanionClues {
 };
 inline constexpr uint32_t kFutureMask = 0x7fff'ffff;
 
-// Their indices in `function`. It adds the globals that it finds to `clues`.
+// Returns the companions' indices in `function`, and adds the globals that it finds to `clues`.
 std::set<size_t> FindCompanions(std::span<const Instruction> function, CompanionClues& clues);
 
 }  // namespace mvx

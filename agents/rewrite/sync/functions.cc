@@ -14,7 +14,7 @@ struct Family {
   Home home;
   SectionKind kind;
   bool self_contained;
-  // Without leading underscores.
+  // The functions' names, without leading underscores.
   std::initializer_list<std::string_view> names;
 };
 
@@ -84,7 +84,7 @@ std::optional<uint64_t> AddressOf(const ElfCode& code, std::string_view name) {
   return found != code.symbols().end() ? std::optional(found->range.start) : std::nullopt;
 }
 
-// The others only read what belongs to the calling thread, and inner loops call them.
+// Leaves out the queries: they only read the calling thread's state, and inner loops call them.
 bool IsRuntimeEntry(const ElfCode::Symbol& symbol) {
   return symbol.exported && !symbol.name.starts_with("omp_get_") &&
          !symbol.name.starts_with("omp_in_");

@@ -15,18 +15,18 @@ namespace mvx {
 struct SyncFunction {
   std::string_view name;
   SectionKind kind = SectionKind::kProcess;
-  // Its own atomic instructions touch only what the section covers, so they need no patch.
+  // The function's atomic instructions touch only what its section covers, so they need no patch.
   bool self_contained = false;
-  // It would spin inside its section, so it is replaced instead.
+  // The function would spin inside its section, so it is replaced instead.
   bool is_spin_lock = false;
 };
 
 // Whether the file has glibc in it, with the symbols to show it.
 bool HasLibc(const ElfCode& code);
-// Whether it is an OpenMP runtime. That waits with plain loads, so all of it is one section.
+// Whether the file is an OpenMP runtime, which waits with plain loads and so is all one section.
 bool IsRuntime(const ElfCode& code);
 
-// By address.
+// Returns the functions by their addresses.
 std::map<uint64_t, SyncFunction> FindSyncFunctions(const ElfCode& code);
 
 }  // namespace mvx

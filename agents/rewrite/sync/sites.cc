@@ -20,8 +20,8 @@ char MarkOf(const Instruction& instruction) {
   return instruction.bytes.starts_with(kMarkStart) ? instruction.bytes.back() : '\0';
 }
 
-// Whether an atomic or marked instruction may begin here. Decoding is slow, and few functions have
-// one.
+// A quick test of whether an atomic or marked instruction may begin at `start`. It saves decoding,
+// which is slow, in the many functions that have none.
 bool MayBeSite(std::string_view code, size_t start) {
   const std::string_view bytes = code.substr(start);
   const char before = start > 0 ? code[start - 1] : '\0';
@@ -89,7 +89,7 @@ class Search {
   }
 
  private:
-  // Valid until the next call. Functions with sites are needed again, so the first few are kept.
+  // The result lasts until the next call. Functions with sites are needed again, so some are kept.
   const std::vector<Instruction>& Decode(const ElfCode::Function& function) {
     constexpr size_t kMaxKept = 1024;
     if (const auto kept = decoded_.find(&function); kept != decoded_.end()) return kept->second;

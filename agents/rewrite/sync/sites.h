@@ -22,9 +22,8 @@ struct SyncSite {
     kBeginStretch,
     kEndStretch,
     kFunction,  // The entry of a function that is ordered as a whole.
-    kSpinLock,  // That of pthread_spin_lock.
-    // In an OpenMP runtime: a call of the program's code, and a pause in a loop with or without
-    // end.
+    kSpinLock,  // The entry of pthread_spin_lock.
+    // In an OpenMP runtime: a call of the program's code, and a pause in a counted or other loop.
     kCallback,
     kBoundedSpin,
     kPause,
@@ -43,7 +42,7 @@ struct SyncSite {
   bool slow = false;
 };
 
-// Addresses are the file's own.
+// All that one file needs patched. Addresses are the file's own.
 struct SyncSites {
   struct Segment {
     uint64_t address = 0;

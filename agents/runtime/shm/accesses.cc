@@ -20,20 +20,6 @@ namespace {
 
 static_assert(kMaxRequest <= kMaxAgentRecord && 2 * kMaxAccess <= kMaxAgentRecord);
 
-// The record is the start of `slot.record`, and then `taken`.
-void Publish(Slot& slot, size_t size, const uint8_t* taken = nullptr, size_t taken_size = 0) {
-  Ring& ring = slot.ring;
-  const uint64_t position = ring.written.load(std::memory_order_relaxed);
-  const uint64_t end = position + size + taken_size;
-  const bool crowded =
-      end - ring.consumed.load(std::memory_order_acquire) > slot.policy.ring_limit / 2;
-  if (crowded) AwaitRingRoom(slot, size + taken_size);
-  ring.CopyIn(position, slot.record, size);
-  if (taken_size != 0) ring.CopyIn(position + size, taken, taken_size);
-  ring.written.store(end, std::memory_order_release);
-  if (RunOf(slot).NeedsBell(false, crowded)) RingBell(RunOf(slot));
-}
-
 bool LeadAccess(Slot& slot, Access& access, const Segment& segment) {
   // Only the monitor can let a signal or another thread in.
   if (!access.continued && slot.attention.load(std::memory_order_relaxed) != 0) return false;
@@ -42,7 +28,7 @@ bool LeadAccess(Slot& slot, Access& access, const Segment& segment) {
       EncodeRequest(access, slot.setup.layout, IsDigested(access, state.pointers), slot.record);
   if (Writes(access.kind) && state.holds_writes) {
     state.released.store(0);
-    Publish(slot, size);
+    PublishWhenRoom(slot, false, slot.record, size);
     RingBell(RunOf(slot));
     while (state.released.load() == 0) {
       SharedFutex(state.released, FUTEX_WAIT_BITSET, 0, FUTEX_BITSET_MATCH_ANY);
@@ -50,7 +36,7 @@ bool LeadAccess(Slot& slot, Access& access, const Segment& segment) {
   }
   PerformAccess(&access, segment.BackingOf(access.address));
   if (access.faulted) return false;
-  Publish(slot, size, access.taken, EncodeOutcome(access, slot.record));
+  PublishWhenRoom(slot, false, slot.record, size, access.taken, EncodeOutcome(access, slot.record));
   return true;
 }
 
@@ -109,7 +95,7 @@ class AgentMemory {
 
 }  // namespace
 
-// `slot->shm.resume` is the end of the site. `registers` are the general ones.
+// Makes one instruction's access. `slot->shm.resume` is the end of its SegmentSite.
 extern "C" void AccessSegment(Slot* slot, const uint64_t* registers, uint64_t flags) {
   ShmState& state = slot->shm;
   const auto site =
@@ -129,7 +115,7 @@ extern "C" void AccessSegment(Slot* slot, const uint64_t* registers, uint64_t fl
   if (AgentMemory(*slot).Make(access, stretch)) state.resume += site.done;
 }
 
-// Returns where the thread goes on.
+// Runs a bulk function such as memcpy, and returns where the thread goes on.
 extern "C" const void* CallOnSegment(Slot* slot, const uint8_t* site, BulkCall* call) {
   const AccessOrigin function = Load<BulkSite>(site).function;
   if (!AgentMemory::Locate(call->first).shared &&

@@ -19,7 +19,7 @@ bool AtomicCompareExchange(void* word, void* value, size_t size, const void* des
 
 namespace {
 
-// The number of bytes before `byte`.
+// Returns the number of bytes before the first `byte`.
 size_t Search(const uint8_t* bytes, size_t size, uint8_t byte) {
   constexpr uint64_t kOnes = 0x0101'0101'0101'0101;
   size_t at = 0;
@@ -46,7 +46,7 @@ bool Find(Access& access, const uint8_t* real) {
   return true;
 }
 
-// Page by page, so that `done` tells where a file ends.
+// Reads, writes or fills page by page, so that `done` tells where a file ends.
 bool Transfer(Access& access, uint8_t* real) {
   while (access.done < access.size) {
     uint8_t* at = real + access.done;
@@ -67,7 +67,7 @@ bool Transfer(Access& access, uint8_t* real) {
   return true;
 }
 
-// `old` has room for 16 bytes.
+// Makes a read-modify-write, and leaves the old value in `old`, which has room for 16 bytes.
 bool Change(const Access& access, uint8_t* real, uint64_t* old) {
   const size_t size = access.size;
   auto* old_bytes = reinterpret_cast<uint8_t*>(old);

@@ -14,7 +14,7 @@ namespace mvx {
 
 extern "C" {
 
-// The linker script puts it at SegmentTable::kOffset.
+// The linker script puts the table at SegmentTable::kOffset.
 __attribute__((visibility("hidden"))) extern const SegmentTable segment_table;
 
 // Makes the access on the memory at `real`, and sets its outcome. Monitors call it too, as no
@@ -22,7 +22,7 @@ __attribute__((visibility("hidden"))) extern const SegmentTable segment_table;
 void PerformAccess(Access* access, uint64_t real);
 }
 
-// The stretch that `address` lies in. Returns false while the monitor changes the table.
+// Finds the stretch that `address` lies in. Returns false while the monitor changes the table.
 bool LocateNow(uint64_t address, Stretch& stretch);
 
 // Whether some of `range` lies in a segment, or that cannot be told just now.

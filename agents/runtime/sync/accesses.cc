@@ -1,4 +1,4 @@
-// Ordered instructions.
+// Orders single instructions, such as atomic ones, between threads.
 //
 // The agent does not know what an instruction does. It lets the processor run it on a copy of the
 // operand, and then exchanges the result into memory. That way a follower can also ask what the
@@ -88,7 +88,7 @@ class Access {
     const Wall& wall = side.wall();
     const Tier tier = wall.Collapse(kBriefTier);
     for (bool done = false; !done;) {
-      // First, as on the leader: the record may not exist until other threads have had that clock.
+      // Release first, as the leader does: the record may need other threads to have had the clock.
       wall.Release(tier);
       const SyncRecord record = side.Peek();
       if (side.FollowYield(record)) continue;
@@ -200,8 +200,8 @@ class Access {
     return {cell[0], cell[1]};
   }
 
-  // What this variant has for a value of the leader's. Its own memory is the better witness: input
-  // that merely looks like an address must stay as it is.
+  // Translates a value of the leader's. This variant's own value wins if it differs only as an
+  // address would, since input that merely looks like an address must stay as it is.
   Value Counterpart(const Value& leaders, const Value& own) const {
     const auto half = [this](uint64_t theirs, uint64_t ours) {
       constexpr uint64_t kAddressBits = (uint64_t{1} << 48) - 1;
@@ -225,8 +225,8 @@ class Access {
       }
       const Value found = Counterpart(leaders, own);
       if (RunOn(found) == found) break;
-      // It would succeed on what the leader found. So a plain store, such as one that releases a
-      // spin lock, is still to come.
+      // The instruction would succeed on what the leader found. So a plain store, such as one that
+      // releases a spin lock, is still to come.
       slot_.sync.waits.store(true, std::memory_order_relaxed);
       Nap(slot_, round);
     }
@@ -241,7 +241,7 @@ class Access {
   const uint64_t address_;
 };
 
-// The marks of mvx.h, and the pause of a runtime that spins inside a section.
+// Handles the marks of mvx.h, and the pause of a runtime that spins inside a section.
 template <typename Side>
 void ChangeSection(const Side& side, AccessSite::Kind kind, uint64_t variable) {
   const Wall& wall = side.wall();

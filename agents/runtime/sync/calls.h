@@ -7,11 +7,11 @@
 
 namespace mvx {
 
-// Before the call's entry. A follower repeats whatever the leader did there.
+// Ticks the call clock before the call's entry. A follower repeats whatever the leader did there.
 void BeforeEntry(Slot& slot);
-// After the entry of a call that yields.
+// Lets go of the thread's clocks, after the entry of a call that yields.
 void AfterEntry(Slot& slot);
-// After its result, unless the thread goes on to the monitor.
+// Takes the clocks back after the call's result, unless the thread goes on to the monitor.
 void AfterResult(Slot& slot);
 
 }  // namespace mvx

@@ -13,7 +13,7 @@ struct Guard {
   std::atomic<uint8_t> pending;
 };
 
-// By then the initialiser is probably waiting for a clock that this thread holds.
+// After this many naps, the initialiser is probably waiting for a clock that this thread holds.
 constexpr uint32_t kNapsBeforeYield = 200;
 
 uint8_t TagOf(const Guard& guard) {
@@ -34,7 +34,7 @@ bool LeadGuard(const LeadingSide& side, Guard& guard) {
     if (round >= kNapsBeforeYield) side.Yield();
     Nap(side.slot(), round);
   }
-  // The rest of the address tells it from another guard that the thread comes to later.
+  // Log the address too, to tell this guard from another that the thread comes to later.
   const Value address = {static_cast<uint32_t>(reinterpret_cast<uint64_t>(&guard))};
   side.Log(SyncRecord::Make(TagOf(guard), 0, 0, sizeof address.low), &address);
   return true;
@@ -62,7 +62,8 @@ bool FollowGuard(const FollowingSide& side, Guard& guard) {
   return claimed;
 }
 
-// It takes the guard's clock, since mvx-cc orders the load that tests a guard.
+// Releases or aborts a guard under the guard's clock, since mvx-cc orders the load that tests a
+// guard.
 template <typename Side>
 void Settle(const Side& side, Guard& guard, bool done) {
   const Wall& wall = side.wall();

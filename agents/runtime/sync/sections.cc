@@ -114,7 +114,7 @@ void Leave(const Side& side, const SectionFrame& frame) {
   return slot.setup.leads ? Leave(LeadingSide(slot), frame) : Leave(FollowingSide(slot), frame);
 }
 
-// What Enter comes to for an ordinary mutex outside any section, which is nearly every time.
+// The fast path of Enter, for the usual case: an ordinary mutex outside any section.
 template <typename Side>
 [[gnu::always_inline]] inline Resumption EnterMutex(const Side& side, SectionFrame& frame) {
   if (side.AtCheckpoint()) [[unlikely]]
@@ -129,7 +129,7 @@ template <typename Side>
   return Resumption::kOriginal;
 }
 
-// Lets the vDSO do the same by itself, for as long as the ring has plenty of room in one piece.
+// Lets the vDSO do EnterMutex's work, for as long as the ring has plenty of room in one piece.
 void OpenShortCut(Slot& slot) {
   SyncState& state = slot.sync;
   if (state.one_clock || state.clock_per_variable) return;

@@ -8,9 +8,9 @@ namespace mvx {
 
 namespace {
 
-// A holder that is running lets go sooner than a sleep would begin.
+// Spin this often first: a running holder lets go of a clock sooner than a sleep would begin.
 constexpr int kSpins = 40;
-// Another thread or two have yet to lock and unlock.
+// A follower's time is near if only another thread or two have yet to lock and unlock.
 constexpr uint32_t kNearTicks = 8;
 constexpr int64_t kLockPatienceNs = 10'000'000;
 
@@ -36,7 +36,8 @@ void Nap(Slot& slot, uint32_t round) {
               int64_t{round < 50 ? round : 50} * 20'000);
 }
 
-// Entries are never freed, so a variable that once found no room never does.
+// Finds a clock that `variable` has to itself, or else `home`. Clocks are never given back, so a
+// variable gets the same answer every time.
 ClockNumber LeadingSide::OwnClock(TurnPage& turn, ClockNumber home, uint64_t variable) {
   constexpr ClockNumber kProbes = 16;
   for (ClockNumber probe = 0; probe < kProbes; ++probe) {
@@ -82,16 +83,8 @@ void AwaitRingRoom(Slot& slot, size_t size) {
 
 // No monitor can stand in for the sync agent, so it waits for room.
 void LeadingSide::LogSlowly(Slot& slot, SyncRecord record, const Value* value) {
-  Ring& ring = slot.ring;
-  const uint64_t position = ring.written.load(std::memory_order_relaxed);
-  const uint64_t end = position + record.header.size;
-  AwaitRingRoom(slot, record.header.size);
-  ring.CopyIn(position, &record, sizeof record);
-  if (value != nullptr)
-    ring.CopyIn(position + sizeof record, value, record.header.size - sizeof record);
-  ring.written.store(end, std::memory_order_release);
-  if (RunOf(slot).NeedsBell(true, end - ring.consumed.load() > slot.policy.ring_limit / 2))
-    RingBell(RunOf(slot));
+  PublishWhenRoom(slot, true, &record, sizeof record, value,
+                  value != nullptr ? record.header.size - sizeof record : 0);
 }
 
 void LeadingSide::Yield() const {

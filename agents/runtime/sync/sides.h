@@ -19,7 +19,7 @@ struct Value {
   bool operator==(const Value&) const = default;
 };
 
-// Defined in entry.S. A follower's monitor reports the divergence.
+// Traps, so that the follower's monitor reports a divergence. Defined in entry.S.
 extern "C" [[noreturn]] void OutOfStep();
 
 inline Wall WallOf(Slot& slot, bool leads) { return {slot.sync, TurnOf(slot), RunOf(slot), leads}; }
@@ -30,7 +30,7 @@ inline int LoadByte(uint64_t address) {
   return LocalAccess::Read(address, &byte, 1) == 1 ? byte : -1;
 }
 
-// For a change that nobody announces. `round` counts the naps so far, which grow to 1 ms.
+// Sleeps while polling for a change that nobody announces. Naps grow with `round`, up to 1 ms.
 void Nap(Slot& slot, uint32_t round);
 
 class LeadingSide {
@@ -79,8 +79,7 @@ class LeadingSide {
         [[unlikely]] {
       return LogSlowly(slot_, record, value);
     }
-    // Member by member, which the processor does sooner than a copy of what it has just put
-    // together.
+    // Store member by member: a copy of the whole would wait for the stores that just built it.
     uint8_t* out = ring.bytes + offset;
     Store(out + offsetof(RecordHeader, size), record.header.size);
     Store(out + offsetof(RecordHeader, number), record.header.number);
@@ -89,7 +88,7 @@ class LeadingSide {
     Store(out + offsetof(SyncRecord, time), record.time);
     if (value != nullptr) Store(out + sizeof record, *value);
     ring.written.store(end, std::memory_order_release);
-    // The monitor has read these lines, and the next lock would wait until they were back.
+    // Prefetch: the monitor has read these cache lines, and the next lock would wait for them.
     asm("prefetchw %0" : : "m"(ring.bytes[(offset + 512) % Ring::kCapacity]));
   }
 
@@ -146,11 +145,7 @@ class FollowingSide {
     if (!Wall::Reached(wall_[record.clock()], record.time)) [[unlikely]]
       Sleep(slot_, record.clock(), record.time);
   }
-  void Consume(const SyncRecord& record) const {
-    Ring& ring = slot_.ring;
-    ring.consumed.store(ring.consumed.load(std::memory_order_relaxed) + record.header.size,
-                        std::memory_order_release);
-  }
+  void Consume(const SyncRecord& record) const { mvx::Consume(slot_, record.header.size); }
   // Repeats the leader's yield, if `record` is one.
   bool FollowYield(const SyncRecord& record) const;
 
