@@ -16,7 +16,7 @@
 #include "leader/launch/signal_forwarder.h"
 #include "leader/link/link.h"
 #include "leader/memory/shipping.h"
-#include "leader/outputs/descriptors.h"
+#include "leader/outputs/boundary.h"
 #include "leader/outputs/outbox.h"
 #include "leader/parallel/instrumentation.h"
 #include "leader/report/ledger.h"

@@ -19,7 +19,7 @@
 #include "leader/memory/maps_file.h"
 #include "leader/memory/scratch.h"
 #include "leader/memory/shipping.h"
-#include "leader/outputs/sends.h"
+#include "leader/outputs/descriptor_table.h"
 #include "leader/task/task.h"
 
 namespace mvx {

@@ -13,7 +13,7 @@
 #include "kernel/syscalls/policy.h"
 #include "kernel/syscalls/results.h"
 #include "leader/leader.h"
-#include "leader/outputs/sends.h"
+#include "leader/outputs/descriptor_table.h"
 #include "leader/patching/syscall_sites.h"
 #include "leader/task/exec.h"
 

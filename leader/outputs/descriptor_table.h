@@ -1,14 +1,14 @@
 // The leader's calls that send, or that touch a connection for which sends are held.
 
-#ifndef MVX_LEADER_OUTPUTS_SENDS_H_
-#define MVX_LEADER_OUTPUTS_SENDS_H_
+#ifndef MVX_LEADER_OUTPUTS_DESCRIPTOR_TABLE_H_
+#define MVX_LEADER_OUTPUTS_DESCRIPTOR_TABLE_H_
 
 #include <cstdint>
 #include <optional>
 #include <string_view>
 
 #include "kernel/marshal/remote.h"
-#include "leader/outputs/descriptors.h"
+#include "leader/outputs/boundary.h"
 
 namespace mvx {
 
@@ -50,4 +50,4 @@ void ReleaseQueues(LeaderTask& task, uint32_t first, uint32_t last);
 
 }  // namespace mvx
 
-#endif  // MVX_LEADER_OUTPUTS_SENDS_H_
+#endif  // MVX_LEADER_OUTPUTS_DESCRIPTOR_TABLE_H_

@@ -1,4 +1,4 @@
-#include "leader/outputs/sends.h"
+#include "leader/outputs/descriptor_table.h"
 
 #include <fcntl.h>
 #include <poll.h>

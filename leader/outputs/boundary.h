@@ -1,7 +1,7 @@
 // What a descriptor of the program is, as far as policy, turns and held outputs care.
 
-#ifndef MVX_LEADER_OUTPUTS_DESCRIPTORS_H_
-#define MVX_LEADER_OUTPUTS_DESCRIPTORS_H_
+#ifndef MVX_LEADER_OUTPUTS_BOUNDARY_H_
+#define MVX_LEADER_OUTPUTS_BOUNDARY_H_
 
 #include <sys/types.h>
 
@@ -75,4 +75,4 @@ bool IsMemoryFile(pid_t tid, int fd);
 
 }  // namespace mvx
 
-#endif  // MVX_LEADER_OUTPUTS_DESCRIPTORS_H_
+#endif  // MVX_LEADER_OUTPUTS_BOUNDARY_H_

@@ -1,4 +1,4 @@
-#include "leader/outputs/descriptors.h"
+#include "leader/outputs/boundary.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
