@@ -34,6 +34,22 @@ constexpr auto kDrainLimitAtHalt = seconds(1);
 
 LeaderTask& AsLeading(Task& task) { return static_cast<LeaderTask&>(task); }
 
+OutputOptions OutputOptionsOf(const RunOptions& options) {
+  // Outside the gates of a partial run, threads send at once and read pipes unchecked.
+  const bool whole = !PartialRun::IsWanted(options);
+  const bool holds = options.outputs == Outputs::kHeld;
+  return {.holds = holds,
+          .queues = holds && whole && options.policy == Level::kSocketRw,
+          .trusts_own_pipes = whole,
+          .inherited = options.inherited_descriptors};
+}
+
+bool WasToldToEnd() {
+  return std::ranges::any_of(TakeReceivedSignals(), [](const siginfo_t& info) {
+    return info.si_signo == SIGTERM || info.si_signo == SIGINT;
+  });
+}
+
 }  // namespace
 
 Leader::Leader(std::unique_ptr<Bell> bell, const RunOptions& options,
@@ -44,9 +60,10 @@ Leader::Leader(std::unique_ptr<Bell> bell, const RunOptions& options,
       ledger_(options.stats),
       link_(this->bell(), files(), ledger_, options.link, std::move(followers),
             [this](size_t follower, wire::Mismatch& mismatch) { Explain(follower, mismatch); }),
-      outbox_(this->bell(), ledger_.hold_times()),
-      shipper_(files()),
-      descriptors_(options.inherited_descriptors) {}
+      outputs_(
+          OutputOptionsOf(options), this->bell(), ledger_.hold_times(), [this] { DrainEachRing(); },
+          [this](pid_t pid) { return IsTraced(pid); }),
+      shipper_(files()) {}
 
 Report Leader::Run() {
   if (const absl::Status started = Start(); started.ok()) {
@@ -130,7 +147,7 @@ void Leader::Loop() {
     link_.Receive();
     if (link_.halt() || failure()) return;
     lockstep_.Release(link_.verified());
-    outbox_.Pump(lockstep_.released());
+    outputs_.outbox().Pump(lockstep_.released());
     ForwardSignals();
     Reap();
     for (const auto& feature : features_) feature->Serve();
@@ -138,11 +155,11 @@ void Leader::Loop() {
     DrainRings();
     if (Fiber::RunReady()) last_activity_ = Clock::now();
     shared_memory_->ReleaseWrites();
-    CoverHeldOutputs();
+    outputs_.AssignBatches([this] { return link_.DemandForOutputs(); });
     if (failure() || Finished()) return;
     link_.Flush();
     link_.Publish();
-    if (!closed_queues_.empty()) bell().Ring();
+    if (outputs_.has_closed_queues()) bell().Ring();
     Rest(count);
   }
 }
@@ -175,33 +192,6 @@ void Leader::DrainEachRing() {
   if (news) last_activity_ = Clock::now();
 }
 
-// The first `close` that is found for a number need not be the one that ended its queue: another
-// thread may have reused the number. So a queue lasts for one more pass, which finds all its sends.
-void Leader::DrainRings() {
-  DrainEachRing();
-  if (closed_queues_.empty()) return;
-  const std::vector<ClosedQueue> closed = std::exchange(closed_queues_, {});
-  DrainEachRing();
-  for (const auto& [weak_space, fd] : closed) {
-    const std::shared_ptr<LeaderSpace> space = weak_space.lock();
-    if (space == nullptr) continue;
-    const auto queue = space->queues.find(fd);
-    if (queue != space->queues.end() && queue->second->closed_by_agent())
-      space->queues.erase(queue);
-  }
-}
-
-// A held send waits for all that any thread published before it. One pass over the rings can miss
-// some of that, in a ring that it had looked at earlier, so it takes a second.
-void Leader::CoverHeldOutputs() {
-  const size_t count = outbox_.unassigned();
-  if (count == 0) return;
-  outbox_.Seal();
-  DrainRings();
-  outbox_.Assign(count, link_.DemandForOutputs());
-  if (outbox_.unassigned() > 0) bell().Ring();
-}
-
 bool Leader::Finished() {
   if (!tasks().empty()) return false;
   if (!last_batch_) last_batch_ = link_.Demand();
@@ -212,7 +202,7 @@ bool Leader::Watch() {
   const Clock::time_point now = Clock::now();
   if (now - last_watch_ < kWatchInterval && watching_) return true;
   last_watch_ = now;
-  outbox_.DropStalled(kStallPatience);
+  outputs_.outbox().DropStalled(kStallPatience);
   bool watching = repairs_.pending();
   for (const auto& [id, task] : tasks()) {
     LeaderTask& thread = AsLeading(*task);
@@ -224,18 +214,6 @@ bool Leader::Watch() {
     if (StatusField(thread.tracee().tid(), "State").starts_with('Z')) thread.LeaveSpace();
   }
   return watching_ = watching;
-}
-
-void Leader::ForgetHints(LeaderTask& task) {
-  ProcessPage& page = task.space().page();
-  const size_t used = std::min<size_t>(page.hints_used, ProcessPage::kDescriptors);
-  for (DescriptorHint& hint : std::span(page.hints, used)) hint.flags &= DescriptorHint::kQueued;
-}
-
-void Leader::ForgetAllHints() {
-  for (const auto& [id, task] : tasks()) {
-    if (task->has_space()) ForgetHints(AsLeading(*task));
-  }
 }
 
 void Leader::OnDeath(Task& task, int status) {
@@ -278,11 +256,7 @@ void Leader::OnJobStop(Task& task, int signal) {
 void Leader::ForwardSignals() {
   forwarder_.Collect([this](pid_t sender) { return IsTraced(sender); });
   if (forwarder_.empty()) return;
-  const bool serving =
-      descriptors_.has_listened() || std::ranges::any_of(tasks(), [](const auto& entry) {
-        return entry.second->has_space() && !AsLeading(*entry.second).notes().queues.empty();
-      });
-  for (const siginfo_t& info : forwarder_.TakeDue(serving, last_activity_)) {
+  for (const siginfo_t& info : forwarder_.TakeDue(outputs_.has_clients(), last_activity_)) {
     for (const auto& [id, task] : tasks()) {
       const pid_t pid = task->process().pid;
       // Once the first process has ended, a daemon that it left stands in for it.
@@ -329,24 +303,10 @@ void Leader::ExplainCall(size_t follower, wire::Mismatch& mismatch) {
   }
 }
 
-void Leader::DrainOutbox(Clock::duration patience, Clock::duration limit) {
-  outbox_.Pump(link_.verified());
-  outbox_.DropUnverified();
-  for (const Clock::time_point end = Clock::now() + limit; !outbox_.empty();) {
-    const uint32_t count = bell().Count();
-    const std::vector<siginfo_t> signals = TakeReceivedSignals();
-    const bool told_to_end = std::ranges::any_of(signals, [](const siginfo_t& info) {
-      return info.si_signo == SIGTERM || info.si_signo == SIGINT;
-    });
-    outbox_.Pump(0);
-    outbox_.DropStalled(Clock::now() < end && !told_to_end ? patience : Clock::duration());
-    if (!outbox_.empty()) bell().Wait(count, RunPage::kAsleep, milliseconds(100));
-  }
-}
-
 void Leader::Conclude() {
   const bool halted = failure() || link_.halt();
-  DrainOutbox(kStallPatienceAtExit, halted ? kDrainLimitAtHalt : kDrainLimitAtExit);
+  outputs_.Finish(link_.verified(), kStallPatienceAtExit,
+                  halted ? kDrainLimitAtHalt : kDrainLimitAtExit, WasToldToEnd);
   if (const std::optional<Report::Outcome> halt = link_.halt(); halt && !failure()) {
     report_.set_outcome(*halt);
     report_.set_exit_status(*halt == Report::DIVERGED ? kExitDiverged : kExitFollowersLost);

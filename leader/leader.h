@@ -16,8 +16,7 @@
 #include "leader/launch/signal_forwarder.h"
 #include "leader/link/link.h"
 #include "leader/memory/shipping.h"
-#include "leader/outputs/boundary.h"
-#include "leader/outputs/outbox.h"
+#include "leader/outputs/run_outputs.h"
 #include "leader/parallel/instrumentation.h"
 #include "leader/report/ledger.h"
 #include "leader/run.h"
@@ -43,13 +42,12 @@ class Leader : public Monitor {
 
   const RunOptions& options() const { return options_; }
   Link& link() { return link_; }
-  Outbox& outbox() { return outbox_; }
+  RunOutputs& outputs() { return outputs_; }
   Shipper& shipper() { return shipper_; }
   const Mapper& mapper() const { return mapper_; }
   Instrumenter& instrumenter() { return instrumenter_; }
   Lockstep& lockstep() { return lockstep_; }
   TurnRepairs& repairs() { return repairs_; }
-  Descriptors& descriptors() { return descriptors_; }
   LeaderSharedMemory& shared_memory() { return *shared_memory_; }
   // Null unless followers run only inside gates.
   PartialRun* partial() const { return partial_; }
@@ -66,10 +64,6 @@ class Leader : public Monitor {
   bool allows_fast_clocks() const {
     return uses_agent() && options_.threads == Threads::kSerial && partial_ == nullptr;
   }
-  bool queues_outputs() const {
-    return options_.outputs == Outputs::kHeld && options_.policy == Level::kSocketRw &&
-           partial_ == nullptr;
-  }
 
   // Makes the task of a thread that has just been created, with its part of each feature.
   LeaderTask& AddThread(pid_t tid);
@@ -77,24 +71,11 @@ class Leader : public Monitor {
   uint64_t NewTurnId() { return ++last_turn_; }
 
   // Moves all that the agents have published to the open batch.
-  void DrainRings();
-  // An agent has closed `fd`, which has a queue.
-  void EndQueueLater(LeaderTask& task, int fd) {
-    closed_queues_.push_back({task.shared_notes(), fd});
-  }
-
-  // Makes agents ask the monitor again about the descriptors of one address space, or of all.
-  static void ForgetHints(LeaderTask& task);
-  void ForgetAllHints();
+  void DrainRings() { outputs_.DrainRings(); }
 
   void OnLaunchFailure(int error);
 
  private:
-  struct ClosedQueue {
-    std::weak_ptr<LeaderSpace> space;
-    int fd = 0;
-  };
-
   absl::Status Start();
   void Loop();
   void DrainEachRing();
@@ -102,8 +83,6 @@ class Leader : public Monitor {
   void Rest(uint32_t count);
   bool Finished();
   void Conclude();
-  void DrainOutbox(Clock::duration patience, Clock::duration limit);
-  void CoverHeldOutputs();
   bool Watch();
   void ForwardSignals();
   void Explain(size_t follower, wire::Mismatch& mismatch);
@@ -119,11 +98,10 @@ class Leader : public Monitor {
   Link link_;
   Lockstep lockstep_{link_, ledger_, options_.temporal_exemption, [this] { DrainRings(); }};
   TurnRepairs repairs_{link_, bell()};
-  Outbox outbox_;
+  RunOutputs outputs_;
   Shipper shipper_;
   const Mapper mapper_{shipper_, ledger_, placement_.pinned_cursor};
   Instrumenter instrumenter_{options_.threads != Threads::kSerial, ledger_};
-  Descriptors descriptors_;
   std::unique_ptr<LeaderSharedMemory> shared_memory_;
   PartialRun* partial_ = nullptr;
   std::vector<std::unique_ptr<Feature>> features_;
@@ -143,7 +121,6 @@ class Leader : public Monitor {
   SleepPolicy sleep_policy_;
   Clock::time_point last_watch_;
   bool watching_ = false;
-  std::vector<ClosedQueue> closed_queues_;
 };
 
 }  // namespace mvx

@@ -9,6 +9,7 @@
 
 #include "base/files.h"
 #include "kernel/proc.h"
+#include "leader/outputs/file_facts.h"
 #include "monitor/memory/task_memory.h"
 #include "monitor/variant.h"
 

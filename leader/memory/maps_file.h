@@ -15,9 +15,6 @@ namespace mvx {
 
 class Task;
 
-// The name of the memfd that holds a snapshot.
-inline constexpr char kMapsSnapshotName[] = "mvx-maps";
-
 void ReplaceMapsWithSnapshot(Task& task, int fd);
 
 // Lists the addresses in the `size` bytes that `call` has just read from a snapshot.

@@ -1,292 +1,266 @@
 #include "leader/outputs/descriptor_table.h"
 
-#include <fcntl.h>
-#include <poll.h>
+#include <linux/close_range.h>
+#include <sched.h>
 #include <sys/epoll.h>
-#include <sys/ioctl.h>
-#include <sys/stat.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <string>
+#include <utility>
 
-#include "agents/abi/held.h"
 #include "base/files.h"
-#include "kernel/fd_injector.h"
 #include "kernel/marshal/text.h"
 #include "kernel/proc.h"
-#include "kernel/syscalls/results.h"
-#include "leader/leader.h"
-#include "leader/task/task.h"
+#include "leader/outputs/payload.h"
 
 namespace mvx {
 
-namespace {
-
-using Connection = Outbox::Connection;
-
-UniqueFd Borrow(LeaderTask& task, uint64_t fd) {
-  return BorrowDescriptor(task.process().pid, task.tracee().tid(), static_cast<int>(fd))
-      .value_or(UniqueFd());
+DescriptorTable::DescriptorTable(RunOutputs& run, ProcessPage& page) : run_(run), hints_(page) {
+  run_.tables_.insert(this);
 }
 
-// These two take the bytes that the call would send, as it would, if there is room for them.
+DescriptorTable::~DescriptorTable() { run_.tables_.erase(this); }
 
-std::string TakeFromFile(LeaderTask& task, RemoteCall& call, const Connection& connection) {
-  const uint64_t* args = call.call().args;
-  const UniqueFd file = Borrow(task, args[1]);
-  struct stat status = {};
-  if (fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) return "";
-  const uint8_t* given = call.Input(2, sizeof(off_t));
-  const off_t offset = given != nullptr ? Load<off_t>(given) : lseek(file.get(), 0, SEEK_CUR);
-  if (offset < 0 || offset >= status.st_size) return "";
-  const size_t size = std::min<uint64_t>(args[3], status.st_size - offset);
-  if (!task.leader().outbox().HasRoom(connection, size)) return "";
-  std::string bytes = ReadAt(file.get(), offset, size).value_or("");
-  const off_t end = offset + std::ssize(bytes);
-  const bool moved = given != nullptr ? task.tracee().Write(args[2], end)
-                                      : lseek(file.get(), end, SEEK_SET) == end;
-  return moved ? bytes : "";
+std::shared_ptr<DescriptorTable> DescriptorTable::Fork(pid_t child, ProcessPage& page) {
+  NoteTwinsIn(child);
+  auto copy = std::make_shared<DescriptorTable>(run_, page);
+  copy->epolls_ = epolls_;
+  copy->twins_ = twins_;
+  return copy;
 }
 
-std::string TakeFromPipe(LeaderTask& task, const Call& call, const Connection& connection) {
-  const UniqueFd pipe = Borrow(task, call.args[0]);
-  int available = 0;
-  if (call.args[1] != 0 || call.args[3] != 0 || fcntl(pipe.get(), F_GETPIPE_SZ) < 0 ||
-      (fcntl(pipe.get(), F_GETFL) & O_ACCMODE) == O_WRONLY ||
-      ioctl(pipe.get(), FIONREAD, &available) != 0) {
-    return "";
+void DescriptorTable::OnExec(pid_t tid) {
+  for (const int fd : NumberedEntries(ProcPath(tid, "fd"))) {
+    if (ReadLink(DescriptorPath(tid, fd)) == "anon_inode:[eventpoll]") epolls_.insert(fd);
   }
-  const size_t size = std::min<uint64_t>(call.args[4], available);
-  if (!task.leader().outbox().HasRoom(connection, size)) return "";
-  // Unlike read, this cannot block if another reader was quicker.
-  std::string bytes(size, '\0');
-  const iovec buffer = {bytes.data(), size};
-  bytes.resize(std::max<ssize_t>(vmsplice(pipe.get(), &buffer, 1, SPLICE_F_NONBLOCK), 0));
-  return bytes;
+  NoteTwinsIn(tid);
 }
 
-std::string TakeBytes(LeaderTask& task, RemoteCall& call, const Connection& connection) {
-  if (call.row()->payload == Payload::kFile) return TakeFromFile(task, call, connection);
-  if (call.row()->payload == Payload::kPipe) return TakeFromPipe(task, call.call(), connection);
-  const int64_t size = HoldableSize(*call.row(), call.call(), call.regions());
-  std::string bytes;
-  if (size <= 0 || !task.leader().outbox().HasRoom(connection, size)) return bytes;
-  for (const Region& region : call.regions()) {
-    if (region.form == Region::kElements)
-      bytes.append(reinterpret_cast<char*>(region.copy), region.size);
+// Any descriptor of the process may have a twin. That matters only to epoll sets.
+void DescriptorTable::NoteTwinsIn(pid_t pid) {
+  if (epolls_.empty()) return;
+  for (const int fd : NumberedEntries(ProcPath(pid, "fd"))) twins_.insert(fd);
+  KeepClosesFromAgent();
+}
+
+void DescriptorTable::SetServes(uint32_t slot, bool serves) {
+  strangers_.erase(slot);
+  if (!serves) strangers_.insert(slot);
+}
+
+std::unique_ptr<File> DescriptorTable::Identify(const FileCall& call) {
+  return run_.files().Identify(call.thread.pid(), call.thread.tracee().tid(), call.fd);
+}
+
+std::unique_ptr<File> DescriptorTable::Inspect(const FileCall& call) {
+  std::unique_ptr<File> file = Identify(call);
+  DropStaleQueue(call, *file);
+  SetHint(call, file->facts());
+  return file;
+}
+
+void DescriptorTable::SetHint(const FileCall& call, const FileFacts& facts) {
+  if (!Serves(call)) return;
+  const auto entry = queues_.find(call.fd);
+  if (entry == queues_.end()) return hints_.Set(call.fd, facts, /*queued=*/false);
+  // The agent must not read past an error that a held send has taken from the socket.
+  hints_.Set(call.fd, entry->second.queue()->has_error() ? FileFacts() : facts, /*queued=*/true);
+  LetAgentClose(call.fd);
+}
+
+// Ends the queue of the call's descriptor if that number now leads to another file.
+void DescriptorTable::DropStaleQueue(const FileCall& call, const File& file) {
+  const auto entry = queues_.find(call.fd);
+  if (entry == queues_.end() || !file.facts().exists || !Serves(call) ||
+      entry->second.queue() == file.FindQueue()) {
+    return;
   }
-  return bytes;
+  run_.DrainRings();
+  queues_.erase(call.fd);
 }
 
-std::optional<int64_t> TryToHoldShutdown(LeaderTask& task, const Call& call,
-                                         const Descriptor& descriptor) {
-  const std::shared_ptr<Connection> connection = task.leader().outbox().Find(descriptor.inode);
-  const auto how = static_cast<int>(call.args[1]);
-  if (connection == nullptr || (how != SHUT_WR && how != SHUT_RDWR)) return std::nullopt;
-  if (connection->empty()) {
-    connection->Close();
+std::optional<int64_t> DescriptorTable::Hold(const FileCall& call, File& file) {
+  if (!file.has_sink() || !run_.options_.queues) return std::nullopt;
+  run_.DrainRings();
+  if (!call.row.sends) return file.HoldBehindSends(call);
+  if (!file.facts().outside || call.remote.summary().faulty || !Serves(call) ||
+      !Hints::Cover(call.fd)) {
     return std::nullopt;
   }
-  if (how == SHUT_RDWR) shutdown(descriptor.duplicate.get(), SHUT_RD);
-  task.leader().outbox().HoldShutdown(connection);
-  return 0;
+  const std::shared_ptr<Outbox::Queue> queue = file.OpenQueue();
+  if (queue == nullptr || !queue->open()) return std::nullopt;
+  const std::string bytes = TakePayload(call, run_.outbox().RoomIn(*queue));
+  if (bytes.empty()) return std::nullopt;
+  run_.outbox().Hold(queue, bytes);
+  // Sends to one connection in a row are one reply.
+  const uint32_t mark = call.fd + 1;
+  if (std::exchange(call.thread.slot().outputs.last_held, mark) != mark)
+    --run_.bell_.page().replies_awaited;
+  GrantQueue(call, queue);
+  return std::ssize(bytes);
 }
 
-// Leaves further sends on `fd` to the thread's agent.
-void GrantQueue(LeaderTask& task, int fd, const std::shared_ptr<Connection>& connection) {
-  auto& queues = task.notes().queues;
-  if (!queues.contains(fd)) {
-    queues[fd] = std::make_unique<Outbox::Reference>(connection, task.space().page().hints[fd]);
-    // A parallel thread may have closed it meanwhile, and accepted another client.
-    if (task.mode().parallel())
-      DropStaleQueue(task, fd, task.leader().descriptors().Describe(task, fd));
+// Leaves further sends on the call's descriptor to the thread's agent.
+void DescriptorTable::GrantQueue(const FileCall& call,
+                                 const std::shared_ptr<Outbox::Queue>& queue) {
+  const bool is_new = queues_.try_emplace(call.fd, queue, hints_, call.fd).second;
+  // Another thread may have closed the descriptor meanwhile, and accepted another client.
+  if (is_new && call.thread.others_run()) DropStaleQueue(call, *Identify(call));
+  const auto entry = queues_.find(call.fd);
+  if (entry == queues_.end() || entry->second.hint().closed_by_agent()) return;
+  entry->second.Grant(call.thread.slot_index());
+  LetAgentClose(call.fd);
+}
+
+// A pipe is an output once it is passed to the outside. So is one that the kernel is told to
+// forward, as that call may wait and then take bytes that nobody has verified.
+void DescriptorTable::NoteEscapes(const FileCall& call, const File& file) {
+  if (!call.row.sends || !run_.options_.holds) return;
+  const auto escapes = [&](int fd) {
+    if (!run_.files().boundary.NoteEscape(call.thread.tracee().tid(), fd)) return;
+    for (DescriptorTable* table : run_.tables_) table->ForgetHints();
+  };
+  if (call.row.source_arg != kNoArg && !file.facts().regular)
+    escapes(call.fd_in(call.row.source_arg));
+  if (!file.facts().outside) return;
+  for (const Region& region : call.remote.regions()) {
+    if (region.form != Region::kControl) continue;
+    msghdr message = {};
+    message.msg_control = region.copy;
+    message.msg_controllen = region.size;
+    for (cmsghdr* part = CMSG_FIRSTHDR(&message); part != nullptr;
+         part = CMSG_NXTHDR(&message, part)) {
+      if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS) continue;
+      const uint8_t* start = reinterpret_cast<uint8_t*>(part);
+      const size_t size = std::min<size_t>(part->cmsg_len, region.copy + region.size - start);
+      for (size_t at = CMSG_LEN(0); at + sizeof(int) <= size; at += sizeof(int))
+        escapes(Load<int>(start + at));
+    }
   }
-  const auto queue = queues.find(fd);
-  if (queue == queues.end() || queue->second->closed_by_agent()) return;
-  queue->second->Grant(task.slot_index());
-  LetAgentClose(task, fd);
 }
 
-// Before a close. The monitor's duplicate would keep the socket in the program's epoll sets.
-void LeaveEpollSets(LeaderTask& task, int fd, const Connection& connection) {
-  LeaderSpace::Inherited& known = task.notes().inherited;
+void DescriptorTable::BeforeCall(const FileCall& call) {
+  const Effect effect = call.row.effect;
+  const uint64_t* args = call.call.args;
+  const bool unshares = (effect == Effect::kUnsharesTable && (args[0] & CLONE_FILES)) ||
+                        (effect == Effect::kClosesMany && (args[2] & CLOSE_RANGE_UNSHARE));
+  if (unshares && call.thread.has_company()) {
+    SetServes(call.thread.slot_index(), false);
+    call.thread.slot().policy.uses_hints = false;
+  }
+  if (effect == Effect::kConnects) run_.files().boundary.NoteConnect(call.remote.BlobData(0));
+  if (!Serves(call)) return;
+  if (effect == Effect::kCloses || (effect == Effect::kReplaces && call.fd_in(0) != call.fd)) {
+    ReleaseQueues(call.thread, call.fd, call.fd);
+    SetHint(call, {});
+  } else if (effect == Effect::kClosesMany && !(args[2] & CLOSE_RANGE_CLOEXEC)) {
+    ReleaseQueues(call.thread, call.fd, call.fd_in(1));
+    ForgetHints();
+  }
+}
+
+void DescriptorTable::AfterCall(const FileCall& call, const File& file, int64_t result) {
+  const auto new_fd = static_cast<int>(result);
+  if (call.row.changes_mode()) {
+    // Duplicates share the mode. Only a hint that wrongly says "never blocks" does harm.
+    const FileFacts after = Identify(call)->facts();
+    if (file.facts().never_blocks && !after.never_blocks) ForgetHints();
+    SetHint(call, after);
+  }
+  switch (call.row.effect) {
+    case Effect::kMakesEpoll:
+      epolls_.insert(new_fd);
+      return KeepClosesFromAgent();
+    case Effect::kDuplicates:
+    case Effect::kReplaces:
+      twins_.insert({call.fd_in(0), new_fd});
+      if (epolls_.contains(call.fd_in(0))) epolls_.insert(new_fd);
+      return KeepClosesFromAgent();
+    case Effect::kListens:
+      return run_.files().boundary.NoteListener(call.thread.Borrow(call.fd).get());
+    case Effect::kMakesPipe:
+      return NoteInsidePair(call, call.call.args[0]);
+    case Effect::kMakesSocketPair:
+      // A datagram socket can send elsewhere too.
+      if ((call.call.args[1] & 0xf) != SOCK_DGRAM) NoteInsidePair(call, call.call.args[3]);
+      return;
+    default:
+      return;
+  }
+}
+
+void DescriptorTable::NoteInsidePair(const FileCall& call, uint64_t address) {
+  if (!run_.options_.trusts_own_pipes) return;
+  Tracee& tracee = call.thread.tracee();
+  if (const auto ends = tracee.Read<std::array<int, 2>>(address))
+    run_.files().boundary.NoteInsidePair(tracee.tid(), (*ends)[0], (*ends)[1]);
+}
+
+// Descriptors `first` to `last` are about to be closed. What is held for them is still sent.
+void DescriptorTable::ReleaseQueues(CallingThread& thread, uint32_t first, uint32_t last) {
+  if (queues_.empty() || first > INT32_MAX) return;
+  run_.DrainRings();
+  for (auto entry = queues_.lower_bound(static_cast<int>(first));
+       entry != queues_.end() && static_cast<uint32_t>(entry->first) <= last;) {
+    // While this waits, another thread's agent may close the descriptor, which ends the entry.
+    const int fd = entry->first;
+    const std::shared_ptr<Outbox::Queue> queue = entry->second.queue();
+    LeaveEpollSets(thread, fd, *queue);
+    queues_.erase(fd);
+    entry = queues_.upper_bound(fd);
+  }
+}
+
+// After a close, the monitor's duplicate would keep the socket in the program's epoll sets.
+void DescriptorTable::LeaveEpollSets(CallingThread& thread, int fd, const Outbox::Queue& queue) {
   // Only the kernel knows whether this is the last close, so let it decide without the duplicate.
-  const bool may_not_be_last = known.twins.erase(fd) != 0;
-  if (may_not_be_last && !known.epolls.empty() && !connection.empty()) task.AwaitFollowers();
-  if (connection.empty()) return;
-  std::erase_if(known.epolls, [&](int epoll) {
-    const int64_t result = task.tracee().Run(
+  const bool may_not_be_last = twins_.erase(fd) != 0;
+  if (may_not_be_last && !epolls_.empty() && !queue.empty()) thread.AwaitFollowers();
+  if (queue.empty()) return;
+  std::erase_if(epolls_, [&](int epoll) {
+    const int64_t result = thread.Run(
         {SYS_epoll_ctl, {static_cast<uint64_t>(epoll), EPOLL_CTL_DEL, static_cast<uint64_t>(fd)}});
     return result == -EBADF || result == -EINVAL;
   });
 }
 
-void KeepClosesFromAgent(LeaderTask& task) {
-  for (const auto& [fd, reference] : task.notes().queues)
-    task.space().page().hints[fd].flags &= ~DescriptorHint::kClosable;
+// The agent may close a queued descriptor where LeaveEpollSets would make one call at most.
+void DescriptorTable::LetAgentClose(int fd) {
+  if (epolls_.size() > 1 || twins_.contains(fd)) return;
+  hints_.AllowClose(fd, epolls_.empty() ? -1 : *epolls_.begin());
 }
 
-// How long a blocking send may wait, as poll takes it.
-uint64_t SendPatience(const Descriptor& descriptor) {
-  timeval limit = {};
-  socklen_t size = sizeof limit;
-  getsockopt(descriptor.duplicate.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, &size);
-  const int64_t milliseconds = limit.tv_sec * 1000 + (limit.tv_usec + 999) / 1000;
-  return milliseconds > 0 ? std::min<int64_t>(milliseconds, INT32_MAX) : -1;
+void DescriptorTable::KeepClosesFromAgent() {
+  for (auto& [fd, reference] : queues_) reference.hint().ForbidClose();
 }
 
-}  // namespace
-
-std::optional<int64_t> TryToHold(LeaderTask& task, RemoteCall& call, Descriptor& descriptor) {
-  Leader& leader = task.leader();
-  if (!descriptor.socket || !leader.queues_outputs()) return std::nullopt;
-  leader.DrainRings();
-  if (call.row()->effect == Effect::kShutsDown)
-    return TryToHoldShutdown(task, call.call(), descriptor);
-  const auto fd = static_cast<uint32_t>(call.call().args[call.row()->fd_arg]);
-  if (!call.row()->sends || !descriptor.outside || call.summary().faulty || !task.uses_hints() ||
-      fd >= ProcessPage::kDescriptors ||
-      leader.descriptors().MayLeadBackInside(descriptor.duplicate.get())) {
-    return std::nullopt;
-  }
-  const std::shared_ptr<Connection> connection =
-      leader.outbox().Open(descriptor.inode, descriptor.duplicate);
-  if (connection == nullptr || !connection->open()) return std::nullopt;
-  const std::string bytes = TakeBytes(task, call, *connection);
-  if (bytes.empty()) return std::nullopt;
-  leader.outbox().Hold(connection, bytes);
-  if (std::exchange(task.slot().outputs.last_held, fd + 1) != fd + 1)
-    --leader.bell().page().replies_awaited;
-  GrantQueue(task, static_cast<int>(fd), connection);
-  return std::ssize(bytes);
-}
-
-bool HoldRecord(LeaderTask& task, std::string_view record, std::string_view file_data) {
-  const std::optional<ParsedEntry> entry = ParseEntry(record);
-  if (!entry || entry->row == nullptr || !entry->row->sends) return false;
-  const auto queue =
-      task.notes().queues.find(static_cast<int>(entry->call.args[entry->row->fd_arg]));
-  if (queue == task.notes().queues.end()) return false;
-  const std::shared_ptr<Connection>& connection = queue->second->connection();
-  if (connection->held() > 2 * Outbox::kConnectionLimit) return false;
-  Outbox& outbox = task.leader().outbox();
-  if (entry->row->payload == Payload::kFile) {
-    outbox.Hold(connection, file_data);
+bool DescriptorTable::OnHeldRecord(std::string_view record, std::string_view file_data) {
+  const std::optional<ParsedEntry> send = ParseEntry(record);
+  if (!send || send->row == nullptr || !send->row->sends) return false;
+  const auto entry = queues_.find(static_cast<int>(send->call.args[send->row->fd_arg]));
+  if (entry == queues_.end()) return false;
+  const std::shared_ptr<Outbox::Queue>& queue = entry->second.queue();
+  if (queue->held() > 2 * Outbox::kQueueLimit) return false;
+  if (send->row->payload == Payload::kFile) {
+    run_.outbox().Hold(queue, file_data);
     return true;
   }
-  for (const Blob& blob : entry->blobs) {
+  for (const Blob& blob : send->blobs) {
     if (blob.header.encoding != BlobHeader::kWhole) return false;
-    outbox.Hold(connection, blob.stored);
+    run_.outbox().Hold(queue, blob.stored);
   }
   return true;
 }
 
-// Where LeaveEpollSets would have no more to do than the agent can.
-void LetAgentClose(LeaderTask& task, uint32_t fd) {
-  const LeaderSpace::Inherited& known = task.notes().inherited;
-  if (known.epolls.size() > 1 || known.twins.contains(static_cast<int>(fd))) return;
-  ProcessPage& page = task.space().page();
-  page.only_epoll = known.epolls.empty() ? -1 : *known.epolls.begin();
-  page.hints[fd].flags |= DescriptorHint::kClosable;
-}
-
-void NoteCloseRecord(LeaderTask& task, std::string_view record) {
-  auto& queues = task.notes().queues;
-  const std::optional<ParsedEntry> entry = queues.empty() ? std::nullopt : ParseEntry(record);
-  const auto queue = entry ? queues.find(static_cast<int>(entry->call.args[0])) : queues.end();
-  if (queue == queues.end()) return;
-  queue->second->OnClosedByAgent();
-  task.leader().EndQueueLater(task, queue->first);
-}
-
-void DropStaleQueue(LeaderTask& task, int fd, const Descriptor& descriptor) {
-  auto& queues = task.notes().queues;
-  const auto queue = queues.find(fd);
-  if (queue == queues.end() || !descriptor.exists || !task.uses_hints() ||
-      (descriptor.socket &&
-       queue->second->connection() == task.leader().outbox().Find(descriptor.inode))) {
-    return;
-  }
-  task.leader().DrainRings();
-  queues.erase(fd);
-}
-
-void NoteEpoll(LeaderTask& task, int fd) {
-  task.notes().inherited.epolls.insert(fd);
-  KeepClosesFromAgent(task);
-}
-
-void NoteDuplicate(LeaderTask& task, int original, int duplicate) {
-  LeaderSpace::Inherited& known = task.notes().inherited;
-  known.twins.insert({original, duplicate});
-  if (known.epolls.contains(original)) known.epolls.insert(duplicate);
-  KeepClosesFromAgent(task);
-}
-
-void NoteFork(LeaderTask& parent, pid_t child) {
-  LeaderSpace::Inherited& known = parent.notes().inherited;
-  if (known.epolls.empty()) return;
-  for (const int fd : NumberedEntries(ProcPath(child, "fd"))) known.twins.insert(fd);
-  KeepClosesFromAgent(parent);
-}
-
-void NoteExec(LeaderTask& task) {
-  const pid_t tid = task.tracee().tid();
-  for (const int fd : NumberedEntries(ProcPath(tid, "fd"))) {
-    if (ReadLink(DescriptorPath(tid, fd)) == "anon_inode:[eventpoll]") NoteEpoll(task, fd);
-  }
-  // Any of them may have a twin, here or in another process.
-  NoteFork(task, tid);
-}
-
-std::optional<int64_t> LetHeldSendsLeave(LeaderTask& task, const Call& call, int fd,
-                                         const Descriptor& descriptor) {
-  Outbox& outbox = task.leader().outbox();
-  const std::shared_ptr<Connection> connection =
-      descriptor.socket ? outbox.Find(descriptor.inode) : nullptr;
-  if (connection == nullptr) return std::nullopt;
-  connection->Revoke();
-  const Syscall& row = *FindRow(call);
-  const bool waits =
-      !row.sends || (!descriptor.never_blocks && !(SocketFlagsOf(row, call) & MSG_DONTWAIT));
-  for (outbox.Retry(connection); !connection->empty(); outbox.Retry(connection)) {
-    if (!connection->blocked()) {
-      task.AwaitFollowers();
-      continue;
-    }
-    // A real send has just failed, so an edge-triggered epoll will report the socket again.
-    if (!waits) return -EAGAIN;
-    const uint64_t request = task.SpareMemory();
-    task.tracee().Write(request, pollfd{fd, POLLOUT, 0});
-    const int64_t ready = task.Execute({SYS_poll, {request, 1, SendPatience(descriptor)}});
-    if (IsInterrupted(ready)) return kRestartIfAsked;
-    if (ready == 0) return -EAGAIN;
-  }
-  if (!row.sends || !connection->has_error()) return std::nullopt;
-  return -connection->TakeError();
-}
-
-int64_t WithHeldError(LeaderTask& task, const Descriptor& descriptor, int64_t result) {
-  if (result != 0 || !descriptor.socket) return result;
-  const std::shared_ptr<Connection> connection = task.leader().outbox().Find(descriptor.inode);
-  return connection != nullptr ? -connection->TakeError() : 0;
-}
-
-void ReleaseQueues(LeaderTask& task, uint32_t first, uint32_t last) {
-  auto& queues = task.notes().queues;
-  if (queues.empty() || first > INT32_MAX) return;
-  task.leader().DrainRings();
-  for (auto queue = queues.lower_bound(static_cast<int>(first));
-       queue != queues.end() && static_cast<uint32_t>(queue->first) <= last;) {
-    // While this waits, a parallel thread's agent may close the descriptor, which ends the entry.
-    const int fd = queue->first;
-    const std::shared_ptr<Connection> connection = queue->second->connection();
-    LeaveEpollSets(task, fd, *connection);
-    queues.erase(fd);
-    queue = queues.upper_bound(fd);
-  }
+void DescriptorTable::OnCloseRecord(std::string_view record) {
+  const std::optional<ParsedEntry> close = queues_.empty() ? std::nullopt : ParseEntry(record);
+  const auto entry = close ? queues_.find(static_cast<int>(close->call.args[0])) : queues_.end();
+  if (entry == queues_.end()) return;
+  entry->second.hint().OnClosedByAgent();
+  run_.closed_.push_back({weak_from_this(), entry->first});
 }
 
 }  // namespace mvx

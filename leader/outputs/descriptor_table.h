@@ -1,52 +1,85 @@
-// The leader's calls that send, or that touch a connection for which sends are held.
-
 #ifndef MVX_LEADER_OUTPUTS_DESCRIPTOR_TABLE_H_
 #define MVX_LEADER_OUTPUTS_DESCRIPTOR_TABLE_H_
 
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <optional>
+#include <set>
 #include <string_view>
 
-#include "kernel/marshal/remote.h"
-#include "leader/outputs/boundary.h"
+#include "leader/outputs/file.h"
+#include "leader/outputs/hints.h"
+#include "leader/outputs/run_outputs.h"
 
 namespace mvx {
 
-class LeaderTask;
+// What the monitor knows of the descriptors of one address space: which have a queue, which are
+// epoll sets, and what the agent has been told. It must end before `page` does.
+class DescriptorTable : public std::enable_shared_from_this<DescriptorTable> {
+ public:
+  DescriptorTable(RunOutputs& run, ProcessPage& page);
+  ~DescriptorTable();
 
-// Queues a send, or a shutdown behind sends, and returns the call's result. Empty if the call has
-// to be made for real.
-std::optional<int64_t> TryToHold(LeaderTask& task, RemoteCall& call, Descriptor& descriptor);
+  // The table of the process `child`, which has just got a copy of each descriptor.
+  std::shared_ptr<DescriptorTable> Fork(pid_t child, ProcessPage& page);
+  // Learns what the new program of thread `tid` has inherited.
+  void OnExec(pid_t tid);
 
-// Queues what the agent has held. `file_data` came just before the record. False if the record is
-// not one that the agent would write.
-bool HoldRecord(LeaderTask& task, std::string_view record, std::string_view file_data);
+  // Whether the thread in `slot` has these descriptors, and so may use their hints and queues. A
+  // thread that shares the memory need not.
+  bool Serves(uint32_t slot) const { return !strangers_.contains(slot); }
+  void SetServes(uint32_t slot, bool serves);
 
-// Leaves the `close` of a descriptor that has a queue to the agent, if that is simple enough.
-void LetAgentClose(LeaderTask& task, uint32_t fd);
-// The agent has closed a descriptor, which may have had a queue.
-void NoteCloseRecord(LeaderTask& task, std::string_view record);
-// Ends the queue of `fd` if that number is now `descriptor`, which leads elsewhere.
-void DropStaleQueue(LeaderTask& task, int fd, const Descriptor& descriptor);
+  // Makes the agent ask the monitor again about every descriptor.
+  void ForgetHints() { hints_.Forget(); }
 
-// The program has a new epoll set, or a new duplicate.
-void NoteEpoll(LeaderTask& task, int fd);
-void NoteDuplicate(LeaderTask& task, int original, int duplicate);
-// The process `child` has got a copy of each descriptor.
-void NoteFork(LeaderTask& parent, pid_t child);
-// A new program has inherited descriptors.
-void NoteExec(LeaderTask& task);
+  // For a call that has stopped in the monitor, in this order.
 
-// Before a real call that must not overtake held sends: waits until they have left. Returns the
-// call's result if it cannot wait, or if it has to report their failure.
-std::optional<int64_t> LetHeldSendsLeave(LeaderTask& task, const Call& call, int fd,
-                                         const Descriptor& descriptor);
+  // Finds out what the call's descriptor leads to, and tells the agent.
+  std::unique_ptr<File> Inspect(const FileCall& call);
+  // Queues the call, and returns its result. Empty if the call has to be made for real.
+  std::optional<int64_t> Hold(const FileCall& call, File& file);
+  // Notes the pipes and sockets that lead outside from this call on. Call it before waiting for the
+  // followers, since that wait then covers all that was written to them.
+  void NoteEscapes(const FileCall& call, const File& file);
+  // Prepares for the row's effect, while the thread still has the turn.
+  void BeforeCall(const FileCall& call);
+  // Learns from the effect of a call that has succeeded.
+  void AfterCall(const FileCall& call, const File& file, int64_t result);
 
-// The result of a receive, with the error that a held send took from the socket.
-int64_t WithHeldError(LeaderTask& task, const Descriptor& descriptor, int64_t result);
+  // For the records of an agent, which the program may have forged.
 
-// Before descriptors `first` to `last` are closed.
-void ReleaseQueues(LeaderTask& task, uint32_t first, uint32_t last);
+  // Queues what the agent has held. `file_data` came just before the record. False if the record is
+  // not one that the agent would write.
+  bool OnHeldRecord(std::string_view record, std::string_view file_data);
+  // The agent has closed a descriptor, which may have had a queue.
+  void OnCloseRecord(std::string_view record);
+
+ private:
+  friend class RunOutputs;
+
+  bool Serves(const FileCall& call) const { return Serves(call.thread.slot_index()); }
+  std::unique_ptr<File> Identify(const FileCall& call);
+  void SetHint(const FileCall& call, const FileFacts& facts);
+  void GrantQueue(const FileCall& call, const std::shared_ptr<Outbox::Queue>& queue);
+  void DropStaleQueue(const FileCall& call, const File& file);
+  void ReleaseQueues(CallingThread& thread, uint32_t first, uint32_t last);
+  void LeaveEpollSets(CallingThread& thread, int fd, const Outbox::Queue& queue);
+  void LetAgentClose(int fd);
+  void KeepClosesFromAgent();
+  void NoteTwinsIn(pid_t pid);
+  void NoteInsidePair(const FileCall& call, uint64_t address);
+
+  RunOutputs& run_;
+  Hints hints_;
+  std::map<int, Outbox::Reference> queues_;
+  std::set<int> epolls_;
+  // Descriptors that may have a twin, made by dup or fork. A stale entry costs one wait.
+  std::set<int> twins_;
+  // The slots of the threads that the table does not serve.
+  std::set<uint32_t> strangers_;
+};
 
 }  // namespace mvx
 

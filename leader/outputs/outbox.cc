@@ -1,12 +1,8 @@
 #include "leader/outputs/outbox.h"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/socket.h>
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <utility>
@@ -15,54 +11,24 @@
 
 namespace mvx {
 
-namespace {
-
-template <typename T>
-T Option(int socket, int level, int name) {
-  T value = {};
-  socklen_t size = sizeof value;
-  getsockopt(socket, level, name, &value, &size);
-  return value;
-}
-
-}  // namespace
-
-Outbox::Reference::Reference(std::shared_ptr<Connection> connection, DescriptorHint& hint)
-    : connection_(std::move(connection)), hint_(hint) {
-  connection_->references_.push_back(this);
-  hint_.owner = DescriptorHint::kNobody;
-  hint_.flags |= DescriptorHint::kQueued;
+Outbox::Reference::Reference(std::shared_ptr<Queue> queue, Hints& hints, int fd)
+    : queue_(std::move(queue)), hint_(hints, fd) {
+  queue_->references_.push_back(this);
 }
 
 Outbox::Reference::~Reference() {
-  if (!closed_by_agent_) hint_.flags = 0;
-  std::erase(connection_->references_, this);
-  if (connection_->granted_ == this) connection_->granted_ = nullptr;
+  std::erase(queue_->references_, this);
+  if (queue_->granted_ == this) queue_->granted_ = nullptr;
 }
 
 void Outbox::Reference::Grant(uint32_t slot) {
-  connection_->Revoke();
-  connection_->granted_ = this;
-  hint_.credit =
-      static_cast<int32_t>(kConnectionLimit - std::min(connection_->held_, kConnectionLimit));
-  hint_.owner = static_cast<uint16_t>(slot);
+  queue_->Revoke();
+  queue_->granted_ = this;
+  hint_.Grant(slot, queue_->room());
 }
 
-Outbox::Connection::Connection(Outbox& outbox, ino_t inode, UniqueFd socket)
-    : outbox_(outbox), inode_(inode), socket_(std::move(socket)) {}
-
-Outbox::Connection::~Connection() {
-  outbox_.connections_.erase(inode_);
-  // The last close of a lingering socket would block the monitor. The kernel sends the rest anyway.
-  if (const auto lingers = Option<linger>(socket_.get(), SOL_SOCKET, SO_LINGER);
-      lingers.l_onoff != 0 && lingers.l_linger != 0) {
-    const linger off = {};
-    setsockopt(socket_.get(), SOL_SOCKET, SO_LINGER, &off, sizeof off);
-  }
-}
-
-void Outbox::Connection::Revoke() {
-  if (granted_ != nullptr) std::exchange(granted_, nullptr)->hint_.owner = DescriptorHint::kNobody;
+void Outbox::Queue::Revoke() {
+  if (granted_ != nullptr) std::exchange(granted_, nullptr)->hint().Revoke();
 }
 
 Outbox::~Outbox() {
@@ -71,20 +37,17 @@ Outbox::~Outbox() {
   watcher_.join();
 }
 
-std::shared_ptr<Outbox::Connection> Outbox::Find(ino_t inode) const {
-  const auto entry = connections_.find(inode);
-  return entry != connections_.end() ? entry->second.lock() : nullptr;
+std::shared_ptr<Outbox::Queue> Outbox::Find(ino_t inode) const {
+  const auto entry = queues_.find(inode);
+  return entry != queues_.end() ? entry->second.lock() : nullptr;
 }
 
-std::shared_ptr<Outbox::Connection> Outbox::Open(ino_t inode, UniqueFd& socket) {
-  if (std::shared_ptr<Connection> known = Find(inode)) return known;
-  // A Unix peer would see the monitor's credentials.
-  if (Option<int>(socket.get(), SOL_SOCKET, SO_PROTOCOL) != IPPROTO_TCP) return nullptr;
-  const uint8_t state = Option<tcp_info>(socket.get(), IPPROTO_TCP, TCP_INFO).tcpi_state;
-  if ((state != TCP_ESTABLISHED && state != TCP_CLOSE_WAIT) || !StartWatcher()) return nullptr;
-  auto connection = std::make_shared<Connection>(*this, inode, std::move(socket));
-  connections_[inode] = connection;
-  return connection;
+std::shared_ptr<Outbox::Queue> Outbox::Open(ino_t inode,
+                                            absl::FunctionRef<std::unique_ptr<Sink>()> make_sink) {
+  if (!StartWatcher()) return nullptr;
+  auto queue = std::make_shared<Queue>(*this, inode, make_sink());
+  queues_[inode] = queue;
+  return queue;
 }
 
 bool Outbox::StartWatcher() {
@@ -106,25 +69,25 @@ bool Outbox::StartWatcher() {
   return true;
 }
 
-void Outbox::Hold(const std::shared_ptr<Connection>& connection, std::string_view bytes) {
-  if (connection->failed_ || bytes.empty()) return;
-  connection->held_ += bytes.size();
+void Outbox::Hold(const std::shared_ptr<Queue>& queue, std::string_view bytes) {
+  if (queue->failed_ || bytes.empty()) return;
+  queue->held_ += bytes.size();
   total_ += bytes.size();
   if (total_ > kTotalLimit / 2) bell_.page().queues_full = 1;
-  if (!std::exchange(sealed_, false) && unassigned_ > 0 &&
-      waiting_.back().connection == connection && !waiting_.back().bytes.empty()) {
+  if (!std::exchange(sealed_, false) && unassigned_ > 0 && waiting_.back().queue == queue &&
+      !waiting_.back().bytes.empty()) {
     waiting_.back().bytes += bytes;
     return;
   }
-  waiting_.push_back({connection, std::string(bytes)});
+  waiting_.push_back({queue, std::string(bytes)});
   if (hold_times_ != nullptr) waiting_.back().since = Clock::now();
   ++unassigned_;
 }
 
-void Outbox::HoldShutdown(const std::shared_ptr<Connection>& connection) {
-  connection->Close();
-  connection->shutdown_due_ = true;
-  waiting_.push_back({connection, ""});
+void Outbox::HoldEnd(const std::shared_ptr<Queue>& queue) {
+  queue->Close();
+  queue->end_due_ = true;
+  waiting_.push_back({queue, ""});
   ++unassigned_;
 }
 
@@ -133,104 +96,99 @@ void Outbox::Assign(size_t count, uint64_t batch) {
 }
 
 void Outbox::Pump(uint64_t verified) {
-  std::vector<std::shared_ptr<Connection>> due;
+  std::vector<std::shared_ptr<Queue>> due;
   for (; waiting_.size() > unassigned_ && waiting_.front().batch <= verified;
        waiting_.pop_front()) {
     Waiting& send = waiting_.front();
-    Connection& connection = *send.connection;
+    Queue& queue = *send.queue;
     if (hold_times_ != nullptr && !send.bytes.empty())
       hold_times_->Observe(Clock::now() - send.since);
-    if (connection.failed_) {
-      Release(connection, send.bytes.size());
+    if (queue.failed_) {
+      Release(queue, send.bytes.size());
       continue;
     }
-    if (connection.ready_.empty() && !connection.blocked_) due.push_back(send.connection);
-    connection.shutdown_verified_ |= send.bytes.empty();
-    if (connection.ready_.empty()) {
-      connection.ready_ = std::move(send.bytes);
+    if (queue.ready_.empty() && !queue.blocked_) due.push_back(send.queue);
+    queue.end_verified_ |= send.bytes.empty();
+    if (queue.ready_.empty()) {
+      queue.ready_ = std::move(send.bytes);
     } else {
-      connection.ready_ += send.bytes;
+      queue.ready_ += send.bytes;
     }
   }
   for (const ino_t inode : writable_.Take()) {
-    if (std::shared_ptr<Connection> connection = Find(inode)) due.push_back(std::move(connection));
+    if (std::shared_ptr<Queue> queue = Find(inode)) due.push_back(std::move(queue));
   }
-  for (const std::shared_ptr<Connection>& connection : due) Send(connection);
+  for (const std::shared_ptr<Queue>& queue : due) Send(queue);
 }
 
-void Outbox::Release(Connection& connection, size_t size) {
-  connection.held_ -= size;
+void Outbox::Release(Queue& queue, size_t size) {
+  queue.held_ -= size;
   total_ -= size;
   if (total_ <= kTotalLimit / 2 && bell_.page().queues_full.load() != 0)
     bell_.page().queues_full = 0;
-  if (connection.granted_ != nullptr)
-    connection.granted_->hint_.credit += static_cast<int32_t>(size);
+  if (queue.granted_ != nullptr) queue.granted_->hint().AddRoom(size);
 }
 
-void Outbox::Send(const std::shared_ptr<Connection>& connection) {
-  Connection& c = *connection;
-  while (c.sent_ < c.ready_.size()) {
-    const ssize_t sent = send(c.socket_.get(), &c.ready_[c.sent_], c.ready_.size() - c.sent_,
-                              MSG_DONTWAIT | MSG_NOSIGNAL);
-    if (sent < 0 && errno != EAGAIN) return Abort(connection, errno);
+void Outbox::Send(const std::shared_ptr<Queue>& queue) {
+  Queue& q = *queue;
+  while (q.sent_ < q.ready_.size()) {
+    const ssize_t sent = q.sink_->Write(std::string_view(q.ready_).substr(q.sent_));
+    if (sent < 0 && errno != EAGAIN) return Abort(queue, errno);
     if (sent < 0) {
-      c.ready_.erase(0, std::exchange(c.sent_, 0));
-      return SetBlocked(connection, true);
+      q.ready_.erase(0, std::exchange(q.sent_, 0));
+      return SetBlocked(queue, true);
     }
-    c.sent_ += sent;
-    c.last_progress_ = {};
-    Release(c, sent);
+    q.sent_ += sent;
+    q.last_progress_ = {};
+    Release(q, sent);
   }
-  c.ready_ = std::string();
-  c.sent_ = 0;
-  if (std::exchange(c.shutdown_verified_, false)) {
-    shutdown(c.socket_.get(), SHUT_WR);
-    c.shutdown_due_ = false;
+  q.ready_ = std::string();
+  q.sent_ = 0;
+  if (std::exchange(q.end_verified_, false)) {
+    q.sink_->Finish();
+    q.end_due_ = false;
   }
-  SetBlocked(connection, false);
+  SetBlocked(queue, false);
 }
 
-void Outbox::Abort(const std::shared_ptr<Connection>& connection, int error) {
-  Connection& c = *connection;
-  c.Revoke();
-  c.failed_ = true;
-  c.open_ = c.shutdown_due_ = c.shutdown_verified_ = false;
+void Outbox::Abort(const std::shared_ptr<Queue>& queue, int error) {
+  Queue& q = *queue;
+  q.Revoke();
+  q.failed_ = true;
+  q.open_ = q.end_due_ = q.end_verified_ = false;
   // The program's own send meets EPIPE again. Any other error is reported only once.
-  c.error_ = error == EPIPE ? 0 : error;
-  for (Reference* reference : c.references_) reference->hint_.flags = DescriptorHint::kQueued;
-  Release(c, c.ready_.size() - std::exchange(c.sent_, 0));
-  c.ready_ = std::string();
-  SetBlocked(connection, false);
+  q.error_ = error == EPIPE ? 0 : error;
+  for (Reference* reference : q.references_) reference->hint().OnFailure();
+  Release(q, q.ready_.size() - std::exchange(q.sent_, 0));
+  q.ready_ = std::string();
+  SetBlocked(queue, false);
 }
 
-void Outbox::SetBlocked(const std::shared_ptr<Connection>& connection, bool blocked) {
-  Connection& c = *connection;
-  if (!blocked && !c.blocked_) return;
-  epoll_event event = {EPOLLOUT | EPOLLONESHOT, {.u64 = c.inode_}};
-  const int operation = !blocked ? EPOLL_CTL_DEL : c.blocked_ ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
-  if (epoll_ctl(epoll_.get(), operation, c.socket_.get(), &event) != 0 && blocked) {
-    return Abort(connection, ENOBUFS);
+void Outbox::SetBlocked(const std::shared_ptr<Queue>& queue, bool blocked) {
+  Queue& q = *queue;
+  if (!blocked && !q.blocked_) return;
+  epoll_event event = {EPOLLOUT | EPOLLONESHOT, {.u64 = q.inode_}};
+  const int operation = !blocked ? EPOLL_CTL_DEL : q.blocked_ ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
+  if (epoll_ctl(epoll_.get(), operation, q.sink_->fd(), &event) != 0 && blocked) {
+    return Abort(queue, ENOBUFS);
   }
-  c.blocked_ = blocked;
+  q.blocked_ = blocked;
   if (blocked) {
-    blocked_.insert(connection);
+    blocked_.insert(queue);
   } else {
-    blocked_.erase(connection);
+    blocked_.erase(queue);
   }
 }
 
 void Outbox::DropStalled(Clock::duration patience) {
   const Clock::time_point now = Clock::now();
-  for (const std::shared_ptr<Connection>& connection :
-       std::vector(blocked_.begin(), blocked_.end())) {
-    if (!connection->references_.empty() || connection->last_progress_ == Clock::time_point()) {
-      connection->last_progress_ = now;
+  for (const std::shared_ptr<Queue>& queue : std::vector(blocked_.begin(), blocked_.end())) {
+    if (!queue->references_.empty() || queue->last_progress_ == Clock::time_point()) {
+      queue->last_progress_ = now;
     }
-    if (now - connection->last_progress_ < patience) continue;
-    // A reset tells the peer that the stream is incomplete.
-    const linger reset = {1, 0};
-    setsockopt(connection->socket_.get(), SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
-    Abort(connection, ETIMEDOUT);
+    if (now - queue->last_progress_ < patience) continue;
+    queue->sink_->Abandon();
+    Abort(queue, ETIMEDOUT);
   }
 }
 

@@ -1,12 +1,13 @@
-// Held outputs. A send on a TCP socket returns at once, as if the socket's buffer were larger. The
-// monitor keeps the bytes that the followers compare, and sends them through its own duplicate of
-// the socket once every stream is verified up to that moment.
+// Held outputs. A send returns at once, as if the file's buffer were larger. The monitor keeps the
+// bytes that the followers compare, and writes them through its own duplicate of the descriptor
+// once every stream is verified up to that moment.
 
 #ifndef MVX_LEADER_OUTPUTS_OUTBOX_H_
 #define MVX_LEADER_OUTPUTS_OUTBOX_H_
 
 #include <sys/types.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <memory>
@@ -17,57 +18,69 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "agents/abi/shared.h"
+#include "absl/functional/function_ref.h"
 #include "base/unique_fd.h"
+#include "leader/outputs/hints.h"
 #include "monitor/bell.h"
 #include "monitor/status/histogram.h"
 
 namespace mvx {
 
+// Where verified bytes go. Each kind of file whose outputs can be held has its own.
+class Sink {
+ public:
+  explicit Sink(UniqueFd duplicate) : duplicate_(std::move(duplicate)) {}
+  virtual ~Sink() = default;
+
+  // What to poll once Write has failed with EAGAIN.
+  int fd() const { return duplicate_.get(); }
+  // As write(2), but it never blocks or raises a signal.
+  virtual ssize_t Write(std::string_view bytes) = 0;
+  // Tells the peer that it has got all, or that it never will.
+  virtual void Finish() = 0;
+  virtual void Abandon() = 0;
+
+ private:
+  UniqueFd duplicate_;
+};
+
 class Outbox {
  public:
-  // The most that is held for one connection, and for all together.
-  static constexpr size_t kConnectionLimit = size_t{512} << 10;
+  // The most that is held for one queue, and for all together.
+  static constexpr size_t kQueueLimit = size_t{512} << 10;
   static constexpr size_t kTotalLimit = size_t{32} << 20;
 
-  class Connection;
+  class Queue;
 
-  // One descriptor of the program that leads to a connection. While there is one, the monitor keeps
+  // One descriptor of the program that leads to a queue. While there is one, the monitor keeps
   // its duplicate, and has to learn of a `close`.
   class Reference {
    public:
-    Reference(std::shared_ptr<Connection> connection, DescriptorHint& hint);
+    Reference(std::shared_ptr<Queue> queue, Hints& hints, int fd);
     ~Reference();
-    Reference(const Reference&) = delete;
-    Reference& operator=(const Reference&) = delete;
 
-    const std::shared_ptr<Connection>& connection() const { return connection_; }
+    const std::shared_ptr<Queue>& queue() const { return queue_; }
+    QueueHint& hint() { return hint_; }
     // Lets the agent of the thread in `slot` add to the queue, and no other, so that the order of
     // sends is the order of one ring. All rings must have been drained.
     void Grant(uint32_t slot);
-    // The number and its hint may be another descriptor's by now.
-    void OnClosedByAgent() {
-      closed_by_agent_ = true;
-      hint_.flags &= ~DescriptorHint::kClosable;
-    }
-    bool closed_by_agent() const { return closed_by_agent_; }
 
    private:
-    friend class Outbox;
-
-    std::shared_ptr<Connection> connection_;
-    DescriptorHint& hint_;
-    bool closed_by_agent_ = false;
+    std::shared_ptr<Queue> queue_;
+    QueueHint hint_;
   };
 
-  class Connection {
+  // All that is held for one file.
+  class Queue {
    public:
-    Connection(Outbox& outbox, ino_t inode, UniqueFd socket);
-    ~Connection();
+    Queue(Outbox& outbox, ino_t inode, std::unique_ptr<Sink> sink)
+        : outbox_(outbox), inode_(inode), sink_(std::move(sink)) {}
+    ~Queue() { outbox_.queues_.erase(inode_); }
 
-    bool empty() const { return held_ == 0 && !shutdown_due_; }
+    bool empty() const { return held_ == 0 && !end_due_; }
     size_t held() const { return held_; }
-    // The socket took less than it was offered, and has not become writable since.
+    size_t room() const { return kQueueLimit - std::min(held_, kQueueLimit); }
+    // The sink took less than it was offered, and has not become writable since.
     bool blocked() const { return blocked_; }
     // Whether it takes more: it has not failed or been shut down.
     bool open() const { return open_; }
@@ -87,15 +100,15 @@ class Outbox {
 
     Outbox& outbox_;
     const ino_t inode_;
-    UniqueFd socket_;
+    const std::unique_ptr<Sink> sink_;
     std::vector<Reference*> references_;
     Reference* granted_ = nullptr;
     // Verified bytes, of which the first `sent_` are gone.
     std::string ready_;
     size_t sent_ = 0;
     size_t held_ = 0;
-    bool shutdown_due_ = false;
-    bool shutdown_verified_ = false;
+    bool end_due_ = false;
+    bool end_verified_ = false;
     bool blocked_ = false;
     bool open_ = true;
     bool failed_ = false;
@@ -107,16 +120,18 @@ class Outbox {
       : bell_(bell), hold_times_(hold_times), writable_(bell) {}
   ~Outbox();
 
-  // Null if nothing is, or can be, held for that socket.
-  std::shared_ptr<Connection> Find(ino_t inode) const;
-  // Null unless `socket` is a connected TCP socket. A new connection takes it over.
-  std::shared_ptr<Connection> Open(ino_t inode, UniqueFd& socket);
+  // Null if that file has no queue.
+  std::shared_ptr<Queue> Find(ino_t inode) const;
+  // A queue for a file that has none. Null, without a call of `make_sink`, if that is impossible.
+  std::shared_ptr<Queue> Open(ino_t inode, absl::FunctionRef<std::unique_ptr<Sink>()> make_sink);
 
-  bool HasRoom(const Connection& connection, size_t size) const {
-    return connection.held_ + size <= kConnectionLimit && total_ + size <= kTotalLimit;
+  // How many more bytes may be held for `queue`.
+  size_t RoomIn(const Queue& queue) const {
+    return std::min(queue.room(), kTotalLimit - std::min(total_, kTotalLimit));
   }
-  void Hold(const std::shared_ptr<Connection>& connection, std::string_view bytes);
-  void HoldShutdown(const std::shared_ptr<Connection>& connection);
+  void Hold(const std::shared_ptr<Queue>& queue, std::string_view bytes);
+  // Holds the end of the stream.
+  void HoldEnd(const std::shared_ptr<Queue>& queue);
 
   // The number of sends that wait to be given the batch that covers them.
   size_t unassigned() const { return unassigned_; }
@@ -125,11 +140,11 @@ class Outbox {
   // The first `count` of those may leave once `batch` is verified.
   void Assign(size_t count, uint64_t batch);
 
-  // Sends what `verified` covers, as far as the sockets take it.
+  // Sends what `verified` covers, as far as the sinks take it.
   void Pump(uint64_t verified);
-  // Tries a blocked connection again.
-  void Retry(const std::shared_ptr<Connection>& connection) { Send(connection); }
-  // Gives up on closed connections whose peers have taken nothing for `patience`.
+  // Offers the verified bytes of one queue to its sink, even if that was blocked.
+  void Send(const std::shared_ptr<Queue>& queue);
+  // Gives up on closed queues whose peers have taken nothing for `patience`.
   void DropStalled(Clock::duration patience);
   // Forgets all that is not verified.
   void DropUnverified();
@@ -137,22 +152,21 @@ class Outbox {
 
  private:
   struct Waiting {
-    std::shared_ptr<Connection> connection;
-    std::string bytes;  // None for a shutdown.
+    std::shared_ptr<Queue> queue;
+    std::string bytes;  // None for the end of the stream.
     uint64_t batch = 0;
     Clock::time_point since = {};  // Only with `hold_times_`.
   };
 
-  void Send(const std::shared_ptr<Connection>& connection);
-  void Release(Connection& connection, size_t size);
-  void Abort(const std::shared_ptr<Connection>& connection, int error);
-  void SetBlocked(const std::shared_ptr<Connection>& connection, bool blocked);
+  void Release(Queue& queue, size_t size);
+  void Abort(const std::shared_ptr<Queue>& queue, int error);
+  void SetBlocked(const std::shared_ptr<Queue>& queue, bool blocked);
   bool StartWatcher();
 
   Bell& bell_;
   Histogram* const hold_times_;
-  absl::flat_hash_map<ino_t, std::weak_ptr<Connection>> connections_;
-  // A thread waits for blocked sockets, since the monitor's own sleeps on its bell.
+  absl::flat_hash_map<ino_t, std::weak_ptr<Queue>> queues_;
+  // A thread waits for blocked sinks, since the monitor's own sleeps on its bell.
   Mailbox<ino_t> writable_;
   UniqueFd epoll_;
   UniqueFd stop_;
@@ -161,7 +175,7 @@ class Outbox {
   size_t unassigned_ = 0;
   bool sealed_ = false;
   std::deque<Waiting> waiting_;
-  std::set<std::shared_ptr<Connection>> blocked_;
+  std::set<std::shared_ptr<Queue>> blocked_;
 };
 
 }  // namespace mvx

@@ -92,8 +92,11 @@ bool PartialThread::HasToPause(const RemoteCall& remote) {
   if (task_.turn().members.size() == 1 || row.blocking == Syscall::kNeverBlocks) return false;
   return row.blocking == Syscall::kMayBlock ||
          !task_.leader()
-              .descriptors()
-              .Describe(task_, static_cast<int>(call.args[row.fd_arg]))
+              .outputs()
+              .files()
+              .Identify(task_.process().pid, task_.tracee().tid(),
+                        static_cast<int>(call.args[row.fd_arg]))
+              ->facts()
               .never_blocks;
 }
 

@@ -143,7 +143,7 @@ void PartialThread::Enter(const Entry& entry) {
   slot.policy.outside_gates = false;
   slot.policy.uses_hints =
       task_.uses_hints() && task_.turn().members.size() == 1 && migrator.foreign().empty();
-  Leader::ForgetHints(task_);
+  task_.descriptors().ForgetHints();
   task_.UpdateAttention();
   if (attention) task_.Interlude();
 }

@@ -55,7 +55,7 @@ Phase LeaderTask::OnInterrupt() {
   const bool wanted = OthersRelyOn(*this) && wants_interlude();
   if (AgentOffset()) {
     // A hint has wrongly said that the call would not block.
-    if (wanted && interruptions_.InAgentCall()) leader_.ForgetHints(*this);
+    if (wanted && interruptions_.InAgentCall()) descriptors_->ForgetHints();
     interruptions_.SteerAgent(wanted);
     return Phase::kProgram;
   }

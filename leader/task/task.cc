@@ -13,7 +13,6 @@
 #include "kernel/syscalls/policy.h"
 #include "kernel/syscalls/results.h"
 #include "leader/leader.h"
-#include "leader/outputs/descriptor_table.h"
 #include "leader/patching/syscall_sites.h"
 #include "leader/task/exec.h"
 
@@ -58,7 +57,9 @@ void LeaderTask::ConfigureSlot(Slot& slot) {
   slot.policy.secret = leader_.secret();
   slot.policy.level = options.policy;
   slot.policy.holds_outputs = options.outputs == Outputs::kHeld;
-  slot.policy.uses_hints = uses_hints_;
+  if (descriptors_ == nullptr)
+    descriptors_ = std::make_shared<DescriptorTable>(leader_.outputs(), space().page());
+  slot.policy.uses_hints = uses_hints();
   leader_.shared_memory().ConfigureSlot(slot);
   slot.policy.ring_limit =
       static_cast<uint32_t>(std::min<uint64_t>(Ring::kCapacity, options.link.max_lag));
@@ -66,13 +67,12 @@ void LeaderTask::ConfigureSlot(Slot& slot) {
   if (notes_ == nullptr) notes_ = std::make_shared<LeaderSpace>();
 }
 
-void LeaderTask::StopUsingHints() { uses_hints_ = slot().policy.uses_hints = false; }
-
 void LeaderTask::LeaveSpace() {
   if (!has_space()) return;
   Drain();
   mode().OnLeaveSpace();
   notes_ = nullptr;
+  descriptors_ = nullptr;
   const std::shared_ptr<TurnGroup> group = space().turn();
   Task::LeaveSpace();
   repairs_.OnDeparture(group);
@@ -113,10 +113,12 @@ void LeaderTask::BeginChild(LeaderTask& parent, const CloneRequest& request,
                             ChildResources resources, std::function<void()> on_birth) {
   if (request.flags & CLONE_VM) {
     notes_ = parent.notes_;
-    uses_hints_ = parent.uses_hints_ && (request.flags & CLONE_FILES);
+    descriptors_ = parent.descriptors_;
+    descriptors_->SetServes(resources.lease.index,
+                            parent.uses_hints() && (request.flags & CLONE_FILES));
   } else {
     notes_ = std::make_shared<LeaderSpace>();
-    NoteFork(parent, tracee().tid());
+    descriptors_ = parent.descriptors_->Fork(tracee().tid(), resources.space->page());
     notes_->inherited = parent.notes_->inherited;
   }
   may_read_counter_ = parent.may_read_counter_;
@@ -135,12 +137,11 @@ void LeaderTask::BeginChild(LeaderTask& parent, const CloneRequest& request,
 
 void LeaderTask::OnNewProgram() {
   call_ = nullptr;
-  uses_hints_ = true;
   tracee().Continue();
   tracee().AdoptRegisters();
   wire::Event event;
   *event.mutable_exec() = PrepareNewProgram(*this);
-  NoteExec(*this);
+  descriptors_->OnExec(tracee().tid());
   HideSharedState(*this);
   FollowClocks();
   // Pointers mean the same to all that descend from one program, so these share their shadows.
@@ -202,9 +203,9 @@ bool LeaderTask::ReadRecord(const AgentRecord& record) {
   ledger_.CountAgentCalls(1);
   const Effect effect = FirstRowOf(record.header.number).effect;
   if (notes().inherited.clocks.Count(effect)) UpdateAttention();
-  if (effect == Effect::kCloses) NoteCloseRecord(*this, record.bytes);
+  if (effect == Effect::kCloses) descriptors_->OnCloseRecord(record.bytes);
   return !(record.header.flags & RecordHeader::kHeld) ||
-         HoldRecord(*this, record.bytes, record.file_data);
+         descriptors_->OnHeldRecord(record.bytes, record.file_data);
 }
 
 void LeaderTask::Emit(wire::Event event) {
@@ -274,7 +275,7 @@ void LeaderTask::Complete(const RemoteCall& call, wire::Result result) {
   if (!returned_from_handler || header.value != 0) Return(call.call(), header.value);
   LeaderSpace::Inherited& state = notes().inherited;
   const uint64_t site = regs().rip - kSyscallInstructionSize;
-  if (row != nullptr && leader_.uses_agent() && uses_hints_ &&
+  if (row != nullptr && leader_.uses_agent() && uses_hints() &&
       SuitsAgent(*row, leader_.options().policy) && state.sites.Count(site) &&
       scope_->PrepareToPatch(site)) {
     if (auto patch = PatchSyscallSite(*this, state.trampolines, site)) Announce(*std::move(patch));

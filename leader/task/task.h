@@ -11,6 +11,7 @@
 
 #include "kernel/marshal/remote.h"
 #include "leader/link/lockstep.h"
+#include "leader/outputs/descriptor_table.h"
 #include "leader/space.h"
 #include "leader/task/agent_ring.h"
 #include "leader/task/deferred_signals.h"
@@ -39,9 +40,9 @@ class LeaderTask : public RunningTask {
   DeferredSignals& deferred() { return deferred_; }
   Watchdog& watchdog() { return watchdog_; }
   Interruptions& interruptions() { return interruptions_; }
+  DescriptorTable& descriptors() const { return *descriptors_; }
   // Whether the thread's descriptors are those that the address space's hints describe.
-  bool uses_hints() const { return uses_hints_; }
-  void StopUsingHints();
+  bool uses_hints() const { return descriptors_->Serves(slot_index()); }
   // The thread has made its last call, and the rest of its process goes on.
   bool exiting() const { return exiting_; }
   void set_exiting() { exiting_ = true; }
@@ -118,13 +119,13 @@ class LeaderTask : public RunningTask {
   RunLedger& ledger_;
   TurnRepairs& repairs_;
   std::shared_ptr<LeaderSpace> notes_;
+  std::shared_ptr<DescriptorTable> descriptors_;
   DeferredSignals deferred_{*this, [this] { UpdateAttention(); }};
   Watchdog watchdog_{*this, deferred_, ledger_};
   Interruptions interruptions_{*this, deferred_, watchdog_};
   std::unique_ptr<LeaderScope> scope_ = std::make_unique<LeaderScope>();
   AgentRing ring_;
   bool demanded_room_ = false;
-  bool uses_hints_ = true;
   bool exiting_ = false;
   bool may_read_counter_ = false;
   const RemoteCall* call_ = nullptr;
