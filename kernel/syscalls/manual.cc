@@ -45,8 +45,10 @@ Syscall(SYS_readlink, "readlink")
 
 1. Describe what the kernel reads and writes, which may differ from libc's prototype. Leave out
    padding and ignored arguments: they hold residue that differs between variants.
-2. Make the call from a program in `tests/guests/`.
-3. Run `./bazelw run //kernel/syscalls:write_manual`, then `./bazelw test //kernel/syscalls/...`.
+2. If a monitor or an agent has to keep track of what the call does, give the row an `Effect` or a
+   `Trait`. Code outside the table tests those, not the call's number.
+3. Make the call from a program in `tests/guests/`.
+4. Run `./bazelw run //kernel/syscalls:write_manual`, then `./bazelw test //kernel/syscalls/...`.
 )";
 
 const char* LevelName(Level level) {
