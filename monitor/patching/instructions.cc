@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "agents/abi/sync/protocol.h"
 #include "agents/rewrite/trapped_sites.h"
 
 namespace mvx {
