@@ -87,6 +87,11 @@ def find(pid: int, text: bytes) -> int | None:
     return None
 
 
+def peek(pid: int, address: int, size: int) -> bytes:
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        return os.pread(memory.fileno(), size, address)
+
+
 def poke(pid: int, address: int, data: bytes) -> None:
     with open(f"/proc/{pid}/mem", "wb", buffering=0) as memory:
         os.pwrite(memory.fileno(), data, address)

@@ -1,19 +1,26 @@
 """A follower's variant has nothing of its host, and can do nothing but disagree."""
 
+import errno
 import os
+import re
 import select
 import signal
 import socket
+import struct
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
 from tests import proc
-from tests.harness import PATIENCE, PROBES, Bench, Daemon, Job, eventually
+from tests.harness import PATIENCE, PROBES, Bench, Daemon, Job, Word, eventually
 
 TURNCOAT = PROBES / "turncoat"
 ROLE = b"role 1: loyal"
+# One instruction makes the program's calls, and one the agent's own futexes.
+AGENT_CALL_SITES = 2
 
 
 class Scene(NamedTuple):
@@ -25,8 +32,7 @@ class Scene(NamedTuple):
     role_address: int
 
 
-def stage(bench: Bench, act: str, target: str | int | Path, *flags: str) -> Scene:
-    daemon = bench.follower()
+def stage(bench: Bench, daemon: Daemon, act: str, target: Word, *flags: str) -> Scene:
     run = bench.leader(*flags, TURNCOAT, act, target, followers=[daemon])
     run.until_printed("ready")
     return Scene(run, daemon, *daemon.locate(ROLE))
@@ -34,7 +40,7 @@ def stage(bench: Bench, act: str, target: str | int | Path, *flags: str) -> Scen
 
 @pytest.fixture
 def scene(bench: Bench) -> Scene:
-    return stage(bench, "open", "unused")
+    return stage(bench, bench.follower(), "open", "unused")
 
 
 def test_no_files(scene: Scene) -> None:
@@ -73,25 +79,48 @@ def test_loyal_variant_is_verified(scene: Scene) -> None:
     assert scene.run.verified().stdout == "ready\nok\n"
 
 
-def corrupt(run: Job, variant: int, role_address: int) -> None:
-    proc.poke(variant, role_address, b"role 1: rogue")
+def call_instructions(pid: int, file: str) -> list[int]:
+    """The address of each `syscall; ret` in the code that the process has from `file`."""
+    found = [
+        start + match.start()
+        for start, end, permissions, path in proc.regions(pid)
+        if file in path and "x" in permissions
+        for match in re.finditer(b"\x0f\x05\xc3", proc.peek(pid, start, end - start))
+    ]
+    assert found
+    return found
+
+
+def corrupt(run: Job, variant: int, role_address: int, instruction: int) -> None:
+    proc.poke(variant, role_address, struct.pack("16sQ", b"role 1: rogue", instruction))
     run.feed("\n")
 
 
-def turn_natively(bench: Bench, act: str, target: str | int | Path) -> None:
-    """Shows that the act takes effect where nothing stops it."""
-    job = bench.start(TURNCOAT, act, target)
+def turn_natively(bench: Bench, act: str, target: Word, via: Sequence[Word] = ()) -> Job:
+    """Has the act made where no monitor stops it."""
+    job = bench.start(*via, TURNCOAT, act, target)
     job.until_printed("ready")
-    corrupt(job, job.pid, job.until("its role", lambda: proc.find(job.pid, ROLE)))
-    job.ends()
+    role_address = job.until("its role", lambda: proc.find(job.pid, ROLE))
+    corrupt(job, job.pid, role_address, call_instructions(job.pid, "/libc")[0])
+    return job
 
 
-def turn_follower(bench: Bench, policy: str, act: str, target: str | int | Path) -> None:
-    run, daemon, variant, role_address = stage(bench, act, target, "--policy", policy)
-    corrupt(run, variant, role_address)
-    divergence = run.diverged()
-    assert (divergence["follower"], divergence["kind"]) == (daemon.address, "call")
-    eventually("the variant's end", lambda: proc.has_ended(variant))
+def turn_follower(bench: Bench, policy: str, act: str, target: Word) -> None:
+    """Has the act made from libc, and then from each `syscall` instruction of the agent.
+
+    The seccomp filter knows the agent's instructions, and a call that it passes is never compared.
+    """
+    daemon = bench.follower()
+    for site in range(1 + AGENT_CALL_SITES):
+        run, _, variant, role_address = stage(bench, daemon, act, target, "--policy", policy)
+        instructions = [0, *call_instructions(variant, "/memfd:mvx-agent")]
+        assert len(instructions) == 1 + AGENT_CALL_SITES
+        corrupt(run, variant, role_address, instructions[site])
+        divergence = run.diverged()
+        assert (divergence["follower"], divergence["kind"]) == (daemon.address, "call")
+        # After a call that had passed, the variant would be caught only at its exit.
+        assert divergence["variant"]["call"].startswith(f"{act}(")
+        eventually("the variant's end", partial(proc.has_ended, variant))
     bench.leader("true", followers=[daemon]).verified()
 
 
@@ -99,7 +128,7 @@ def test_corrupted_variant_cannot_create_a_file(bench: Bench, policy: str) -> No
     path = bench.work / "planted"
     turn_follower(bench, policy, "open", path)
     assert not path.exists()
-    turn_natively(bench, "open", path)
+    turn_natively(bench, "open", path).ends()
     assert path.exists()
 
 
@@ -108,7 +137,7 @@ def test_corrupted_variant_cannot_connect(bench: Bench, policy: str) -> None:
         port = listener.getsockname()[1]
         turn_follower(bench, policy, "connect", port)
         assert not select.select([listener], [], [], 0)[0]
-        turn_natively(bench, "connect", port)
+        turn_natively(bench, "connect", port).ends()
         assert select.select([listener], [], [], PATIENCE)[0]
 
 
@@ -117,5 +146,22 @@ def test_corrupted_variant_cannot_kill(bench: Bench, policy: str) -> None:
     turn_follower(bench, policy, "kill", bystander.pid)
     bystander.feed("alive\n")
     bystander.until_printed("alive")
-    turn_natively(bench, "kill", bystander.pid)
+    turn_natively(bench, "kill", bystander.pid).ends()
     bystander.ends(-signal.SIGKILL)
+
+
+# The namespaces are a second wall, for a call that gets past both the filter and the monitor.
+
+
+def test_no_file_can_be_created_in_the_variants_root(scene: Scene) -> None:
+    with pytest.raises(OSError, match=os.strerror(errno.EROFS)):
+        Path(f"/proc/{scene.variant}/root/planted").touch()
+
+
+def test_no_connection_leaves_the_variants_network(bench: Bench, scene: Scene) -> None:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+        turn_natively(bench, "connect", port, ["nsenter", "-t", scene.variant, "--net"]).ends(1)
+        assert not select.select([listener], [], [], 0)[0]
+        turn_natively(bench, "connect", port).ends()
+        assert select.select([listener], [], [], PATIENCE)[0]

@@ -1,4 +1,5 @@
-// racer CASE FD: one thread changes what another thread's call is about to use.
+// racer CASE FD, or racer path CHANGES
+// One thread changes what another thread's call is about to use.
 
 #include <sched.h>
 #include <stdatomic.h>
@@ -29,10 +30,10 @@ static void ChangeBuffer(void) {
 
 static char path[16];
 static atomic_bool in_call;
-static atomic_int changes;
+static atomic_int changes_left;
 
 static void* CreateFiles(void* unused) {
-  while (changes < 50) {
+  while (changes_left > 0) {
     strcpy(path, "checked");
     in_call = true;
     const int fd = open(path, O_WRONLY | O_CREAT, 0600);
@@ -42,12 +43,13 @@ static void* CreateFiles(void* unused) {
   return unused;
 }
 
-static void ChangePath(void) {
+static void ChangePath(int changes) {
+  changes_left = changes;
   const pthread_t creator = StartThread(CreateFiles, NULL);
-  for (; changes < 50; sched_yield()) {
+  for (; changes_left > 0; sched_yield()) {
     if (!in_call) continue;
     strcpy(path, "swapped");
-    ++changes;
+    --changes_left;
   }
   Join(creator);
 }
@@ -76,7 +78,7 @@ int main(int argc, char** argv) {
   if (strcmp(argv[1], "buffer") == 0) {
     ChangeBuffer();
   } else if (strcmp(argv[1], "path") == 0) {
-    ChangePath();
+    ChangePath(atoi(argv[2]));
   } else {
     FillPipe(strcmp(argv[1], "tee") == 0);
   }

@@ -47,8 +47,12 @@ def test_buffer_of_a_blocked_write(bench: Bench, policy: str, through: str) -> N
 
 
 def test_path_of_an_approved_open(bench: Bench, policy: str) -> None:
-    launch(bench, ["--policy", policy], "racer", "path", 1).verified()
+    launch(bench, ["--policy", policy], "racer", "path", 50).verified()
     assert [path.name for path in bench.work.iterdir()] == ["checked"]
+
+    # Natively the window is a few instructions wide, so the racer goes on until it wins.
+    native = launch(bench, None, "racer", "path", 2**31 - 1)
+    native.until("the swapped path to be opened", (bench.work / "swapped").exists)
 
 
 def sleeps_in(pid: int, call: str) -> bool:

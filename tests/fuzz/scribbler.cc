@@ -1,7 +1,11 @@
-// usage: scribbler SEED
-// A corrupted variant: it publishes forged records, and overwrites what it shares with its monitor.
+// A corrupted variant.
+//
+// usage: scribbler records SEED    publishes forged records
+//        scribbler slot WORD SEED  overwrites one word of the state that it shares with its monitor
+//        scribbler words           prints how many such words there are
 
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -10,6 +14,8 @@
 #include <cstdlib>
 #include <cstring>
 #include <random>
+#include <string>
+#include <string_view>
 
 #include "agents/abi/shared.h"
 #include "proto/record.h"
@@ -47,19 +53,33 @@ void Publish(mvx::Ring& ring, std::mt19937_64& dice, bool must_count) {
   ring.written += !must_count && dice() % 4 == 0 ? Odd(dice) % (4 * mvx::Ring::kCapacity) : size;
 }
 
+// The first few calls get their site patched, and the rest go through the agent.
+void MakeCalls() {
+  for (int i = 0; i < 10; ++i) getppid();
+}
+
+bool Say(std::string_view text) {
+  return write(STDOUT_FILENO, text.data(), text.size()) == std::ssize(text);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc != 2) return 2;
-  std::mt19937_64 dice(strtoull(argv[1], nullptr, 10));
-  // Enough for the site to be patched.
-  for (int i = 0; i < 10; ++i) getppid();
+  if (argc < 2) return 2;
+  const std::string_view mode = argv[1];
+  if (mode == "words") return Say(std::to_string(offsetof(Slot, stack) / 8)) ? 0 : 1;
+  std::mt19937_64 dice(strtoull(argv[argc - 1], nullptr, 10));
+  MakeCalls();
+  // This call waits for the followers, so the run is sound up to here.
+  if (mkdir("started", 0700) != 0) return 1;
   Slot& slot = OwnSlot();
-  for (int i = 0, count = 1 + dice() % 3; i < count; ++i) Publish(slot.ring, dice, i == 0);
-  if (dice() % 4 == 0) {
-    const size_t at = dice() % (offsetof(Slot, stack) / 8) * 8;
-    mvx::Store(reinterpret_cast<char*>(&slot) + at, Odd(dice));
+  if (mode == "records") {
+    for (int i = 0, count = 1 + dice() % 3; i < count; ++i) Publish(slot.ring, dice, i == 0);
+  } else {
+    // Large enough to be no valid index, size or address, in either half of the word.
+    const uint64_t junk = dice() | 0x8000'0000'8000'0000;
+    mvx::Store(reinterpret_cast<char*>(&slot) + 8 * strtoull(argv[2], nullptr, 10), junk);
   }
-  for (int i = 0; i < 10; ++i) getppid();
-  return write(STDOUT_FILENO, "out", 3) == 3 ? 0 : 1;
+  MakeCalls();
+  return Say("out") ? 0 : 1;
 }
