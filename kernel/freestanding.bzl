@@ -9,4 +9,8 @@ FREESTANDING_COPTS = [
     "-fno-exceptions",
     "-fno-rtti",
     "-U_FORTIFY_SOURCE",
+    # The agent is the same code when the monitors are built with a sanitizer.
+    "-O2",
+    "-fno-sanitize=all",
+    "-U_GLIBCXX_ASSERTIONS",
 ]

@@ -35,6 +35,11 @@ PATIENCE = float(os.environ.get("MVX_TEST_PATIENCE", 90))
 # Bazel's sandbox has a single user id, so a server that starts as root there cannot give it up.
 NOT_ROOT = ("unshare", "--map-user=1000", "--map-group=1000") if os.geteuid() == 0 else ()
 
+# Every command gets these, so that tools/run_sanitized.sh finds the reports of all monitors.
+SANITIZER_OPTIONS = {
+    name: os.environ[name] for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS") if name in os.environ
+}
+
 Word = str | int | Path
 T = TypeVar("T")
 
@@ -60,6 +65,7 @@ class Job:
 
     def __init__(self, command: Sequence[Word], logs: Path, **options: Any) -> None:
         self._logs = logs
+        options["env"] = options.get("env", os.environ) | SANITIZER_OPTIONS
         with open(logs / "stdout", "wb") as stdout, open(logs / "stderr", "wb") as stderr:
             options.update(stdin=subprocess.PIPE, stdout=stdout, stderr=stderr)
             self._process = subprocess.Popen(

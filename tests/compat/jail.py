@@ -27,6 +27,11 @@ ENVIRONMENT = {
     "HOME": "/tmp/work",
     "TMPDIR": "/tmp",
     "LANG": "C.UTF-8",
+} | {
+    # A sanitizer can reach no folder outside the jail.
+    name: os.environ[name] + ":log_path=/tmp/sanitizer"
+    for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS")
+    if name in os.environ
 }
 
 
@@ -91,5 +96,7 @@ def run(command: Sequence[str], files: Mapping[str, Path | str], seconds: float)
                 f"cannot confine the suites: {text.strip()}\n"
                 "Allow unprivileged user namespaces, or run this as root."
             )
+        if findings := [path.read_text() for path in folder.glob("sanitizer.*")]:
+            raise JailError("a sanitizer has reported an error:\n" + "".join(findings))
         report = folder / "report.json"
         return Exit(status, text, report.read_text() if report.exists() else "")
