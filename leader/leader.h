@@ -19,7 +19,7 @@
 #include "leader/outputs/run_outputs.h"
 #include "leader/parallel/instrumentation.h"
 #include "leader/report/ledger.h"
-#include "leader/run.h"
+#include "leader/run_options.h"
 #include "leader/sleep_policy.h"
 #include "leader/task/feature.h"
 #include "leader/task/shared_memory.h"

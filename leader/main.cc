@@ -18,7 +18,7 @@
 #include "leader/options.h"
 #include "leader/report/report_file.h"
 #include "leader/report/status.h"
-#include "leader/run.h"
+#include "leader/run_options.h"
 #include "proto/pki/credentials.h"
 
 namespace mvx {

@@ -8,7 +8,7 @@
 #include "absl/status/statusor.h"
 #include "base/flags/flag_set.h"
 #include "leader/link/connect.h"
-#include "leader/run.h"
+#include "leader/run_options.h"
 #include "monitor/status/options.h"
 
 namespace mvx {

@@ -1,4 +1,4 @@
-#include "leader/run.h"
+#include "leader/run_options.h"
 
 #include <utility>
 

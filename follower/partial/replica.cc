@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "follower/memory/mirror.h"
+#include "follower/task/mappings.h"
 #include "follower/task/divergence.h"
 #include "follower/task/mirror.h"
 #include "monitor/explain/explain.h"

@@ -10,7 +10,7 @@
 #include <csignal>
 #include <vector>
 
-#include "follower/memory/mirror.h"
+#include "follower/task/mappings.h"
 #include "follower/partial/replica.h"
 #include "follower/task/mirror.h"
 #include "kernel/syscalls/results.h"

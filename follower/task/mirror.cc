@@ -13,7 +13,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "follower/memory/mirror.h"
+#include "follower/task/mappings.h"
 #include "follower/task/divergence.h"
 #include "follower/task/task.h"
 #include "kernel/initial_stack.h"

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
-#include "follower/memory/mirror.h"
+#include "follower/task/mappings.h"
 #include "follower/task/calls.h"
 #include "follower/task/divergence.h"
 #include "follower/task/mirror.h"

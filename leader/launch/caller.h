@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "leader/run.h"
+#include "leader/run_options.h"
 
 namespace mvx {
 

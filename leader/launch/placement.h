@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "kernel/layout.h"
-#include "leader/run.h"
+#include "leader/run_options.h"
 #include "proto/wire.pb.h"
 
 namespace mvx {

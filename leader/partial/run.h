@@ -12,7 +12,7 @@
 #include "leader/partial/function_name.h"
 #include "leader/partial/module.h"
 #include "leader/partial/profile.h"
-#include "leader/run.h"
+#include "leader/run_options.h"
 #include "monitor/memory/file_table.h"
 
 namespace mvx {

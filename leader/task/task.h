@@ -12,7 +12,7 @@
 #include "kernel/marshal/remote.h"
 #include "leader/link/lockstep.h"
 #include "leader/outputs/descriptor_table.h"
-#include "leader/space.h"
+#include "leader/task/space.h"
 #include "leader/task/agent_ring.h"
 #include "leader/task/deferred_signals.h"
 #include "leader/task/interruptions.h"

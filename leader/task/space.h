@@ -1,5 +1,5 @@
-#ifndef MVX_LEADER_SPACE_H_
-#define MVX_LEADER_SPACE_H_
+#ifndef MVX_LEADER_TASK_SPACE_H_
+#define MVX_LEADER_TASK_SPACE_H_
 
 #include <memory>
 
@@ -34,4 +34,4 @@ struct LeaderSpace {
 
 }  // namespace mvx
 
-#endif  // MVX_LEADER_SPACE_H_
+#endif  // MVX_LEADER_TASK_SPACE_H_

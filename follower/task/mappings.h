@@ -1,8 +1,8 @@
 // Gives a follower's variant the mappings that the leader's has, at its own addresses. All of these
 // run on the task's fiber.
 
-#ifndef MVX_FOLLOWER_MEMORY_MIRROR_H_
-#define MVX_FOLLOWER_MEMORY_MIRROR_H_
+#ifndef MVX_FOLLOWER_TASK_MAPPINGS_H_
+#define MVX_FOLLOWER_TASK_MAPPINGS_H_
 
 #include <cstdint>
 
@@ -29,4 +29,4 @@ void MirrorPatch(FollowerTask& task, const wire::Patch& patch);
 
 }  // namespace mvx
 
-#endif  // MVX_FOLLOWER_MEMORY_MIRROR_H_
+#endif  // MVX_FOLLOWER_TASK_MAPPINGS_H_

@@ -1,4 +1,4 @@
-#include "follower/memory/mirror.h"
+#include "follower/task/mappings.h"
 
 #include <sys/mman.h>
 #include <sys/syscall.h>

@@ -1,5 +1,5 @@
-#ifndef MVX_LEADER_RUN_H_
-#define MVX_LEADER_RUN_H_
+#ifndef MVX_LEADER_RUN_OPTIONS_H_
+#define MVX_LEADER_RUN_OPTIONS_H_
 
 #include <cstdint>
 #include <string>
@@ -51,4 +51,4 @@ Report RunLeader(const RunOptions& options, std::vector<FollowerLink> followers)
 
 }  // namespace mvx
 
-#endif  // MVX_LEADER_RUN_H_
+#endif  // MVX_LEADER_RUN_OPTIONS_H_
