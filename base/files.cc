@@ -11,6 +11,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "base/status.h"
 
 namespace mvx {
 
@@ -80,7 +81,7 @@ absl::Status WriteAll(int fd, std::string_view bytes) {
 absl::StatusOr<UniqueFd> SealedMemoryFile(const std::string& name, std::string_view bytes) {
   UniqueFd fd(memfd_create(name.c_str(), MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!fd.valid()) return ErrnoError("cannot create the memory file " + name);
-  if (absl::Status written = WriteAll(fd.get(), bytes); !written.ok()) return written;
+  MVX_RETURN_IF_ERROR(WriteAll(fd.get(), bytes));
   constexpr int kAllSeals = F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL;
   if (lseek(fd.get(), 0, SEEK_SET) != 0 || fcntl(fd.get(), F_ADD_SEALS, kAllSeals) != 0) {
     return ErrnoError("cannot seal the memory file " + name);

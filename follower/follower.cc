@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "agents/abi/turn.h"
 #include "base/log.h"
+#include "base/status.h"
 #include "follower/parallel/thread.h"
 #include "follower/partial/replica.h"
 #include "follower/shm/shared_memory.h"
@@ -46,6 +47,12 @@ bool MakesSense(const wire::Hello& hello) {
 }
 
 }  // namespace
+
+FollowOutcome FollowRun(std::unique_ptr<Channel> leader, FileCache& cache) {
+  absl::StatusOr<std::unique_ptr<Bell>> bell = Bell::Create();
+  if (!bell.ok()) return {bell.status(), std::nullopt};
+  return Follower(*std::move(bell), std::move(leader), cache).Run();
+}
 
 Follower::Follower(std::unique_ptr<Bell> bell, std::unique_ptr<Channel> leader, FileCache& cache)
     : Monitor(std::move(bell)),
@@ -162,16 +169,14 @@ absl::Status Follower::Start(const wire::Hello& hello) {
   }
   if (!MakesSense(hello))
     return absl::InvalidArgumentError("the leader asked for an impossible layout");
-  const absl::StatusOr<CpuModel> cpu = CpuModel::Local();
-  if (!cpu.ok()) return cpu.status();
+  MVX_ASSIGN_OR_RETURN(const CpuModel cpu, CpuModel::Local());
   hello_ = hello;
-  if (absl::Status placed = Place(LayoutOf(hello), hello.agent_offset()); !placed.ok())
-    return placed;
+  MVX_RETURN_IF_ERROR(Place(LayoutOf(hello), hello.agent_offset()));
   RaiseOwnDescriptorLimit();
-  if (absl::Status begun = BeginProcess(ThreadId::kFirst); !begun.ok()) return begun;
+  MVX_RETURN_IF_ERROR(BeginProcess(ThreadId::kFirst));
   run_stream_ = std::make_unique<Fiber>([this] { FollowRunStream(); });
 
-  welcome.mutable_cpu()->Add(cpu->words().begin(), cpu->words().end());
+  welcome.mutable_cpu()->Add(cpu.words().begin(), cpu.words().end());
   welcome.set_faults_on_cpuid(CanFaultOnCpuid());
   welcome.set_takes_repeats(true);
   Send(message);
@@ -181,11 +186,12 @@ absl::Status Follower::Start(const wire::Hello& hello) {
 }
 
 absl::Status Follower::BeginProcess(ThreadId id) {
-  const absl::StatusOr<pid_t> pid = StartSandbox(
-      zone().agent,
-      BuildCallFilter(hello_.uses_agent() || hello_.parallel() ? AgentSites() : FilterRules()));
-  if (!pid.ok()) return pid.status();
-  AddThread(id, *pid).BeginFirst();
+  MVX_ASSIGN_OR_RETURN(
+      const pid_t pid,
+      StartSandbox(zone().agent,
+                   BuildCallFilter(hello_.uses_agent() || hello_.parallel() ? AgentSites()
+                                                                            : FilterRules())));
+  AddThread(id, pid).BeginFirst();
   return absl::OkStatus();
 }
 

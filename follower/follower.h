@@ -12,13 +12,22 @@
 #include "base/fiber/fiber.h"
 #include "follower/link/streams.h"
 #include "follower/memory/file_fetcher.h"
-#include "follower/run.h"
 #include "follower/task/task.h"
 #include "monitor/monitor.h"
 #include "proto/transport/channel.h"
 #include "proto/wire.pb.h"
 
 namespace mvx {
+
+struct FollowOutcome {
+  // Not OK if this follower failed or the leader vanished.
+  absl::Status status;
+  std::optional<wire::Divergence> divergence;
+};
+
+// Follows one run to its end, over a channel that has not been started. It takes over SIGCHLD and
+// all children, so a process follows one run only.
+FollowOutcome FollowRun(std::unique_ptr<Channel> leader, FileCache& cache);
 
 // A follower's monitor: one run, from the leader's greeting to its end.
 class Follower : public Monitor, public FollowerTask::Owner {

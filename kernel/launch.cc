@@ -9,6 +9,7 @@
 #include <csignal>
 
 #include "base/files.h"
+#include "base/status.h"
 #include "base/unique_fd.h"
 #include "kernel/tracee.h"
 
@@ -34,7 +35,7 @@ absl::StatusOr<pid_t> LaunchTraced(const std::function<void()>& body) {
   absl::Status status = pid < 0 ? ErrnoError("cannot start a process") : Tracee::Seize(pid);
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (status.ok()) {
-    if (absl::Status told = WriteAll(announce.get(), "."); !told.ok()) return told;
+    MVX_RETURN_IF_ERROR(WriteAll(announce.get(), "."));
     return pid;
   }
   announce.Reset();

@@ -16,6 +16,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
+#include "base/status.h"
 #include "base/unique_fd.h"
 #include "kernel/call_filter.h"
 #include "kernel/launch.h"
@@ -99,14 +100,14 @@ bool DropPrivileges(bool change_user) {
 
 absl::StatusOr<pid_t> StartSandbox(uint64_t stub_address,
                                    const std::vector<sock_filter>& call_filter) {
-  const absl::StatusOr<UniqueFd> stub = SealedMemoryFile("mvx-variant", StubFile(stub_address));
-  if (!stub.ok()) return stub.status();
+  MVX_ASSIGN_OR_RETURN(const UniqueFd stub,
+                       SealedMemoryFile("mvx-variant", StubFile(stub_address)));
   const std::string user_map = absl::StrCat(kNobody, " ", geteuid(), " 1");
   const std::string group_map = absl::StrCat(kNobody, " ", getegid(), " 1");
   const bool change_user = ReachesOtherUsers();
   return LaunchTraced([&] {
     EnterNamespaces(user_map, group_map);
-    if (dup2(stub->get(), kStubDescriptor) < 0 || fcntl(kStubDescriptor, F_SETFD, 0) != 0 ||
+    if (dup2(stub.get(), kStubDescriptor) < 0 || fcntl(kStubDescriptor, F_SETFD, 0) != 0 ||
         close_range(kStubDescriptor + 1, ~0U, 0) != 0 || !DropPrivileges(change_user) ||
         !TrapTimestampCounter() || !InstallCallFilter(call_filter)) {
       return;

@@ -8,7 +8,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
+#include "base/status.h"
 #include "kernel/proc.h"
+#include "leader/launch/caller.h"
 #include "leader/parallel/run.h"
 #include "leader/partial/run.h"
 #include "leader/partial/thread.h"
@@ -34,14 +36,24 @@ constexpr auto kDrainLimitAtHalt = seconds(1);
 
 LeaderTask& AsLeading(Task& task) { return static_cast<LeaderTask&>(task); }
 
-OutputOptions OutputOptionsOf(const RunOptions& options) {
+RunSettings SettingsOf(const RunOptions& options, uint32_t secret) {
+  return {.policy = options.policy,
+          .holds_outputs = options.outputs == Outputs::kHeld,
+          .parallel = options.threads != Threads::kSerial,
+          .whole = !PartialRun::IsWanted(options),
+          // Pointers mean the same to all that descend from one program, so these share shadows.
+          .always_shares_memory = options.shm_pointers,
+          .ring_limit =
+              static_cast<uint32_t>(std::min<uint64_t>(Ring::kCapacity, options.link.max_lag)),
+          .secret = secret};
+}
+
+OutputOptions OutputOptionsOf(const RunSettings& run, const std::vector<int>& inherited) {
   // Outside the gates of a partial run, threads send at once and read pipes unchecked.
-  const bool whole = !PartialRun::IsWanted(options);
-  const bool holds = options.outputs == Outputs::kHeld;
-  return {.holds = holds,
-          .queues = holds && whole && options.policy == Level::kSocketRw,
-          .trusts_own_pipes = whole,
-          .inherited = options.inherited_descriptors};
+  return {.holds = run.holds_outputs,
+          .queues = run.holds_outputs && run.whole && run.policy == Level::kSocketRw,
+          .trusts_own_pipes = run.whole,
+          .inherited = inherited};
 }
 
 bool WasToldToEnd() {
@@ -52,18 +64,35 @@ bool WasToldToEnd() {
 
 }  // namespace
 
+Report RunLeader(const RunOptions& options, std::vector<FollowerLink> followers) {
+  absl::StatusOr<std::unique_ptr<Bell>> bell = Bell::Create();
+  if (bell.ok()) return Leader(*std::move(bell), options, std::move(followers)).Run();
+  Report report = FailureReport(std::string(bell.status().message()));
+  LogError(report.error());
+  return report;
+}
+
 Leader::Leader(std::unique_ptr<Bell> bell, const RunOptions& options,
                std::vector<FollowerLink> followers)
     : Monitor(std::move(bell)),
       options_(options),
       placement_(ChoosePlacement(options, followers.size())),
+      settings_(SettingsOf(options, placement_.secret)),
       ledger_(options.stats),
       link_(this->bell(), files(), ledger_, options.link, std::move(followers),
             [this](size_t follower, wire::Mismatch& mismatch) { Explain(follower, mismatch); }),
       outputs_(
-          OutputOptionsOf(options), this->bell(), ledger_.hold_times(), [this] { DrainEachRing(); },
+          OutputOptionsOf(settings_, options.inherited_descriptors), this->bell(),
+          ledger_.hold_times(), [this] { DrainEachRing(); },
           [this](pid_t pid) { return IsTraced(pid); }),
-      shipper_(files()) {}
+      shipper_(files()),
+      shared_memory_(
+          MakeLeaderSharedMemory({settings_, options.shm_pointers, options.shm_internal,
+                                  options.shm_profile, *this, ledger_, mapper_, lockstep_})),
+      calls_({lockstep_, ledger_, *shared_memory_}, {mapper_, instrumenter_, *shared_memory_},
+             {[this](pid_t tid) -> LeaderTask& { return AddThread(tid); }, numbering_,
+              instrumenter_, ledger_},
+             {numbering_, shipper_, instrumenter_, ledger_}) {}
 
 Report Leader::Run() {
   if (const absl::Status started = Start(); started.ok()) {
@@ -84,59 +113,55 @@ Report Leader::Run() {
 }
 
 absl::Status Leader::Start() {
-  shared_memory_ = MakeLeaderSharedMemory(
-      {.uses_agent = uses_agent(),
-       .uses_rings = uses_rings(),
-       .holds_writes = options_.outputs == Outputs::kHeld || options_.policy < Level::kNonsocketRw,
-       .pointers = options_.shm_pointers,
-       .internal = options_.shm_internal,
-       .profile = options_.shm_profile,
-       .monitor = *this,
-       .ledger = ledger_,
-       .mapper = mapper_,
-       .lockstep = lockstep_});
-  if (absl::Status opened = shared_memory_->Start(); !opened.ok()) return opened;
-  if (options_.threads != Threads::kSerial) {
+  MVX_RETURN_IF_ERROR(shared_memory_->Start());
+  MVX_RETURN_IF_ERROR(AddFeatures());
+  MVX_RETURN_IF_ERROR(Greet());
+  FilterRules rules = settings_.uses_rings() ? AgentSites() : FilterRules();
+  rules.policy = settings_.policy;
+  // Outside gates the agent sends at once.
+  rules.holds_outputs = settings_.holds_outputs && settings_.whole;
+  rules.secret = settings_.secret;
+  MVX_ASSIGN_OR_RETURN(first_pid_, LaunchProgram(options_, BuildCallFilter(rules)));
+  LeaderTask& task = AddThread(first_pid_);
+  *task.process().actions = SignalActions::Ignoring(CallerSignals().ignored);
+  task.BeginFirst(CallerSignals().mask, [this](int error) { OnLaunchFailure(error); });
+  return absl::OkStatus();
+}
+
+absl::Status Leader::AddFeatures() {
+  if (settings_.parallel) {
     features_.push_back(std::make_unique<ParallelRun>(
         options_.threads, !options_.shm_internal.empty(), link_, ledger_, bell()));
   }
-  if (PartialRun::IsWanted(options_)) {
-    absl::StatusOr<std::unique_ptr<PartialRun>> partial = PartialRun::Create(options_);
-    if (!partial.ok()) return partial.status();
-    partial_ = partial->get();
-    features_.push_back(std::make_unique<PartialExecution>(*std::move(partial), ledger_));
-  }
+  if (settings_.whole) return absl::OkStatus();
+  MVX_ASSIGN_OR_RETURN(std::unique_ptr<PartialRun> run, PartialRun::Create(options_));
+  const PartialParts parts = {*run,  link_, lockstep_, ledger_, numbering_, outputs_.files(),
+                              calls_};
+  features_.push_back(std::make_unique<PartialExecution>(std::move(run), parts));
+  return absl::OkStatus();
+}
+
+absl::Status Leader::Greet() {
   for (wire::Hello& hello : placement_.hellos) {
     for (const auto& feature : features_) feature->Describe(hello);
   }
-  const absl::StatusOr<CpuModel> own = CpuModel::Local();
-  if (!own.ok()) return own.status();
-  if (absl::Status placed = Place(placement_.layout, placement_.agent_offset); !placed.ok())
-    return placed;
-  auto agreement = link_.Greet(placement_.hellos, {*own, CanFaultOnCpuid()});
-  if (!agreement.ok()) return agreement.status();
-  agreement_ = *std::move(agreement);
-  shipper_.ChooseFixes(!faults_on_cpuid(), options_.diversity == Diversity::kFull);
+  MVX_ASSIGN_OR_RETURN(const CpuModel own, CpuModel::Local());
+  MVX_RETURN_IF_ERROR(Place(placement_.layout, placement_.agent_offset));
+  MVX_ASSIGN_OR_RETURN(const Link::Agreement agreed,
+                       link_.Greet(placement_.hellos, {own, CanFaultOnCpuid()}));
+  settings_.cpu = agreed.cpu;
+  settings_.faults_on_cpuid = agreed.faults_on_cpuid;
+  shipper_.ChooseFixes(!agreed.faults_on_cpuid, options_.diversity == Diversity::kFull);
   // Frames are aligned to 64 bytes, which may cost one more such step.
-  const uint64_t extra = cpu().SaveAreaSize() - own->SaveAreaSize();
-  frame_padding_ = extra == 0 ? 0 : (extra / 64 + 2) * 64;
-
-  FilterRules rules = uses_rings() ? AgentSites() : FilterRules();
-  rules.policy = options_.policy;
-  // Outside gates the agent sends at once.
-  rules.holds_outputs = options_.outputs == Outputs::kHeld && partial_ == nullptr;
-  rules.secret = secret();
-  const absl::StatusOr<pid_t> pid = LaunchProgram(options_, BuildCallFilter(rules));
-  if (!pid.ok()) return pid.status();
-  first_pid_ = *pid;
-  LeaderTask& task = AddThread(first_pid_);
-  *task.process().actions = SignalActions::Ignoring(CallerSignals().ignored);
-  task.BeginFirst();
+  const uint64_t extra = agreed.cpu.SaveAreaSize() - own.SaveAreaSize();
+  settings_.frame_padding = extra == 0 ? 0 : (extra / 64 + 2) * 64;
   return absl::OkStatus();
 }
 
 LeaderTask& Leader::AddThread(pid_t tid) {
-  auto task = std::make_unique<LeaderTask>(*this, NewThreadId(), tid);
+  const LeaderTask::Parts parts = {settings_, link_,    lockstep_,       ledger_,
+                                   repairs_,  outputs_, *shared_memory_, calls_};
+  auto task = std::make_unique<LeaderTask>(*this, parts, numbering_.NewThread(), tid);
   for (const auto& feature : features_) feature->Attach(*task);
   return AsLeading(Adopt(std::move(task)));
 }
@@ -152,7 +177,7 @@ void Leader::Loop() {
     Reap();
     for (const auto& feature : features_) feature->Serve();
     repairs_.Serve();
-    DrainRings();
+    outputs_.DrainRings();
     if (Fiber::RunReady()) last_activity_ = Clock::now();
     shared_memory_->ReleaseWrites();
     outputs_.AssignBatches([this] { return link_.DemandForOutputs(); });

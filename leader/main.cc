@@ -12,13 +12,15 @@
 #include "base/log.h"
 #include "base/process/blocked_signals.h"
 #include "base/process/startup.h"
+#include "base/status.h"
+#include "leader/launch/caller.h"
 #include "leader/launch/program.h"
+#include "leader/leader.h"
 #include "leader/link/connect.h"
 #include "leader/link/recorder.h"
 #include "leader/options.h"
 #include "leader/report/report_file.h"
 #include "leader/report/status.h"
-#include "leader/run_options.h"
 #include "proto/pki/credentials.h"
 
 namespace mvx {
@@ -40,10 +42,9 @@ absl::StatusOr<std::unique_ptr<HttpServer>> StartStatusPort(LeaderOptions& optio
   std::optional<absl::Time> expiry;
   if (!options.connect.followers.empty()) {
     const absl::StatusOr<std::string> folder = FindCredentials(options.connect.credentials);
-    const absl::StatusOr<Credentials> credentials =
-        folder.ok() ? LoadCredentials(*folder, Role::kLeader) : folder.status();
-    if (!credentials.ok()) return credentials.status();
-    expiry = credentials->expiry;
+    MVX_ASSIGN_OR_RETURN(const Credentials credentials,
+                         folder.ok() ? LoadCredentials(*folder, Role::kLeader) : folder.status());
+    expiry = credentials.expiry;
   }
   // The arguments may hold secrets.
   const std::string& path = options.run.path;

@@ -1,13 +1,11 @@
 #ifndef MVX_LEADER_RUN_OPTIONS_H_
 #define MVX_LEADER_RUN_OPTIONS_H_
 
-#include <cstdint>
 #include <string>
 #include <vector>
 
 #include "kernel/syscalls/row.h"
 #include "leader/link/options.h"
-#include "leader/report/report.h"
 #include "monitor/settings.h"
 
 namespace mvx {
@@ -40,14 +38,6 @@ struct RunOptions {
   // Null unless asked for. It outlives the run.
   RunStats* stats = nullptr;
 };
-
-// Records the signal mask and dispositions that the caller gave mvx, for the program to inherit.
-// Call it first in main.
-void RememberCallerSignals();
-
-// Runs the program to its end under `followers`, telling the operator of all that goes wrong.
-// Reaps every child of this process that ends meanwhile.
-Report RunLeader(const RunOptions& options, std::vector<FollowerLink> followers);
 
 }  // namespace mvx
 

@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "agents/abi/turn.h"
+#include "base/status.h"
 #include "monitor/memory/shared_file.h"
 
 namespace mvx {
@@ -30,13 +31,11 @@ void SharedFutex(std::atomic<uint32_t>& word, int operation, uint32_t value, uin
 absl::StatusOr<std::unique_ptr<Bell>> Bell::Create() {
   // Shared memory counts as a file, and `ulimit -f` must give a message and not kill the monitor.
   std::signal(SIGXFSZ, SIG_IGN);
-  absl::StatusOr<UniqueFd> file = CreateSharedFile("mvx-run");
-  if (!file.ok()) return file.status();
-  absl::StatusOr<std::shared_ptr<RunPage>> page = MapShared<RunPage>(file->get(), 0);
-  if (!page.ok()) return page.status();
+  MVX_ASSIGN_OR_RETURN(UniqueFd file, CreateSharedFile("mvx-run"));
+  MVX_ASSIGN_OR_RETURN(std::shared_ptr<RunPage> page, MapShared<RunPage>(file.get(), 0));
   std::unique_ptr<Bell> bell(new Bell);
-  bell->file_ = *std::move(file);
-  bell->page_ = *std::move(page);
+  bell->file_ = std::move(file);
+  bell->page_ = std::move(page);
   current_page = bell->page_.get();
 
   struct sigaction action = {};

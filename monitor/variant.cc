@@ -1,15 +1,14 @@
 #include "monitor/variant.h"
 
 #include "agents/embedded.h"
+#include "base/status.h"
 
 namespace mvx {
 
 absl::Status Variant::Place(const Layout& layout, uint64_t agent_offset) {
   layout_ = layout;
   zone_.agent = layout.reserved().start + agent_offset;
-  absl::StatusOr<UniqueFd> file = ReadOnlyMemoryFile("mvx-agent", AgentCode());
-  if (!file.ok()) return file.status();
-  agent_file_ = *std::move(file);
+  MVX_ASSIGN_OR_RETURN(agent_file_, ReadOnlyMemoryFile("mvx-agent", AgentCode()));
   return absl::OkStatus();
 }
 

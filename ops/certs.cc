@@ -14,6 +14,7 @@
 #include "base/files.h"
 #include "base/flags/flag_set.h"
 #include "base/flags/values.h"
+#include "base/status.h"
 #include "base/unique_fd.h"
 #include "ops/commands.h"
 #include "proto/pki/authority.h"
@@ -102,10 +103,10 @@ absl::Status IssueInto(const std::string& root, const Authority& authority, Role
 
 // Takes the hosts as --followers does, so that one list serves both.
 absl::StatusOr<std::vector<std::string>> ParseHosts(const std::vector<std::string>& words) {
-  const absl::StatusOr<std::vector<Endpoint>> endpoints = ParseEndpoints(absl::StrJoin(words, ","));
-  if (!endpoints.ok()) return endpoints.status();
+  MVX_ASSIGN_OR_RETURN(const std::vector<Endpoint> endpoints,
+                       ParseEndpoints(absl::StrJoin(words, ",")));
   std::vector<std::string> hosts;
-  for (const Endpoint& endpoint : *endpoints) {
+  for (const Endpoint& endpoint : endpoints) {
     const std::string& host = endpoint.host;
     if (host == kLeaderFolder || host == kAuthorityFile || host == kAuthorityKeyFile) {
       return absl::InvalidArgumentError(
@@ -128,17 +129,16 @@ absl::StatusOr<int> RunCerts(const std::vector<std::string>& arguments) {
   const absl::StatusOr<std::vector<std::string>> hosts = ParseHosts(line->operands);
   if (!hosts.ok()) return flags.Mistake(std::string(hosts.status().message()));
 
-  if (absl::Status status = MakeFolders(folder); !status.ok()) return status;
+  MVX_RETURN_IF_ERROR(MakeFolders(folder));
   // Two first runs at once would each create a CA.
   const UniqueFd lock(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!lock.valid()) return ErrnoError("cannot open " + folder);
   flock(lock.get(), LOCK_EX);
 
-  const absl::StatusOr<Authority> authority = OpenAuthority(folder);
-  if (!authority.ok()) return authority.status();
-  absl::Status status = IssueInto(folder, *authority, Role::kLeader, kLeaderFolder);
+  MVX_ASSIGN_OR_RETURN(const Authority authority, OpenAuthority(folder));
+  absl::Status status = IssueInto(folder, authority, Role::kLeader, kLeaderFolder);
   for (const std::string& host : *hosts) {
-    if (status.ok()) status = IssueInto(folder, *authority, Role::kFollower, host);
+    if (status.ok()) status = IssueInto(folder, authority, Role::kFollower, host);
   }
   if (!status.ok()) return status;
   return EXIT_SUCCESS;

@@ -5,12 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
 #include "absl/strings/str_format.h"
 #include "base/exit_status.h"
 #include "base/flags/flag_set.h"
 #include "base/log.h"
 #include "base/process/startup.h"
+#include "base/status.h"
 #include "ops/commands.h"
 #include "ops/scan/scan.h"
 
@@ -45,7 +45,7 @@ absl::StatusOr<int> Dispatch(const std::vector<std::string>& arguments) {
   if (!line.ok() || line->answer) return AnswerOrMistake(line);
   const std::vector<std::string>& words = line->operands;
   if (words.empty()) return flags.Mistake("no command was named");
-  if (absl::Status status = ReturnToCallersFolder(); !status.ok()) return status;
+  MVX_RETURN_IF_ERROR(ReturnToCallersFolder());
   for (const Command& command : kCommands) {
     if (words.front() == command.name) return command.run({words.begin() + 1, words.end()});
   }

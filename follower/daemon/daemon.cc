@@ -20,6 +20,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/process/spawn.h"
+#include "base/status.h"
 #include "follower/daemon/admission.h"
 #include "follower/daemon/service_manager.h"
 
@@ -61,7 +62,7 @@ class Daemon {
       EndOverdueHandshakes(now);
       // Starting a process would take CPU time from a handshake, which a leader is waiting for.
       if (!draining_ && now >= retry_at_ && Oldest(State::kHandshake) == nullptr) Spare();
-      if (absl::Status status = HandleEvents(now); !status.ok()) return status;
+      MVX_RETURN_IF_ERROR(HandleEvents(now));
     }
     return absl::OkStatus();
   }

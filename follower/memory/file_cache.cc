@@ -19,6 +19,7 @@
 #include "absl/time/time.h"
 #include "base/files.h"
 #include "base/sha256.h"
+#include "base/status.h"
 
 namespace mvx {
 namespace {
@@ -171,14 +172,13 @@ UniqueFd FileCache::OpenInMemory(std::string_view sha256) {
 absl::StatusOr<UniqueFd> FileCache::StoreInMemory(std::string_view sha256,
                                                   std::string_view content) {
   if (UniqueFd existing = OpenInMemory(sha256); existing.valid()) return existing;
-  absl::StatusOr<UniqueFd> sealed = SealedMemoryFile("mvx-file", content);
-  if (!sealed.ok()) return sealed.status();
-  UniqueFd file = ReopenReadOnly(sealed->get());
+  MVX_ASSIGN_OR_RETURN(UniqueFd sealed, SealedMemoryFile("mvx-file", content));
+  UniqueFd file = ReopenReadOnly(sealed.get());
   if (!file.valid()) return ErrnoError("cannot reopen a file in memory");
   if (content.size() > kMemorySizeLimit) return file;
 
   const std::lock_guard lock(mutex_);
-  memory_.push_front({std::string(sha256), *std::move(sealed), content.size()});
+  memory_.push_front({std::string(sha256), std::move(sealed), content.size()});
   memory_size_ += content.size();
   while (memory_size_ > kMemorySizeLimit || memory_.size() > kMemoryEntryLimit) {
     memory_size_ -= memory_.back().size;

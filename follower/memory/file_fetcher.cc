@@ -2,14 +2,14 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/fiber/fiber.h"
+#include "base/status.h"
 
 namespace mvx {
 
 absl::StatusOr<std::shared_ptr<const MappedFile>> FileFetcher::Fetch(const wire::File& file) {
   if (file.has_content()) {
-    absl::StatusOr<UniqueFd> copy = ReadOnlyMemoryFile(file.name(), file.content());
-    if (!copy.ok()) return copy.status();
-    return std::make_shared<const MappedFile>(MappedFile{file.name(), "", *std::move(copy)});
+    MVX_ASSIGN_OR_RETURN(UniqueFd copy, ReadOnlyMemoryFile(file.name(), file.content()));
+    return std::make_shared<const MappedFile>(MappedFile{file.name(), "", std::move(copy)});
   }
   for (;;) {
     if (std::shared_ptr<const MappedFile> known = files_.ByHash(file.sha256())) return known;

@@ -6,8 +6,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "follower/task/mappings.h"
 #include "follower/task/divergence.h"
+#include "follower/task/mappings.h"
 #include "follower/task/mirror.h"
 #include "monitor/explain/explain.h"
 
@@ -27,7 +27,7 @@ constexpr char kProfileRemedy[] =
 }  // namespace
 
 bool Replica::StandsAt(uint64_t instruction, uint64_t stack_pointer) {
-  const Layout& layout = task_.monitor().layout();
+  const Layout& layout = task_.variant().layout();
   return layout.ToLeader(task_.regs().rip) == LeaderAddress(instruction) &&
          layout.ToLeader(task_.regs().rsp) == LeaderAddress(stack_pointer);
 }
@@ -52,7 +52,7 @@ bool Replica::LeavesAt(wire::GateLeave::Place place) {
 // translated.
 void Replica::CheckResult(const wire::GateLeave& leave) {
   const uint64_t own = task_.regs().rax;
-  if (task_.monitor().layout().ToLeader(own) == LeaderAddress(leave.result()) ||
+  if (task_.variant().layout().ToLeader(own) == LeaderAddress(leave.result()) ||
       (own == leave.result() && !leave.returns_function()))
     return;
   if (own == leave.result()) fault_ = own;

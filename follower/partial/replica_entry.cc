@@ -10,8 +10,8 @@
 #include <csignal>
 #include <vector>
 
-#include "follower/task/mappings.h"
 #include "follower/partial/replica.h"
+#include "follower/task/mappings.h"
 #include "follower/task/mirror.h"
 #include "kernel/syscalls/results.h"
 
@@ -25,7 +25,7 @@ constexpr int kMaxPagesAtOnce = 1024;
 }  // namespace
 
 WordMerger Replica::Merger() {
-  const Layout& layout = task_.monitor().layout();
+  const Layout& layout = task_.variant().layout();
   return {layout,
           guard_,
           {},
@@ -104,8 +104,8 @@ void Replica::Enter(const wire::GateEnter& enter) {
   thread_ = enter.thread();
   context_ = enter.context();
   task_.state().exit_duties.tid = enter.own_tid();
-  task_.notes().inherited.heap_end =
-      task_.monitor().layout().FromLeader(LeaderAddress(enter.heap_end()));
+  task_.space_state().heap_end =
+      task_.variant().layout().FromLeader(LeaderAddress(enter.heap_end()));
   SetSignalState(enter);
   SetReturns(enter);
   SetTraps(enter.traps());
@@ -115,7 +115,7 @@ void Replica::Enter(const wire::GateEnter& enter) {
 }
 
 void Replica::SetSignalState(const wire::GateEnter& enter) {
-  const Layout& layout = task_.monitor().layout();
+  const Layout& layout = task_.variant().layout();
   for (const auto& [signal, bytes] : enter.signal_actions()) {
     if (!IsSignal(signal) || bytes.size() != sizeof(SignalAction))
       task_.Reject("a damaged signal action");
@@ -141,7 +141,7 @@ void Replica::SetReturns(const wire::GateEnter& enter) {
   std::vector<uint64_t> values;
   std::vector<iovec> slots;
   for (const wire::StackSlot& slot : enter.returns()) {
-    values.push_back(task_.monitor().layout().FromLeader(LeaderAddress(slot.value())));
+    values.push_back(task_.variant().layout().FromLeader(LeaderAddress(slot.value())));
     slots.push_back(
         {reinterpret_cast<void*>(OwnRange(task_, slot.address(), sizeof(uint64_t)).start),
          sizeof(uint64_t)});
@@ -152,7 +152,7 @@ void Replica::SetReturns(const wire::GateEnter& enter) {
 }
 
 void Replica::SetRegisters(const wire::GateEnter& enter) {
-  const Layout& layout = task_.monitor().layout();
+  const Layout& layout = task_.variant().layout();
   const auto earlier =
       enter.has_earlier_context() ? contexts_.find(enter.earlier_context()) : contexts_.end();
   GeneralValues general =

@@ -10,7 +10,7 @@
 namespace mvx {
 
 FollowerSegmentMemory::FollowerSegmentMemory(FollowerTask& task)
-    : SegmentCallMemory(task, OpenState<Segments>(task.notes().inherited.segments)), task_(task) {}
+    : SegmentCallMemory(task, OpenState<Segments>(task.space_state().segments)), task_(task) {}
 
 // The leader would have ended the run here, had it come this way too.
 void FollowerSegmentMemory::Refuse(const std::string& what, const std::string& /*remedy*/) {
@@ -23,12 +23,12 @@ void FollowerSegmentMemory::UseShadow(Access& access, const Segment& segment) {
   const uint64_t place = segment.BackingOf(access.address);
   std::string shadow(access.done, '\0');
   task_.tracee().Read(place, shadow.data(), shadow.size());
-  ApplyToShadow(access, BytesOf(shadow).data(), task_.monitor().layout());
+  ApplyToShadow(access, BytesOf(shadow).data(), task_.variant().layout());
   if (Writes(access.kind)) task_.tracee().Write(place, shadow.data(), shadow.size());
 }
 
 void FollowerSegmentMemory::Replicate(Access& access, const Segment& segment) {
-  const Layout& layout = task_.monitor().layout();
+  const Layout& layout = task_.variant().layout();
   for (bool announced = true; announced; task_.stream().Pop()) {
     task_.AwaitEvent();
     const std::string_view record = task_.stream().record();

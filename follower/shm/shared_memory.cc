@@ -159,7 +159,7 @@ class FollowerSegments : public FollowerSharedMemory {
     segment.offset = mapping.offset();
     segment.may_write = mapping.may_write();
     segment.attached = attached;
-    if (address != task.monitor().layout().FromLeader(LeaderAddress(result.mapping().address()))) {
+    if (address != task.variant().layout().FromLeader(LeaderAddress(result.mapping().address()))) {
       task.Reject("a segment without a place");
     }
     ForgetSegments(memory, segment.range);

@@ -31,7 +31,7 @@ Handling HandlingOf(const RemoteCall& call, uint8_t entry_flags) {
 bool NeedsMonitor(const RemoteCall& call) { return HandlingOf(call, 0) != Handling::kLeader; }
 
 std::string EntryText(FollowerTask& task, const RemoteCall& call) {
-  return FormatRecord(call.Entry(task.monitor().layout(), 0));
+  return FormatRecord(call.Entry(task.variant().layout(), 0));
 }
 
 Phase PlanCall(FollowerTask& task, const Call& call, SegmentBuffers* segments) {
@@ -59,7 +59,7 @@ Phase MatchEntry(FollowerTask& task, const RemoteCall& call) {
   uint8_t& flags = task.state().entry_flags;
   flags = leaders.empty() ? 0 : Load<RecordHeader>(leaders.data()).flags;
   flags &= by_agent ? kAgentEntryFlags : ~RecordHeader::kResult;
-  const std::string own = call.Entry(task.monitor().layout(), flags);
+  const std::string own = call.Entry(task.variant().layout(), flags);
   if (own != leaders || (by_agent && NeedsMonitor(call))) DivergeAtCall(task, call, own);
 
   const bool exits = HandlingOf(call, flags) == Handling::kExitThread;
@@ -119,7 +119,7 @@ Phase TakeOutcome(FollowerTask& task, RemoteCall& call) {
 
 Phase TakeStep(FollowerTask& task, const Call& call) {
   const std::unique_ptr<SegmentBuffers> segments =
-      task.notes().has_segments() ? task.owner().shared_memory().BuffersOf(task) : nullptr;
+      task.space_state().has_segments() ? task.owner().shared_memory().BuffersOf(task) : nullptr;
   RemoteCall remote(task.tracee(), task.state().plan, segments.get());
   switch (task.state().step) {
     case CallStep::kStopped:

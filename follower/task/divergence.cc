@@ -42,7 +42,7 @@ class Account {
   wire::Divergence& divergence() { return *mismatch_.mutable_divergence(); }
 
   std::string DescribeLeaders(uint64_t address) const {
-    return symbols_.Describe(task_.monitor().layout().FromLeader(LeaderAddress(address)));
+    return symbols_.Describe(task_.variant().layout().FromLeader(LeaderAddress(address)));
   }
 
   [[noreturn]] void Send() {
@@ -94,7 +94,7 @@ void DivergeAtCall(FollowerTask& task, const RemoteCall& call, const std::string
     account.divergence().set_syscall(CallName(call.call().number));
     account.Send();
   }
-  Clues clues = {task.monitor().layout(),
+  Clues clues = {task.variant().layout(),
                  [&](uint64_t address) { return account.DescribeLeaders(address); }};
   ReadGuards(task, clues);
   if (const std::optional<size_t> blob =
@@ -107,7 +107,7 @@ void DivergeAtCall(FollowerTask& task, const RemoteCall& call, const std::string
 
 void DivergeAtAccess(FollowerTask& task, const std::string& own) {
   Account account(task, DivergenceKind::kShm, FormatRecord(own));
-  Clues clues = {task.monitor().layout(),
+  Clues clues = {task.variant().layout(),
                  [&](uint64_t address) { return account.DescribeLeaders(address); }};
   ReadGuards(task, clues);
   ExplainAccesses(task.stream().record(), own, clues, task.hello().shm().pointers(),
@@ -117,7 +117,7 @@ void DivergeAtAccess(FollowerTask& task, const std::string& own) {
 
 void DivergeAtFault(FollowerTask& task, const siginfo_t& fault) {
   const auto address = reinterpret_cast<uint64_t>(fault.si_addr);
-  const Layout& layout = task.monitor().layout();
+  const Layout& layout = task.variant().layout();
   Account account(task, DivergenceKind::kSignal,
                   DescribeFault(fault.si_signo, address, task.regs().rip));
   std::string hint = absl::StrCat("This follower crashed and the leader did not. ", kGeneralHint);

@@ -27,14 +27,14 @@ constexpr uint64_t kAnonymous = MAP_ANONYMOUS | MAP_NORESERVE;
 
 // The variant's descriptor for `file`.
 uint64_t Inject(FollowerTask& task, const wire::File& file) {
-  FollowerSpace& space = task.notes();
+  FollowerSpace& space = task.space_state();
   if (!file.sha256().empty() && file.sha256() == space.injected_hash) return space.injected;
   const std::shared_ptr<const MappedFile> fetched = task.Check(task.owner().fetcher().Fetch(file));
   if (!space.injector) {
     // What the parent of a fork had open.
     task.tracee().Run({SYS_close_range, {kStubDescriptor + 1, ~0U}});
     space.injector = task.Check(FdInjector::Open(task.tracee(), task.process().pid,
-                                                 task.monitor().zone().injection_page()));
+                                                 task.variant().zone().injection_page()));
   }
   space.injected = task.Check(space.injector->Inject(task.tracee(), {fetched->fd.get()})).front();
   space.injected_hash = file.sha256();
@@ -52,10 +52,10 @@ int64_t Remap(FollowerTask& task, const MemoryCall& call, int64_t leaders) {
 
 // The kernel's own heap lies elsewhere, so this one is ordinary memory.
 int64_t MoveBreak(FollowerTask& task, int64_t leaders) {
-  const uint64_t end = task.monitor().layout().FromLeader(LeaderAddress(leaders));
-  const uint64_t before = PageUp(std::exchange(task.notes().inherited.heap_end, end));
+  const uint64_t end = task.variant().layout().FromLeader(LeaderAddress(leaders));
+  const uint64_t before = PageUp(std::exchange(task.space_state().heap_end, end));
   const Range change = {std::min(before, PageUp(end)), std::max(before, PageUp(end))};
-  if (change.Overlaps(task.monitor().layout().reserved()))
+  if (change.Overlaps(task.variant().layout().reserved()))
     task.Reject("a heap that lies in the agent");
   if (PageUp(end) > before) {
     task.Check(MapFixed(task.tracee(), change, PROT_READ | PROT_WRITE, MAP_PRIVATE | kAnonymous));
@@ -77,13 +77,13 @@ int64_t RepeatMemoryCall(FollowerTask& task, const MemoryCall& call, int64_t val
   }
   MirrorMapping(task, result.mapping());
   MirrorPatch(task, result.patch());
-  return static_cast<int64_t>(task.monitor().layout().FromLeader(LeaderAddress(value)));
+  return static_cast<int64_t>(task.variant().layout().FromLeader(LeaderAddress(value)));
 }
 
 }  // namespace
 
 Range OwnRange(FollowerTask& task, uint64_t address, uint64_t size) {
-  const Layout& layout = task.monitor().layout();
+  const Layout& layout = task.variant().layout();
   const Range range = Span(layout.FromLeader(LeaderAddress(address)), size);
   if (range.Overlaps(layout.reserved())) task.Reject("an address that lies in the agent");
   return range;
@@ -101,7 +101,7 @@ int64_t MirrorMemoryCall(FollowerTask& task, const RemoteCall& remote, int64_t v
   const MemoryCall call = MemoryCall(remote.row(), remote.call()).Normalized();
   FollowerSharedMemory& shared = task.owner().shared_memory();
   const bool has_segments =
-      task.notes().has_segments() || result.has_shm() || call.use == MemoryUse::kDetach;
+      task.space_state().has_segments() || result.has_shm() || call.use == MemoryUse::kDetach;
   if (has_segments && shared.TryMemoryCall(task, call, value, result)) return value;
   if (call.FailedHalfway(value)) task.tracee().Run(call.call);
   if (IsError(value)) return value;

@@ -13,8 +13,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "follower/task/mappings.h"
 #include "follower/task/divergence.h"
+#include "follower/task/mappings.h"
 #include "follower/task/task.h"
 #include "kernel/initial_stack.h"
 #include "kernel/marshal/text.h"
@@ -113,7 +113,7 @@ void MirrorSpawn(FollowerTask& task, const Call& call) {
                              (flags & CLONE_VM ? CLONE_FILES : 0) |
                              (flags & CLONE_THREAD ? 0 : CLONE_PARENT);
   {
-    const Variant::ExpectedChild expected(task.monitor());
+    const Variant::ExpectedChild expected(task.variant());
     StartUntil(task, {SYS_clone, {own_flags}}, Stop::kSpawn, "create a thread or process");
     task.owner()
         .AddThread(id, static_cast<pid_t>(tracee.EventMessage()))
@@ -136,7 +136,7 @@ Call StubCall(FollowerTask& task) {
 
 void MirrorExec(FollowerTask& task, const Call& stub_call) {
   const wire::Exec& exec = task.Expect(wire::Event::kExec).exec();
-  const Layout& layout = task.monitor().layout();
+  const Layout& layout = task.variant().layout();
   Tracee& tracee = task.tracee();
   for (Task* thread : task.process().threads) {
     if (thread != &task) static_cast<FollowerTask*>(thread)->state().doomed = true;
@@ -161,7 +161,7 @@ void MirrorExec(FollowerTask& task, const Call& stub_call) {
   if (!tracee.Write(tracee.regs.rsp, stack->bytes().data(), stack->bytes().size())) {
     task.Reject("a stack without room");
   }
-  task.notes().inherited.heap_end = layout.FromLeader(LeaderAddress(exec.heap()));
+  task.space_state().heap_end = layout.FromLeader(LeaderAddress(exec.heap()));
   task.state().exit_duties = {.tid = exec.own_tid()};
   task.signals().SetMask(exec.signal_mask());
   if (task.hello().own_guards()) task.state().guards.Arm(stack->Get(AT_RANDOM));

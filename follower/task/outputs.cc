@@ -13,7 +13,7 @@ namespace {
 class CookieTranslator {
  public:
   explicit CookieTranslator(FollowerTask& task)
-      : task_(task), layout_(task.monitor().layout()), cookies_(task.notes().inherited.cookies) {}
+      : task_(task), layout_(task.variant().layout()), cookies_(task.space_state().cookies) {}
 
   bool Translate(Field::Kind kind, uint64_t& value) const {
     const auto own = kind == Field::kCookie ? cookies_.find(value) : cookies_.end();
@@ -57,7 +57,7 @@ bool DeliverOutputs(FollowerTask& task, RemoteCall& call, std::span<uint8_t> out
                     const wire::Result& result) {
   for (const wire::TextAddress& text : result.text_addresses()) {
     const std::string digits =
-        absl::StrFormat("%012x", task.monitor().layout().FromLeader(LeaderAddress(text.address())));
+        absl::StrFormat("%012x", task.variant().layout().FromLeader(LeaderAddress(text.address())));
     for (size_t i = 0; i < digits.size(); ++i) SetDataByte(outputs, text.offset() + i, digits[i]);
   }
   CookieTranslator translator(task);

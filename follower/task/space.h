@@ -12,21 +12,19 @@ namespace mvx {
 
 // What a follower's monitor knows of one address space.
 struct FollowerSpace {
-  // The part that a fork copies.
-  struct Inherited {
-    SegmentState segments;
-    uint64_t heap_end = 0;
-    // The variant's own epoll cookies, by the leader's, where translation does not give them.
-    absl::flat_hash_map<uint64_t, uint64_t> cookies;
-  };
+  bool has_segments() const { return segments.has_value(); }
+  // The state of a fork's child.
+  FollowerSpace Fork() const { return {segments, heap_end, cookies}; }
 
-  bool has_segments() const { return inherited.segments.has_value(); }
+  SegmentState segments;
+  uint64_t heap_end = 0;
+  // The variant's own epoll cookies, by the leader's, where translation does not give them.
+  absl::flat_hash_map<uint64_t, uint64_t> cookies;
 
-  Inherited inherited;
   // The variant has no descriptors of the program's, so these stay open from one mapping to the
   // next: the injector's socket, and the file with this hash.
-  std::optional<FdInjector> injector;
-  std::string injected_hash;
+  std::optional<FdInjector> injector = std::nullopt;
+  std::string injected_hash = {};
   uint64_t injected = 0;
 };
 

@@ -5,9 +5,9 @@
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
-#include "follower/task/mappings.h"
 #include "follower/task/calls.h"
 #include "follower/task/divergence.h"
+#include "follower/task/mappings.h"
 #include "follower/task/mirror.h"
 #include "kernel/proc.h"
 #include "kernel/robust_list.h"
@@ -25,8 +25,8 @@ FollowerTask::FollowerTask(Variant& variant, Owner& owner, const wire::Hello& he
 FollowerTask::~FollowerTask() { End(); }
 
 void FollowerTask::ConfigureSlot(Slot& slot) {
-  if (notes_ == nullptr) notes_ = std::make_shared<FollowerSpace>();
-  space().page().cookies_differ = !notes_->inherited.cookies.empty();
+  if (space_state_ == nullptr) space_state_ = std::make_shared<FollowerSpace>();
+  space().page().cookies_differ = !space_state_->cookies.empty();
   slot.shm.pointers = hello_.shm().pointers();
   stream_.Attach(&slot);
   owner_.OnTurnGroup(space().turn());
@@ -34,7 +34,7 @@ void FollowerTask::ConfigureSlot(Slot& slot) {
 
 void FollowerTask::LeaveSpace() {
   stream_.Attach(nullptr);
-  notes_ = nullptr;
+  space_state_ = nullptr;
   Task::LeaveSpace();
 }
 
@@ -48,11 +48,9 @@ void FollowerTask::BeginFirst() {
 
 void FollowerTask::BeginChild(FollowerTask& parent, const CloneRequest& request,
                               ChildResources resources, int32_t own_tid) {
-  notes_ = parent.notes_;
-  if (!(request.flags & CLONE_VM)) {
-    notes_ = std::make_shared<FollowerSpace>();
-    notes_->inherited = parent.notes_->inherited;
-  }
+  space_state_ = parent.space_state_;
+  if (!(request.flags & CLONE_VM))
+    space_state_ = std::make_shared<FollowerSpace>(parent.space_state().Fork());
   state_.exit_duties.tid = own_tid;
   if (request.flags & CLONE_CHILD_CLEARTID) state_.exit_duties.clear_tid = request.child_tid;
   if (resources.space->turn() == parent.space().turn()) {
@@ -128,7 +126,7 @@ Phase FollowerTask::Interlude() {
     memcpy(&info, event.signal().info().data(), sizeof info);
     if (info.si_code == SI_TIMER || info.si_code == SI_QUEUE || info.si_code == SI_MESGQ) {
       info.si_ptr = reinterpret_cast<void*>(
-          monitor().layout().FromLeader(LeaderAddress(reinterpret_cast<uint64_t>(info.si_ptr))));
+          variant().layout().FromLeader(LeaderAddress(reinterpret_cast<uint64_t>(info.si_ptr))));
     }
     signals().StopForSignal();
     EnterHandler(info, event.signal().mask(), LeaderAddress(event.signal().frame()));
@@ -143,20 +141,21 @@ Phase FollowerTask::Interlude() {
 void FollowerTask::EnterHandler(const siginfo_t& info, uint64_t mask, LeaderAddress frame) {
   if (!IsSignal(info.si_signo) || process().actions->Of(info.si_signo) != Disposition::kHandle ||
       !signals().EnterHandler(info, mask) ||
-      !signals().MoveFrame(monitor().layout().FromLeader(frame))) {
+      !signals().MoveFrame(variant().layout().FromLeader(frame))) {
     DivergeAt(*this, DivergenceKind::kSignal, "cannot enter the handler on the same stack");
   }
   mode().EnterHandler(info.si_signo, regs().rsp);
 }
 
 SegmentFault FollowerTask::OnSegmentFault(siginfo_t& fault) {
-  return notes().has_segments() ? owner_.shared_memory().OnFault(*this, fault) : SegmentFault();
+  return space_state().has_segments() ? owner_.shared_memory().OnFault(*this, fault)
+                                      : SegmentFault();
 }
 
 Phase FollowerTask::OnInstruction(TrappedInstruction trapped) {
   const wire::Instruction& leaders = AwaitEvent().instruction();
   const bool is_cpuid = trapped == TrappedInstruction::kCpuid;
-  if (LeaderAddress(leaders.address()) != monitor().layout().ToLeader(regs().rip) ||
+  if (LeaderAddress(leaders.address()) != variant().layout().ToLeader(regs().rip) ||
       leaders.leaf() != (is_cpuid ? static_cast<uint32_t>(regs().rax) : 0) ||
       leaders.results_size() != 4) {
     if (trapped == TrappedInstruction::kCheckpoint) DivergeOutOfStep(*this);
@@ -170,7 +169,7 @@ Phase FollowerTask::OnInstruction(TrappedInstruction trapped) {
 
 Phase FollowerTask::OnFault(const siginfo_t& fault) {
   const wire::Fault& leaders = AwaitEvent().fault();
-  const Layout& layout = monitor().layout();
+  const Layout& layout = variant().layout();
   if (leaders.signal() != fault.si_signo ||
       LeaderAddress(leaders.instruction()) != layout.ToLeader(regs().rip) ||
       LeaderAddress(leaders.address()) !=

@@ -54,7 +54,7 @@ class FollowerTask : public RunningTask {
   Owner& owner() const { return owner_; }
   const wire::Hello& hello() const { return hello_; }
   Stream& stream() const { return stream_; }
-  FollowerSpace& notes() const { return *notes_; }
+  FollowerSpace& space_state() const { return *space_state_; }
   ThreadState& state() { return state_; }
   FollowerScope& scope() const override { return *scope_; }
   void set_scope(std::unique_ptr<FollowerScope> scope) { scope_ = std::move(scope); }
@@ -98,7 +98,7 @@ class FollowerTask : public RunningTask {
   Owner& owner_;
   const wire::Hello& hello_;
   Stream& stream_;
-  std::shared_ptr<FollowerSpace> notes_;
+  std::shared_ptr<FollowerSpace> space_state_;
   std::unique_ptr<FollowerScope> scope_ = std::make_unique<FollowerScope>();
   ThreadState state_;
   StallWatch stall_watch_;

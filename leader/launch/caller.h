@@ -20,7 +20,9 @@ struct SignalSettings {
   uint64_t ignored = 0;
 };
 
-// As RememberCallerSignals found them.
+// Records the signal mask and dispositions that the caller gave mvx, for the program to inherit.
+// Call it first in main.
+void RememberCallerSignals();
 const SignalSettings& CallerSignals();
 
 // Starts a traced child whose first call that stops is the one that executes the program. From then

@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/files.h"
+#include "base/status.h"
 #include "base/unique_fd.h"
 
 namespace mvx {
@@ -65,12 +66,11 @@ absl::StatusOr<std::string> Search(const std::string& name, const char* search_p
 absl::StatusOr<Program> FindProgram(std::vector<std::string> command, const char* search_path) {
   std::string path = command.front();
   if (path.find('/') != std::string::npos) {
-    if (absl::Status status = CheckExecutable(path); !status.ok()) return status;
+    MVX_RETURN_IF_ERROR(CheckExecutable(path));
   } else {
-    absl::StatusOr<std::string> found =
-        Search(path, search_path != nullptr ? search_path : kDefaultSearchPath);
-    if (!found.ok()) return found.status();
-    path = *std::move(found);
+    MVX_ASSIGN_OR_RETURN(std::string found,
+                         Search(path, search_path != nullptr ? search_path : kDefaultSearchPath));
+    path = std::move(found);
   }
 
   // A file may be executable without being readable. The kernel is then left to judge it.

@@ -16,6 +16,7 @@
 #include "base/process/blocked_signals.h"
 #include "base/process/spawn.h"
 #include "base/process/startup.h"
+#include "base/status.h"
 #include "proto/pki/credentials.h"
 #include "proto/transport/grpc_channel.h"
 #include "proto/transport/rdma/negotiate.h"
@@ -43,15 +44,13 @@ absl::StatusOr<std::string> FindFollowerBinary() {
 }
 
 absl::StatusOr<FollowerLink> StartEmbedded(std::string address, const ConnectOptions& options) {
-  const absl::StatusOr<std::string> binary = FindFollowerBinary();
-  if (!binary.ok()) return binary.status();
-  std::vector<std::string> arguments = {*binary, "--role=embedded"};
+  MVX_ASSIGN_OR_RETURN(const std::string binary, FindFollowerBinary());
+  std::vector<std::string> arguments = {binary, "--role=embedded"};
   std::ranges::copy(options.embedded_flags, std::back_inserter(arguments));
-  absl::StatusOr<Companion> process = SpawnCompanion(*binary, arguments, SOCK_STREAM);
-  if (!process.ok()) return process.status();
-  absl::StatusOr<std::unique_ptr<Channel>> channel = MakeSocketChannel(std::move(process->socket));
-  if (!channel.ok()) return channel.status();
-  return FollowerLink{std::move(address), *std::move(channel)};
+  MVX_ASSIGN_OR_RETURN(Companion process, SpawnCompanion(binary, arguments, SOCK_STREAM));
+  MVX_ASSIGN_OR_RETURN(std::unique_ptr<Channel> channel,
+                       MakeSocketChannel(std::move(process.socket)));
+  return FollowerLink{std::move(address), std::move(channel)};
 }
 
 absl::StatusOr<std::unique_ptr<Channel>> ConnectDaemon(const Endpoint& follower,
@@ -67,16 +66,14 @@ absl::StatusOr<std::vector<FollowerLink>> ConnectDaemons(const ConnectOptions& o
                                                          absl::Duration timeout) {
   std::vector<FollowerLink> links;
   if (options.followers.empty()) return links;
-  const absl::StatusOr<std::string> folder = FindCredentials(options.credentials);
-  if (!folder.ok()) return folder.status();
-  const absl::StatusOr<Credentials> credentials = LoadCredentials(*folder, Role::kLeader);
-  if (!credentials.ok()) return credentials.status();
+  MVX_ASSIGN_OR_RETURN(const std::string folder, FindCredentials(options.credentials));
+  MVX_ASSIGN_OR_RETURN(const Credentials credentials, LoadCredentials(folder, Role::kLeader));
 
   WarmUpTls();
   std::vector<std::future<absl::StatusOr<std::unique_ptr<Channel>>>> attempts;
   for (const Endpoint& follower : options.followers) {
     const BlockedSignals blocked;
-    attempts.push_back(std::async(std::launch::async, ConnectDaemon, follower, *credentials,
+    attempts.push_back(std::async(std::launch::async, ConnectDaemon, follower, credentials,
                                   options.transport, timeout));
   }
   std::vector<std::string> failures;
@@ -97,13 +94,12 @@ absl::StatusOr<std::vector<FollowerLink>> ConnectDaemons(const ConnectOptions& o
 
 absl::StatusOr<std::vector<FollowerLink>> ConnectFollowers(const ConnectOptions& options,
                                                            absl::Duration follower_timeout) {
-  if (absl::Status status = CheckTransportOptions(options.transport); !status.ok()) return status;
+  MVX_RETURN_IF_ERROR(CheckTransportOptions(options.transport));
   // Start the embedded followers first, so that they load while the handshakes are under way.
   std::vector<FollowerLink> embedded;
   for (size_t i = 0; i < options.local_followers; ++i) {
-    absl::StatusOr<FollowerLink> link = StartEmbedded(EmbeddedAddress(i), options);
-    if (!link.ok()) return link.status();
-    embedded.push_back(*std::move(link));
+    MVX_ASSIGN_OR_RETURN(FollowerLink link, StartEmbedded(EmbeddedAddress(i), options));
+    embedded.push_back(std::move(link));
   }
   absl::StatusOr<std::vector<FollowerLink>> links =
       ConnectDaemons(options, std::max(follower_timeout, kMinConnectTimeout));

@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "base/status.h"
 
 namespace mvx {
 
@@ -47,11 +48,10 @@ absl::Status Recorder::AddFileOf(const wire::Mapping& mapping, FileTable& files)
   if (!writer_ || sha256.empty() || !saved_.insert(sha256).second) return absl::OkStatus();
   const std::shared_ptr<const MappedFile> file = files.ByHash(sha256);
   if (file == nullptr) return absl::NotFoundError(mapping.file().name() + " is no longer open");
-  absl::StatusOr<std::string> content = ReadAt(file->fd.get(), 0, file->size);
-  if (!content.ok()) return content.status();
+  MVX_ASSIGN_OR_RETURN(std::string content, ReadAt(file->fd.get(), 0, file->size));
   wire::LeaderMessage message;
   message.mutable_file()->set_sha256(sha256);
-  message.mutable_file()->set_content(*std::move(content));
+  message.mutable_file()->set_content(std::move(content));
   return writer_->Add(FrameKind::kFile, message.SerializeAsString());
 }
 

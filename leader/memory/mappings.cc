@@ -65,7 +65,7 @@ class MapCall {
   }
 
  private:
-  const Layout& layout() const { return task_.monitor().layout(); }
+  const Layout& layout() const { return task_.variant().layout(); }
   uint64_t size() const { return PageUp(call_.size); }
   uint32_t protection() const { return call_.protection & (PROT_READ | PROT_WRITE | PROT_EXEC); }
 
@@ -158,7 +158,7 @@ void ProgramMemory::ChooseImageCursor(const Layout& layout) {
 }
 
 std::optional<uint64_t> ProgramMemory::PlaceImage(Task& task, uint64_t size) const {
-  return FindRoom(task, task.monitor().layout().images(), image_cursor_, size);
+  return FindRoom(task, task.variant().layout().images(), image_cursor_, size);
 }
 
 int64_t Mapper::Map(Task& task, ProgramMemory& memory, const MemoryCall& call,
@@ -167,7 +167,7 @@ int64_t Mapper::Map(Task& task, ProgramMemory& memory, const MemoryCall& call,
 }
 
 int64_t RemapMemory(Task& task, const MemoryCall& call) {
-  const Layout& layout = task.monitor().layout();
+  const Layout& layout = task.variant().layout();
   if (IsTaken(layout, Span(call.address, std::max<uint64_t>(call.size, 1)))) return -EPERM;
   if ((call.flags & MREMAP_FIXED) && IsTaken(layout, Span(call.second_address, call.new_size)))
     return -ENOMEM;
@@ -179,7 +179,7 @@ int64_t RemapMemory(Task& task, const MemoryCall& call) {
 }
 
 int64_t ChangeMapping(Task& task, const MemoryCall& call) {
-  if (call.bytes().Overlaps(task.monitor().layout().reserved())) return -EPERM;
+  if (call.bytes().Overlaps(task.variant().layout().reserved())) return -EPERM;
   return task.tracee().Run(call.call);
 }
 

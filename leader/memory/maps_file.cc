@@ -37,7 +37,7 @@ void ReplaceMapsWithSnapshot(Task& task, int fd) {
   Tracee& tracee = task.tracee();
   const auto number = static_cast<uint64_t>(fd);
   // Only the leader has the kernel's vDSO.
-  const std::string text = WithoutEntriesIn(task.monitor().zone().kernel_vdso(),
+  const std::string text = WithoutEntriesIn(task.variant().zone().kernel_vdso(),
                                             task.Check(ReadFile(DescriptorPath(tracee.tid(), fd))));
   const UniqueFd snapshot = task.Check(ReadOnlyMemoryFile(kMapsSnapshotName, text));
   const uint64_t flags = tracee.Run({SYS_fcntl, {number, F_GETFD}}) == FD_CLOEXEC ? O_CLOEXEC : 0;

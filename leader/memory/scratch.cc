@@ -47,7 +47,7 @@ Scratch::Scratch(Task& task, std::shared_ptr<ScratchPool> pool, RemoteCall& remo
 }
 
 void Scratch::Reserve(uint64_t input_size, uint64_t output_size) {
-  const Range all = task_.monitor().zone().scratch();
+  const Range all = task_.variant().zone().scratch();
   const Range upper = {all.start + all.size() / 2, all.end};
   pooled_ = input_size <= kPooledSize && output_size <= kPooledSize;
   input_size = pooled_ ? kPooledSize : PageUp(input_size + 1);

@@ -12,6 +12,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/sha256.h"
+#include "base/status.h"
 
 namespace mvx {
 
@@ -23,14 +24,13 @@ constexpr size_t kMaxKnownFiles = 4096;
 bool HasSettled(const struct stat& status) { return time(nullptr) - status.st_ctime > 2; }
 
 absl::StatusOr<Shipment> ShipPart(int file, const std::string& name, Range part) {
-  absl::StatusOr<std::string> content = ReadAt(file, static_cast<off_t>(part.start), part.size());
-  if (!content.ok()) return content.status();
-  absl::StatusOr<UniqueFd> copy = ReadOnlyMemoryFile(name, *content);
-  if (!copy.ok()) return copy.status();
+  MVX_ASSIGN_OR_RETURN(std::string content,
+                       ReadAt(file, static_cast<off_t>(part.start), part.size()));
+  MVX_ASSIGN_OR_RETURN(UniqueFd copy, ReadOnlyMemoryFile(name, content));
   Shipment shipment;
   shipment.file.set_name(Escape(name));
-  shipment.file.set_content(*std::move(content));
-  shipment.snapshot = std::make_shared<const MappedFile>(MappedFile{name, "", *std::move(copy)});
+  shipment.file.set_content(std::move(content));
+  shipment.snapshot = std::make_shared<const MappedFile>(MappedFile{name, "", std::move(copy)});
   return shipment;
 }
 
@@ -47,14 +47,12 @@ absl::StatusOr<std::shared_ptr<const MappedFile>> Shipper::Register(UniqueFd fil
                                                                     bool as_snapshot) {
   if (as_snapshot) {
     const absl::StatusOr<std::string> content = ReadAt(file.get(), 0, size);
-    absl::StatusOr<UniqueFd> copy =
-        content.ok() ? ReadOnlyMemoryFile(name, *content) : content.status();
-    if (!copy.ok()) return copy.status();
-    file = *std::move(copy);
+    MVX_ASSIGN_OR_RETURN(UniqueFd copy,
+                         content.ok() ? ReadOnlyMemoryFile(name, *content) : content.status());
+    file = std::move(copy);
   }
-  absl::StatusOr<std::string> sha256 = Sha256OfFile(file.get());
-  if (!sha256.ok()) return sha256.status();
-  return files_.Add(name, *std::move(sha256), std::move(file));
+  MVX_ASSIGN_OR_RETURN(std::string sha256, Sha256OfFile(file.get()));
+  return files_.Add(name, std::move(sha256), std::move(file));
 }
 
 std::vector<CodeFix> Shipper::FindFixes(int fd) const {
@@ -86,9 +84,7 @@ absl::StatusOr<Shipment> Shipper::Prepare(UniqueFd file, const std::string& name
   std::shared_ptr<const MappedFile> mapped = files_.ByHash(known.sha256);
   // The table may have the same bytes as a file that can change.
   if (mapped == nullptr || (!stable && !mapped->sealed)) {
-    auto registered = Register(std::move(file), name, size, !stable);
-    if (!registered.ok()) return registered.status();
-    mapped = *std::move(registered);
+    MVX_ASSIGN_OR_RETURN(mapped, Register(std::move(file), name, size, !stable));
     known = {mapped->sha256, FindFixes(mapped->fd.get())};
     if (HasSettled(status)) known_[identity] = known;
   }

@@ -68,7 +68,7 @@ std::optional<std::string> WriteDetours(const SyncSites& sites, const std::vecto
 
 std::shared_ptr<const SyncSites> Instrumenter::SitesOf(Task& task, const wire::File& file) {
   if (const auto found = known_.find(file.sha256()); found != known_.end()) return found->second;
-  const std::shared_ptr<const MappedFile> mapped = task.monitor().files().ByHash(file.sha256());
+  const std::shared_ptr<const MappedFile> mapped = task.variant().files().ByHash(file.sha256());
   const std::optional<ElfCode> code =
       mapped != nullptr ? ElfCode::Open(mapped->fd.get()) : std::nullopt;
   auto sites = std::make_shared<const SyncSites>(code ? FindSyncSites(*code) : SyncSites());

@@ -10,9 +10,6 @@
 #include "base/log.h"
 #include "kernel/fd_injector.h"
 #include "kernel/syscalls/results.h"
-#include "leader/leader.h"
-#include "leader/partial/space.h"
-#include "leader/task/task.h"
 
 namespace mvx {
 
@@ -34,27 +31,27 @@ void Protect(LeaderTask& task, Range range, int protection) {
 
 }  // namespace
 
-Migrator::Migrator(Leader& leader, PartialSpace& space, ThreadId stream)
-    : leader_(leader),
+Migrator::Migrator(const PartialParts& parts, PartialSpace& space, ThreadId stream)
+    : parts_(parts),
       space_(space),
-      stream_(stream != ThreadId::kRun ? stream : leader.NewThreadId()) {
+      stream_(stream != ThreadId::kRun ? stream : parts.numbering.NewThread()) {
   wire::Event event;
   if (stream == ThreadId::kRun) {
     event.mutable_partial()->set_birth(static_cast<uint64_t>(stream_));
-    leader_.link().Add(ThreadId::kRun, event);
+    parts_.link.Add(ThreadId::kRun, event);
   }
   *event.mutable_exec() = space.blank();
-  event.mutable_exec()->set_turn_group(leader.NewTurnId());
+  event.mutable_exec()->set_turn_group(parts.numbering.NewTurnGroup());
   Send(std::move(event));
 }
 
 Migrator::~Migrator() {
   wire::Event event;
   event.mutable_killed()->add_threads(static_cast<uint64_t>(stream_));
-  leader_.link().Add(ThreadId::kRun, std::move(event));
+  parts_.link.Add(ThreadId::kRun, std::move(event));
 }
 
-void Migrator::Send(wire::Event event) { leader_.link().Add(stream_, std::move(event)); }
+void Migrator::Send(wire::Event event) { parts_.link.Add(stream_, std::move(event)); }
 
 void Migrator::StartTracking(LeaderTask& task) {
   UniqueFd userfault;
@@ -121,14 +118,14 @@ void Migrator::SendPages(LeaderTask& task) {
     migration.set_guard(space_.pointers().guard());
     for (const Range target : declared_) SetArea(target, *migration.add_declared());
     // Training may learn a target that the replica has from earlier, untranslated.
-    if (leader_.partial()->learns()) SetArea({0, ~uint64_t{0}}, *migration.add_declared());
+    if (parts_.run.learns()) SetArea({0, ~uint64_t{0}}, *migration.add_declared());
     for (size_t i = 0; i < part.size(); ++i) {
       space_.traps().RemoveFrom(part[i], contents[i]);
       if (space_.pointers().Describe(part[i], contents[i], dead, *migration.add_pages()))
         untranslated_.insert(part[i]);
     }
     Send(std::move(event));
-    leader_.lockstep().AwaitRoom();
+    parts_.lockstep.AwaitRoom();
   }
   declared_.clear();
 }

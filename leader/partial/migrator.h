@@ -18,14 +18,10 @@
 #include "kernel/proc.h"
 #include "kernel/range_map.h"
 #include "kernel/signals.h"
-#include "monitor/task/task.h"
+#include "leader/partial/space.h"
 #include "proto/wire.pb.h"
 
 namespace mvx {
-
-class Leader;
-class LeaderTask;
-class PartialSpace;
 
 class Migrator {
  public:
@@ -43,7 +39,7 @@ class Migrator {
   };
 
   // `stream` is that of a replica that followers have made unasked, or else kRun.
-  Migrator(Leader& leader, PartialSpace& space, ThreadId stream);
+  Migrator(const PartialParts& parts, PartialSpace& space, ThreadId stream);
   ~Migrator();
   Migrator(const Migrator&) = delete;
   Migrator& operator=(const Migrator&) = delete;
@@ -89,11 +85,11 @@ class Migrator {
   void StartTracking(LeaderTask& task);
   void CompareMappings(LeaderTask& task);
   std::optional<Foreign> Classify(const MapsEntry& entry) const;
-  Piece Update(const MapsEntry& entry, Range range, Piece piece, bool concealed,
+  Piece Update(LeaderTask& task, const MapsEntry& entry, Range range, Piece piece, bool concealed,
                wire::Migration& changes);
   Range DeadStack(LeaderTask& task) const;
 
-  Leader& leader_;
+  const PartialParts parts_;
   PartialSpace& space_;
   const ThreadId stream_;
   std::optional<DirtyPages> dirty_;

@@ -5,10 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
-#include "leader/leader.h"
 #include "leader/partial/migrator.h"
-#include "leader/partial/space.h"
-#include "leader/task/task.h"
 #include "monitor/memory/task_memory.h"
 
 namespace mvx {
@@ -108,7 +105,7 @@ void Migrator::CompareMappings(LeaderTask& task) {
   uint64_t last_end = 0;
   for (Mapping entry : maps) {
     const uint64_t gap_start = std::exchange(last_end, entry.range.end);
-    if (leader_.layout().reserved().Overlaps(entry.range) || entry.range.end > kUserSpaceEnd)
+    if (task.variant().layout().reserved().Overlaps(entry.range) || entry.range.end > kUserSpaceEnd)
       continue;
     if (entry.range.Contains(blank.stack_pointer())) {
       // The replica gets all the room at once: mapping more would replace frames that it has made.
@@ -132,7 +129,7 @@ void Migrator::CompareMappings(LeaderTask& task) {
       const Range part =
           space_.files().FirstPart(before.FirstPart({run.range.end, entry.range.end}));
       const auto* known = before.Find(part.start);
-      const Piece piece = Update(entry, part, known != nullptr ? known->value : Piece(),
+      const Piece piece = Update(task, entry, part, known != nullptr ? known->value : Piece(),
                                  foreign && foreign->concealed, changes);
       if (piece != run.value) {
         pieces_.Set(run.range, run.value);
@@ -149,10 +146,11 @@ void Migrator::CompareMappings(LeaderTask& task) {
 }
 
 // Brings one part of a mapping up to date, and returns what the replica then has there.
-Migrator::Piece Migrator::Update(const MapsEntry& entry, Range range, Piece piece, bool concealed,
-                                 wire::Migration& changes) {
+Migrator::Piece Migrator::Update(LeaderTask& task, const MapsEntry& entry, Range range, Piece piece,
+                                 bool concealed, wire::Migration& changes) {
   const auto* file = space_.files().Find(range.start);
-  if (file != nullptr && !piece.mapped && leader_.files().ByHash(file->value.sha256) == nullptr)
+  if (file != nullptr && !piece.mapped &&
+      task.variant().files().ByHash(file->value.sha256) == nullptr)
     file = nullptr;
   const bool fresh = !piece.mapped || piece.concealed != concealed;
   if (fresh) {

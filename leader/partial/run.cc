@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "base/status.h"
 
 namespace mvx {
 
@@ -99,12 +100,11 @@ absl::StatusOr<std::unique_ptr<PartialRun>> PartialRun::Create(const RunOptions&
 
 absl::Status PartialRun::AddFunctions(const std::vector<std::string>& names, Site site) {
   for (const std::string& text : names) {
-    absl::StatusOr<FunctionName> name = FunctionName::Parse(text);
-    if (!name.ok()) return name.status();
-    if (site == Site::kGate && name->module.empty() && name->symbol == kMarkedGates) {
+    MVX_ASSIGN_OR_RETURN(FunctionName name, FunctionName::Parse(text));
+    if (site == Site::kGate && name.module.empty() && name.symbol == kMarkedGates) {
       wants_marks_ = true;
     } else {
-      functions_.push_back({*std::move(name), site});
+      functions_.push_back({std::move(name), site});
     }
   }
   return absl::OkStatus();
@@ -170,15 +170,14 @@ absl::Status PartialRun::FindSites(Known& known) {
                           : function.home.empty() ? !module.name().starts_with("ld-linux")
                                                   : module.name() == function.home;
     if (!searched) continue;
-    const absl::StatusOr<std::vector<uint64_t>> addresses = name.Find(module);
-    if (!addresses.ok()) return addresses.status();
-    if (addresses->empty() && !name.module.empty()) {
+    MVX_ASSIGN_OR_RETURN(const std::vector<uint64_t> addresses, name.Find(module));
+    if (addresses.empty() && !name.module.empty()) {
       return absl::NotFoundError(
           absl::StrCat(Escape(module.path()), " has no function named ", Escape(name.symbol),
                        ".\nCheck the name with nm. If the file is stripped, install its debug "
                        "symbols or write MODULE+0xOFFSET."));
     }
-    for (const uint64_t address : *addresses) {
+    for (const uint64_t address : addresses) {
       if (known.sites.emplace(address, function.site).first->second != function.site) {
         return absl::InvalidArgumentError(
             absl::StrCat(Escape(name.text),

@@ -8,21 +8,16 @@
 
 #include "kernel/initial_stack.h"
 #include "kernel/syscalls/results.h"
-#include "leader/leader.h"
 #include "leader/partial/migrator.h"
-#include "leader/task/task.h"
 
 namespace mvx {
 
-PartialSpace::PartialSpace(Known known) : known_(std::move(known)) {}
+PartialSpace::PartialSpace(const PartialParts& parts, Known known)
+    : parts_(parts), known_(std::move(known)) {}
 
-PartialSpace::PartialSpace(LeaderTask& task, const wire::Exec& exec)
-    : PartialSpace({Pointers(*task.leader().partial(), task.monitor().layout()),
-                    {},
-                    {},
-                    {},
-                    {},
-                    exec.heap()}) {
+PartialSpace::PartialSpace(const PartialParts& parts, LeaderTask& task, const wire::Exec& exec)
+    : PartialSpace(parts,
+                   {Pointers(parts.run, task.variant().layout()), {}, {}, {}, {}, exec.heap()}) {
   wire::Exec blank = exec;
   blank.clear_mappings();
   for (const wire::Mapping& mapping : exec.mappings()) {
@@ -40,13 +35,13 @@ PartialSpace::PartialSpace(LeaderTask& task, const wire::Exec& exec)
 PartialSpace::~PartialSpace() = default;
 
 std::shared_ptr<PartialSpace> PartialSpace::Fork() const {
-  std::shared_ptr<PartialSpace> child(new PartialSpace(known_));
+  std::shared_ptr<PartialSpace> child(new PartialSpace(parts_, known_));
   child->pointers().input() = {};
   return child;
 }
 
-Migrator& PartialSpace::Replicate(LeaderTask& task, ThreadId stream) {
-  if (migrator_ == nullptr) migrator_ = std::make_unique<Migrator>(task.leader(), *this, stream);
+Migrator& PartialSpace::Replicate(ThreadId stream) {
+  if (migrator_ == nullptr) migrator_ = std::make_unique<Migrator>(parts_, *this, stream);
   return *migrator_;
 }
 
@@ -62,24 +57,24 @@ void PartialSpace::ArmGates(LeaderTask& task) {
 void PartialSpace::OnTrap(LeaderTask& task, uint64_t address) {
   if (address != known_.start) return;
   known_.start = 0;
-  PartialRun& run = *task.leader().partial();
-  task.Check(run.CheckGates());
+  task.Check(parts_.run.CheckGates());
   const bool has_gates = std::ranges::any_of(known_.sites, [](const auto& entry) {
     return entry.second == Site::kGate || entry.second == Site::kEnterMark;
   });
-  if ((has_gates || run.names_modules()) && !pointers().started()) pointers().NoteStart(task);
+  if ((has_gates || parts_.run.names_modules()) && !pointers().started())
+    pointers().NoteStart(task);
 }
 
 void PartialSpace::AddMapping(LeaderTask& task, const wire::Mapping& mapping) {
   const wire::File& named = mapping.file();
   const std::shared_ptr<const MappedFile> file =
-      named.sha256().empty() ? nullptr : task.monitor().files().ByHash(named.sha256());
+      named.sha256().empty() ? nullptr : task.variant().files().ByHash(named.sha256());
   if (file == nullptr) return;
   const Range range = Span(mapping.address(), mapping.size());
   known_.files.Set(range, {named.name(), named.sha256(), mapping.address() - mapping.offset()});
   if (!(mapping.protection() & PROT_EXEC) || (mapping.flags() & MAP_SHARED)) return;
 
-  const PartialRun::Known* known = task.Check(task.leader().partial()->Load(*file));
+  const PartialRun::Known* known = task.Check(parts_.run.Load(*file));
   const std::optional<uint64_t> code =
       known != nullptr ? known->module->CodeAtOffset(mapping.offset()) : std::nullopt;
   if (!code) return;

@@ -13,14 +13,25 @@
 #include "kernel/range_map.h"
 #include "leader/partial/pointers.h"
 #include "leader/partial/run.h"
+#include "leader/task/task.h"
 #include "monitor/partial/traps.h"
 #include "proto/wire.pb.h"
 
 namespace mvx {
 
-class LeaderTask;
 class Migrator;
 class PartialThread;
+
+// What partial execution needs from the rest of the leader.
+struct PartialParts {
+  PartialRun& run;
+  Link& link;
+  Lockstep& lockstep;
+  RunLedger& ledger;
+  Numbering& numbering;
+  RunFiles& files;
+  CallHandler& calls;
+};
 
 class PartialSpace {
  public:
@@ -33,7 +44,7 @@ class PartialSpace {
   };
 
   // For a program that `task` has just executed.
-  PartialSpace(LeaderTask& task, const wire::Exec& exec);
+  PartialSpace(const PartialParts& parts, LeaderTask& task, const wire::Exec& exec);
   ~PartialSpace();
   PartialSpace(const PartialSpace&) = delete;
   PartialSpace& operator=(const PartialSpace&) = delete;
@@ -51,7 +62,7 @@ class PartialSpace {
   std::vector<PartialThread*>& threads() { return threads_; }
 
   // Gives the followers a replica if they have none.
-  Migrator& Replicate(LeaderTask& task, ThreadId stream = ThreadId::kRun);
+  Migrator& Replicate(ThreadId stream = ThreadId::kRun);
   // Null if there is no replica.
   Migrator* migrator() const { return migrator_.get(); }
   void DropReplica();
@@ -78,11 +89,12 @@ class PartialSpace {
     uint64_t start = 0;
   };
 
-  explicit PartialSpace(Known known);
+  PartialSpace(const PartialParts& parts, Known known);
   void AddMapping(LeaderTask& task, const wire::Mapping& mapping);
   void Clear(Range range, bool mirrored);
   void Unmap(Range range, bool mirrored);
 
+  const PartialParts parts_;
   Known known_;
   std::vector<PartialThread*> threads_;
   std::unique_ptr<Migrator> migrator_;

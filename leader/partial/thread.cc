@@ -13,9 +13,7 @@
 #include "agents/abi/turn.h"
 #include "agents/rewrite/patcher.h"
 #include "kernel/marshal/outcome.h"
-#include "leader/leader.h"
 #include "leader/partial/migrator.h"
-#include "leader/task/task.h"
 #include "monitor/explain/symbols.h"
 #include "monitor/patching/instructions.h"
 
@@ -36,7 +34,8 @@ std::string NoSignalStack() {
 
 }  // namespace
 
-PartialThread::PartialThread(LeaderTask& task) : task_(task), signal_stack_(NoSignalStack()) {
+PartialThread::PartialThread(const PartialParts& parts, LeaderTask& task)
+    : parts_(parts), task_(task), signal_stack_(NoSignalStack()) {
   task.tracee().set_stop_guard([this] { return job_stopped_ = true; });
 }
 
@@ -79,13 +78,13 @@ void PartialThread::OnNewProgram(const wire::Exec& exec) {
   paused_ = freezes_ = frozen_ = false;
   counted_calls_ = own_tid_ = 0;
   signal_stack_ = NoSignalStack();
-  Join(std::make_shared<PartialSpace>(task_, exec));
-  if (first) space_->Replicate(task_, ThreadId::kFirst);
+  Join(std::make_shared<PartialSpace>(parts_, task_, exec));
+  if (first) space_->Replicate(ThreadId::kFirst);
 }
 
 void PartialThread::BeforeDrain() {
   const uint64_t calls = task_.slot().unchecked.calls.load(std::memory_order_relaxed);
-  task_.leader().ledger().CountAgentCalls(calls - std::exchange(counted_calls_, calls));
+  parts_.ledger.CountAgentCalls(calls - std::exchange(counted_calls_, calls));
 }
 
 bool PartialThread::WatchUnchecked() {
@@ -133,7 +132,7 @@ bool PartialThread::OnStop(Stop stop) {
     return true;
   }
   const bool handed_off =
-      task_.leader().uses_agent() && task_.slot().handoff.stage == Handoff::kReturned;
+      task_.settings().uses_agent() && task_.slot().handoff.stage == Handoff::kReturned;
   call_ = stop == Stop::kSyscall ? task_.tracee().call() : Call();
   if (stop != Stop::kSyscall || handed_off || task_.AgentOffset()) return false;
   if (inside_) return OnCallInside(call_);
@@ -209,13 +208,13 @@ void PartialThread::OnTrap(uint64_t address) {
     pass.set_skips(step.skips);
     for (const uint64_t trap : ArmWanted()) pass.add_traps(trap);
     task_.Emit(std::move(event));
-    task_.leader().lockstep().AwaitRoom();
+    parts_.lockstep.AwaitRoom();
   } else if (!switches) {
     ArmWanted();
   }
   if (step.skips) regs.rip += kGateMarkSize;
   if (switches && frames_.protects()) {
-    if (!step.continues) task_.leader().ledger().CountGateEntry();
+    if (!step.continues) parts_.ledger.CountGateEntry();
     Enter({.earlier_context = step.continues ? std::optional(task_.slot_index()) : std::nullopt});
   }
   if (!step.skips && !(switches && frames_.Wants(sites, address))) PassTrap(address);

@@ -24,7 +24,7 @@ namespace mvx {
 
 class PartialThread : public LeaderScope {
  public:
-  explicit PartialThread(LeaderTask& task);
+  PartialThread(const PartialParts& parts, LeaderTask& task);
   ~PartialThread() override;
   PartialThread(const PartialThread&) = delete;
   PartialThread& operator=(const PartialThread&) = delete;
@@ -80,6 +80,7 @@ class PartialThread : public LeaderScope {
   void OnCallOutside(const Call& call);
   void MakeCall(RemoteCall& remote);
 
+  const PartialParts parts_;
   LeaderTask& task_;
   std::shared_ptr<PartialSpace> space_;
   GateFrames frames_;
@@ -110,20 +111,22 @@ class PartialThread : public LeaderScope {
 
 class PartialExecution : public Feature {
  public:
-  PartialExecution(std::unique_ptr<PartialRun> run, RunLedger& ledger)
-      : run_(std::move(run)), ledger_(ledger) {}
+  PartialExecution(std::unique_ptr<PartialRun> run, const PartialParts& parts)
+      : run_(std::move(run)), parts_(parts) {}
 
-  void Attach(LeaderTask& task) override { task.set_scope(std::make_unique<PartialThread>(task)); }
+  void Attach(LeaderTask& task) override {
+    task.set_scope(std::make_unique<PartialThread>(parts_, task));
+  }
   void Describe(wire::Hello& hello) const override {
     hello.mutable_partial();
     // Migrated pages hold canaries and guarded pointers.
     hello.set_own_guards(false);
   }
-  absl::Status Finish() override { return run_->Finish(ledger_.gate_entries()); }
+  absl::Status Finish() override { return run_->Finish(parts_.ledger.gate_entries()); }
 
  private:
   std::unique_ptr<PartialRun> run_;
-  RunLedger& ledger_;
+  const PartialParts parts_;
 };
 
 }  // namespace mvx

@@ -13,11 +13,8 @@
 #include "kernel/marshal/outcome.h"
 #include "kernel/memory_calls.h"
 #include "kernel/proc.h"
-#include "leader/leader.h"
 #include "leader/partial/migrator.h"
 #include "leader/partial/thread.h"
-#include "leader/task/calls.h"
-#include "leader/task/task.h"
 
 namespace mvx {
 
@@ -91,9 +88,7 @@ bool PartialThread::HasToPause(const RemoteCall& remote) {
   }
   if (task_.turn().members.size() == 1 || row.blocking == Syscall::kNeverBlocks) return false;
   return row.blocking == Syscall::kMayBlock ||
-         !task_.leader()
-              .outputs()
-              .files()
+         !parts_.files
               .Identify(task_.process().pid, task_.tracee().tid(),
                         static_cast<int>(call.args[row.fd_arg]))
               ->facts()
@@ -126,7 +121,7 @@ bool PartialThread::OnCallInside(const Call& call) {
   };
 
   // Followers compare the call, and get its effects with the next migration.
-  task_.leader().ledger().CountMonitorCall();
+  parts_.ledger.CountMonitorCall();
   task_.Enter(remote, RecordHeader::kAttention);
   Pause(wire::GateLeave::CALL);
   if (concealed.empty()) {
@@ -140,7 +135,7 @@ bool PartialThread::OnCallInside(const Call& call) {
 }
 
 void PartialThread::OnCallOutside(const Call& call) {
-  task_.leader().ledger().CountMonitorCall();
+  parts_.ledger.CountMonitorCall();
   StandStill();
   RemoteCall remote(task_.tracee(), FindRow(call), call);
   MakeCall(remote);
@@ -155,7 +150,7 @@ void PartialThread::MakeCall(RemoteCall& remote) {
   // Or else another thread's gate could change the call's data during the wait.
   if (needs_turn || (owes_wait_ && space_->threads().size() > 1)) TakeTurn();
   if (std::exchange(owes_wait_, false)) {
-    task_.leader().ledger().CountLockstepCall();
+    parts_.ledger.CountLockstepCall();
     task_.AwaitFollowers();
   }
   if (!needs_turn) Release();
@@ -168,7 +163,7 @@ void PartialThread::MakeCall(RemoteCall& remote) {
   } else if (FirstRowOf(call.number).has(kHarmlessAlone)) {
     value = task_.tracee().Run(call);
   } else {
-    return HandleCall(task_, remote);
+    return parts_.calls.Handle(task_, remote);
   }
   wire::Result result;
   std::string& record = *result.mutable_record();

@@ -9,10 +9,8 @@
 
 #include "kernel/proc.h"
 #include "kernel/syscalls/results.h"
-#include "leader/leader.h"
 #include "leader/partial/migrator.h"
 #include "leader/partial/thread.h"
-#include "leader/task/task.h"
 
 namespace mvx {
 
@@ -100,7 +98,7 @@ void PartialThread::Enter(const Entry& entry) {
   // A gate that runs before the program's first instruction.
   if (!pointers.started()) pointers.NoteStart(task_);
   if (pointers.guard() == 0) pointers.set_guard(ReadPointerGuard(task_.tracee()));
-  Migrator& migrator = space_->Replicate(task_);
+  Migrator& migrator = space_->Replicate();
   inside_ = true;
   paused_ = false;
   Freeze(false);

@@ -64,7 +64,7 @@ void FastClocks::TakeVdso(Task& task, std::span<const MapsEntry> parts, bool all
                           Summon summon) {
   summon_ = summon;
   if (parts.empty()) return;
-  const Range room = task.monitor().zone().kernel_vdso();
+  const Range room = task.variant().zone().kernel_vdso();
   const Range all = {parts.front().range.start, parts.back().range.end};
   const uint64_t shift = room.start - all.start;
   const auto code = std::ranges::find(parts, "[vdso]", &MapsEntry::name);
@@ -95,7 +95,7 @@ std::optional<wire::Patch> FastClocks::Patch(Task& task, Trampolines& trampoline
   // Only the program's own code matters, and not the kernel's or the monitor's.
   std::erase_if(maps, [&](const Mapping& entry) {
     return !(entry.protection & PROT_EXEC) || entry.range.end > kUserSpaceEnd ||
-           entry.range.Overlaps(task.monitor().layout().reserved()) ||
+           entry.range.Overlaps(task.variant().layout().reserved()) ||
            trampolines.Contains(entry.range.start);
   });
   uint64_t size = 0;

@@ -38,7 +38,7 @@ bool Trampolines::Contains(uint64_t address) const {
 
 std::optional<uint64_t> Patcher::TakeRoom(uint64_t site, uint64_t size) {
   size = (size + 15) & ~uint64_t{15};
-  const Range near = Neighbourhood(task_.monitor().layout(), site);
+  const Range near = Neighbourhood(task_.variant().layout(), site);
   for (auto& [range, next_free] : trampolines_.rooms_) {
     if (range.end - next_free >= size && near.Contains(next_free))
       return std::exchange(next_free, next_free + size);

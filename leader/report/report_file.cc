@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
+#include "base/status.h"
 
 namespace mvx {
 namespace {
@@ -38,7 +39,7 @@ absl::StatusOr<ReportFile> ReportFile::Create(const std::string& path) {
 
   ReportFile result(path, std::move(file), /*exclusive=*/true);
   const Report unfinished = FailureReport("the run has not ended yet, or mvx-leader was killed");
-  if (absl::Status written = result.Write(unfinished); !written.ok()) return written;
+  MVX_RETURN_IF_ERROR(result.Write(unfinished));
   return result;
 }
 

@@ -71,11 +71,11 @@ void AddInternalSegment(LeaderSegmentMemory& memory, MappedSegment segment,
                         wire::ShmMapping& mapping) {
   LeaderTask& task = memory.leading();
   auto& source = static_cast<LeaderSource&>(*segment.source);
-  task.notes().inherited.memory.set_shares_memory(true);
+  task.space_state().memory.set_shares_memory(true);
   task.tracee().StopBeforeDeath();
   task.mode().OnSharing();
   if (const std::shared_ptr<TurnGroup> group = OtherGroup(task, source)) {
-    task.JoinTurn(group, memory.setup().uses_rings);
+    task.JoinTurn(group, memory.setup().run.uses_rings());
     for (const MappedSegment& other : memory.segments().internal.all())
       static_cast<LeaderSource&>(*other.source).group = group;
     mapping.set_turn_group(group->id);

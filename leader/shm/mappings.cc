@@ -141,7 +141,7 @@ class SegmentCall {
   int64_t MapFront(uint64_t address, uint64_t placement) {
     const uint64_t flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | placement;
     const MemoryCall front(Call{SYS_mmap, {address, size_, PROT_NONE, flags}});
-    return registry_.setup().mapper.Map(task_, task_.notes().inherited.memory, front, result_);
+    return registry_.setup().mapper.Map(task_, task_.space_state().memory, front, result_);
   }
 
   // Gives the program its range for the segment that lies at the backing.
@@ -212,7 +212,7 @@ std::optional<int64_t> TrySegmentCall(LeaderTask& task, SegmentRegistry& registr
   if (call.bytes().Overlaps(kLeaderBackings) && !external.empty()) return -EPERM;
   if (!ChangesSegments(memory.segments(), call)) return std::nullopt;
   if (call.punches_hole()) {
-    if (registry.setup().holds_writes) task.AwaitFollowers();
+    if (registry.setup().holds_writes()) task.AwaitFollowers();
     if (const int64_t removed = memory.Execute(call); IsError(removed)) return removed;
   }
   return ChangeSegments(memory, call);

@@ -24,7 +24,7 @@ struct SegmentsAndSites : Segments {
 }  // namespace
 
 LeaderSegmentMemory::LeaderSegmentMemory(LeaderTask& task, SegmentRegistry& registry)
-    : SegmentCallMemory(task, OpenState<SegmentsAndSites>(task.notes().inherited.segments)),
+    : SegmentCallMemory(task, OpenState<SegmentsAndSites>(task.space_state().segments)),
       task_(task),
       registry_(registry) {}
 
@@ -50,7 +50,7 @@ void LeaderSegmentMemory::Refuse(const std::string& what, const std::string& rem
 
 // Without an agent nothing in the variant writes to a backing unasked, so nothing is left able to.
 void LeaderSegmentMemory::OnProtection(const Segment& segment) {
-  const bool writable = setup().uses_agent && segment.Allows(true);
+  const bool writable = setup().run.uses_agent() && segment.Allows(true);
   const uint64_t protection = PROT_READ | (writable ? PROT_WRITE : 0);
   if (task_.tracee().Run({SYS_mprotect, {segment.backing, segment.range.size(), protection}}) !=
       0) {
@@ -61,7 +61,7 @@ void LeaderSegmentMemory::OnProtection(const Segment& segment) {
 template <typename Change>
 void LeaderSegmentMemory::Unlocked(Range range, Change change) {
   const Stretch segment = Locate(range.start);
-  if (setup().uses_agent || !segment.Allows(true)) return change();
+  if (setup().run.uses_agent() || !segment.Allows(true)) return change();
   // A System V mapping that has been split stays so, and each part counts as an attachment.
   if (segments().external.Within(range).front().attached) range = segment.range;
   const uint64_t start = segment.BackingOf(PageDown(range.start));
@@ -87,8 +87,8 @@ void LeaderSegmentMemory::Replicate(Access& access, const Segment& segment) {
   setup().lockstep.AwaitRoom();
   if (!access.continued) setup().ledger.CountMonitorAccess();
   std::string record(sizeof(AccessHeader) + GivenSize(access.kind, access.size), '\0');
-  EncodeRequest(access, task_.monitor().layout(), false, BytesOf(record).data());
-  if (Writes(access.kind) && setup().holds_writes) {
+  EncodeRequest(access, task_.variant().layout(), false, BytesOf(record).data());
+  if (Writes(access.kind) && setup().holds_writes()) {
     Publish(record);
     task_.AwaitFollowers();
   }

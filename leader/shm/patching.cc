@@ -29,7 +29,7 @@ bool Install(LeaderSegmentMemory& memory, const Window& window, uint64_t bias, c
   Assembler trial(start);
   WriteDetour(window, trial, [&](const Instruction& instruction) { emit(instruction, trial); });
   LeaderTask& task = memory.leading();
-  Patcher patcher(task, task.notes().inherited.trampolines);
+  Patcher patcher(task, task.space_state().trampolines);
   const std::optional<uint64_t> room = patcher.TakeRoom(start + bias, trial.code().size());
   if (!room) return false;
 
@@ -158,7 +158,7 @@ bool IsNearlyHot(const SegmentSites& sites, uint64_t site) {
 }
 
 void PatchAccessIfHot(LeaderSegmentMemory& memory, uint64_t site) {
-  if (!memory.setup().uses_agent) return;
+  if (!memory.setup().run.uses_agent()) return;
   SegmentSites& known = memory.sites();
   uint32_t& count = known.counts[site];
   if (count == kHotFaults || ++count != kHotFaults) return;
@@ -170,7 +170,7 @@ void PatchAccessIfHot(LeaderSegmentMemory& memory, uint64_t site) {
   if (image) {
     memory.registry().Remember(image->file(), origin - image->bias());
   }
-  if (memory.leading().notes().inherited.trampolines.Contains(site)) {
+  if (memory.leading().space_state().trampolines.Contains(site)) {
     PatchInTrampoline(memory, site);
   } else if (image) {
     PatchInImage(memory, *image, site - image->bias(), {site - image->bias()});
@@ -180,7 +180,7 @@ void PatchAccessIfHot(LeaderSegmentMemory& memory, uint64_t site) {
 void PatchKnownAccesses(LeaderSegmentMemory& memory) {
   SegmentSites& known = memory.sites();
   const ShmProfile& profile = memory.registry().profile();
-  if (!memory.setup().uses_agent || (known.has_bulk && profile.empty())) return;
+  if (!memory.setup().run.uses_agent() || (known.has_bulk && profile.empty())) return;
   const std::vector<Mapping> maps = MappingsOf(memory.task());
   // A static program has the functions itself.
   const bool has_libc = std::ranges::any_of(maps, IsLibc);

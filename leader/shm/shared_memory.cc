@@ -20,7 +20,7 @@ class LeaderSegments : public LeaderSharedMemory {
 
   absl::Status Start() override { return registry_.OpenProfile(); }
   void ConfigureSlot(Slot& slot) const override {
-    slot.shm.holds_writes = setup_.holds_writes;
+    slot.shm.holds_writes = setup_.holds_writes();
     slot.shm.pointers = setup_.pointers;
   }
   bool TakeRecord(LeaderTask& task, std::string_view record) override {
@@ -42,7 +42,7 @@ class LeaderSegments : public LeaderSharedMemory {
     return std::make_unique<LeaderSegmentMemory>(task, registry_);
   }
   bool Holds(LeaderTask& task, RemoteCall& call) override {
-    return setup_.holds_writes && LeaderSegmentMemory(task, registry_).IsChangedBy(call);
+    return setup_.holds_writes() && LeaderSegmentMemory(task, registry_).IsChangedBy(call);
   }
   bool NeedsRealMemory(const RemoteCall& call) const override {
     const MemoryCall decoded(call.row(), call.call());

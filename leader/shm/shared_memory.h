@@ -10,6 +10,7 @@
 #include "leader/link/lockstep.h"
 #include "leader/memory/mappings.h"
 #include "leader/report/ledger.h"
+#include "leader/task/settings.h"
 #include "leader/task/shared_memory.h"
 #include "monitor/monitor.h"
 
@@ -17,11 +18,10 @@ namespace mvx {
 
 // What shared memory needs from the rest of the leader.
 struct SegmentSetup {
-  bool uses_agent = false;
-  // Whether anything of mvx's runs in the variant, if only the sync agent.
-  bool uses_rings = false;
   // Whether a write to an external segment waits for the followers.
-  bool holds_writes = false;
+  bool holds_writes() const { return run.holds_outputs || run.policy < Level::kNonsocketRw; }
+
+  const RunSettings& run;
   // The values of --shm-pointers, --shm-internal and --shm-profile.
   bool pointers = false;
   std::vector<std::string> internal;

@@ -12,18 +12,13 @@
 #include "kernel/marshal/text.h"
 #include "kernel/syscalls/policy.h"
 #include "kernel/syscalls/results.h"
-#include "leader/leader.h"
 #include "leader/memory/scratch.h"
-#include "leader/task/io_call.h"
-#include "leader/task/memory_call.h"
-#include "leader/task/spawn.h"
-#include "leader/task/task.h"
 
 namespace mvx {
 
 namespace {
 
-int64_t RefuseUnknown(LeaderTask& task, const Call& call) {
+int64_t RefuseUnknown(RunLedger& ledger, const Call& call) {
   const std::span<const Syscall> rows = RowsOf(call.number);
   std::string name = CallName(call.number);
   for (const Condition& condition :
@@ -32,18 +27,17 @@ int64_t RefuseUnknown(LeaderTask& task, const Call& call) {
       absl::StrAppendFormat(&name, " %#x", static_cast<uint32_t>(call.args[condition.arg]));
   }
   const int error = FirstRowOf(call.number).unknown_error;
-  task.leader().ledger().WarnOnce(
-      name, absl::StrCat("refused ", name, ", which mvx cannot check. The program was told ",
-                         strerrorname_np(error), "."));
+  ledger.WarnOnce(name,
+                  absl::StrCat("refused ", name, ", which mvx cannot check. The program was told ",
+                               strerrorname_np(error), "."));
   return -error;
 }
 
-int64_t Refuse(LeaderTask& task, const Syscall& row) {
+int64_t Refuse(RunLedger& ledger, const Syscall& row) {
   if (!row.silent) {
     const std::string name = absl::StrCat(row.name, row.command[0] != 0 ? " " : "", row.command);
-    task.leader().ledger().WarnOnce(
-        name, absl::StrCat("refused ", name, ". ", row.note, " The program was told ",
-                           strerrorname_np(row.error), "."));
+    ledger.WarnOnce(name, absl::StrCat("refused ", name, ". ", row.note, " The program was told ",
+                                       strerrorname_np(row.error), "."));
   }
   return -row.error;
 }
@@ -53,7 +47,7 @@ int64_t EmulateProcessControl(LeaderTask& task, const Call& call) {
     return task.tracee().Write<int>(call.args[1], PR_TSC_ENABLE) ? 0 : -EFAULT;
   }
   if (geteuid() == 0) return task.tracee().Run(call);
-  bool& dumpable = task.notes().inherited.dumpable;
+  bool& dumpable = task.space_state().dumpable;
   if (static_cast<int>(call.args[0]) == PR_GET_DUMPABLE) return dumpable;
   if (call.args[1] > 1) return -EINVAL;
   dumpable = call.args[1] == 1;
@@ -76,14 +70,16 @@ void CopyLaterMembers(LeaderTask& task, const Call& call, const Call& real) {
   task.space().Poke(real.args[0] + CLONE_ARGS_SIZE_VER0, rest);
 }
 
-std::optional<int64_t> SpawnOrExec(LeaderTask& task, RemoteCall& remote) {
+}  // namespace
+
+std::optional<int64_t> Calls::SpawnOrExec(LeaderTask& task, RemoteCall& remote) {
   Call real = remote.call();
   const bool spawns = remote.row()->handling == Handling::kClone;
   // In the parallel modes another thread could change the arguments after they were compared.
   std::optional<Scratch> scratch;
   if (task.mode().parallel() || remote.touches_segment()) {
     if (remote.summary().faulty) return -EFAULT;
-    scratch.emplace(task, task.notes().scratch, remote, real);
+    scratch.emplace(task, task.scratch(), remote, real);
     if (spawns && remote.row()->args[0].points_to_memory())
       CopyLaterMembers(task, remote.call(), real);
   }
@@ -91,13 +87,12 @@ std::optional<int64_t> SpawnOrExec(LeaderTask& task, RemoteCall& remote) {
     task.OnNewProgram();
     return std::nullopt;
   }
-  const int64_t result = spawns ? Spawn(task, real) : task.tracee().Result();
+  const int64_t result = spawns ? spawner_.Spawn(task, real) : task.tracee().Result();
   if (scratch) scratch->Finish();
   return result;
 }
 
-// Empty if the call has no result, because the thread runs a new program.
-std::optional<int64_t> Perform(LeaderTask& task, RemoteCall& remote, wire::Result& result) {
+std::optional<int64_t> Calls::Perform(LeaderTask& task, RemoteCall& remote, wire::Result& result) {
   const Call& call = remote.call();
   Tracee& tracee = task.tracee();
   const Handling handling = remote.row()->handling;
@@ -108,13 +103,13 @@ std::optional<int64_t> Perform(LeaderTask& task, RemoteCall& remote, wire::Resul
   }
   switch (handling) {
     case Handling::kRefused:
-      return Refuse(task, *remote.row());
+      return Refuse(io_.ledger, *remote.row());
     case Handling::kEmulated:
       return EmulateProcessControl(task, call);
     case Handling::kMap:
     case Handling::kRemap:
     case Handling::kChangeMapping:
-      return HandleMemoryCall(task, MemoryCall(remote.row(), call), result);
+      return memory_.Make(task, MemoryCall(remote.row(), call), result);
     case Handling::kClone:
     case Handling::kExec:
       return SpawnOrExec(task, remote);
@@ -130,23 +125,21 @@ std::optional<int64_t> Perform(LeaderTask& task, RemoteCall& remote, wire::Resul
   }
 }
 
-}  // namespace
-
-void HandleCall(LeaderTask& task, RemoteCall& call) {
+void Calls::Handle(LeaderTask& task, RemoteCall& call) {
   const Syscall* row = call.row();
-  if (row != nullptr && row->handling == Handling::kLeader) return HandleIoCall(task, call);
+  if (row != nullptr && row->handling == Handling::kLeader) return io_.Handle(task, call);
   std::optional<int64_t> value = kRestartAlways;
   wire::Result result;
   if (row == nullptr) {
     task.Enter(call, 0);
-    value = RefuseUnknown(task, call.call());
+    value = RefuseUnknown(io_.ledger, call.call());
   } else if (YieldsToSignals(row->handling) && task.deferred().ComesFirst()) {
     task.Enter(call, RecordHeader::kAttention);
   } else {
     task.Enter(call, 0);
     if (row->handling == Handling::kExitThread) task.set_exiting();
-    if (!IsRelaxed(*row, task.leader().options().policy, false) && task.scope().checked())
-      task.leader().lockstep().AwaitApproval(row);
+    if (!IsRelaxed(*row, task.settings().policy, false) && task.scope().checked())
+      io_.lockstep.AwaitApproval(row);
     value = Perform(task, call, result);
     if (!value) return;
     task.deferred().Update();

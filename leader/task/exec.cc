@@ -19,10 +19,8 @@
 #include "kernel/initial_stack.h"
 #include "kernel/proc.h"
 #include "kernel/syscalls/results.h"
-#include "leader/leader.h"
 #include "leader/memory/mappings.h"
 #include "leader/memory/shipping.h"
-#include "leader/task/task.h"
 #include "monitor/memory/task_memory.h"
 #include "monitor/patching/patches.h"
 
@@ -44,8 +42,8 @@ struct Image {
 
 class NewProgram {
  public:
-  explicit NewProgram(LeaderTask& task)
-      : task_(task), leader_(task.leader()), tracee_(task.tracee()), pid_(tracee_.tid()) {}
+  NewProgram(const ProgramLoader& parts, LeaderTask& task)
+      : parts_(parts), task_(task), tracee_(task.tracee()), pid_(tracee_.tid()) {}
 
   wire::Exec Prepare() {
     if (tracee_.regs.cs != kCodeSegment64) {
@@ -55,7 +53,7 @@ class NewProgram {
     // The address space has no map of its own before the agent is in it.
     const std::vector<Mapping> maps = MemoryMap().Within(pid_);
     InstallAgent();
-    state().memory.ChooseImageCursor(task_.monitor().layout());
+    state().memory.ChooseImageCursor(task_.variant().layout());
     SortOut(maps);
     std::string bytes(stack_.range.end - tracee_.regs.rsp, '\0');
     tracee_.Read(tracee_.regs.rsp, bytes.data(), bytes.size());
@@ -68,11 +66,11 @@ class NewProgram {
     for (const wire::Mapping& mapping : exec_.mappings()) {
       RecordFile(task_, mapping);
       if (auto patch =
-              leader_.instrumenter().Instrument(task_, state().trampolines, state().sync, mapping))
+              parts_.instrumenter.Instrument(task_, state().trampolines, state().sync, mapping))
         *exec_.add_patches() = *std::move(patch);
     }
     stack->Set(AT_HWCAP2, stack->Get(AT_HWCAP2) & ~uint64_t{HWCAP2_FSGSBASE});
-    stack->Set(AT_MINSIGSTKSZ, stack->Get(AT_MINSIGSTKSZ) + leader_.frame_padding());
+    stack->Set(AT_MINSIGSTKSZ, stack->Get(AT_MINSIGSTKSZ) + task_.settings().frame_padding);
     tracee_.Write(tracee_.regs.rsp, stack->bytes().data(), stack->bytes().size());
     tracee_.regs.rip = Moved(tracee_.regs.rip);
     Describe(stack_).set_flags(MAP_PRIVATE | MAP_GROWSDOWN);
@@ -86,13 +84,13 @@ class NewProgram {
     exec_.set_heap(InitialBreak(pid_));
     exec_.set_own_tid(OwnTid(pid_));
     exec_.set_signal_mask(task_.signals().mask());
-    exec_.set_faults_on_cpuid(leader_.faults_on_cpuid());
+    exec_.set_faults_on_cpuid(task_.settings().faults_on_cpuid);
     tracee_.CheckAlive();
     return std::move(exec_);
   }
 
  private:
-  LeaderSpace::Inherited& state() const { return task_.notes().inherited; }
+  LeaderSpace& state() const { return task_.space_state(); }
 
   // Until the agent is there, the first instruction is borrowed as the gadget.
   void InstallAgent() {
@@ -105,8 +103,8 @@ class NewProgram {
                               "that the program executes."));
     }
     tracee_.set_gadget(entry);
-    exec_.set_turn_group(leader_.NewTurnId());
-    task_.EnterNewProgram(exec_.turn_group(), leader_.faults_on_cpuid());
+    exec_.set_turn_group(parts_.numbering.NewTurnGroup());
+    task_.EnterNewProgram(exec_.turn_group(), task_.settings().faults_on_cpuid);
     task_.space().Poke(entry, original);
   }
 
@@ -125,7 +123,7 @@ class NewProgram {
         images_.back().parts.push_back(entry);
       }
     }
-    state().clocks.TakeVdso(task_, vdso, leader_.allows_fast_clocks(), [](Task& thread) {
+    state().clocks.TakeVdso(task_, vdso, task_.settings().allows_fast_clocks(), [](Task& thread) {
       static_cast<LeaderTask&>(thread).UpdateAttention();
     });
   }
@@ -155,10 +153,10 @@ class NewProgram {
       struct stat status = {};
       if (fstat(file.get(), &status) != 0) continue;
       if (is_program && (status.st_mode & (S_ISUID | S_ISGID)) && geteuid() != 0) {
-        leader_.ledger().WarnOnce(first.name,
-                                  absl::StrCat(Escape(first.name),
-                                               " runs without its setuid or setgid bit, because "
-                                               "mvx is not run as root."));
+        parts_.ledger.WarnOnce(first.name,
+                               absl::StrCat(Escape(first.name),
+                                            " runs without its setuid or setgid bit, because "
+                                            "mvx is not run as root."));
       }
       if (is_program || status.st_ino == first.inode) return file;
     }
@@ -187,12 +185,12 @@ class NewProgram {
     if (ElfTypeOf(file.get()) == ElfType::kMovable) {
       Move(image);
     } else {
-      leader_.ledger().NoteNotDiversified(name);
+      parts_.ledger.NoteNotDiversified(name);
     }
     if (!is_program)
       state().memory.set_interpreter(Span(Moved(image.range().start), image.range().size()));
     Shipment shipment =
-        task_.Check(leader_.shipper().Prepare(std::move(file), name, Span(0, ~uint64_t{0}), true));
+        task_.Check(parts_.shipper.Prepare(std::move(file), name, Span(0, ~uint64_t{0}), true));
     for (const MapsEntry& part : image.parts) {
       wire::Mapping& mapping = Describe(part, image.shift);
       if (part.inode == 0) continue;
@@ -215,7 +213,7 @@ class NewProgram {
     vdso.protection = PROT_READ | PROT_EXEC;
     const uint64_t size = PageUp(VdsoImage().size());
     vdso.range = Span(state().memory.PlaceImage(task_, size).value_or(0), size);
-    const Shipment& shipment = leader_.shipper().Vdso();
+    const Shipment& shipment = parts_.shipper.Vdso();
     WithInjectedFile(task_, shipment.snapshot->fd.get(), [&](uint64_t injected) {
       task_.Check(MapFixed(tracee_, vdso.range, vdso.protection, MAP_PRIVATE, injected));
     });
@@ -225,8 +223,8 @@ class NewProgram {
     return vdso.range.start;
   }
 
+  const ProgramLoader& parts_;
   LeaderTask& task_;
-  Leader& leader_;
   Tracee& tracee_;
   const pid_t pid_;
   std::vector<Image> images_;
@@ -236,6 +234,6 @@ class NewProgram {
 
 }  // namespace
 
-wire::Exec PrepareNewProgram(LeaderTask& task) { return NewProgram(task).Prepare(); }
+wire::Exec ProgramLoader::Load(LeaderTask& task) const { return NewProgram(*this, task).Prepare(); }
 
 }  // namespace mvx

@@ -1,16 +1,20 @@
 #ifndef MVX_LEADER_TASK_EXEC_H_
 #define MVX_LEADER_TASK_EXEC_H_
 
-#include "proto/wire.pb.h"
+#include "leader/task/task.h"
 
 namespace mvx {
 
-class LeaderTask;
+struct ProgramLoader {
+  // Installs the agent in a new program, moves the images into the leader's window and replaces
+  // the vDSO. Returns what a follower needs to build the same.
+  wire::Exec Load(LeaderTask& task) const;
 
-// Takes over a process that has just executed a program, and has not run any of it: installs the
-// agent, moves the images into the leader's window and replaces the vDSO. Returns what a follower
-// needs to build the same.
-wire::Exec PrepareNewProgram(LeaderTask& task);
+  Numbering& numbering;
+  Shipper& shipper;
+  Instrumenter& instrumenter;
+  RunLedger& ledger;
+};
 
 }  // namespace mvx
 

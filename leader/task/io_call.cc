@@ -11,13 +11,11 @@
 #include "absl/strings/str_cat.h"
 #include "kernel/marshal/outcome.h"
 #include "kernel/marshal/redirect.h"
-#include "leader/leader.h"
 #include "leader/memory/maps_file.h"
 #include "leader/memory/scratch.h"
 #include "leader/memory/shipping.h"
 #include "leader/outputs/descriptor_table.h"
 #include "leader/task/io_rules.h"
-#include "leader/task/task.h"
 
 namespace mvx {
 
@@ -25,7 +23,8 @@ namespace {
 
 class IoCall : private CallingThread {
  public:
-  IoCall(LeaderTask& task, RemoteCall& remote) : task_(task), remote_(remote) {}
+  IoCall(const IoCalls& parts, LeaderTask& task, RemoteCall& remote)
+      : parts_(parts), task_(task), remote_(remote) {}
 
   void Handle() {
     if (rules_.NeedsFile()) file_ = table_.Inspect(call_);
@@ -61,7 +60,7 @@ class IoCall : private CallingThread {
     const IoRules::Buffers buffers = rules_.ChooseBuffers(yields, exposed, others_run(), is_sound);
     std::optional<Scratch> scratch;
     if (buffers == IoRules::Buffers::kPrivate)
-      scratch.emplace(task_, task_.notes().scratch, remote_, real);
+      scratch.emplace(task_, task_.scratch(), remote_, real);
     if (yields) task_.GiveUpTurn();
     int64_t value = buffers == IoRules::Buffers::kNone ? -EFAULT : Make(real);
     const uint32_t ticket = yields ? task_.TakeTurn() : 0;
@@ -83,7 +82,7 @@ class IoCall : private CallingThread {
     const IoRules::Wait wait =
         rules_.WaitsFor(remote_.touches_segment() && segments_.Holds(task_, remote_));
     if (wait == IoRules::Wait::kNone) return;
-    leader_.lockstep().AwaitApproval(wait == IoRules::Wait::kLockstep ? &row_ : nullptr);
+    parts_.lockstep.AwaitApproval(wait == IoRules::Wait::kLockstep ? &row_ : nullptr);
   }
 
   // Shortens a read to what one event can carry, since a read may always be short.
@@ -105,15 +104,16 @@ class IoCall : private CallingThread {
     const uint8_t* event =
         row_.effect == Effect::kNotifies ? remote_.Input(1, sizeof(sigevent)) : nullptr;
     if (event != nullptr && Load<sigevent>(event).sigev_notify == SIGEV_THREAD) {
-      leader_.ledger().WarnOnce(
+      parts_.ledger.WarnOnce(
           row_.name,
           "refused mq_notify with SIGEV_THREAD, which mvx cannot check. The program "
           "was told ENOSYS.");
       return -ENOSYS;
     }
     if (const std::optional<int64_t> result = file_->BeforeCall(call_)) return *result;
-    return file_->AfterCall(
-        call_, task_.notes().has_segments() ? segments_.Execute(task_, real) : task_.Execute(real));
+    return file_->AfterCall(call_, task_.space_state().has_segments()
+                                       ? segments_.Execute(task_, real)
+                                       : task_.Execute(real));
   }
 
   // Learns from a call that has succeeded. Returns its result.
@@ -121,7 +121,7 @@ class IoCall : private CallingThread {
     if (row_.effect == Effect::kOpens && row_.level == Level::kNever &&
         IsMemoryFile(tracee().tid(), static_cast<int>(value))) {
       Run({SYS_close, {static_cast<uint64_t>(value)}});
-      leader_.ledger().WarnOnce(
+      parts_.ledger.WarnOnce(
           "mem",
           "refused to open /proc/PID/mem for writing, which would change one variant "
           "alone. The program was told EACCES.");
@@ -148,20 +148,22 @@ class IoCall : private CallingThread {
     return task_.Execute({SYS_poll, {request, 1, static_cast<uint64_t>(milliseconds)}});
   }
 
+  const IoCalls& parts_;
   LeaderTask& task_;
   RemoteCall& remote_;
-  Leader& leader_ = task_.leader();
   DescriptorTable& table_ = task_.descriptors();
   const Syscall& row_ = *remote_.row();
   const FileCall call_ = {*this, remote_};
-  IoRules rules_ = {row_, leader_.options().policy, leader_.options().outputs == Outputs::kHeld};
+  IoRules rules_ = {row_, task_.settings().policy, task_.settings().holds_outputs};
   std::unique_ptr<File> file_ = std::make_unique<File>();
-  LeaderSharedMemory& segments_ = leader_.shared_memory();
+  LeaderSharedMemory& segments_ = parts_.shared_memory;
   wire::Result result_;
 };
 
 }  // namespace
 
-void HandleIoCall(LeaderTask& task, RemoteCall& call) { IoCall(task, call).Handle(); }
+void IoCalls::Handle(LeaderTask& task, RemoteCall& call) const {
+  IoCall(*this, task, call).Handle();
+}
 
 }  // namespace mvx

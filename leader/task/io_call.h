@@ -1,14 +1,18 @@
 #ifndef MVX_LEADER_TASK_IO_CALL_H_
 #define MVX_LEADER_TASK_IO_CALL_H_
 
-#include "kernel/marshal/remote.h"
+#include "leader/task/task.h"
 
 namespace mvx {
 
-class LeaderTask;
+// Handles the calls that the leader alone makes.
+struct IoCalls {
+  void Handle(LeaderTask& task, RemoteCall& call) const;
 
-// HandleCall, for the calls that the leader alone makes.
-void HandleIoCall(LeaderTask& task, RemoteCall& call);
+  Lockstep& lockstep;
+  RunLedger& ledger;
+  LeaderSharedMemory& shared_memory;
+};
 
 }  // namespace mvx
 

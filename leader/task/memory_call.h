@@ -3,16 +3,19 @@
 
 #include <cstdint>
 
-#include "kernel/memory_calls.h"
-#include "proto/wire.pb.h"
+#include "leader/task/task.h"
 
 namespace mvx {
 
-class LeaderTask;
+struct MemoryCalls {
+  // Makes a call that maps, remaps or changes memory, and returns its result. `result` gets what
+  // followers need to repeat it.
+  int64_t Make(LeaderTask& task, const MemoryCall& requested, wire::Result& result) const;
 
-// Makes a call that maps, remaps or changes memory, and returns its result. `result` gets what
-// followers need to repeat it.
-int64_t HandleMemoryCall(LeaderTask& task, const MemoryCall& requested, wire::Result& result);
+  const Mapper& mapper;
+  Instrumenter& instrumenter;
+  LeaderSharedMemory& shared_memory;
+};
 
 }  // namespace mvx
 

@@ -11,8 +11,6 @@
 #include "kernel/clone.h"
 #include "kernel/fd_injector.h"
 #include "kernel/proc.h"
-#include "leader/leader.h"
-#include "leader/task/task.h"
 
 namespace mvx {
 
@@ -32,34 +30,32 @@ bool HasSpareDescriptors(LeaderTask& task) {
     return true;
   }
   absl::StatusOr<FdInjector> trial =
-      FdInjector::Open(task.tracee(), pid, task.monitor().zone().injection_page());
+      FdInjector::Open(task.tracee(), pid, task.variant().zone().injection_page());
   if (trial.ok()) trial->Close(task.tracee());
   return trial.ok();
 }
 
 }  // namespace
 
-int64_t Spawn(LeaderTask& task, const Call& call) {
-  Leader& leader = task.leader();
+int64_t Spawner::Spawn(LeaderTask& task, const Call& call) const {
   Tracee& tracee = task.tracee();
   const std::optional<CloneRequest> request = ParseClone(tracee, call);
   if (!request) return call.args[1] < CLONE_ARGS_SIZE_VER0 ? -EINVAL : -EFAULT;
   const uint64_t flags = request->flags;
   if ((flags & CLONE_UNTRACED) || ((flags & CLONE_FILES) && !(flags & CLONE_VM))) {
-    leader.ledger().WarnOnce(
-        "clone",
-        "refused a clone with CLONE_UNTRACED, or with CLONE_FILES but not CLONE_VM. "
-        "The program was told EINVAL.");
+    ledger.WarnOnce("clone",
+                    "refused a clone with CLONE_UNTRACED, or with CLONE_FILES but not CLONE_VM. "
+                    "The program was told EINVAL.");
     return -EINVAL;
   }
-  if (flags & CLONE_THREAD) leader.instrumenter().CheckForLibc(task.notes().inherited.sync);
+  if (flags & CLONE_THREAD) instrumenter.CheckForLibc(task.space_state().sync);
   if (!(flags & CLONE_VM) && !HasSpareDescriptors(task)) return -EAGAIN;
   absl::StatusOr<Task::ChildResources> resources = task.PrepareChild(
-      *request, task.notes().inherited.memory.shares_memory(), leader.NewTurnId());
+      *request, task.space_state().memory.shares_memory(), numbering.NewTurnGroup());
   if (!resources.ok()) return -EAGAIN;
 
-  if (task.notes().inherited.memory.shares_memory()) tracee.StopBeforeDeath();
-  std::optional<Monitor::ExpectedChild> expected(std::in_place, leader);
+  if (task.space_state().memory.shares_memory()) tracee.StopBeforeDeath();
+  std::optional<Variant::ExpectedChild> expected(std::in_place, task.variant());
   if (tracee.Start(call) != Stop::kSpawn) return tracee.Result();
   const auto tid = static_cast<pid_t>(tracee.EventMessage());
   wire::Event event;
@@ -70,7 +66,7 @@ int64_t Spawn(LeaderTask& task, const Call& call) {
     spawn.set_tid(tracee.Read<int32_t>(request->parent_tid).value_or(0));
   if (flags & CLONE_PIDFD) spawn.set_pidfd(tracee.Read<int32_t>(request->pidfd).value_or(0));
   // Nothing may wait from here to BeginChild: if the parent died there, the child would never run.
-  LeaderTask& child = leader.AddThread(tid);
+  LeaderTask& child = add_thread(tid);
   spawn.set_thread(static_cast<uint64_t>(child.id()));
   task.Emit(std::move(event));
 

@@ -8,16 +8,14 @@
 #include "absl/strings/str_cat.h"
 #include "kernel/marshal/text.h"
 #include "kernel/syscalls/results.h"
-#include "leader/leader.h"
-#include "leader/task/calls.h"
 #include "leader/task/task.h"
 
 namespace mvx {
 
 Phase LeaderTask::OnCall(const Call& call) {
-  if (monitor().zone().kernel_vdso().Contains(regs().rip)) {
+  if (variant().zone().kernel_vdso().Contains(regs().rip)) {
     // The kernel's clock needs a call on this host, which the agent then makes itself.
-    notes().inherited.clocks.GiveUp(*this);
+    space_state().clocks.GiveUp(*this);
     Return(call, -ENOSYS);
     return Phase::kProgram;
   }
@@ -26,20 +24,20 @@ Phase LeaderTask::OnCall(const Call& call) {
                       " from inside the agent, where mvx allows no such thing"));
   }
   if (std::exchange(slot().handoff.stage, Handoff::kUntouched) == Handoff::kReturned &&
-      leader_.uses_agent()) {
+      settings().uses_agent()) {
     mode().EnterMonitor(false);
     Return(call, slot().handoff.result);
     return Phase::kInterlude;
   }
-  lockstep_.AwaitRoom();
+  parts_.lockstep.AwaitRoom();
   mode().EnterMonitor(true);
-  ledger_.CountMonitorCall();
+  parts_.ledger.CountMonitorCall();
   const std::unique_ptr<SegmentBuffers> segments =
-      notes().has_segments() ? leader_.shared_memory().BuffersOf(*this) : nullptr;
+      space_state().has_segments() ? parts_.shared_memory.BuffersOf(*this) : nullptr;
   RemoteCall remote(tracee(), FindRow(call), call, segments.get());
   if (remote.summary().overflowed) Fail("out of memory for the arguments of a call");
   if (!tracee().owes_stop() || remote.row() == nullptr) {
-    HandleCall(*this, remote);
+    parts_.calls.Handle(*this, remote);
     return Phase::kProgram;
   }
   // The call has to wait until the process is continued.
@@ -59,7 +57,7 @@ Phase LeaderTask::OnInterrupt() {
     interruptions_.SteerAgent(wanted);
     return Phase::kProgram;
   }
-  if (!wanted || monitor().zone().kernel_vdso().Contains(regs().rip)) return Phase::kProgram;
+  if (!wanted || variant().zone().kernel_vdso().Contains(regs().rip)) return Phase::kProgram;
   deferred_.KillIfOverdue();
   const std::optional<wire::Spin> spin = watchdog_.Probe();
   if (!spin) return Phase::kProgram;
@@ -71,7 +69,7 @@ Phase LeaderTask::OnInterrupt() {
 }
 
 SegmentFault LeaderTask::OnSegmentFault(siginfo_t& fault) {
-  return notes().has_segments() ? leader_.shared_memory().OnFault(*this, fault) : SegmentFault();
+  return space_state().has_segments() ? parts_.shared_memory.OnFault(*this, fault) : SegmentFault();
 }
 
 Phase LeaderTask::OnInstruction(TrappedInstruction trapped) {
@@ -81,7 +79,7 @@ Phase LeaderTask::OnInstruction(TrappedInstruction trapped) {
   std::array<uint32_t, 4> results = {};
   if (trapped == TrappedInstruction::kCpuid) {
     instruction.set_leaf(static_cast<uint32_t>(regs().rax));
-    results = leader_.cpu().Cpuid(instruction.leaf(), static_cast<uint32_t>(regs().rcx));
+    results = settings().cpu.Cpuid(instruction.leaf(), static_cast<uint32_t>(regs().rcx));
   } else if (trapped == TrappedInstruction::kCheckpoint) {
     UpdateAttention();
   } else {
@@ -94,7 +92,7 @@ Phase LeaderTask::OnInstruction(TrappedInstruction trapped) {
   // A loop that reads the time never repeats its state, so this is the place for an interlude.
   const bool attention = wants_interlude();
   instruction.set_attention(attention);
-  lockstep_.AwaitRoom();
+  parts_.lockstep.AwaitRoom();
   Emit(std::move(event));
   return InterludeIf(attention);
 }
@@ -115,7 +113,7 @@ Phase LeaderTask::OnFault(const siginfo_t& info) {
     signals().Die(info);
   }
   deferred_.Update();
-  lockstep_.AwaitRoom();
+  parts_.lockstep.AwaitRoom();
   return Phase::kProgram;
 }
 
@@ -144,7 +142,7 @@ void LeaderTask::DeliverSignals() {
 
 uint64_t LeaderTask::EnterHandler(const siginfo_t& info, uint64_t mask) {
   if (!signals().EnterHandler(info, mask) ||
-      !signals().MoveFrame(regs().rsp - leader_.frame_padding())) {
+      !signals().MoveFrame(regs().rsp - settings().frame_padding)) {
     siginfo_t no_room = {};
     no_room.si_signo = SIGSEGV;
     no_room.si_code = SI_KERNEL;

@@ -12,9 +12,7 @@
 #include "kernel/marshal/outcome.h"
 #include "kernel/syscalls/policy.h"
 #include "kernel/syscalls/results.h"
-#include "leader/leader.h"
 #include "leader/patching/syscall_sites.h"
-#include "leader/task/exec.h"
 
 namespace mvx {
 
@@ -23,21 +21,16 @@ namespace {
 // Without an agent a new address space needs none of the monitor's state, and so loses the means to
 // forge a turn.
 void HideSharedState(LeaderTask& task) {
-  if (task.leader().uses_rings()) return;
-  const Zone& zone = task.monitor().zone();
+  if (task.settings().uses_rings()) return;
+  const Zone& zone = task.variant().zone();
   task.Check(MapFixed(task.tracee(), {zone.run_page(), zone.slot(1)}, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE));
 }
 
 }  // namespace
 
-LeaderTask::LeaderTask(Leader& leader, ThreadId id, pid_t tid)
-    : RunningTask(leader, id, tid),
-      leader_(leader),
-      link_(leader.link()),
-      lockstep_(leader.lockstep()),
-      ledger_(leader.ledger()),
-      repairs_(leader.repairs()) {
+LeaderTask::LeaderTask(Variant& variant, const Parts& parts, ThreadId id, pid_t tid)
+    : RunningTask(variant, id, tid), parts_(parts) {
   tracee().set_signal_handler([this](const siginfo_t& info) { return deferred_.Receive(info); });
   // Stopped with the turn, it would stop the other processes too, and the one that continues it.
   // They cannot tell that it runs on to its next call, since they run only after that.
@@ -52,30 +45,31 @@ LeaderTask::LeaderTask(Leader& leader, ThreadId id, pid_t tid)
 LeaderTask::~LeaderTask() { End(); }
 
 void LeaderTask::ConfigureSlot(Slot& slot) {
-  const RunOptions& options = leader_.options();
+  if (space_state_ == nullptr) {
+    space_state_ = std::make_shared<LeaderSpace>();
+    descriptors_ = std::make_shared<DescriptorTable>(parts_.outputs, space().page());
+    scratch_ = std::make_shared<ScratchPool>();
+  }
   slot.setup.leads = true;
-  slot.policy.secret = leader_.secret();
-  slot.policy.level = options.policy;
-  slot.policy.holds_outputs = options.outputs == Outputs::kHeld;
-  if (descriptors_ == nullptr)
-    descriptors_ = std::make_shared<DescriptorTable>(leader_.outputs(), space().page());
+  slot.policy.secret = settings().secret;
+  slot.policy.level = settings().policy;
+  slot.policy.holds_outputs = settings().holds_outputs;
   slot.policy.uses_hints = uses_hints();
-  leader_.shared_memory().ConfigureSlot(slot);
-  slot.policy.ring_limit =
-      static_cast<uint32_t>(std::min<uint64_t>(Ring::kCapacity, options.link.max_lag));
+  slot.policy.ring_limit = settings().ring_limit;
+  parts_.shared_memory.ConfigureSlot(slot);
   ring_ = {};
-  if (notes_ == nullptr) notes_ = std::make_shared<LeaderSpace>();
 }
 
 void LeaderTask::LeaveSpace() {
   if (!has_space()) return;
   Drain();
   mode().OnLeaveSpace();
-  notes_ = nullptr;
+  space_state_ = nullptr;
   descriptors_ = nullptr;
+  scratch_ = nullptr;
   const std::shared_ptr<TurnGroup> group = space().turn();
   Task::LeaveSpace();
-  repairs_.OnDeparture(group);
+  parts_.repairs.OnDeparture(group);
 }
 
 // The kernel is about to mark the thread's robust mutexes as abandoned. Other processes must see
@@ -85,7 +79,7 @@ void LeaderTask::OnDying() {
   in_program_ = watchdog_.in_call = false;
   if (!SharesWithOtherProcess()) return Task::OnDying();
   Begin([this] {
-    if (slot().turn.claim == TurnClaim::kClaiming) repairs_.OnDeparture(space().turn());
+    if (slot().turn.claim == TurnClaim::kClaiming) parts_.repairs.OnDeparture(space().turn());
     if (slot().turn.claim >= TurnClaim::kNone) TakeTicket(*turn().page, slot());
     Fiber::Until([this] {
       return std::ranges::any_of(process().threads, [](Task* thread) { return HasTurn(*thread); });
@@ -94,16 +88,16 @@ void LeaderTask::OnDying() {
   });
 }
 
-void LeaderTask::BeginFirst() {
-  Begin([this] {
+void LeaderTask::BeginFirst(uint64_t signal_mask, std::function<void(int)> on_failure) {
+  Begin([this, signal_mask, on_failure = std::move(on_failure)] {
     for (Stop stop = tracee().Await(); stop != Stop::kSyscall;) {
       stop = tracee().Resume(stop == Stop::kSignal ? tracee().HandleSignal() : 0);
     }
     if (tracee().Start(tracee().call()) != Stop::kExec) {
-      leader_.OnLaunchFailure(static_cast<int>(-tracee().Result()));
+      on_failure(static_cast<int>(-tracee().Result()));
       Fiber::Abandon();
     }
-    signals().SetMask(CallerSignals().mask);
+    signals().SetMask(signal_mask);
     OnNewProgram();
     Live();
   });
@@ -112,14 +106,15 @@ void LeaderTask::BeginFirst() {
 void LeaderTask::BeginChild(LeaderTask& parent, const CloneRequest& request,
                             ChildResources resources, std::function<void()> on_birth) {
   if (request.flags & CLONE_VM) {
-    notes_ = parent.notes_;
+    space_state_ = parent.space_state_;
+    scratch_ = parent.scratch_;
     descriptors_ = parent.descriptors_;
     descriptors_->SetServes(resources.lease.index,
                             parent.uses_hints() && (request.flags & CLONE_FILES));
   } else {
-    notes_ = std::make_shared<LeaderSpace>();
+    space_state_ = std::make_shared<LeaderSpace>(parent.space_state());
+    scratch_ = std::make_shared<ScratchPool>();
     descriptors_ = parent.descriptors_->Fork(tracee().tid(), resources.space->page());
-    notes_->inherited = parent.notes_->inherited;
   }
   may_read_counter_ = parent.may_read_counter_;
   scope_->OnBirth(*parent.scope_, request);
@@ -140,12 +135,11 @@ void LeaderTask::OnNewProgram() {
   tracee().Continue();
   tracee().AdoptRegisters();
   wire::Event event;
-  *event.mutable_exec() = PrepareNewProgram(*this);
+  *event.mutable_exec() = parts_.calls.PrepareNewProgram(*this);
   descriptors_->OnExec(tracee().tid());
   HideSharedState(*this);
   FollowClocks();
-  // Pointers mean the same to all that descend from one program, so these share their shadows.
-  notes_->inherited.memory.set_shares_memory(leader_.options().shm_pointers);
+  space_state_->memory.set_shares_memory(settings().always_shares_memory);
   Emit(std::move(event));
   deferred_.Update();
 }
@@ -162,28 +156,28 @@ void LeaderTask::SyncRing(bool resuming) {
 bool LeaderTask::Drain() {
   if (!has_space()) return false;
   scope_->BeforeDrain();
-  if (!leader_.uses_rings()) return false;
+  if (!settings().uses_rings()) return false;
   const bool news = ring_.HasNews(slot().ring);
   if (news) {
     std::optional<AgentRing::Records> records =
         ring_.Drain(slot().ring, [this](const AgentRecord& record) { return ReadRecord(record); });
     if (!records) {
-      monitor().Fail(
+      variant().Fail(
           "the program has overwritten the agent's records, so its calls cannot be checked");
       return false;
     }
     if (records->count > 0) {
-      link_.AddRecords(scope_->stand_in().value_or(id()), std::move(records->bytes), records->count,
-                       watchdog_.NoteEvent());
+      parts_.link.AddRecords(scope_->stand_in().value_or(id()), std::move(records->bytes),
+                             records->count, watchdog_.NoteEvent());
     }
   }
   // All that is published is sent, since a follower may need it to verify what it has. Beyond the
   // allowed lag the room is just not given back, and the agent leaves its calls to the monitor.
-  if (!link_.lagging()) ring_.Free(slot().ring);
+  if (!parts_.link.lagging()) ring_.Free(slot().ring);
   // The agent cannot leave a sync op to the monitor, and sleeps until there is room.
   AgentSleep& sleep = slot().sleep;
   if (sleep.sleeping != 0 && ring_.withholds_room()) {
-    if (news || !std::exchange(demanded_room_, true)) link_.Demand();
+    if (news || !std::exchange(demanded_room_, true)) parts_.link.Demand();
   } else if (sleep.sleeping != 0) {
     demanded_room_ = false;
     sleep.sleeping = 0;
@@ -195,14 +189,14 @@ bool LeaderTask::Drain() {
 
 bool LeaderTask::ReadRecord(const AgentRecord& record) {
   if (record.kind == AgentRecord::kSyncOp) return mode().TakeSyncRecord(record.bytes);
-  link_.schedule().NoteCall();
-  if (!leader_.uses_agent()) return false;
+  parts_.link.schedule().NoteCall();
+  if (!settings().uses_agent()) return false;
   if (record.kind == AgentRecord::kAccess)
-    return leader_.shared_memory().TakeRecord(*this, record.bytes);
+    return parts_.shared_memory.TakeRecord(*this, record.bytes);
   if (record.kind == AgentRecord::kResult) return true;
-  ledger_.CountAgentCalls(1);
+  parts_.ledger.CountAgentCalls(1);
   const Effect effect = FirstRowOf(record.header.number).effect;
-  if (notes().inherited.clocks.Count(effect)) UpdateAttention();
+  if (space_state().clocks.Count(effect)) UpdateAttention();
   if (effect == Effect::kCloses) descriptors_->OnCloseRecord(record.bytes);
   return !(record.header.flags & RecordHeader::kHeld) ||
          descriptors_->OnHeldRecord(record.bytes, record.file_data);
@@ -211,16 +205,16 @@ bool LeaderTask::ReadRecord(const AgentRecord& record) {
 void LeaderTask::Emit(wire::Event event) {
   scope_->Observe(event);
   if (scope_->checked())
-    link_.Add(scope_->stand_in().value_or(id()), std::move(event), watchdog_.NoteEvent());
+    parts_.link.Add(scope_->stand_in().value_or(id()), std::move(event), watchdog_.NoteEvent());
 }
 
 void LeaderTask::EmitRecord(std::string record) {
-  link_.AddRecords(id(), std::move(record), 1, watchdog_.NoteEvent());
+  parts_.link.AddRecords(id(), std::move(record), 1, watchdog_.NoteEvent());
 }
 
 void LeaderTask::Enter(const RemoteCall& call, uint8_t flags) {
   call_ = &call;
-  entry_ = call.Entry(leader_.layout(), flags | RecordHeader::kStrongDigest);
+  entry_ = call.Entry(variant().layout(), flags | RecordHeader::kStrongDigest);
   wire::Event event;
   event.set_entry(entry_);
   Emit(std::move(event));
@@ -260,7 +254,7 @@ void LeaderTask::Yield(const std::function<void()>& wait) {
   }
   // Queue first, so that the next thread knows from its first call that this one waits.
   event.set_turn(TakeTicket(*turn().page, slot()));
-  PassTurn(*turn().page, monitor().bell().page());
+  PassTurn(*turn().page, variant().bell().page());
   AwaitTurn(event.turn());
   Emit(event);
 }
@@ -273,10 +267,10 @@ void LeaderTask::Complete(const RemoteCall& call, wire::Result result) {
   const bool returned_from_handler = row != nullptr && row->handling == Handling::kSignalReturn;
   // After a handler the registers are those of the place that it interrupted.
   if (!returned_from_handler || header.value != 0) Return(call.call(), header.value);
-  LeaderSpace::Inherited& state = notes().inherited;
+  LeaderSpace& state = space_state();
   const uint64_t site = regs().rip - kSyscallInstructionSize;
-  if (row != nullptr && leader_.uses_agent() && uses_hints() &&
-      SuitsAgent(*row, leader_.options().policy) && state.sites.Count(site) &&
+  if (row != nullptr && settings().uses_agent() && uses_hints() &&
+      SuitsAgent(*row, settings().policy) && state.sites.Count(site) &&
       scope_->PrepareToPatch(site)) {
     if (auto patch = PatchSyscallSite(*this, state.trampolines, site)) Announce(*std::move(patch));
   }
@@ -318,13 +312,13 @@ Phase LeaderTask::Interlude() {
 
 void LeaderTask::UpdateAttention() {
   if (!has_space()) return;
-  const FastClocks& clocks = notes().inherited.clocks;
+  const FastClocks& clocks = space_state().clocks;
   slot().attention = wants_interlude() || scope_->wants_attention() || clocks.due() ||
                      may_read_counter_ != (clocks.function() != 0);
 }
 
 void LeaderTask::FollowClocks() {
-  const uint64_t function = slot().policy.kernel_clock = notes().inherited.clocks.function();
+  const uint64_t function = slot().policy.kernel_clock = space_state().clocks.function();
   if (may_read_counter_ == (function != 0)) return;
   const uint64_t mode = function != 0 ? PR_TSC_ENABLE : PR_TSC_SIGSEGV;
   if (tracee().Run({SYS_prctl, {PR_SET_TSC, mode}}) != 0) Fail("cannot set whether rdtsc faults");

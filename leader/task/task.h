@@ -11,12 +11,15 @@
 
 #include "kernel/marshal/remote.h"
 #include "leader/link/lockstep.h"
+#include "leader/memory/scratch.h"
 #include "leader/outputs/descriptor_table.h"
-#include "leader/task/space.h"
 #include "leader/task/agent_ring.h"
 #include "leader/task/deferred_signals.h"
 #include "leader/task/interruptions.h"
 #include "leader/task/scope.h"
+#include "leader/task/settings.h"
+#include "leader/task/shared_memory.h"
+#include "leader/task/space.h"
 #include "leader/task/turns.h"
 #include "leader/task/watchdog.h"
 #include "monitor/task/running_task.h"
@@ -24,17 +27,40 @@
 
 namespace mvx {
 
-class Leader;
+// What is done for the calls that stop in the monitor. calls.h implements it.
+class CallHandler {
+ public:
+  virtual ~CallHandler() = default;
+
+  // Publishes the call, waits for the followers if the policy says so, makes it and publishes its
+  // result.
+  virtual void Handle(LeaderTask& task, RemoteCall& call) = 0;
+  // Takes over a process that has just executed a program, and has not run any of it. Returns what
+  // a follower needs to build the same.
+  virtual wire::Exec PrepareNewProgram(LeaderTask& task) = 0;
+};
 
 // One thread of the leader's variant. It publishes an event wherever the thread stops.
 class LeaderTask : public RunningTask {
  public:
-  LeaderTask(Leader& leader, ThreadId id, pid_t tid);
+  // What the task itself uses. It hands none of these on.
+  struct Parts {
+    const RunSettings& settings;
+    Link& link;
+    Lockstep& lockstep;
+    RunLedger& ledger;
+    TurnRepairs& repairs;
+    RunOutputs& outputs;
+    LeaderSharedMemory& shared_memory;
+    CallHandler& calls;
+  };
+
+  LeaderTask(Variant& variant, const Parts& parts, ThreadId id, pid_t tid);
   ~LeaderTask() override;
 
-  Leader& leader() const { return leader_; }
-  LeaderSpace& notes() const { return *notes_; }
-  const std::shared_ptr<LeaderSpace>& shared_notes() const { return notes_; }
+  const RunSettings& settings() const { return parts_.settings; }
+  LeaderSpace& space_state() const { return *space_state_; }
+  const std::shared_ptr<ScratchPool>& scratch() const { return scratch_; }
   LeaderScope& scope() const override { return *scope_; }
   void set_scope(std::unique_ptr<LeaderScope> scope) { scope_ = std::move(scope); }
   DeferredSignals& deferred() { return deferred_; }
@@ -51,8 +77,9 @@ class LeaderTask : public RunningTask {
 
   // For the event loop.
 
-  // Begins as the launched process, which is about to execute the program.
-  void BeginFirst();
+  // Begins as the launched process, which is about to execute the program with `signal_mask`.
+  // `on_failure` gets the error if it cannot.
+  void BeginFirst(uint64_t signal_mask, std::function<void(int)> on_failure);
   // Begins as the child that `parent`'s call has just created.
   void BeginChild(LeaderTask& parent, const CloneRequest& request, ChildResources resources,
                   std::function<void()> on_birth);
@@ -74,7 +101,7 @@ class LeaderTask : public RunningTask {
   void Complete(const RemoteCall& call, wire::Result result);
   // Lets the thread make the call again, and publishes nothing.
   void Withdraw(const RemoteCall& call);
-  void AwaitFollowers() { lockstep_.AwaitFollowers(); }
+  void AwaitFollowers() { parts_.lockstep.AwaitFollowers(); }
   int64_t Execute(const Call& call) { return interruptions_.Execute(call); }
 
   uint32_t TakeTurn();
@@ -113,15 +140,12 @@ class LeaderTask : public RunningTask {
   // Lets rdtsc trap or not, as the address space's clocks want it.
   void FollowClocks();
 
-  Leader& leader_;
-  Link& link_;
-  Lockstep& lockstep_;
-  RunLedger& ledger_;
-  TurnRepairs& repairs_;
-  std::shared_ptr<LeaderSpace> notes_;
+  const Parts parts_;
+  std::shared_ptr<LeaderSpace> space_state_;
   std::shared_ptr<DescriptorTable> descriptors_;
+  std::shared_ptr<ScratchPool> scratch_;
   DeferredSignals deferred_{*this, [this] { UpdateAttention(); }};
-  Watchdog watchdog_{*this, deferred_, ledger_};
+  Watchdog watchdog_{*this, deferred_, parts_.ledger};
   Interruptions interruptions_{*this, deferred_, watchdog_};
   std::unique_ptr<LeaderScope> scope_ = std::make_unique<LeaderScope>();
   AgentRing ring_;

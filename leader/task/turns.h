@@ -23,6 +23,17 @@ inline bool OthersRelyOn(const Task& task) {
          (task.has_space() && task.mode().parallel() && !task.slot().sync.after_call);
 }
 
+// Gives out the numbers by which the stream names threads and turn groups.
+class Numbering {
+ public:
+  ThreadId NewThread() { return ThreadId{++last_thread_}; }
+  uint64_t NewTurnGroup() { return ++last_group_; }
+
+ private:
+  uint64_t last_thread_ = 0;
+  uint64_t last_group_ = 0;
+};
+
 // Passes the turn over the tickets of threads that have died, and tells the followers.
 class TurnRepairs {
  public:

@@ -12,6 +12,7 @@
 #include "agents/abi/shm/shared.h"
 #include "agents/embedded.h"
 #include "base/files.h"
+#include "base/status.h"
 #include "kernel/fd_injector.h"
 #include "kernel/proc.h"
 #include "kernel/syscalls/results.h"
@@ -41,22 +42,20 @@ absl::Status MapFixed(Tracee& tracee, Range range, uint64_t protection, uint64_t
 // The file holds the zone from the turn page on.
 absl::StatusOr<std::shared_ptr<AddressSpace>> AddressSpace::Create(
     Zone zone, uint64_t turn_id, std::shared_ptr<TurnGroup> turn) {
-  absl::StatusOr<UniqueFd> file = CreateSharedFile("mvx-state");
-  if (!file.ok()) return file.status();
-  auto page = MapShared<ProcessPage>(file->get(), zone.process_page() - zone.turn_page());
-  if (!page.ok()) return page.status();
+  MVX_ASSIGN_OR_RETURN(UniqueFd file, CreateSharedFile("mvx-state"));
+  MVX_ASSIGN_OR_RETURN(auto page,
+                       MapShared<ProcessPage>(file.get(), zone.process_page() - zone.turn_page()));
   std::shared_ptr<AddressSpace> space(new AddressSpace);
   space->owns_turn_ = turn == nullptr;
   if (space->owns_turn_) {
-    auto turn_page = MapShared<TurnPage>(file->get(), 0);
-    if (!turn_page.ok()) return turn_page.status();
-    (*turn_page)->next = 1;
+    MVX_ASSIGN_OR_RETURN(auto turn_page, MapShared<TurnPage>(file.get(), 0));
+    turn_page->next = 1;
     turn = std::make_shared<TurnGroup>(TurnGroup{
-        turn_id, *std::move(turn_page), {}, UniqueFd(fcntl(file->get(), F_DUPFD_CLOEXEC, 0))});
+        turn_id, std::move(turn_page), {}, UniqueFd(fcntl(file.get(), F_DUPFD_CLOEXEC, 0))});
   }
   space->zone_ = zone;
-  space->file_ = *std::move(file);
-  space->page_ = *std::move(page);
+  space->file_ = std::move(file);
+  space->page_ = std::move(page);
   space->turn_ = std::move(turn);
   return space;
 }
@@ -73,48 +72,42 @@ absl::Status AddressSpace::InstallAfterExec(Tracee& tracee, int agent_file, int 
   absl::Status status = MapFixed(tracee, Span(zone_.injection_page(), kPageSize), kReadWrite,
                                  MAP_PRIVATE | MAP_ANONYMOUS);
   if (!status.ok()) return status;
-  absl::StatusOr<FdInjector> injector =
-      FdInjector::Open(tracee, tracee.tid(), zone_.injection_page());
-  if (!injector.ok()) return injector.status();
-  const auto injected = injector->Inject(tracee, {agent_file, run_file, file_.get()});
-  if (!injected.ok()) return injected.status();
+  MVX_ASSIGN_OR_RETURN(FdInjector injector,
+                       FdInjector::Open(tracee, tracee.tid(), zone_.injection_page()));
+  MVX_ASSIGN_OR_RETURN(const auto injected,
+                       injector.Inject(tracee, {agent_file, run_file, file_.get()}));
   // Shared, from a read-only descriptor: then not even /proc/PID/mem can write to the agent.
   status = MapFixed(tracee, Span(zone_.agent, PageUp(AgentCode().size())), PROT_READ | PROT_EXEC,
-                    MAP_SHARED, (*injected)[0]);
+                    MAP_SHARED, injected[0]);
   if (!status.ok()) return status;
   tracee.set_gadget(zone_.agent + AgentOffsets().gadget);
-  status =
-      MapFixed(tracee, Span(zone_.run_page(), kPageSize), kReadWrite, MAP_SHARED, (*injected)[1]);
-  status.Update(MapOwnFile(tracee, (*injected)[2]));
+  status = MapFixed(tracee, Span(zone_.run_page(), kPageSize), kReadWrite, MAP_SHARED, injected[1]);
+  status.Update(MapOwnFile(tracee, injected[2]));
   status.Update(MapFixed(tracee, Span(zone_.agent + SegmentTable::kOffset, sizeof(SegmentTable)),
                          PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS));
-  injector->Close(tracee);
+  injector.Close(tracee);
   return status;
 }
 
 absl::Status AddressSpace::InstallAfterFork(Tracee& tracee) {
   tracee.Run({SYS_munmap, {zone_.process_page(), zone_.scratch().end - zone_.process_page()}});
-  absl::StatusOr<FdInjector> injector =
-      FdInjector::Open(tracee, tracee.tid(), zone_.injection_page());
-  if (!injector.ok()) return injector.status();
-  const auto injected = injector->Inject(tracee, {file_.get()});
-  if (!injected.ok()) return injected.status();
-  absl::Status status = MapOwnFile(tracee, injected->front());
-  injector->Close(tracee);
+  MVX_ASSIGN_OR_RETURN(FdInjector injector,
+                       FdInjector::Open(tracee, tracee.tid(), zone_.injection_page()));
+  MVX_ASSIGN_OR_RETURN(const auto injected, injector.Inject(tracee, {file_.get()}));
+  absl::Status status = MapOwnFile(tracee, injected.front());
+  injector.Close(tracee);
   return status;
 }
 
 absl::Status AddressSpace::JoinTurn(std::shared_ptr<TurnGroup> turn, Tracee* tracee) {
   turn_ = std::move(turn);
   if (tracee == nullptr) return absl::OkStatus();
-  absl::StatusOr<FdInjector> injector =
-      FdInjector::Open(*tracee, tracee->tid(), zone_.injection_page());
-  if (!injector.ok()) return injector.status();
-  const auto injected = injector->Inject(*tracee, {turn_->file.get()});
-  if (!injected.ok()) return injected.status();
+  MVX_ASSIGN_OR_RETURN(FdInjector injector,
+                       FdInjector::Open(*tracee, tracee->tid(), zone_.injection_page()));
+  MVX_ASSIGN_OR_RETURN(const auto injected, injector.Inject(*tracee, {turn_->file.get()}));
   absl::Status status = MapFixed(*tracee, {zone_.turn_page(), zone_.process_page()}, kReadWrite,
-                                 MAP_SHARED, injected->front());
-  injector->Close(*tracee);
+                                 MAP_SHARED, injected.front());
+  injector.Close(*tracee);
   return status;
 }
 
@@ -132,15 +125,14 @@ absl::StatusOr<AddressSpace::Lease> AddressSpace::LeaseSlot(
   }
   const uint32_t index = space->free_slots_.back();
   const uint64_t offset = zone.slot(index) - zone.turn_page();
-  absl::StatusOr<std::shared_ptr<Slot>> mapped = MapShared<Slot>(space->file_.get(), offset);
-  if (!mapped.ok()) return mapped.status();
+  MVX_ASSIGN_OR_RETURN(std::shared_ptr<Slot> mapped, MapShared<Slot>(space->file_.get(), offset));
   space->free_slots_.pop_back();
-  const auto release = [space, index, offset, keep = *mapped](Slot* /*slot*/) {
+  const auto release = [space, index, offset, keep = mapped](Slot* /*slot*/) {
     fallocate(space->file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
               static_cast<off_t>(offset), Zone::kSlotSize);
     space->free_slots_.push_back(index);
   };
-  return Lease{index, std::shared_ptr<Slot>(mapped->get(), release)};
+  return Lease{index, std::shared_ptr<Slot>(mapped.get(), release)};
 }
 
 bool AddressSpace::Poke(uint64_t address, std::string_view bytes) const {

@@ -8,16 +8,17 @@
 #include <utility>
 
 #include "base/files.h"
+#include "base/status.h"
 #include "kernel/proc.h"
 
 namespace mvx {
 
 absl::StatusOr<UniqueFd> ReadOnlyMemoryFile(const std::string& name, std::string_view bytes) {
   constexpr size_t kMaxName = 200;
-  const absl::StatusOr<UniqueFd> sealed =
-      SealedMemoryFile(name.substr(name.size() - std::min(name.size(), kMaxName)), bytes);
-  if (!sealed.ok()) return sealed.status();
-  UniqueFd file(open(DescriptorPath(getpid(), sealed->get()).c_str(), O_RDONLY | O_CLOEXEC));
+  MVX_ASSIGN_OR_RETURN(
+      const UniqueFd sealed,
+      SealedMemoryFile(name.substr(name.size() - std::min(name.size(), kMaxName)), bytes));
+  UniqueFd file(open(DescriptorPath(getpid(), sealed.get()).c_str(), O_RDONLY | O_CLOEXEC));
   if (!file.valid()) return ErrnoError("cannot open a file through /proc");
   return file;
 }

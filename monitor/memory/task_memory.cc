@@ -7,7 +7,7 @@ namespace mvx {
 
 void RecordFile(Task& task, const wire::Mapping& mapping) {
   if (mapping.file().sha256().empty()) return;
-  Variant& variant = task.monitor();
+  Variant& variant = task.variant();
   const uint64_t address = variant.layout().FromLeader(LeaderAddress(mapping.address()));
   task.space().map().SetFile(Span(address, mapping.size()),
                              variant.files().ByHash(mapping.file().sha256()));
@@ -16,7 +16,7 @@ void RecordFile(Task& task, const wire::Mapping& mapping) {
 void WithInjectedFile(Task& task, int fd, absl::FunctionRef<void(uint64_t)> use) {
   Tracee& tracee = task.tracee();
   FdInjector injector = task.Check(
-      FdInjector::Open(tracee, task.process().pid, task.monitor().zone().injection_page()));
+      FdInjector::Open(tracee, task.process().pid, task.variant().zone().injection_page()));
   use(task.Check(injector.Inject(tracee, {fd})).front());
   injector.Close(tracee);
 }

@@ -18,14 +18,14 @@ constexpr size_t kMaxInterrupted = 64;
 
 Wall ParallelThread::wall() const {
   Slot& slot = task_.slot();
-  return {slot.sync, *task_.turn().page, task_.monitor().bell().page(), slot.setup.leads};
+  return {slot.sync, *task_.turn().page, task_.variant().bell().page(), slot.setup.leads};
 }
 
 void ParallelThread::OnNewSlot() {
   shares_memory_ = false;
   interrupted_.clear();
   SyncState& state = task_.slot().sync;
-  const uint64_t agent = task_.monitor().zone().agent;
+  const uint64_t agent = task_.variant().zone().agent;
   state.enter = agent + AgentOffsets().enter_section;
   state.leave = agent + AgentOffsets().leave_section;
   state.access = agent + AgentOffsets().order_access;

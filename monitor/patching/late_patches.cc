@@ -67,7 +67,7 @@ void WriteLateJump(Task& task, uint64_t address, std::string_view bytes) {
   std::string& before = space.code().replaced[address];
   before.resize(bytes.size());
   // From the trap on, threads that arrive take the trampoline.
-  bool written = !Span(address, bytes.size()).Overlaps(task.monitor().layout().reserved()) &&
+  bool written = !Span(address, bytes.size()).Overlaps(task.variant().layout().reserved()) &&
                  task.tracee().Read(address, before.data(), before.size()) == bytes.size() &&
                  space.Poke(address, {&kTrapByte, 1});
   if (task.mode().parallel()) AwaitStops(task);

@@ -12,7 +12,7 @@ namespace mvx {
 namespace {
 
 void Poke(Task& task, uint64_t address, std::string_view bytes) {
-  if (Span(address, bytes.size()).Overlaps(task.monitor().layout().reserved()) ||
+  if (Span(address, bytes.size()).Overlaps(task.variant().layout().reserved()) ||
       !task.space().Poke(address, bytes)) {
     task.Fail("cannot patch the program's code");
   }
@@ -22,12 +22,12 @@ void Poke(Task& task, uint64_t address, std::string_view bytes) {
 
 void ApplyPokes(Task& task, const google::protobuf::RepeatedPtrField<wire::Poke>& pokes) {
   for (const wire::Poke& poke : pokes) {
-    Poke(task, task.monitor().layout().FromLeader(LeaderAddress(poke.address())), poke.bytes());
+    Poke(task, task.variant().layout().FromLeader(LeaderAddress(poke.address())), poke.bytes());
   }
 }
 
 void ApplyPatch(Task& task, const wire::Patch& patch) {
-  const Layout& layout = task.monitor().layout();
+  const Layout& layout = task.variant().layout();
   auto& redirects = task.space().code().redirects;
   for (const wire::Redirect& redirect : patch.redirects()) {
     redirects[layout.FromLeader(LeaderAddress(redirect.from()))] =

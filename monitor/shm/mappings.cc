@@ -33,7 +33,7 @@ void PublishTable(SegmentMemory& memory) {
     task.Fail("a process has mapped more external shared segments than mvx can keep track of");
   }
   const auto put = [&](size_t offset, std::string_view bytes) {
-    if (!task.space().Poke(task.monitor().zone().agent + SegmentTable::kOffset + offset, bytes)) {
+    if (!task.space().Poke(task.variant().zone().agent + SegmentTable::kOffset + offset, bytes)) {
       task.Fail("cannot write to the variant's memory");
     }
   };

@@ -30,7 +30,7 @@ class OperandAccess {
         task_(memory.task()),
         instruction_(instruction),
         code_(instruction.through_rdi ? std::string(code) : instruction.OnCopy(0)),
-        stage_(task_.monitor().zone()),
+        stage_(task_.variant().zone()),
         address_(address),
         bytes_(instruction.size, '\0') {}
 

@@ -42,7 +42,7 @@ siginfo_t RunToFault(Task& task) {
 }  // namespace
 
 void BuildStage(Task& task) {
-  const Stage stage(task.monitor().zone());
+  const Stage stage(task.variant().zone());
   for (const auto& [page, protection] :
        {std::pair(stage.code, PROT_READ | PROT_EXEC), std::pair(stage.readable, PROT_READ),
         std::pair(stage.writable, PROT_READ | PROT_WRITE)}) {
@@ -61,7 +61,7 @@ void StageUse::Put(uint64_t address, std::string_view bytes) const {
 }
 
 std::optional<siginfo_t> StageUse::Run(std::string_view code, uint64_t copy) const {
-  const uint64_t start = Stage(task_.monitor().zone()).code;
+  const uint64_t start = Stage(task_.variant().zone()).code;
   if (state_.code != code) {
     state_.code = code;
     Put(start, state_.code + kHalt);
@@ -85,7 +85,7 @@ std::optional<siginfo_t> StageUse::Run(std::string_view code, uint64_t copy) con
 
 std::optional<siginfo_t> PerformInVariant(Task& task, Access& access, uint64_t real) {
   Tracee& tracee = task.tracee();
-  const uint64_t slot = task.monitor().zone().slot(task.slot_index());
+  const uint64_t slot = task.variant().zone().slot(task.slot_index());
   const uint64_t place = slot + offsetof(Slot, arena);
   const bool gives_data = access.kind == AccessKind::kWrite;
   Parcel parcel = {access, {}};
@@ -97,7 +97,7 @@ std::optional<siginfo_t> PerformInVariant(Task& task, Access& access, uint64_t r
                  (!gives_data || tracee.Write(place + sizeof parcel, access.given, access.size));
 
   const user_regs_struct before = tracee.regs;
-  tracee.regs.rip = task.monitor().zone().agent + ShmOffsets().perform;
+  tracee.regs.rip = task.variant().zone().agent + ShmOffsets().perform;
   tracee.regs.rsp = slot + offsetof(Slot, stack) + sizeof(Slot::stack);
   tracee.regs.rdi = place;
   tracee.regs.rsi = real;

@@ -74,7 +74,7 @@ Progress Scan(SegmentMemory& memory, const MemoryInstruction& instruction, std::
     count = std::min(count, std::max<uint64_t>(room / instruction.size, 1));
   }
   user_regs_struct staged = regs;
-  const uint64_t copies = Stage(task.monitor().zone()).readable;
+  const uint64_t copies = Stage(task.variant().zone()).readable;
   std::vector<uint8_t> page(kPageSize);
   for (size_t i = 0; i < pointers.size(); ++i) {
     const std::span bytes(&page[i * kPart], count * instruction.size);

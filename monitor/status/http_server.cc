@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/process/blocked_signals.h"
+#include "base/status.h"
 #include "proto/transport/tcp.h"
 
 namespace mvx {
@@ -42,11 +43,10 @@ HttpServer::Response Refusal(const std::string& status) {
 
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const Endpoint& endpoint,
                                                               Handlers handlers) {
-  absl::StatusOr<std::vector<UniqueFd>> listeners = Listen(endpoint);
-  if (!listeners.ok()) return listeners.status();
+  MVX_ASSIGN_OR_RETURN(std::vector<UniqueFd> listeners, Listen(endpoint));
   std::unique_ptr<HttpServer> server(new HttpServer);
   server->handlers_ = std::move(handlers);
-  server->listeners_ = *std::move(listeners);
+  server->listeners_ = std::move(listeners);
   server->stop_ = UniqueFd(eventfd(0, EFD_CLOEXEC));
   if (!server->stop_.valid()) return ErrnoError("eventfd");
   const BlockedSignals blocked;

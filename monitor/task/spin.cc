@@ -10,7 +10,6 @@
 
 #include "agents/embedded.h"
 #include "agents/rewrite/disassembler.h"
-#include "monitor/monitor.h"
 
 namespace mvx {
 
@@ -115,7 +114,7 @@ class Stepper {
     const uint32_t offset = task_.AgentOffset().value_or(0);
     in_agent_ = offset != 0 && (in_agent_ || offset == ShmOffsets().access_entry ||
                                 offset == ShmOffsets().bulk_entry);
-    if (task_.monitor().layout().reserved().Contains(regs.rip) && !in_agent_) return false;
+    if (task_.variant().layout().reserved().Contains(regs.rip) && !in_agent_) return false;
     if (std::exchange(used_slot_, false) || in_agent_) unfit_.insert(regs.rip);
     Disassembler& disassembler = SharedDisassembler();
     const cs_insn* instruction =
@@ -226,7 +225,7 @@ std::optional<wire::Spin> FindSpin(Task& task, uint32_t limit) {
   wire::Spin spin;
   spin.set_address(task.regs().rip);
   spin.set_period(period);
-  for (const uint64_t value : Fingerprint(task.regs(), task.monitor().layout())) {
+  for (const uint64_t value : Fingerprint(task.regs(), task.variant().layout())) {
     spin.add_registers(value);
   }
   return spin;
@@ -235,7 +234,7 @@ std::optional<wire::Spin> FindSpin(Task& task, uint32_t limit) {
 bool JoinSpin(Task& task, const wire::Spin& spin) {
   return StopInRound(task, std::min(spin.period(), kMaxSpinPeriod),
                      [&](const Round& round, const auto& /*unfit*/) {
-                       return MatchPoint(round, spin, task.monitor().layout());
+                       return MatchPoint(round, spin, task.variant().layout());
                      }) != 0;
 }
 

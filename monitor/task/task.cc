@@ -10,12 +10,13 @@
 #include "absl/cleanup/cleanup.h"
 #include "agents/abi/turn.h"
 #include "agents/embedded.h"
+#include "base/status.h"
 #include "kernel/syscalls/results.h"
 
 namespace mvx {
 
-Task::Task(Variant& monitor, ThreadId id, pid_t tid)
-    : monitor_(monitor), id_(id), tracee_(tid), signals_(*this) {
+Task::Task(Variant& variant, ThreadId id, pid_t tid)
+    : variant_(variant), id_(id), tracee_(tid), signals_(*this) {
   auto process = std::make_shared<Process>();
   process->pid = tid;
   Join(std::move(process));
@@ -39,7 +40,7 @@ void Task::EnterSpace(std::shared_ptr<AddressSpace> space, AddressSpace::Lease l
   turn().members.push_back(this);
   turn().page->members = turn().members.size();
 
-  const Zone& zone = monitor_.zone();
+  const Zone& zone = variant_.zone();
   Slot& state = slot();
   state.frame.self = zone.slot(lease_.index);
   state.frame.entry = zone.agent + AgentOffsets().entry;
@@ -49,7 +50,7 @@ void Task::EnterSpace(std::shared_ptr<AddressSpace> space, AddressSpace::Lease l
   state.setup.run_page = zone.run_page();
   state.setup.turn_page = zone.turn_page();
   state.setup.process_page = zone.process_page();
-  state.setup.layout = monitor_.layout();
+  state.setup.layout = variant_.layout();
   state.setup.index = static_cast<uint16_t>(lease_.index);
   // The first member of a group has the turn, with ticket 0.
   took_turn_ = turn().members.size() == 1;
@@ -69,7 +70,7 @@ void Task::LeaveSpace() {
 
 uint64_t Task::SpareMemory() const {
   // The agent's stack never grows down this far.
-  return monitor_.zone().slot(lease_.index) + offsetof(Slot, stack);
+  return variant_.zone().slot(lease_.index) + offsetof(Slot, stack);
 }
 
 bool Task::SharesWithOtherProcess() const {
@@ -79,14 +80,14 @@ bool Task::SharesWithOtherProcess() const {
 }
 
 std::optional<uint32_t> Task::AgentOffset() const {
-  const uint64_t offset = tracee_.regs.rip - monitor_.zone().agent;
+  const uint64_t offset = tracee_.regs.rip - variant_.zone().agent;
   return offset < AgentCode().size() ? std::optional<uint32_t>(offset) : std::nullopt;
 }
 
 void Task::Fail(const std::string& reason) {
   // Most of what can fail here also does when the thread has just been killed.
   tracee_.CheckAlive();
-  monitor_.Fail(reason);
+  variant_.Fail(reason);
   Fiber::Abandon();
 }
 
@@ -106,7 +107,7 @@ void Task::AwaitTurn(uint32_t ticket) {
 
 void Task::GiveUpTurn() {
   took_turn_ = false;
-  PassTurn(*turn().page, monitor_.bell().page());
+  PassTurn(*turn().page, variant_.bell().page());
   slot().turn.claim = TurnClaim::kNone;
 }
 
@@ -124,13 +125,12 @@ absl::StatusOr<Task::ChildResources> Task::PrepareChild(const CloneRequest& requ
   absl::StatusOr<std::shared_ptr<AddressSpace>> space = space_;
   if (!(request.flags & CLONE_VM)) {
     space =
-        AddressSpace::Create(monitor_.zone(), turn_id, shares_memory ? space_->turn() : nullptr);
+        AddressSpace::Create(variant_.zone(), turn_id, shares_memory ? space_->turn() : nullptr);
   }
   if (!space.ok()) return space.status();
   if (*space != space_) (*space)->Inherit(*space_);
-  absl::StatusOr<AddressSpace::Lease> lease = AddressSpace::LeaseSlot(*space, tracee_);
-  if (!lease.ok()) return lease.status();
-  return ChildResources{*std::move(space), *std::move(lease)};
+  MVX_ASSIGN_OR_RETURN(AddressSpace::Lease lease, AddressSpace::LeaseSlot(*space, tracee_));
+  return ChildResources{*std::move(space), std::move(lease)};
 }
 
 void Task::BeginAsChild(Task& parent, const CloneRequest& request, ChildResources resources,
@@ -146,11 +146,11 @@ void Task::BeginAsChild(Task& parent, const CloneRequest& request, ChildResource
   }
   EnterSpace(std::move(resources.space), std::move(resources.lease));
   mode_->OnBirth(*parent.mode_, !(request.flags & CLONE_VM));
-  tracee_.set_gadget(monitor_.zone().agent + AgentOffsets().gadget);
+  tracee_.set_gadget(variant_.zone().agent + AgentOffsets().gadget);
 
   user_regs_struct context = parent.regs();
   context.rax = 0;
-  context.gs_base = monitor_.zone().slot(lease_.index);
+  context.gs_base = variant_.zone().slot(lease_.index);
   if (request.stack_top != 0) context.rsp = request.stack_top;
   if (request.flags & CLONE_SETTLS) context.fs_base = request.tls;
   Begin([this, context, mask = parent.signals_.mask(), forked = !(request.flags & CLONE_VM),
@@ -168,10 +168,10 @@ void Task::EnterNewProgram(uint64_t turn_id, bool fault_on_cpuid) {
   process_->actions =
       std::make_shared<SignalActions>(SignalActions::Ignoring(process_->actions->Ignored()));
   std::shared_ptr<AddressSpace> space =
-      Check(AddressSpace::Create(monitor_.zone(), turn_id, nullptr));
+      Check(AddressSpace::Create(variant_.zone(), turn_id, nullptr));
   EnterSpace(space, Check(AddressSpace::LeaseSlot(space, tracee_)));
-  regs().gs_base = monitor_.zone().slot(lease_.index);
-  Check(space->InstallAfterExec(tracee_, monitor_.agent_file(), monitor_.bell().fd()));
+  regs().gs_base = variant_.zone().slot(lease_.index);
+  Check(space->InstallAfterExec(tracee_, variant_.agent_file(), variant_.bell().fd()));
   if (fault_on_cpuid && tracee_.Run({SYS_arch_prctl, {ARCH_SET_CPUID, 0}}) != 0) {
     Fail("cannot make cpuid fault");
   }
@@ -211,7 +211,7 @@ bool Task::RecoverAgentFault(const siginfo_t& info) {
   const AgentHeader agent = AgentOffsets();
   const uint32_t offset = AgentOffset().value_or(0);
   if (offset >= agent.copy_start && offset < agent.copy_end) {
-    regs().rip = monitor_.zone().agent + agent.copy_end;
+    regs().rip = variant_.zone().agent + agent.copy_end;
   } else if (!SkipFailedTouch()) {
     return false;
   }

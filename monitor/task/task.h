@@ -40,13 +40,13 @@ void AwaitTicket(std::shared_ptr<TurnPage> page, uint32_t ticket);
 // fiber.
 class Task {
  public:
-  Task(Variant& monitor, ThreadId id, pid_t tid);
+  Task(Variant& variant, ThreadId id, pid_t tid);
   virtual ~Task();
   Task(const Task&) = delete;
   Task& operator=(const Task&) = delete;
 
   ThreadId id() const { return id_; }
-  Variant& monitor() const { return monitor_; }
+  Variant& variant() const { return variant_; }
   Tracee& tracee() { return tracee_; }
   user_regs_struct& regs() { return tracee_.regs; }
   ThreadSignals& signals() { return signals_; }
@@ -136,7 +136,7 @@ class Task {
   void Join(std::shared_ptr<Process> process);
   void EnterSpace(std::shared_ptr<AddressSpace> space, AddressSpace::Lease lease);
 
-  Variant& monitor_;
+  Variant& variant_;
   const ThreadId id_;
   Tracee tracee_;
   ThreadSignals signals_;

@@ -7,7 +7,6 @@
 #include <array>
 #include <cstddef>
 
-#include "monitor/monitor.h"
 #include "monitor/task/task.h"
 
 namespace mvx {

@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "base/flags/flag_set.h"
 #include "base/log.h"
+#include "base/status.h"
 #include "kernel/marshal/text.h"
 #include "monitor/explain/explain.h"
 #include "monitor/partial/text.h"
@@ -125,18 +126,16 @@ class Transcript {
 };
 
 absl::StatusOr<int> Dump(const std::string& path) {
-  absl::StatusOr<recording::Reader> reader = recording::Reader::Open(path);
-  if (!reader.ok()) return reader.status();
+  MVX_ASSIGN_OR_RETURN(recording::Reader reader, recording::Reader::Open(path));
   Transcript transcript;
   while (std::cout.good()) {
-    const auto next = reader->NextBatch();
-    if (!next.ok()) return next.status();
-    const std::optional<wire::LeaderMessage>& message = *next;
+    MVX_ASSIGN_OR_RETURN(const auto next, reader.NextBatch());
+    const std::optional<wire::LeaderMessage>& message = next;
     if (!message.has_value()) break;
     for (const wire::Chunk& chunk : message->batch().chunks()) transcript.AddChunk(chunk);
   }
   transcript.CloseLine();
-  const wire::RecordingEnd& end = reader->end();
+  const wire::RecordingEnd& end = reader.end();
   if (end.reason() == wire::RecordingEnd::FULL) {
     std::cout << "+++ the recording was full +++\n";
   } else {

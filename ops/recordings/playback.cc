@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/status.h"
+
 namespace mvx {
 namespace {
 
@@ -44,9 +46,8 @@ absl::Status Playback::Answer(const wire::FollowerMessage& message) {
   if (message.has_welcome()) return Feed(kWindow);
   if (message.has_verdict()) return OnVerdict(message.verdict().verified());
   if (message.has_file_request()) {
-    absl::StatusOr<std::string> file = reader_.File(message.file_request());
-    if (!file.ok()) return file.status();
-    receiver_.on_message(*std::move(file));
+    MVX_ASSIGN_OR_RETURN(std::string file, reader_.File(message.file_request()));
+    receiver_.on_message(std::move(file));
   }
   return absl::OkStatus();
 }
@@ -70,7 +71,7 @@ absl::Status Playback::OnVerdict(uint64_t verified) {
   }
   // An event may wait for another thread's that lies beyond the window.
   const uint64_t window = std::min<uint64_t>(kWindow * (1 + idle_beats_), kMaxMessageSize);
-  if (absl::Status status = Feed(window); !status.ok()) return status;
+  MVX_RETURN_IF_ERROR(Feed(window));
 
   progress_.stalled = idle_beats_ > 0 && idle_ms > kPatienceMs + computing_ms;
   if (progress_.stalled || (progress_.exhausted && unverified_.empty())) {
@@ -85,9 +86,8 @@ absl::Status Playback::OnVerdict(uint64_t verified) {
 absl::Status Playback::Feed(uint64_t window) {
   while (!progress_.exhausted && unverified_total_.size <= window) {
     if (!next_.has_value()) {
-      auto read = reader_.NextBatch();
-      if (!read.ok()) return read.status();
-      next_ = *std::move(read);
+      MVX_ASSIGN_OR_RETURN(auto read, reader_.NextBatch());
+      next_ = std::move(read);
     }
     progress_.exhausted = !next_.has_value();
     if (!next_.has_value() || reader_.verified() > std::max(progress_.batches_verified, excused_))

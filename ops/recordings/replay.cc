@@ -10,7 +10,8 @@
 #include "base/flags/flag_set.h"
 #include "base/flags/values.h"
 #include "base/log.h"
-#include "follower/run.h"
+#include "base/status.h"
+#include "follower/follower.h"
 #include "kernel/cpu.h"
 #include "kernel/layout.h"
 #include "leader/report/report.h"
@@ -59,28 +60,25 @@ void WarnOfMissingFeatures(const wire::RecordingHeader& header) {
 // Reads the whole file, so that no variant starts on a part of one.
 absl::StatusOr<uint64_t> CountBatches(recording::Reader& reader) {
   for (uint64_t count = 0;; ++count) {
-    const auto batch = reader.NextBatch();
-    if (!batch.ok()) return batch.status();
-    if (batch->has_value()) continue;
+    MVX_ASSIGN_OR_RETURN(const auto batch, reader.NextBatch());
+    if (batch.has_value()) continue;
     reader.Rewind();
     return count;
   }
 }
 
 absl::StatusOr<int> Replay(const std::string& path, std::optional<Diversity> diversity) {
-  absl::StatusOr<recording::Reader> reader = recording::Reader::Open(path);
-  if (!reader.ok()) return reader.status();
-  const absl::StatusOr<uint64_t> batches = CountBatches(*reader);
-  if (!batches.ok()) return batches.status();
-  wire::Hello hello = reader->header().hello();
+  MVX_ASSIGN_OR_RETURN(recording::Reader reader, recording::Reader::Open(path));
+  MVX_ASSIGN_OR_RETURN(const uint64_t batches, CountBatches(reader));
+  wire::Hello hello = reader.header().hello();
   if (diversity) {
-    if (absl::Status status = Diversify(hello, *diversity); !status.ok()) return status;
+    MVX_RETURN_IF_ERROR(Diversify(hello, *diversity));
   }
-  WarnOfMissingFeatures(reader->header());
+  WarnOfMissingFeatures(reader.header());
 
   Playback::Progress progress;
   FileCache cache = FileCache::InMemory();
-  FollowOutcome outcome = FollowRun(std::make_unique<Playback>(*reader, hello, progress), cache);
+  FollowOutcome outcome = FollowRun(std::make_unique<Playback>(reader, hello, progress), cache);
   if (outcome.divergence) {
     outcome.divergence->set_follower("replay");
     LogError(Describe(*outcome.divergence));
@@ -92,8 +90,8 @@ absl::StatusOr<int> Replay(const std::string& path, std::optional<Diversity> div
         absl::StrCat("cannot replay ", name, ": ", outcome.status.message()));
   }
 
-  const wire::RecordingEnd& end = reader->end();
-  const std::string count = absl::StrCat(progress.batches_verified, " of ", *batches, " batches");
+  const wire::RecordingEnd& end = reader.end();
+  const std::string count = absl::StrCat(progress.batches_verified, " of ", batches, " batches");
   // Where a run was cut, one thread's last events may wait for another's that came too late.
   if (progress.stalled && (end.reason() == wire::RecordingEnd::ENDED || !progress.exhausted)) {
     return absl::DataLossError(

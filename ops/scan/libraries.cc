@@ -18,6 +18,7 @@
 #include "agents/rewrite/elf_file.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "base/status.h"
 
 namespace mvx {
 
@@ -165,9 +166,8 @@ absl::StatusOr<Needs> ReadNeeds(int fd) {
 absl::StatusOr<Closure> FindLibraries(const std::vector<std::string>& paths) {
   Loader loader;
   for (size_t i = 0; i < paths.size(); ++i) {
-    absl::StatusOr<Image> image = OpenImage(paths[i]);
-    if (!image.ok()) return image.status();
-    loader.Add(*std::move(image), i == 0 ? std::nullopt : std::optional<size_t>(0));
+    MVX_ASSIGN_OR_RETURN(Image image, OpenImage(paths[i]));
+    loader.Add(std::move(image), i == 0 ? std::nullopt : std::optional<size_t>(0));
   }
   return std::move(loader).Finish();
 }

@@ -13,6 +13,7 @@
 #include "absl/strings/str_join.h"
 #include "base/flags/flag_set.h"
 #include "base/log.h"
+#include "base/status.h"
 #include "leader/launch/program.h"
 #include "ops/scan/advice.h"
 #include "ops/scan/findings.h"
@@ -67,10 +68,9 @@ std::string Locate(const std::string& name) {
 
 absl::StatusOr<int> Scan(std::vector<std::string> paths, bool summary) {
   paths.front() = Locate(paths.front());
-  const absl::StatusOr<Closure> closure = FindLibraries(paths);
-  if (!closure.ok()) return closure.status();
+  MVX_ASSIGN_OR_RETURN(const Closure closure, FindLibraries(paths));
   std::vector<ScannedFile> files;
-  for (const Image& image : closure->images) {
+  for (const Image& image : closure.images) {
     std::optional<Findings> findings = Examine(image.file.get(), /*with_sources=*/!summary);
     if (!findings)
       return absl::DataLossError(Escape(image.path) + " is damaged.\nCopy or build it again.");
@@ -79,17 +79,17 @@ absl::StatusOr<int> Scan(std::vector<std::string> paths, bool summary) {
     std::cout << file.path << ": " << Counts(file.findings) << "\n";
     if (!summary) std::ranges::for_each(file.findings.sites, PrintSite);
   }
-  for (const std::string& name : closure->missing) std::cout << Escape(name) << ": not found\n";
+  for (const std::string& name : closure.missing) std::cout << Escape(name) << ": not found\n";
 
   const Advice advice = Advise(files);
   std::cout << "\nSuggested: --threads " << advice.mode << "\n";
   for (const std::string& note : advice.notes) std::cout << "- " << note << "\n";
-  if (!closure->missing.empty()) {
+  if (!closure.missing.empty()) {
     std::cout << "- This leaves out the libraries that were not found. Name their folders in "
                  "LD_LIBRARY_PATH.\n";
   }
   if (!std::cout.flush()) return absl::DataLossError("cannot write to standard output");
-  return closure->missing.empty() ? EXIT_SUCCESS : EXIT_FAILURE;
+  return closure.missing.empty() ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 }  // namespace
@@ -98,14 +98,14 @@ absl::StatusOr<int> RunScan(const std::vector<std::string>& arguments) {
   bool summary = false;
   FlagSet flags("mvxctl scan", kScanUsage);
   flags.AddSwitch("--summary", "Count each file's sites instead of listing them", &summary);
-  const absl::StatusOr<CommandLine> line = flags.Parse(arguments, FlagSet::Placement::kAnywhere);
-  if (!line.ok()) return line.status();
-  if (line->answer.has_value()) {
-    std::cout << *line->answer;
+  MVX_ASSIGN_OR_RETURN(const CommandLine line,
+                       flags.Parse(arguments, FlagSet::Placement::kAnywhere));
+  if (line.answer.has_value()) {
+    std::cout << *line.answer;
     return EXIT_SUCCESS;
   }
-  if (line->operands.empty()) return flags.Mistake("name a program");
-  return Scan(line->operands, summary);
+  if (line.operands.empty()) return flags.Mistake("name a program");
+  return Scan(line.operands, summary);
 }
 
 }  // namespace mvx

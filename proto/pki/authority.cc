@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "base/status.h"
 #include "proto/pki/pem.h"
 #include "proto/transport/endpoint.h"
 
@@ -83,13 +84,12 @@ absl::StatusOr<Identity> CreateIdentity(const std::string& name, absl::Time now,
 }  // namespace
 
 absl::StatusOr<Authority> CreateAuthority(absl::Time now) {
-  const absl::StatusOr<Identity> identity =
-      CreateIdentity("mvx certificate authority", now, now + kAuthorityLifetime,
-                     {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
-                      {NID_key_usage, "critical,keyCertSign,cRLSign"}},
-                     nullptr);
-  if (!identity.ok()) return identity.status();
-  return Authority{ToPem(identity->certificate), ToPem(identity->key)};
+  MVX_ASSIGN_OR_RETURN(const Identity identity,
+                       CreateIdentity("mvx certificate authority", now, now + kAuthorityLifetime,
+                                      {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
+                                       {NID_key_usage, "critical,keyCertSign,cRLSign"}},
+                                      nullptr));
+  return Authority{ToPem(identity.certificate), ToPem(identity.key)};
 }
 
 absl::StatusOr<Credentials> Issue(const Authority& authority, Role role, const std::string& name,
@@ -110,11 +110,10 @@ absl::StatusOr<Credentials> Issue(const Authority& authority, Role role, const s
   if (role == Role::kFollower) {
     extensions.push_back({NID_subject_alt_name, (IsIpAddress(name) ? "IP:" : "DNS:") + name});
   }
-  const absl::StatusOr<Identity> identity =
-      CreateIdentity(name, now, expiry, std::move(extensions), &issuer);
-  if (!identity.ok()) return identity.status();
-  return Credentials{authority.certificate, ToPem(identity->certificate), ToPem(identity->key),
-                     ValidUntil(identity->certificate)};
+  MVX_ASSIGN_OR_RETURN(const Identity identity,
+                       CreateIdentity(name, now, expiry, std::move(extensions), &issuer));
+  return Credentials{authority.certificate, ToPem(identity.certificate), ToPem(identity.key),
+                     ValidUntil(identity.certificate)};
 }
 
 }  // namespace mvx

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "base/status.h"
 #include "proto/parse.h"
 #include "proto/transport/channel.h"
 #include "proto/version.h"
@@ -28,7 +29,7 @@ absl::StatusOr<Reader> Reader::Open(const std::string& path) {
   if (!file.valid() || fstat(file.get(), &status) != 0) return ErrnoError("cannot open " + name);
   if (!S_ISREG(status.st_mode)) return absl::InvalidArgumentError(name + " is not a regular file.");
   Reader reader(name, std::move(file), status.st_size);
-  if (absl::Status begun = reader.ReadBeginning(); !begun.ok()) return begun;
+  MVX_RETURN_IF_ERROR(reader.ReadBeginning());
   return reader;
 }
 
@@ -52,9 +53,8 @@ absl::Status Reader::ReadBeginning() {
   }
 
   offset_ = sizeof preamble;
-  const absl::StatusOr<Frame> frame = ReadFrame(offset_);
-  if (!frame.ok()) return frame.status();
-  if (frame->kind != FrameKind::kHeader || !ParseUntrusted(frame->content, header_)) {
+  MVX_ASSIGN_OR_RETURN(const Frame frame, ReadFrame(offset_));
+  if (frame.kind != FrameKind::kHeader || !ParseUntrusted(frame.content, header_)) {
     return Damaged(sizeof preamble);
   }
   if (header_.hello().protocol_version() != kProtocolVersion) {
@@ -67,22 +67,21 @@ absl::Status Reader::ReadBeginning() {
 absl::StatusOr<std::optional<wire::LeaderMessage>> Reader::NextBatch() {
   for (;;) {
     const uint64_t start = offset_;
-    const absl::StatusOr<Frame> frame = ReadFrame(offset_);
-    if (!frame.ok()) return frame.status();
-    if (frame->kind == FrameKind::kEnd) {
-      if (!ParseUntrusted(frame->content, end_)) return Damaged(start);
+    MVX_ASSIGN_OR_RETURN(const Frame frame, ReadFrame(offset_));
+    if (frame.kind == FrameKind::kEnd) {
+      if (!ParseUntrusted(frame.content, end_)) return Damaged(start);
       if (offset_ != size_) return Damaged(offset_);
       offset_ = start;
       return std::nullopt;
     }
     wire::LeaderMessage message;
-    if (!ParseUntrusted(frame->content, message)) return Damaged(start);
-    if (frame->kind == FrameKind::kBatch) {
-      verified_ = frame->verified;
+    if (!ParseUntrusted(frame.content, message)) return Damaged(start);
+    if (frame.kind == FrameKind::kBatch) {
+      verified_ = frame.verified;
       if (verified_ > batches_ || message.batch().sequence() != ++batches_) return Damaged(start);
       return message;
     }
-    if (frame->kind != FrameKind::kFile || message.file().sha256().size() != kHashSize) {
+    if (frame.kind != FrameKind::kFile || message.file().sha256().size() != kHashSize) {
       return Damaged(start);
     }
     files_[message.file().sha256()] = start;
@@ -104,9 +103,8 @@ absl::StatusOr<std::string> Reader::File(const std::string& sha256) const {
     return absl::DataLossError(path_ + " is damaged: it lacks a file that the program mapped.");
   }
   uint64_t offset = found->second;
-  absl::StatusOr<Frame> frame = ReadFrame(offset);
-  if (!frame.ok()) return frame.status();
-  return std::move(frame->content);
+  MVX_ASSIGN_OR_RETURN(Frame frame, ReadFrame(offset));
+  return std::move(frame.content);
 }
 
 absl::StatusOr<Reader::Frame> Reader::ReadFrame(uint64_t& offset) const {

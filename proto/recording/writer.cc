@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
+#include "base/status.h"
 
 namespace mvx::recording {
 namespace {
@@ -27,7 +28,7 @@ absl::StatusOr<Writer> Writer::Create(const std::string& path, uint64_t limit) {
   if (fchmod(file.get(), kMode) != 0) return ErrnoError("chmod");
   if (ftruncate(file.get(), 0) != 0) return ErrnoError("truncate");
   Writer writer(std::move(file), limit);
-  if (absl::Status written = writer.Append(BytesOf(Preamble()), ""); !written.ok()) return written;
+  MVX_RETURN_IF_ERROR(writer.Append(BytesOf(Preamble()), ""));
   return writer;
 }
 

@@ -15,6 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/log.h"
+#include "base/status.h"
 
 namespace mvx {
 namespace {
@@ -103,12 +104,11 @@ absl::StatusOr<std::vector<Endpoint>> ParseEndpoints(std::string_view text) {
   std::vector<Endpoint> endpoints;
   std::set<std::string> seen;
   for (const std::string& word : words) {
-    absl::StatusOr<Endpoint> endpoint = ParseEndpoint(word);
-    if (!endpoint.ok()) return endpoint.status();
-    if (!seen.insert(absl::AsciiStrToLower(endpoint->ToString())).second) {
-      return absl::InvalidArgumentError(absl::StrCat(endpoint->ToString(), " is listed twice"));
+    MVX_ASSIGN_OR_RETURN(Endpoint endpoint, ParseEndpoint(word));
+    if (!seen.insert(absl::AsciiStrToLower(endpoint.ToString())).second) {
+      return absl::InvalidArgumentError(absl::StrCat(endpoint.ToString(), " is listed twice"));
     }
-    endpoints.push_back(*std::move(endpoint));
+    endpoints.push_back(std::move(endpoint));
   }
   return endpoints;
 }

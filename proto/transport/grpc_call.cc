@@ -7,6 +7,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "base/status.h"
 
 namespace mvx {
 
@@ -215,7 +216,7 @@ absl::StatusOr<bool> GrpcCall::Write() {
   bool more = true;
   for (int i = 0; more && i < kRecordsAtOnce; ++i) {
     if (!connection_.HasRoomForRecord()) {
-      if (absl::Status status = connection_.Flush(); !status.ok()) return status;
+      MVX_RETURN_IF_ERROR(connection_.Flush());
       if (!connection_.flushed()) return false;
     }
     const uint8_t* frame = nullptr;
@@ -223,9 +224,9 @@ absl::StatusOr<bool> GrpcCall::Write() {
     if (size < 0) return ProtocolError(size);
     more = size > 0;
     if (!more) break;
-    if (absl::Status status = connection_.Write(TextOf(frame, size)); !status.ok()) return status;
+    MVX_RETURN_IF_ERROR(connection_.Write(TextOf(frame, size)));
   }
-  if (absl::Status status = connection_.Flush(); !status.ok()) return status;
+  MVX_RETURN_IF_ERROR(connection_.Flush());
   return more && connection_.flushed();
 }
 

@@ -11,6 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "base/status.h"
 #include "proto/transport/connect_error.h"
 #include "proto/transport/grpc_call.h"
 #include "proto/transport/grpc_stream.h"
@@ -44,7 +45,7 @@ absl::Status Drive(GrpcCall& call, absl::Time deadline, const std::function<bool
 absl::StatusOr<UniqueFd> Dial(const NetworkAddress& address, absl::Time deadline) {
   UniqueFd connection(socket(address.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
   if (!connection.valid()) return SocketFailure(errno);
-  if (absl::Status status = PrepareConnection(connection.get()); !status.ok()) return status;
+  MVX_RETURN_IF_ERROR(PrepareConnection(connection.get()));
   int error = connect(connection.get(), address.get(), address.size) == 0 ? 0 : errno;
   if (error == EINPROGRESS) {
     if (!AwaitSocket(connection.get(), POLLOUT, deadline)) return TimedOut();
@@ -59,13 +60,12 @@ absl::StatusOr<UniqueFd> Dial(const NetworkAddress& address, absl::Time deadline
 absl::StatusOr<std::unique_ptr<Channel>> Call(const Endpoint& follower,
                                               const NetworkAddress& address,
                                               const Credentials& credentials, absl::Time deadline) {
-  absl::StatusOr<UniqueFd> socket = Dial(address, deadline);
-  if (!socket.ok()) return socket.status();
-  absl::StatusOr<TlsConnection> connection =
-      TlsConnection::AsLeader(*std::move(socket), credentials, follower.host, deadline);
-  if (!connection.ok()) return connection.status();
+  MVX_ASSIGN_OR_RETURN(UniqueFd socket, Dial(address, deadline));
+  MVX_ASSIGN_OR_RETURN(
+      TlsConnection connection,
+      TlsConnection::AsLeader(std::move(socket), credentials, follower.host, deadline));
 
-  auto call = std::make_unique<GrpcCall>(*std::move(connection), Role::kLeader);
+  auto call = std::make_unique<GrpcCall>(std::move(connection), Role::kLeader);
   call->Place(follower.ToString(), kMethod);
   absl::Status status = Drive(*call, deadline, [&] { return !call->received().empty(); });
   if (!status.ok()) return status;
@@ -113,7 +113,7 @@ absl::StatusOr<std::unique_ptr<Channel>> AcceptLeader(UniqueFd connection,
                                                       absl::Duration timeout,
                                                       const std::function<absl::Status()>& admit) {
   const absl::Time deadline = absl::Now() + timeout;
-  if (absl::Status status = PrepareConnection(connection.get()); !status.ok()) return status;
+  MVX_RETURN_IF_ERROR(PrepareConnection(connection.get()));
   absl::StatusOr<TlsConnection> secured =
       TlsConnection::AsFollower(std::move(connection), credentials, deadline);
   if (absl::IsDeadlineExceeded(secured.status())) return secured.status();

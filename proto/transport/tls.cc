@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/status.h"
 #include "proto/pki/pem.h"
 #include "proto/transport/connect_error.h"
 #include "proto/transport/endpoint.h"
@@ -120,7 +121,7 @@ absl::StatusOr<TlsConnection> TlsConnection::AsLeader(UniqueFd socket,
   if (!connection.ok()) return connection;
   if (!ExpectName(connection->ssl_.get(), name)) return connection->Failure();
   SSL_set_connect_state(connection->ssl_.get());
-  if (absl::Status status = connection->ShakeHands(deadline); !status.ok()) return status;
+  MVX_RETURN_IF_ERROR(connection->ShakeHands(deadline));
   return connection;
 }
 
@@ -130,7 +131,7 @@ absl::StatusOr<TlsConnection> TlsConnection::AsFollower(UniqueFd socket,
   absl::StatusOr<TlsConnection> connection = Create(std::move(socket), credentials);
   if (!connection.ok()) return connection;
   SSL_set_accept_state(connection->ssl_.get());
-  if (absl::Status status = connection->ShakeHands(deadline); !status.ok()) return status;
+  MVX_RETURN_IF_ERROR(connection->ShakeHands(deadline));
   return connection;
 }
 

@@ -1,7 +1,7 @@
 // What a follower makes of its leader's messages. It is the real one, with a variant in its
 // sandbox.
 
-#include "follower/run.h"
+#include "follower/follower.h"
 #include "leader/report/report.h"
 #include "proto/recording/reader.h"
 #include "tests/fuzz/scripts.pb.h"

@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
+#include "base/status.h"
 #include "proto/transport/rdma/locked_memory.h"
 
 namespace mvx::rdma {
@@ -50,18 +51,14 @@ absl::Status Connection::Allocate() {
         absl::StrCat("RDMA device ", id_->verbs->device->name,
                      " is neither InfiniBand nor RoCE.\nUse --transport grpc."));
   }
-  absl::StatusOr<std::shared_ptr<SendPool>> pool = SendPool::Join(id_->verbs);
-  if (!pool.ok()) return pool.status();
-  pool_ = *std::move(pool);
+  MVX_ASSIGN_OR_RETURN(pool_, SendPool::Join(id_->verbs));
 
   using Access = RegisteredMemory::Access;
-  auto ring = RegisteredMemory::Create(pool_->domain(), kRingMemorySize, Access::kRemoteWrite);
-  if (!ring.ok()) return ring.status();
-  ring_ = *std::move(ring);
-  auto headers =
-      RegisteredMemory::Create(pool_->domain(), kSendDepth * sizeof(FrameHeader), Access::kLocal);
-  if (!headers.ok()) return headers.status();
-  headers_ = *std::move(headers);
+  MVX_ASSIGN_OR_RETURN(
+      ring_, RegisteredMemory::Create(pool_->domain(), kRingMemorySize, Access::kRemoteWrite));
+  MVX_ASSIGN_OR_RETURN(
+      headers_,
+      RegisteredMemory::Create(pool_->domain(), kSendDepth * sizeof(FrameHeader), Access::kLocal));
 
   notifications_.reset(Verbs().create_comp_channel(id_->verbs));
   if (notifications_ == nullptr || fcntl(notifications_->fd, F_SETFL, O_NONBLOCK) != 0) {

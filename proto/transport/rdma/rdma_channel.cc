@@ -14,6 +14,7 @@
 #include "absl/time/clock.h"
 #include "base/files.h"
 #include "base/process/blocked_signals.h"
+#include "base/status.h"
 #include "base/unique_fd.h"
 #include "proto/transport/rdma/ring_reader.h"
 #include "proto/transport/rdma/ring_writer.h"
@@ -105,7 +106,7 @@ class RdmaChannel final : public Channel {
       const bool failed = failed_;
       const Connection::Progress progress = failed ? connection_->Poll() : AwaitProgress();
       for (size_t i = 0; i < progress.frames_arrived && !dropped_; ++i) {
-        if (absl::Status status = ReadFrame(); !status.ok()) return status;
+        MVX_RETURN_IF_ERROR(ReadFrame());
       }
 
       const std::lock_guard lock(mutex_);
@@ -134,23 +135,22 @@ class RdmaChannel final : public Channel {
   }
 
   absl::Status ReadFrame() {
-    const absl::StatusOr<FrameHeader> header = reader_.Read();
-    if (!header.ok()) return header.status();
-    if (heard_goodbye_ && header->kind != FrameKind::kCredit) {
+    MVX_ASSIGN_OR_RETURN(const FrameHeader header, reader_.Read());
+    if (heard_goodbye_ && header.kind != FrameKind::kCredit) {
       return absl::DataLossError("the peer went on after closing the channel");
     }
     {
       const std::lock_guard lock(mutex_);
-      if (absl::Status status = writer_.NoteCredit(header->consumed); !status.ok()) return status;
+      MVX_RETURN_IF_ERROR(writer_.NoteCredit(header.consumed));
       writer_.NoteConsumed(reader_.position());
-      if (header->kind == FrameKind::kGoodbye) {
+      if (header.kind == FrameKind::kGoodbye) {
         heard_goodbye_ = true;
         writer_.Finish();
         FlushLocked();
       }
     }
-    if (header->kind == FrameKind::kLast) receiver_.on_message(reader_.TakeMessage());
-    if (header->kind == FrameKind::kGoodbye) receiver_.on_closed(absl::OkStatus());
+    if (header.kind == FrameKind::kLast) receiver_.on_message(reader_.TakeMessage());
+    if (header.kind == FrameKind::kGoodbye) receiver_.on_closed(absl::OkStatus());
     return absl::OkStatus();
   }
 

@@ -18,6 +18,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "base/files.h"
+#include "base/status.h"
 #include "proto/transport/rdma/host.h"
 
 namespace mvx::rdma {
@@ -60,8 +61,8 @@ int MillisecondsUntil(absl::Time deadline) {
 }
 
 absl::StatusOr<Events> OpenEvents(const std::string& device) {
-  if (absl::Status status = RequireDevice(device); !status.ok()) return status;
-  if (absl::Status status = LoadLibrary(); !status.ok()) return status;
+  MVX_RETURN_IF_ERROR(RequireDevice(device));
+  MVX_RETURN_IF_ERROR(LoadLibrary());
   CmChannel events(Verbs().create_event_channel());
   if (events != nullptr && fcntl(events->fd, F_SETFL, O_NONBLOCK) == 0)
     return Events(std::move(events));
@@ -105,10 +106,9 @@ std::vector<NetworkAddress> OwnAddresses() {
 // Only the connection manager knows which device an address belongs to, so this tries each.
 absl::StatusOr<CmId> BindToDevice(const Events& events, const std::string& device, int family) {
   const bool by_address = IsIpAddress(device);
-  absl::StatusOr<std::vector<NetworkAddress>> addresses =
-      by_address ? Resolve({device, 0}) : OwnAddresses();
-  if (!addresses.ok()) return addresses.status();
-  for (NetworkAddress& address : *addresses) {
+  MVX_ASSIGN_OR_RETURN(std::vector<NetworkAddress> addresses,
+                       by_address ? Resolve({device, 0}) : OwnAddresses());
+  for (NetworkAddress& address : addresses) {
     if (family != AF_UNSPEC && family != address.get()->sa_family) continue;
     absl::StatusOr<CmId> id = NewId(events);
     if (!id.ok()) return id;
@@ -174,14 +174,13 @@ absl::StatusOr<CmEvent> Complete(int result, rdma_cm_event_type expected, const 
 absl::StatusOr<std::unique_ptr<Connection>> DialAddress(NetworkAddress& peer,
                                                         const std::string& device,
                                                         const Key& secret, absl::Time deadline) {
-  const absl::StatusOr<Events> events = OpenEvents(device);
-  if (!events.ok()) return events.status();
-  absl::StatusOr<CmId> owned =
-      device.empty() ? NewId(*events) : BindToDevice(*events, device, peer.get()->sa_family);
-  if (!owned.ok()) return owned.status();
-  rdma_cm_id* const id = owned->get();
+  MVX_ASSIGN_OR_RETURN(const Events events, OpenEvents(device));
+  MVX_ASSIGN_OR_RETURN(CmId owned, device.empty()
+                                       ? NewId(events)
+                                       : BindToDevice(events, device, peer.get()->sa_family));
+  rdma_cm_id* const id = owned.get();
   const auto complete = [&](int result, rdma_cm_event_type expected) {
-    return Complete(result, expected, *events, peer, deadline);
+    return Complete(result, expected, events, peer, deadline);
   };
 
   const int patience = MillisecondsUntil(deadline);
@@ -192,14 +191,13 @@ absl::StatusOr<std::unique_ptr<Connection>> DialAddress(NetworkAddress& peer,
   status = complete(Verbs().resolve_route(id, patience), RDMA_CM_EVENT_ROUTE_RESOLVED).status();
   if (!status.ok()) return status;
 
-  auto connection = Connection::Create(*events, *std::move(owned));
+  auto connection = Connection::Create(events, std::move(owned));
   if (!connection.ok()) return connection;
   const Request request = {secret, (*connection)->ring_address()};
   rdma_conn_param parameters = Parameters(request);
-  const absl::StatusOr<CmEvent> reply =
-      complete(Verbs().connect(id, &parameters), RDMA_CM_EVENT_ESTABLISHED);
-  if (!reply.ok()) return reply.status();
-  const std::optional<RingAddress> ring = PrivateData<RingAddress>(**reply);
+  MVX_ASSIGN_OR_RETURN(const CmEvent reply,
+                       complete(Verbs().connect(id, &parameters), RDMA_CM_EVENT_ESTABLISHED));
+  const std::optional<RingAddress> ring = PrivateData<RingAddress>(*reply);
   if (!ring.has_value()) return Unreachable(peer, "its reply is malformed");
   (*connection)->set_peer_ring(*ring);
   return connection;
@@ -208,20 +206,18 @@ absl::StatusOr<std::unique_ptr<Connection>> DialAddress(NetworkAddress& peer,
 }  // namespace
 
 absl::StatusOr<Listener> Listener::Create(const std::string& device) {
-  absl::StatusOr<Events> events = OpenEvents(device);
-  if (!events.ok()) return events.status();
-  absl::StatusOr<CmId> id =
-      device.empty() ? BindToAll(*events) : BindToDevice(*events, device, AF_UNSPEC);
-  if (!id.ok()) return id.status();
-  if (Verbs().listen(id->get(), kBacklog) != 0) return ErrnoError("cannot listen for RDMA");
+  MVX_ASSIGN_OR_RETURN(Events events, OpenEvents(device));
+  MVX_ASSIGN_OR_RETURN(
+      CmId id, device.empty() ? BindToAll(events) : BindToDevice(events, device, AF_UNSPEC));
+  if (Verbs().listen(id.get(), kBacklog) != 0) return ErrnoError("cannot listen for RDMA");
 
   Listener listener;
   if (!device.empty()) {
-    listener.endpoint_ = NetworkAddress{(*id)->route.addr.src_storage}.ToEndpoint();
+    listener.endpoint_ = NetworkAddress{id->route.addr.src_storage}.ToEndpoint();
   }
-  listener.endpoint_.port = ntohs(Verbs().get_src_port(id->get()));
-  listener.events_ = *std::move(events);
-  listener.id_ = *std::move(id);
+  listener.endpoint_.port = ntohs(Verbs().get_src_port(id.get()));
+  listener.events_ = std::move(events);
+  listener.id_ = std::move(id);
   return listener;
 }
 
@@ -229,13 +225,12 @@ absl::StatusOr<std::unique_ptr<Connection>> Listener::Accept(const Key& secret, 
   // The port closes on return, so the secret works once.
   const CmId listening = std::move(id_);
   while (true) {
-    absl::StatusOr<CmEvent> event = NextEvent(events_, absl::InfiniteFuture(), cancel);
-    if (!event.ok()) return event.status();
-    if ((*event)->event != RDMA_CM_EVENT_CONNECT_REQUEST) continue;
-    CmId caller((*event)->id);
-    const std::optional<Request> request = PrivateData<Request>(**event);
+    MVX_ASSIGN_OR_RETURN(CmEvent event, NextEvent(events_, absl::InfiniteFuture(), cancel));
+    if (event->event != RDMA_CM_EVENT_CONNECT_REQUEST) continue;
+    CmId caller(event->id);
+    const std::optional<Request> request = PrivateData<Request>(*event);
     // Destroying an id waits until its events have been released.
-    event->reset();
+    event.reset();
     if (!request.has_value() ||
         CRYPTO_memcmp(request->secret.data(), secret.data(), secret.size()) != 0) {
       Verbs().reject(caller.get(), nullptr, 0);
@@ -257,10 +252,9 @@ absl::StatusOr<std::unique_ptr<Connection>> Listener::Accept(const Key& secret, 
 absl::StatusOr<std::unique_ptr<Connection>> Dial(const Endpoint& listener,
                                                  const std::string& device, const Key& secret,
                                                  absl::Time deadline) {
-  absl::StatusOr<std::vector<NetworkAddress>> addresses = Resolve(listener);
-  if (!addresses.ok()) return addresses.status();
+  MVX_ASSIGN_OR_RETURN(std::vector<NetworkAddress> addresses, Resolve(listener));
   absl::Status failure;
-  for (NetworkAddress& address : *addresses) {
+  for (NetworkAddress& address : addresses) {
     auto connection = DialAddress(address, device, secret, deadline);
     if (connection.ok()) return connection;
     failure.Update(connection.status());

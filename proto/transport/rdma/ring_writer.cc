@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/status.h"
+
 namespace mvx::rdma {
 namespace {
 
@@ -52,7 +54,7 @@ absl::Status RingWriter::Flush() {
   while (!queue_.empty()) {
     const size_t size = std::min(queue_.front()->size() - taken_, kMaxPieceSize);
     if (!HasRoom(FrameSpan(size) + kCreditReserve)) break;
-    if (absl::Status status = WritePiece(size); !status.ok()) return status;
+    MVX_RETURN_IF_ERROR(WritePiece(size));
   }
   if (state_ == State::kFinishing && queue_.empty() && goodbye_write_ == 0 &&
       HasRoom(FrameSpan(0) + kCreditReserve)) {

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/files.h"
+#include "base/status.h"
 #include "proto/transport/rdma/frame.h"
 
 namespace mvx::rdma {
@@ -18,12 +19,11 @@ absl::StatusOr<std::shared_ptr<SendPool>> SendPool::Join(ibv_context* device) {
   if (pool == nullptr) {
     ProtectionDomain domain(Verbs().alloc_pd(device));
     if (domain == nullptr) return ErrnoError("cannot allocate an RDMA protection domain");
-    const absl::StatusOr<Key> key = RandomKey();
-    if (!key.ok()) return key.status();
-    pool.reset(new SendPool(std::move(domain), *key));
+    MVX_ASSIGN_OR_RETURN(const Key key, RandomKey());
+    pool.reset(new SendPool(std::move(domain), key));
     pools[device] = pool;
   }
-  if (absl::Status status = pool->AddConnection(); !status.ok()) return status;
+  MVX_RETURN_IF_ERROR(pool->AddConnection());
   return std::shared_ptr<SendPool>(pool.get(), [pool](SendPool*) {
     const std::lock_guard lock(pool->mutex_);
     --pool->connections_;

@@ -1,0 +1,39 @@
+#ifndef MVX_LEADER_TASK_SETTINGS_H_
+#define MVX_LEADER_TASK_SETTINGS_H_
+
+#include <cstdint>
+
+#include "kernel/cpu.h"
+#include "kernel/syscalls/row.h"
+
+namespace mvx {
+
+// What the options and the greeting of the followers have decided for every thread of a run.
+struct RunSettings {
+  bool uses_agent() const { return policy != Level::kLockstep; }
+  // Whether anything of mvx's runs in the variant, if only the sync agent.
+  bool uses_rings() const { return uses_agent() || parallel; }
+  // Only threads that take turns can all be stopped from using rdtsc before new code appears.
+  bool allows_fast_clocks() const { return uses_agent() && !parallel && whole; }
+
+  Level policy = Level::kLockstep;
+  bool holds_outputs = false;
+  bool parallel = false;
+  // Followers repeat all of the program, not only its gates.
+  bool whole = true;
+  // All processes that descend from one program share its turn, whatever they map.
+  bool always_shares_memory = false;
+  // How many bytes an agent may have in its ring.
+  uint32_t ring_limit = 0;
+  // What lets the agent's calls through the seccomp filter.
+  uint32_t secret = 0;
+
+  CpuModel cpu = {};
+  bool faults_on_cpuid = false;
+  // How much larger a signal frame is on the host that has the largest.
+  uint64_t frame_padding = 0;
+};
+
+}  // namespace mvx
+
+#endif  // MVX_LEADER_TASK_SETTINGS_H_
