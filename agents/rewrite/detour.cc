@@ -4,7 +4,6 @@
 #include <optional>
 #include <set>
 
-#include "agents/rewrite/disassembler.h"
 #include "proto/record.h"
 
 namespace mvx {
@@ -111,7 +110,7 @@ std::vector<Window> ChooseWindows(std::span<const Instruction> function,
 }
 
 std::vector<Instruction> ChooseRunUp(std::string_view code, uint64_t address, size_t site) {
-  std::vector<size_t> starts = SharedDisassembler().BoundariesBefore(code, site);
+  std::vector<size_t> starts = BoundariesBefore(code, site);
   std::vector<Instruction> run;
   for (size_t end = site; !starts.empty() && run.size() < kMaxRunUp; starts.pop_back()) {
     const size_t at = starts.back();

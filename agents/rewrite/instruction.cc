@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <span>
 
-#include "agents/rewrite/disassembler.h"
 #include "proto/record.h"
 
 namespace mvx {
@@ -40,6 +39,16 @@ constexpr auto kNumberOf = [] {
   return numbers;
 }();
 
+csh Capstone() {
+  static const csh handle = [] {
+    csh opened = 0;
+    cs_open(CS_ARCH_X86, CS_MODE_64, &opened);
+    cs_option(opened, CS_OPT_DETAIL, CS_OPT_ON);
+    return opened;
+  }();
+  return handle;
+}
+
 uint16_t BitOf(unsigned name) {
   return kNumberOf[name] == kNoRegister ? 0 : static_cast<uint16_t>(1U << kNumberOf[name]);
 }
@@ -71,7 +80,6 @@ Operand Reduce(const cs_insn& instruction, const cs_x86_op& from) {
 }
 
 Instruction::Flow FlowOf(const cs_insn& instruction) {
-  const Disassembler& disassembler = SharedDisassembler();
   const bool direct = instruction.detail->x86.operands[0].type == X86_OP_IMM;
   const uint8_t* bytes = instruction.bytes;
   if ((bytes[0] & 0xf0) == 0x70 || (bytes[0] == 0x0f && (bytes[1] & 0xf0) == 0x80)) {
@@ -84,7 +92,7 @@ Instruction::Flow FlowOf(const cs_insn& instruction) {
   if (instruction.id == X86_INS_RET) return Instruction::kReturn;
   for (const unsigned group : {CS_GRP_JUMP, CS_GRP_CALL, CS_GRP_RET, CS_GRP_INT, CS_GRP_IRET,
                                CS_GRP_PRIVILEGE, CS_GRP_BRANCH_RELATIVE}) {
-    if (disassembler.InGroup(instruction, group)) return Instruction::kFixed;
+    if (InGroup(instruction, group)) return Instruction::kFixed;
   }
   const bool traps = instruction.id == X86_INS_UD2 || instruction.id == X86_INS_CPUID ||
                      instruction.id == X86_INS_RDTSC || instruction.id == X86_INS_RDTSCP;
@@ -98,8 +106,19 @@ const Operand* Instruction::memory() const {
   return found != operands.end() ? found : nullptr;
 }
 
+const cs_insn* Disassemble(std::string_view code, uint64_t address) {
+  static cs_insn* const result = cs_malloc(Capstone());
+  const auto* bytes = reinterpret_cast<const uint8_t*>(code.data());
+  size_t size = code.size();
+  return cs_disasm_iter(Capstone(), &bytes, &size, &address, result) ? result : nullptr;
+}
+
+bool InGroup(const cs_insn& instruction, unsigned group) {
+  return cs_insn_group(Capstone(), &instruction, group);
+}
+
 Instruction DecodeInstruction(std::string_view code, uint64_t address) {
-  const cs_insn* decoded = SharedDisassembler().Decode(code, address);
+  const cs_insn* decoded = Disassemble(code, address);
   Instruction instruction;
   instruction.address = address;
   instruction.bytes = code.substr(0, decoded != nullptr ? decoded->size : 1);
@@ -139,6 +158,30 @@ std::vector<Instruction> DecodeAll(std::string_view code, uint64_t address) {
     instructions.push_back(DecodeInstruction(code.substr(at), address + at));
   }
   return instructions;
+}
+
+std::vector<size_t> BoundariesBefore(std::string_view code, size_t end) {
+  constexpr size_t kUnknown = 0;
+  constexpr size_t kInvalid = SIZE_MAX / 2;
+  std::vector<size_t> sizes(end, kUnknown);
+  std::vector<size_t> votes(end, 0);
+  size_t sequences = 0;
+  for (size_t start = 0; start < std::min(kMaxInstructionSize, end); ++start) {
+    size_t at = start;
+    for (; at < end; at += sizes[at]) {
+      if (sizes[at] != kUnknown) continue;
+      const cs_insn* instruction = Disassemble(code.substr(at), 0);
+      sizes[at] = instruction != nullptr ? instruction->size : kInvalid;
+    }
+    if (at != end) continue;
+    ++sequences;
+    for (at = start; at < end; at += sizes[at]) ++votes[at];
+  }
+  std::vector<size_t> boundaries;
+  for (size_t at = 0; at < end && sequences > 0; ++at) {
+    if (votes[at] == sequences) boundaries.push_back(at);
+  }
+  return boundaries;
 }
 
 }  // namespace mvx

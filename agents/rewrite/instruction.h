@@ -1,4 +1,4 @@
-// An instruction, reduced to what patching needs.
+// Decodes instructions, in full as Capstone gives them or reduced to what patching needs.
 
 #ifndef MVX_AGENTS_REWRITE_INSTRUCTION_H_
 #define MVX_AGENTS_REWRITE_INSTRUCTION_H_
@@ -6,12 +6,15 @@
 #include <capstone/capstone.h>
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace mvx {
+
+inline constexpr size_t kMaxInstructionSize = 15;
 
 // General registers go by their number in the encoding: rax, rcx, rdx, rbx, rsp and so on.
 inline constexpr int8_t kNoRegister = -1;
@@ -71,10 +74,22 @@ struct Instruction {
   const Operand* memory() const;
 };
 
+// The instruction at the start of `code`, or null if there is none. All of a monitor's fibers share
+// the result, which lasts until the next instruction is decoded.
+const cs_insn* Disassemble(std::string_view code, uint64_t address);
+bool InGroup(const cs_insn& instruction, unsigned group);
+
 // The instruction at the start of `code`, which is not empty. Where there is none, the result is
 // one byte with X86_INS_INVALID.
 Instruction DecodeInstruction(std::string_view code, uint64_t address);
 std::vector<Instruction> DecodeAll(std::string_view code, uint64_t address);
+
+// The offsets in `code` at which instructions are sure to begin, given that one begins at `end`.
+//
+// Code cannot be decoded backwards. But one of the first 15 bytes begins a real instruction, so
+// the real sequence is among those that start there and arrive at `end`. What all of these agree
+// on is certain, provided that `code` holds no data.
+std::vector<size_t> BoundariesBefore(std::string_view code, size_t end);
 
 }  // namespace mvx
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "agents/rewrite/disassembler.h"
+#include "agents/rewrite/instruction.h"
 
 namespace mvx {
 
@@ -20,7 +20,7 @@ size_t InstructionSizes::At(std::string_view code) {
     if (next <= kMaxInstructionSize) return next <= code.size() ? next : 1;
     node = next - kMaxInstructionSize;
   }
-  const cs_insn* instruction = SharedDisassembler().Decode(code, 0);
+  const cs_insn* instruction = Disassemble(code, 0);
   if (instruction == nullptr) return 1;
   const cs_x86_encoding& encoding = instruction->detail->x86.encoding;
   size_t fixed = instruction->size;

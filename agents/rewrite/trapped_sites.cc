@@ -7,8 +7,8 @@
 #include <optional>
 #include <utility>
 
-#include "agents/rewrite/disassembler.h"
 #include "agents/rewrite/elf_file.h"
+#include "agents/rewrite/instruction.h"
 
 namespace mvx {
 
@@ -22,8 +22,7 @@ std::vector<size_t> RecentBoundaries(std::string_view code, size_t site) {
   constexpr size_t kContext = 64;
   constexpr size_t kRecent = 6;
   const size_t from = site - std::min(site, kContext);
-  std::vector<size_t> boundaries =
-      SharedDisassembler().BoundariesBefore(code.substr(from), site - from);
+  std::vector<size_t> boundaries = BoundariesBefore(code.substr(from), site - from);
   if (boundaries.size() < kRecent) return {};
   boundaries.erase(boundaries.begin(), boundaries.end() - kRecent);
   for (size_t& boundary : boundaries) boundary += from;
@@ -33,7 +32,7 @@ std::vector<size_t> RecentBoundaries(std::string_view code, size_t site) {
 // Without unwind information: ordinary instructions lead here, and a recent one chose the leaf.
 bool LooksLikeCpuid(std::string_view code, size_t site) {
   return std::ranges::any_of(RecentBoundaries(code, site), [&](size_t at) {
-    const cs_insn& instruction = *SharedDisassembler().Decode(code.substr(at), 0);
+    const cs_insn& instruction = *Disassemble(code.substr(at), 0);
     const cs_x86_op* operands = instruction.detail->x86.operands;
     if (operands[0].type != X86_OP_REG ||
         (operands[0].reg != X86_REG_EAX && operands[0].reg != X86_REG_RAX)) {
@@ -53,7 +52,7 @@ bool MayBeCode(std::string_view code, size_t site) {
   constexpr size_t kEnough = 64;
   if (!RecentBoundaries(code, site).empty()) return true;
   for (size_t count = 0; count < kEnough && code.size() - site > kMaxInstructionSize; ++count) {
-    const cs_insn* instruction = SharedDisassembler().Decode(code.substr(site), 0);
+    const cs_insn* instruction = Disassemble(code.substr(site), 0);
     if (instruction == nullptr) return false;
     site += instruction->size;
   }
@@ -88,7 +87,7 @@ void ForMatches(const ElfFile& file, const ElfFile::Segment& segment, std::strin
     Match match = {code, site, segment.offset + site, std::nullopt};
     if (const std::optional<uint64_t> boundary = file.BoundaryBefore(segment.address + site)) {
       decoded = std::max(decoded, std::min(*boundary - segment.address, site));
-      while (const cs_insn* instruction = SharedDisassembler().Decode(code.substr(decoded), 0)) {
+      while (const cs_insn* instruction = Disassemble(code.substr(decoded), 0)) {
         if (decoded + instruction->size > site) {
           match.instruction = decoded;
           break;
@@ -131,7 +130,7 @@ std::optional<std::vector<CounterSite>> FindCounterSites(int fd) {
       sure = sure && !MayBeCode(match.code, match.site);
       return;
     }
-    const unsigned id = SharedDisassembler().Decode(match.code.substr(*match.instruction), 0)->id;
+    const unsigned id = Disassemble(match.code.substr(*match.instruction), 0)->id;
     if (id != X86_INS_RDTSC && id != X86_INS_RDTSCP) return;
     sure = sure && match.instruction == match.site;  // Otherwise the instruction has a prefix.
     sites.push_back({match.file_offset, id == X86_INS_RDTSC ? kTrappingRdtsc : kTrappingRdtscp});

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "agents/rewrite/disassembler.h"
+#include "agents/rewrite/instruction.h"
 #include "agents/rewrite/shm/functions.h"
 #include "agents/rewrite/shm/trampolines.h"
 #include "leader/patching/patcher.h"

@@ -6,7 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "agents/rewrite/detour.h"
-#include "agents/rewrite/disassembler.h"
+#include "agents/rewrite/instruction.h"
 #include "base/files.h"
 #include "kernel/proc.h"
 #include "monitor/task/task.h"

@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "agents/abi/shm/sites.h"
-#include "agents/rewrite/disassembler.h"
+#include "agents/rewrite/instruction.h"
 #include "monitor/explain/symbols.h"
 #include "monitor/patching/late_patches.h"
 #include "monitor/shm/instructions.h"
@@ -32,7 +32,7 @@ struct Completion {
   Task& task = memory.task();
   ReturnToSite(task, true);
   const uint64_t site = task.regs().rip;
-  const cs_insn* decoded = SharedDisassembler().Decode(code, site);
+  const cs_insn* decoded = Disassemble(code, site);
   const std::string text =
       decoded == nullptr ? absl::StrCat("the unknown instruction ", absl::BytesToHexString(code))
                          : absl::StrCat("`", decoded->mnemonic, *decoded->op_str != 0 ? " " : "",
@@ -97,7 +97,7 @@ Completion CompleteSegmentAccess(SegmentMemory& memory, const siginfo_t& fault) 
   task.signals().UndoTrap(SIGSEGV);
   if (const std::optional<BulkSite> site = BulkSiteAt(task)) return CompleteBulk(memory, *site);
   std::string code = FaultedCode(task);
-  const cs_insn* decoded = SharedDisassembler().Decode(code, task.regs().rip);
+  const cs_insn* decoded = Disassemble(code, task.regs().rip);
   const std::optional<MemoryInstruction> instruction =
       decoded != nullptr ? DescribeInstruction(*decoded) : std::nullopt;
   if (!instruction) Refuse(memory, code, faulted_at);

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "agents/embedded.h"
-#include "agents/rewrite/disassembler.h"
+#include "agents/rewrite/instruction.h"
 
 namespace mvx {
 
@@ -116,11 +116,9 @@ class Stepper {
                                 offset == ShmOffsets().bulk_entry);
     if (task_.variant().layout().reserved().Contains(regs.rip) && !in_agent_) return false;
     if (std::exchange(used_slot_, false) || in_agent_) unfit_.insert(regs.rip);
-    Disassembler& disassembler = SharedDisassembler();
-    const cs_insn* instruction =
-        disassembler.Decode(Bytes(regs.rip, kMaxInstructionSize), regs.rip);
+    const cs_insn* instruction = Disassemble(Bytes(regs.rip, kMaxInstructionSize), regs.rip);
     // Stepping would show in what pushf saves.
-    if (instruction == nullptr || disassembler.InGroup(*instruction, CS_GRP_INT) ||
+    if (instruction == nullptr || InGroup(*instruction, CS_GRP_INT) ||
         (instruction->id == X86_INS_PUSHFQ && !in_agent_) || instruction->id == X86_INS_POPFQ) {
       return false;
     }

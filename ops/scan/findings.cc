@@ -10,8 +10,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "agents/rewrite/disassembler.h"
 #include "agents/rewrite/elf_code.h"
+#include "agents/rewrite/instruction.h"
 #include "agents/rewrite/sync/sites.h"
 #include "base/log.h"
 #include "ops/scan/source_lines.h"
@@ -57,8 +57,7 @@ std::string InstructionAt(const ElfCode& code, uint64_t address, const SyncSite*
   if (site != nullptr && site->kind == SyncSite::kBeginStretch) return "mvx_sync_begin";
   if (site != nullptr && site->kind == SyncSite::kEndStretch) return "mvx_sync_end";
   if (site != nullptr && KindOf(*site) == ScannedSite::kFunction) return "(all of it)";
-  const cs_insn* found =
-      SharedDisassembler().Decode(code.Bytes(Span(address, kMaxInstructionSize)), address);
+  const cs_insn* found = Disassemble(code.Bytes(Span(address, kMaxInstructionSize)), address);
   if (found == nullptr) return "(unknown)";
   return std::string(absl::StripAsciiWhitespace(absl::StrCat(found->mnemonic, " ", found->op_str)));
 }

@@ -4,7 +4,7 @@
 #include <sstream>
 
 #include "agents/rewrite/address_seeds.h"
-#include "agents/rewrite/disassembler.h"
+#include "agents/rewrite/instruction.h"
 #include "agents/rewrite/patcher.h"
 #include "agents/rewrite/trapped_sites.h"
 #include "base/files.h"
@@ -103,7 +103,7 @@ const Registered gates({"gates", Gates, [] { return Contents(SampleImages()); }}
 
 // An instruction that faults on external shared memory.
 void SharedAccess(std::string_view input) {
-  const cs_insn* decoded = SharedDisassembler().Decode(input, 0x1000);
+  const cs_insn* decoded = Disassemble(input, 0x1000);
   const std::optional<MemoryInstruction> access =
       decoded != nullptr ? DescribeInstruction(*decoded) : std::nullopt;
   if (!access) return;

@@ -4,7 +4,6 @@
 #include <string>
 
 #include "agents/abi/shm/sites.h"
-#include "agents/rewrite/disassembler.h"
 
 namespace mvx {
 
@@ -25,7 +24,7 @@ void LoadAddress(const AddressForm& form, Assembler& out) {
 }  // namespace
 
 std::optional<MemoryInstruction> DescribeForAgent(const Instruction& instruction) {
-  const cs_insn* decoded = SharedDisassembler().Decode(instruction.bytes, instruction.address);
+  const cs_insn* decoded = Disassemble(instruction.bytes, instruction.address);
   std::optional<MemoryInstruction> access =
       decoded != nullptr && instruction.flow == Instruction::kOn ? DescribeInstruction(*decoded)
                                                                  : std::nullopt;
