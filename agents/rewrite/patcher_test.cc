@@ -9,7 +9,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "agents/rewrite/trapped_sites.h"
+#include "agents/rewrite/code_fixes.h"
 #include "proto/record.h"
 
 // The bytes of cpuid: as an instruction with and without unwind information, within another
@@ -110,10 +110,10 @@ TEST(Patcher, DoesNotTakeAConstantForAnInstruction) {
 
 TEST(CpuidSites, AreInstructionsAndNeverData) {
   const int program = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
-  const std::vector<uint64_t> sites = FindCpuidSites(program);
+  const std::vector<CodeFix> sites = FindCpuidSites(program);
   close(program);
   const auto found = [&](const char* address) {
-    return std::ranges::count(sites, address - kImage);
+    return std::ranges::count(sites, address - kImage, &CodeFix::offset);
   };
   EXPECT_EQ(found(unwound_cpuid), 1);
   EXPECT_EQ(found(bare_cpuid), 1);
@@ -123,8 +123,8 @@ TEST(CpuidSites, AreInstructionsAndNeverData) {
 }
 
 // Searches this program, after writing `change` at `address`.
-std::optional<std::vector<CounterSite>> CounterSitesWith(const char* address,
-                                                         const std::string& change) {
+std::optional<std::vector<CodeFix>> CounterSitesWith(const char* address,
+                                                     const std::string& change) {
   std::ostringstream program;
   program << std::ifstream("/proc/self/exe").rdbuf();
   const std::string bytes = program.str().replace(address - kImage, change.size(), change);
@@ -136,10 +136,10 @@ std::optional<std::vector<CounterSite>> CounterSitesWith(const char* address,
 }
 
 TEST(CounterSites, AreInstructionsAndNeverData) {
-  const std::vector<CounterSite> sites = CounterSitesWith(kImage, "").value();
+  const std::vector<CodeFix> sites = CounterSitesWith(kImage, "").value();
   const auto trap_at = [&](const char* address) {
-    const auto site = std::ranges::find(sites, address - kImage, &CounterSite::offset);
-    return site != sites.end() ? site->trap : "";
+    const auto site = std::ranges::find(sites, address - kImage, &CodeFix::offset);
+    return site != sites.end() ? site->bytes : "";
   };
   EXPECT_EQ(trap_at(unwound_rdtsc), kTrappingRdtsc);
   EXPECT_EQ(trap_at(unwound_rdtscp), kTrappingRdtscp);

@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "agents/embedded.h"
-#include "agents/rewrite/trapped_sites.h"
+#include "agents/rewrite/code_fixes.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/sha256.h"
@@ -58,8 +58,7 @@ absl::StatusOr<std::shared_ptr<const MappedFile>> Shipper::Register(UniqueFd fil
 std::vector<CodeFix> Shipper::FindFixes(int fd) const {
   std::vector<CodeFix> fixes = fixes_address_seeds_ ? FindAddressSeeds(fd) : std::vector<CodeFix>();
   if (!fixes_cpuid_) return fixes;
-  for (const uint64_t site : FindCpuidSites(fd))
-    fixes.push_back({site, std::string(kTrappingCpuid)});
+  for (const CodeFix& trap : FindCpuidSites(fd)) fixes.push_back(trap);
   return fixes;
 }
 

@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "agents/rewrite/address_seeds.h"
+#include "agents/rewrite/code_fixes.h"
 #include "agents/rewrite/elf_file.h"
 #include "base/unique_fd.h"
 #include "kernel/layout.h"

@@ -10,7 +10,7 @@
 #include <string>
 #include <utility>
 
-#include "agents/rewrite/trapped_sites.h"
+#include "agents/rewrite/code_fixes.h"
 #include "kernel/syscalls/results.h"
 #include "monitor/memory/task_memory.h"
 #include "monitor/variant.h"
@@ -44,7 +44,7 @@ bool MoveParts(Tracee& tracee, std::span<const MapsEntry> parts, uint64_t shift)
 // Returns false unless it has found every rdtsc in the mapping.
 bool AddTraps(Task& task, const Mapping& entry, Patcher& patcher) {
   if (entry.file == nullptr || entry.shared || (entry.protection & PROT_WRITE)) return false;
-  const std::optional<std::vector<CounterSite>> sites = FindCounterSites(entry.file->fd.get());
+  const std::optional<std::vector<CodeFix>> sites = FindCounterSites(entry.file->fd.get());
   if (!sites) return false;
   for (const auto& [offset, trap] : *sites) {
     if (!Span(entry.offset, entry.range.size()).Contains(offset)) continue;

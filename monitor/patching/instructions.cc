@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "agents/abi/sync/protocol.h"
-#include "agents/rewrite/trapped_sites.h"
+#include "agents/rewrite/code_fixes.h"
 
 namespace mvx {
 

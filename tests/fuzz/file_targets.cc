@@ -3,10 +3,9 @@
 #include <iostream>
 #include <sstream>
 
-#include "agents/rewrite/address_seeds.h"
+#include "agents/rewrite/code_fixes.h"
 #include "agents/rewrite/instruction.h"
 #include "agents/rewrite/patcher.h"
-#include "agents/rewrite/trapped_sites.h"
 #include "base/files.h"
 #include "leader/partial/function_name.h"
 #include "leader/partial/module.h"
@@ -56,9 +55,10 @@ const Registered recordings({"recording", Recording, [] { return Contents(Sample
 
 void Elf(std::string_view input) {
   const int fd = AsFile(input).fd;
-  for (const uint64_t site : FindCpuidSites(fd)) FUZZ_CHECK(input.substr(site).starts_with(kCpuid));
-  for (const CounterSite& site : FindCounterSites(fd).value_or(std::vector<CounterSite>())) {
-    const std::string_view found = input.substr(site.offset, site.trap.size());
+  for (const CodeFix& site : FindCpuidSites(fd))
+    FUZZ_CHECK(input.substr(site.offset).starts_with(kCpuid));
+  for (const CodeFix& site : FindCounterSites(fd).value_or(std::vector<CodeFix>())) {
+    const std::string_view found = input.substr(site.offset, site.bytes.size());
     FUZZ_CHECK(found == kRdtsc || found == kRdtscp);
   }
   for (const CodeFix& fix : FindAddressSeeds(fd))

@@ -1,4 +1,4 @@
-#include "agents/rewrite/trapped_sites.h"
+#include "agents/rewrite/code_fixes.h"
 
 #include <algorithm>
 #include <cstring>
@@ -109,21 +109,25 @@ bool SearchCode(int fd, std::initializer_list<std::string_view> patterns,
   return file.valid();
 }
 
+std::string OperandBytes(uint64_t value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
 }  // namespace
 
-std::vector<uint64_t> FindCpuidSites(int fd) {
-  std::vector<uint64_t> sites;
+std::vector<CodeFix> FindCpuidSites(int fd) {
+  std::vector<CodeFix> sites;
   SearchCode(fd, {kCpuid}, [&](const Match& match) {
     if (match.instruction ? match.instruction == match.site
                           : LooksLikeCpuid(match.code, match.site)) {
-      sites.push_back(match.file_offset);
+      sites.push_back({match.file_offset, std::string(kTrappingCpuid)});
     }
   });
   return sites;
 }
 
-std::optional<std::vector<CounterSite>> FindCounterSites(int fd) {
-  std::vector<CounterSite> sites;
+std::optional<std::vector<CodeFix>> FindCounterSites(int fd) {
+  std::vector<CodeFix> sites;
   bool sure = true;
   const bool is_elf = SearchCode(fd, {kRdtsc, kRdtscp}, [&](const Match& match) {
     if (!match.instruction) {
@@ -133,9 +137,24 @@ std::optional<std::vector<CounterSite>> FindCounterSites(int fd) {
     const unsigned id = Disassemble(match.code.substr(*match.instruction), 0)->id;
     if (id != X86_INS_RDTSC && id != X86_INS_RDTSCP) return;
     sure = sure && match.instruction == match.site;  // Otherwise the instruction has a prefix.
-    sites.push_back({match.file_offset, id == X86_INS_RDTSC ? kTrappingRdtsc : kTrappingRdtscp});
+    sites.push_back(
+        {match.file_offset, std::string(id == X86_INS_RDTSC ? kTrappingRdtsc : kTrappingRdtscp)});
   });
   return is_elf && sure ? std::optional(std::move(sites)) : std::nullopt;
+}
+
+std::vector<CodeFix> FindAddressSeeds(int fd) {
+  constexpr uint64_t kMultiplier = 2862933555777941757;
+  const ElfFile elf(fd);
+  const std::string_view file = elf.bytes();
+  // Other code has the same constant. glibc has it once, as the operand of a movabs.
+  const size_t at = file.find(OperandBytes(kMultiplier));
+  if (at == std::string_view::npos || at < 2 || at != file.rfind(OperandBytes(kMultiplier)) ||
+      (file[at - 2] & 0xfe) != 0x48 || (file[at - 1] & 0xf8) != 0xb8 ||
+      file.find("GNU C Library (") == std::string_view::npos) {
+    return {};
+  }
+  return {{at, OperandBytes(kMultiplier << 32)}};
 }
 
 }  // namespace mvx
