@@ -68,6 +68,7 @@ struct Instruction {
   std::array<Operand, 2> operands;
 
   uint64_t end() const { return address + bytes.size(); }
+  bool calls() const { return flow == kCall || flow == kIndirectCall; }
   // Where a kBranch, kJump or kCall leads.
   uint64_t target() const { return operands[0].value; }
   // Null if neither operand is in memory.

@@ -2,7 +2,6 @@
 
 #include <sys/mman.h>
 
-#include <algorithm>
 #include <vector>
 
 #include "absl/strings/str_format.h"
@@ -78,7 +77,7 @@ std::shared_ptr<const SyncSites> Instrumenter::SitesOf(Task& task, const wire::F
         absl::StrFormat(
             "%s has an atomic instruction at %#x of a form that mvx cannot order.\nIf the run "
             "diverges, use --threads serial.",
-            file.name(), sites->unsupported.front()));
+            file.name(), *sites->unsupported.begin()));
   }
   if (known_.size() == kMaxKnown) known_.clear();
   return known_[file.sha256()] = std::move(sites);

@@ -102,7 +102,7 @@ std::optional<Findings> Examine(int fd, bool with_sources) {
         .emplace(symbol.name.substr(0, kMaxName));
   }
 
-  std::set<uint64_t> addresses(found.unsupported.begin(), found.unsupported.end());
+  std::set<uint64_t> addresses = found.unsupported;
   for (const auto& [address, site] : found.sites) addresses.insert(address);
   std::map<uint64_t, std::string> lines;
   if (with_sources) lines = FindSourceLines(fd, addresses);

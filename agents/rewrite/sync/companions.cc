@@ -121,9 +121,7 @@ class Tracer {
     constexpr uint16_t kLostInCalls = 0x0fc7;
     if (const Operand* memory = instruction.memory()) addresses_[index] = AddressOf(*memory);
     const std::optional<Term> result = Result(instruction, index);
-    const bool calls =
-        instruction.flow == Instruction::kCall || instruction.flow == Instruction::kIndirectCall;
-    const uint16_t lost = calls ? kLostInCalls : instruction.writes;
+    const uint16_t lost = instruction.calls() ? kLostInCalls : instruction.writes;
     for (size_t i = 0; i < kRegisters; ++i) {
       if (lost >> i & 1) registers_[i] = {Mix(instruction.address, i)};
     }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <initializer_list>
-#include <optional>
 
 namespace mvx {
 
@@ -77,11 +76,10 @@ std::string_view Bare(std::string_view name) {
   return name.substr(std::min(name.find_first_not_of('_'), name.size()));
 }
 
-std::optional<uint64_t> AddressOf(const ElfCode& code, std::string_view name) {
-  const auto found = std::ranges::find_if(code.symbols(), [&](const ElfCode::Symbol& symbol) {
+bool Defines(const ElfCode& code, std::string_view name) {
+  return std::ranges::any_of(code.symbols(), [&](const ElfCode::Symbol& symbol) {
     return symbol.range.size() != 0 && symbol.name == name;
   });
-  return found != code.symbols().end() ? std::optional(found->range.start) : std::nullopt;
 }
 
 // Leaves out the queries: they only read the calling thread's state, and inner loops call them.
@@ -93,14 +91,14 @@ bool IsRuntimeEntry(const ElfCode::Symbol& symbol) {
 }  // namespace
 
 bool HasLibc(const ElfCode& code) {
-  return AddressOf(code, "__libc_malloc") && AddressOf(code, "__libc_start_main");
+  return Defines(code, "__libc_malloc") && Defines(code, "__libc_start_main");
 }
 
 bool IsRuntime(const ElfCode& code) { return code.soname().starts_with("libgomp"); }
 
 std::map<uint64_t, SyncFunction> FindSyncFunctions(const ElfCode& code) {
   const bool libc = HasLibc(code);
-  const bool allocator = libc || (AddressOf(code, "malloc") && AddressOf(code, "free"));
+  const bool allocator = libc || (Defines(code, "malloc") && Defines(code, "free"));
   std::map<std::string_view, const Family*> families;
   for (const Family& family : kFamilies) {
     if (family.home == Home::kLibc ? !libc : family.home == Home::kAllocator && !allocator)

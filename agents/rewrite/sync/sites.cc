@@ -1,7 +1,6 @@
 #include "agents/rewrite/sync/sites.h"
 
 #include <algorithm>
-#include <optional>
 #include <set>
 #include <string_view>
 #include <utility>
@@ -50,15 +49,12 @@ bool IsPrefix(char byte) {
 
 bool IsInShortLoop(std::span<const Instruction> function, size_t index) {
   constexpr size_t kMaxRound = 12;
-  const auto calls = [](const Instruction& instruction) {
-    return instruction.flow == Instruction::kCall || instruction.flow == Instruction::kIndirectCall;
-  };
   for (size_t last = index; last < std::min(function.size(), index + kMaxRound); ++last) {
     if (function[last].flow != Instruction::kBranch && function[last].flow != Instruction::kJump)
       continue;
     for (size_t first = last - std::min(last, kMaxRound); first <= index; ++first) {
       if (function[first].address == function[last].target()) {
-        return std::ranges::none_of(function.subspan(first, last - first), calls);
+        return std::ranges::none_of(function.subspan(first, last - first), &Instruction::calls);
       }
     }
   }
@@ -80,9 +76,10 @@ class Search {
       FindAccesses();
     }
     for (const auto& [address, entry] : entries_) {
-      Add(address, {.kind = entry.is_spin_lock ? SyncSite::kSpinLock : SyncSite::kFunction,
-                    .section = entry.kind,
-                    .name = std::string(entry.name)});
+      result_.sites[address] = {
+          .kind = entry.is_spin_lock ? SyncSite::kSpinLock : SyncSite::kFunction,
+          .section = entry.kind,
+          .name = std::string(entry.name)};
     }
     if (!result_.sites.empty()) PlanWindows();
     return std::move(result_);
@@ -121,15 +118,11 @@ class Search {
     return false;
   }
 
-  void Add(uint64_t address, SyncSite site) {
-    result_.sites.insert_or_assign(address, std::move(site));
-  }
-
   void AddAccess(const Instruction& instruction, SyncSite::Kind kind) {
     if (CanOrder(instruction)) {
-      Add(instruction.address, {kind});
+      result_.sites[instruction.address] = {kind};
     } else if (kind != SyncSite::kCompanion) {
-      result_.unsupported.push_back(instruction.address);
+      result_.unsupported.insert(instruction.address);
     }
   }
 
@@ -202,7 +195,8 @@ class Search {
       } else if (previous == 'a') {
         AddAccess(instruction, SyncSite::kMarked);
       } else if (mark == 'b' || mark == 'e') {
-        Add(instruction.address, {mark == 'b' ? SyncSite::kBeginStretch : SyncSite::kEndStretch});
+        result_.sites[instruction.address] = {mark == 'b' ? SyncSite::kBeginStretch
+                                                          : SyncSite::kEndStretch};
       }
       previous = mark;
     }
@@ -231,9 +225,9 @@ class Search {
         const Instruction& instruction = instructions[i];
         const Operand& source = instruction.operands[1];
         if (instruction.flow == Instruction::kIndirectCall && !instruction.operands[0].relative) {
-          Add(instruction.address, {SyncSite::kCallback});
+          result_.sites[instruction.address] = {SyncSite::kCallback};
         } else if (instruction.id == X86_INS_PAUSE) {
-          Add(instruction.address, DescribePause(std::span(instructions).subspan(i)));
+          result_.sites[instruction.address] = DescribePause(std::span(instructions).subspan(i));
         } else if (instruction.id == X86_INS_LEA && source.relative) {
           // A function whose address is taken is an entry too, as that of its threads is.
           const ElfCode::Function* taken = code_.FunctionAt(source.value);
@@ -281,12 +275,6 @@ class Search {
 
 }  // namespace
 
-SyncSites FindSyncSites(const ElfCode& code) {
-  SyncSites result = Search(code).Run();
-  std::ranges::sort(result.unsupported);
-  result.unsupported.erase(std::ranges::unique(result.unsupported).begin(),
-                           result.unsupported.end());
-  return result;
-}
+SyncSites FindSyncSites(const ElfCode& code) { return Search(code).Run(); }
 
 }  // namespace mvx

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -51,7 +52,7 @@ struct SyncSites {
 
   std::map<uint64_t, SyncSite> sites;
   // Atomic or marked instructions of a form that cannot be ordered.
-  std::vector<uint64_t> unsupported;
+  std::set<uint64_t> unsupported;
   std::vector<Window> windows;
   std::vector<Segment> segments;
   bool has_libc = false;
