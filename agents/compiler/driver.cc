@@ -1,4 +1,5 @@
-#include "agents/compiler/driver.h"
+// mvx-cc is GCC with one more step. It runs GCC with itself as the `-wrapper` of every stage, so
+// GCC alone interprets the command line, and marks the assembly that the compiler proper writes.
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -34,6 +35,12 @@ namespace mvx {
 namespace {
 
 using Command = std::vector<std::string>;
+
+// This file is built twice, as mvx-cc and as mvx-c++.
+constexpr const char* kProgram = MVX_FOR_CXX ? "mvx-c++" : "mvx-cc";
+constexpr const char* kCompiler = MVX_FOR_CXX ? "g++" : "gcc";
+// This variable names the compiler to run in place of kCompiler.
+constexpr const char* kVariable = MVX_FOR_CXX ? "MVX_CXX" : "MVX_CC";
 
 constexpr std::string_view kAtomicStage = "--mvx-stage=atomic";
 constexpr std::string_view kVolatileStage = "--mvx-stage=volatile";
@@ -133,12 +140,11 @@ bool MayCompile(const std::string& word) {
          std::ranges::any_of(kSuffixes, [&](auto suffix) { return word.ends_with(suffix); });
 }
 
-int RunDriver(const Language& language, const Command& arguments) {
-  const std::string variable = language.variable;
-  const char* chosen = getenv(language.variable);
-  Command command = {chosen != nullptr && *chosen != '\0' ? chosen : language.compiler};
+int RunDriver(const Command& arguments) {
+  const char* chosen = getenv(kVariable);
+  Command command = {chosen != nullptr && *chosen != '\0' ? chosen : kCompiler};
   const std::filesystem::path self = OwnExecutable();
-  const std::string remedy = ". Install GCC, or name it in " + variable + ".";
+  const std::string remedy = std::string(". Install GCC, or name it in ") + kVariable + ".";
 
   std::error_code ignored;
   if (std::filesystem::path(command[0]).filename().string().find("clang") != std::string::npos) {
@@ -146,7 +152,7 @@ int RunDriver(const Language& language, const Command& arguments) {
   }
   // Names like cc and gcc are often made links to a wrapper.
   if (const char* caller = getenv("MVX_CC_PROCESS"); caller && caller == std::to_string(getpid())) {
-    return Fail(command[0] + " leads back to " + language.program + remedy);
+    return Fail(command[0] + " leads back to " + kProgram + remedy);
   }
   setenv("MVX_CC_PROCESS", std::to_string(getpid()).c_str(), 1);
 
@@ -175,10 +181,8 @@ int RunDriver(const Language& language, const Command& arguments) {
   return Execute(command, remedy);
 }
 
-}  // namespace
-
-int CompilerMain(const Language& language, int argc, char** argv) {
-  InitLog(language.program, /*verbose=*/false);
+int CompilerMain(int argc, char** argv) {
+  InitLog(kProgram, /*verbose=*/false);
   const Command arguments(argv + 1, argv + argc);
   if (arguments.size() > 1 && (arguments[0] == kAtomicStage || arguments[0] == kVolatileStage)) {
     return RunStage({arguments.begin() + 1, arguments.end()}, arguments[0] == kAtomicStage
@@ -186,13 +190,17 @@ int CompilerMain(const Language& language, int argc, char** argv) {
                                                                   : Accesses::kAtomicAndVolatile);
   }
   if (arguments == Command{"--help"}) {
-    printf(kUsage, language.program, language.compiler, language.variable, language.compiler);
+    printf(kUsage, kProgram, kCompiler, kVariable, kCompiler);
     return 0;
   }
   if (const absl::Status back = ReturnToCallersFolder(); !back.ok()) {
     return Fail(std::string(back.message()));
   }
-  return RunDriver(language, arguments);
+  return RunDriver(arguments);
 }
 
+}  // namespace
+
 }  // namespace mvx
+
+int main(int argc, char** argv) { return mvx::CompilerMain(argc, argv); }
