@@ -117,6 +117,15 @@ inline void PublishWhenRoom(Slot& slot, bool is_sync_record, const void* head, s
   if (RunOf(slot).NeedsBell(is_sync_record, crowded)) RingBell(RunOf(slot));
 }
 
+// sync/calls.cc has the sync agent's part in the calls of a thread that is `ordered`.
+//
+// Ticks the call clock before the call's entry. A follower repeats whatever the leader did there.
+void BeforeEntry(Slot& slot);
+// Lets go of the thread's clocks, after the entry of a call that yields.
+void AfterEntry(Slot& slot);
+// Takes the clocks back after the call's result, unless the thread goes on to the monitor.
+void AfterResult(Slot& slot);
+
 // Each returns true if the call is complete, with its result in `slot.handoff.result`. Otherwise
 // the thread goes on to the program's own `syscall` instruction, and `slot.handoff` tells the
 // monitor more.

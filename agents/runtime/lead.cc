@@ -11,7 +11,6 @@
 #include "agents/abi/turn.h"
 #include "agents/runtime/agent.h"
 #include "agents/runtime/shm/touch.h"
-#include "agents/runtime/sync/calls.h"
 #include "kernel/marshal/entry.h"
 #include "kernel/marshal/outcome.h"
 #include "kernel/marshal/redirect.h"

@@ -11,7 +11,6 @@
 #include "agents/abi/turn.h"
 #include "agents/runtime/agent.h"
 #include "agents/runtime/shm/touch.h"
-#include "agents/runtime/sync/sides.h"
 #include "shm/bulk.h"
 
 namespace mvx {

@@ -1,5 +1,4 @@
-#include "agents/runtime/sync/calls.h"
-
+#include "agents/runtime/agent.h"
 #include "agents/runtime/sync/sides.h"
 
 namespace mvx {

@@ -7,22 +7,16 @@
 #define REGISTERS 136
 #define FLAGS 128
 
-// Both leave out rax and rsp.
-.macro save_registers base
+// Moves the registers to the SavedRegisters at `base`, or from there. It leaves out rax and rsp.
+.macro move_registers direction, base
         .set offset, 8
         .irp name, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15
         .ifnc \name, rsp
+        .ifc \direction, to
         mov %\name, offset(\base)
-        .endif
-        .set offset, offset + 8
-        .endr
-.endm
-
-.macro load_registers base
-        .set offset, 8
-        .irp name, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15
-        .ifnc \name, rsp
+        .else
         mov offset(\base), %\name
+        .endif
         .endif
         .set offset, offset + 8
         .endr
@@ -52,7 +46,7 @@ order_access:
         pushfq
         sub $FLAGS, %rsp
         mov %rax, (%rsp)
-        save_registers %rsp
+        move_registers to, %rsp
         mov %gs:MVX_SYNC_SPARE, %rax
         mov %rax, 8(%rsp)
         mov %gs:MVX_SLOT_PROGRAM_STACK, %rax
@@ -66,7 +60,7 @@ order_access:
         call OrderAccess
         pushq FLAGS(%rax)
         popfq
-        load_registers %rax
+        move_registers from, %rax
         mov (%rax), %rax
         mov %gs:MVX_SLOT_PROGRAM_STACK, %rsp
         jmp *%gs:MVX_SYNC_SPARE
@@ -79,7 +73,7 @@ RunWithRegisters:
         mov %rdi, %rax
         pushq FLAGS(%rax)
         popfq
-        load_registers %rax
+        move_registers from, %rax
         mov (%rax), %rax
         call *(%rsp)
         mov %rax, (%rsp)
@@ -88,7 +82,7 @@ RunWithRegisters:
         popq FLAGS(%rax)
         cld
         popq (%rax)
-        save_registers %rax
+        move_registers to, %rax
         .irp name, rsi, r15, r14, r13, r12, rbp, rbx
         pop %\name
         .endr

@@ -1,4 +1,8 @@
-#include "agents/runtime/sync/guards.h"
+// The guards of C++'s function-local statics.
+//
+// Compiled code tests a guard with a plain load, and calls the library only if it finds it unset.
+// So variants disagree on who makes that call. Only the thread that gets to initialise is recorded;
+// all others just wait until it is done.
 
 #include <atomic>
 

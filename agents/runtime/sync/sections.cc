@@ -8,7 +8,6 @@
 #include <cstdint>
 #include <utility>
 
-#include "agents/runtime/sync/guards.h"
 #include "agents/runtime/sync/sides.h"
 
 namespace mvx {

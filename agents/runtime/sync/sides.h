@@ -33,6 +33,9 @@ inline int LoadByte(uint64_t address) {
 // Sleeps while polling for a change that nobody announces. Naps grow with `round`, up to 1 ms.
 void Nap(Slot& slot, uint32_t round);
 
+// Does the work of __cxa_guard_acquire, __cxa_guard_release or __cxa_guard_abort.
+uint64_t UseGuard(Slot& slot, SectionKind kind, uint64_t address);
+
 class LeadingSide {
  public:
   static constexpr bool kLeads = true;
