@@ -6,7 +6,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "agents/abi/shm/sites.h"
+#include "agents/abi/shm/shared.h"
 #include "agents/rewrite/instruction.h"
 #include "monitor/explain/symbols.h"
 #include "monitor/patching/late_patches.h"

@@ -3,7 +3,7 @@
 #include <bit>
 #include <string>
 
-#include "agents/abi/shm/sites.h"
+#include "agents/abi/shm/shared.h"
 
 namespace mvx {
 

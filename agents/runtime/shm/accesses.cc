@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "agents/abi/shm/sites.h"
+#include "agents/abi/shm/shared.h"
 #include "agents/abi/turn.h"
 #include "agents/runtime/agent.h"
 #include "agents/runtime/shm/touch.h"
