@@ -60,7 +60,7 @@ class Migrator {
   void SendMappings(LeaderTask& task);
   void SendPages(LeaderTask& task);
   // `stack` is the thread's stack_t.
-  void AddSignalState(LeaderTask& task, const std::string& stack, wire::GateEnter& enter) const;
+  void AddSignalState(LeaderTask& task, const std::string& stack, wire::GateEnter& enter);
   void Restrict(LeaderTask& task) const;
 
   void AfterGate(LeaderTask& task, const std::string& stack);
@@ -87,7 +87,6 @@ class Migrator {
   std::optional<Foreign> Classify(const MapsEntry& entry) const;
   Piece Update(LeaderTask& task, const MapsEntry& entry, Range range, Piece piece, bool concealed,
                wire::Migration& changes);
-  Range DeadStack(LeaderTask& task) const;
 
   const PartialParts parts_;
   PartialSpace& space_;
