@@ -41,19 +41,17 @@ class Replica : public FollowerScope {
 
   const wire::PartialEvent& NextEvent() { return task_.AwaitEvent().partial(); }
 
-  // replica.cc
-  bool StandsAt(uint64_t instruction, uint64_t stack_pointer);
-  void OnTrap(uint64_t address);
-  void CheckResult(const wire::GateLeave& leave);
-  void SetTraps(const google::protobuf::RepeatedField<uint64_t>& leaders);
-
-  // replica_entry.cc
   WordMerger Merger();
   void Migrate(const wire::Migration& migration);
   void Enter(const wire::GateEnter& enter);
   void SetSignalState(const wire::GateEnter& enter);
   void SetRegisters(const wire::GateEnter& enter);
   void SetReturns(const wire::GateEnter& enter);
+
+  bool StandsAt(uint64_t instruction, uint64_t stack_pointer);
+  void OnTrap(uint64_t address);
+  void CheckResult(const wire::GateLeave& leave);
+  void SetTraps(const google::protobuf::RepeatedField<uint64_t>& leaders);
 
   FollowerTask& task_;
   std::optional<PageIo> io_;
