@@ -7,8 +7,6 @@
 #ifndef MVX_LEADER_PARTIAL_POINTERS_H_
 #define MVX_LEADER_PARTIAL_POINTERS_H_
 
-#include <sys/user.h>
-
 #include <cstdint>
 #include <memory>
 #include <optional>

@@ -89,12 +89,11 @@ bool PartialRun::IsWanted(const RunOptions& options) {
 absl::StatusOr<std::unique_ptr<PartialRun>> PartialRun::Create(const RunOptions& options) {
   std::unique_ptr<PartialRun> run(new PartialRun(options));
   run->wants_marks_ = options.partial.empty();
-  absl::Status status = CheckCombination(options);
-  status.Update(run->AddFunctions(options.partial, Site::kGate));
-  status.Update(run->AddFunctions(options.partial_trust, Site::kTrusted));
-  if (status.ok() && !options.partial_profile.empty()) status = run->ReadProfile();
-  if (status.ok() && run->learns()) status = WriteProfile(options.partial_learn, nullptr);
-  if (!status.ok()) return status;
+  MVX_RETURN_IF_ERROR(CheckCombination(options));
+  MVX_RETURN_IF_ERROR(run->AddFunctions(options.partial, Site::kGate));
+  MVX_RETURN_IF_ERROR(run->AddFunctions(options.partial_trust, Site::kTrusted));
+  if (!options.partial_profile.empty()) MVX_RETURN_IF_ERROR(run->ReadProfile());
+  if (run->learns()) MVX_RETURN_IF_ERROR(WriteProfile(options.partial_learn, nullptr));
   return run;
 }
 
@@ -141,9 +140,8 @@ absl::StatusOr<const PartialRun::Known*> PartialRun::Load(const MappedFile& file
   if (added) known.module = Module::Open(file.fd.get(), file.name, file.sha256);
   if (known.module == nullptr) return nullptr;
   if (!added) return &known;
-  absl::Status status = FindSites(known);
-  status.Update(CheckProfile(known));
-  if (!status.ok()) return status;
+  MVX_RETURN_IF_ERROR(FindSites(known));
+  MVX_RETURN_IF_ERROR(CheckProfile(known));
   if (learns() && known.has_gates) profile_.Of(known.module->id(), Escape(known.module->name()));
   return &known;
 }
