@@ -4,6 +4,7 @@
 #include <optional>
 #include <set>
 
+#include "agents/abi/offsets.h"
 #include "proto/record.h"
 
 namespace mvx {
@@ -75,6 +76,31 @@ class WindowChooser {
   bool has_unknown_targets_ = false;
 };
 
+// Chooses without knowing the site's function, and so what jumps into it. Returns the straight run
+// of instructions that ends at offset `site` of `code`, from the nearest one that is as long as a
+// jump. Only that first one may be replaced. Empty if there is no such run.
+std::vector<Instruction> ChooseRunUp(std::string_view code, uint64_t address, size_t site) {
+  std::vector<size_t> starts = BoundariesBefore(code, site);
+  std::vector<Instruction> run;
+  for (size_t end = site; !starts.empty() && run.size() < kMaxRunUp; starts.pop_back()) {
+    const size_t at = starts.back();
+    const Instruction& first =
+        *run.insert(run.begin(), DecodeInstruction(code.substr(at), address + at));
+    if (first.end() != address + std::exchange(end, at) || first.flow > Instruction::kBranch) break;
+    if (first.bytes.size() >= kDetourSize) return run;
+  }
+  return {};
+}
+
+// The bytes that replace `range`: a jump to `target`, then `filler`. Empty if that is out of reach.
+std::string JumpInPlaceOf(Range range, uint64_t target, char filler) {
+  Assembler jump(range.start);
+  jump.Jump(target);
+  std::string bytes = jump.code();
+  bytes.resize(jump.ok() ? range.size() : 0, filler);
+  return bytes;
+}
+
 }  // namespace
 
 FarTargets::FarTargets(const ElfCode& code) {
@@ -109,27 +135,6 @@ std::vector<Window> ChooseWindows(std::span<const Instruction> function,
   return windows;
 }
 
-std::vector<Instruction> ChooseRunUp(std::string_view code, uint64_t address, size_t site) {
-  std::vector<size_t> starts = BoundariesBefore(code, site);
-  std::vector<Instruction> run;
-  for (size_t end = site; !starts.empty() && run.size() < kMaxRunUp; starts.pop_back()) {
-    const size_t at = starts.back();
-    const Instruction& first =
-        *run.insert(run.begin(), DecodeInstruction(code.substr(at), address + at));
-    if (first.end() != address + std::exchange(end, at) || first.flow > Instruction::kBranch) break;
-    if (first.bytes.size() >= kDetourSize) return run;
-  }
-  return {};
-}
-
-std::string JumpInPlaceOf(Range range, uint64_t target, char filler) {
-  Assembler jump(range.start);
-  jump.Jump(target);
-  std::string bytes = jump.code();
-  bytes.resize(jump.ok() ? range.size() : 0, filler);
-  return bytes;
-}
-
 Detour WriteDetour(const Window& window, Assembler& trampolines,
                    const std::function<void(const Instruction&)>& emit) {
   const Range range = {window.instructions.front().address, window.instructions.back().end()};
@@ -143,6 +148,22 @@ Detour WriteDetour(const Window& window, Assembler& trampolines,
   }
   trampolines.Jump(range.end);
   return trampolines.ok() && !detour.bytes.empty() ? detour : Detour();
+}
+
+std::optional<SitePatch> PatchSite(std::string_view code, uint64_t site,
+                                   uint64_t trampoline_address) {
+  constexpr std::string_view kSyscall = "\x0f\x05";
+  if (!code.ends_with(kSyscall)) return std::nullopt;
+  const size_t offset = code.size() - kSyscall.size();
+  const std::vector<Instruction> run = ChooseRunUp(code, site - offset, offset);
+  if (run.empty()) return std::nullopt;
+
+  Assembler trampoline(trampoline_address);
+  for (const Instruction& instruction : run) trampoline.Move(instruction);
+  trampoline.EnterAgent(MVX_SLOT_ENTRY, Assembler::kInRcx, site + kSyscall.size());
+  std::string jump = JumpInPlaceOf({run[0].address, run[0].end()}, trampoline_address, '\x90');
+  if (!trampoline.ok() || jump.empty()) return std::nullopt;
+  return SitePatch{run[0].address, std::move(jump), trampoline.code()};
 }
 
 }  // namespace mvx

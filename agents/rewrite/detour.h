@@ -11,6 +11,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -56,14 +57,6 @@ struct DetourSite {
 std::vector<Window> ChooseWindows(std::span<const Instruction> function,
                                   std::span<const DetourSite> sites, const FarTargets& far_targets);
 
-// Chooses without knowing the site's function, and so what jumps into it. Returns the straight run
-// of instructions that ends at offset `site` of `code`, from the nearest one that is as long as a
-// jump. Only that first one may be replaced. Empty if there is no such run.
-std::vector<Instruction> ChooseRunUp(std::string_view code, uint64_t address, size_t site);
-
-// The bytes that replace `range`: a jump to `target`, then `filler`. Empty if that is out of reach.
-std::string JumpInPlaceOf(Range range, uint64_t target, char filler);
-
 struct Detour {
   // What replaces the window's bytes, or the first of them.
   std::string bytes;
@@ -75,6 +68,27 @@ struct Detour {
 // Assembler::Move. The bytes are empty if the trampoline is out of reach.
 Detour WriteDetour(const Window& window, Assembler& trampolines,
                    const std::function<void(const Instruction&)>& emit);
+
+// How many bytes before a site PatchSite should be given.
+inline constexpr size_t kPatchContext = 96;
+inline constexpr size_t kMaxTrampolineSize = 192;
+
+struct SitePatch {
+  uint64_t address = 0;
+  std::string jump;
+  std::string trampoline;
+};
+
+// Leads a `syscall` site to the agent. The instruction is too short for a jump, so the patch
+// replaces one longer instruction shortly before it. The trampoline repeats all from there on and
+// enters the agent, which returns to just after the site. Every other instruction stays as it is.
+// So a jump into the middle still works, and signal handlers and unwinders only ever see the
+// program's own addresses.
+//
+// `code` ends with the `syscall` instruction at `site`. Empty if the site cannot be patched safely,
+// or is too far from `trampoline_address`.
+std::optional<SitePatch> PatchSite(std::string_view code, uint64_t site,
+                                   uint64_t trampoline_address);
 
 }  // namespace mvx
 

@@ -11,7 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "agents/abi/turn.h"
-#include "agents/rewrite/patcher.h"
+#include "agents/rewrite/detour.h"
 #include "kernel/marshal/outcome.h"
 #include "leader/partial/migrator.h"
 #include "monitor/explain/symbols.h"

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <string>
 
-#include "agents/rewrite/patcher.h"
+#include "agents/rewrite/detour.h"
 #include "monitor/memory/task_memory.h"
 
 namespace mvx {

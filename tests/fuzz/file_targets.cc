@@ -4,8 +4,8 @@
 #include <sstream>
 
 #include "agents/rewrite/code_fixes.h"
+#include "agents/rewrite/detour.h"
 #include "agents/rewrite/instruction.h"
-#include "agents/rewrite/patcher.h"
 #include "base/files.h"
 #include "leader/partial/function_name.h"
 #include "leader/partial/module.h"
