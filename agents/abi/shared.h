@@ -9,7 +9,6 @@
 #include <cstdint>
 
 #include "agents/abi/offsets.h"
-#include "agents/abi/shm/state.h"
 #include "agents/abi/sync/state.h"
 #include "kernel/layout.h"
 #include "kernel/syscalls/row.h"
@@ -185,6 +184,26 @@ struct UncheckedCalls {
 struct alignas(64) AgentSleep {
   std::atomic<uint32_t> wakeups;
   std::atomic<uint32_t> sleeping;
+};
+
+// The shared-memory agent's part of a Slot.
+// The alignment keeps its offset fixed while the parts before it grow.
+struct alignas(512) ShmState {
+  // An instruction runs on this copy of its operand.
+  uint8_t copy[64];
+  // The agent's entries.
+  uint64_t access;
+  uint64_t bulk;
+  // The program's registers, the operand's address and where to resume, while the agent runs.
+  uint64_t rcx;
+  uint64_t address;
+  uint64_t rax;
+  uint64_t resume;
+
+  // Leader: the futex that says that the followers have verified the announced write.
+  std::atomic<uint32_t> released;
+  bool holds_writes;
+  bool pointers;
 };
 
 // One thread's memory, behind its GS base. offsets.h fixes the places of the first four members.
