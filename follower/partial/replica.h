@@ -20,7 +20,7 @@
 
 namespace mvx {
 
-// All of it runs on the task's fiber.
+// All members run on the task's fiber.
 class Replica : public FollowerScope {
  public:
   explicit Replica(FollowerTask& task) : task_(task) {}

@@ -24,7 +24,7 @@ struct SyncCoverage {
 
 class Instrumenter {
  public:
-  // It does nothing unless it is `enabled`, which a run is whose threads run in parallel.
+  // `enabled` says that the run's threads are parallel. Otherwise the instrumenter does nothing.
   Instrumenter(bool enabled, RunLedger& ledger) : enabled_(enabled), ledger_(ledger) {}
 
   // Patches what `mapping` has just mapped, before any thread can run it. Returns what has to be

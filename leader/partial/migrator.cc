@@ -23,7 +23,7 @@ constexpr uint64_t kSmallSharedMemory = uint64_t{64} << 10;
 constexpr uint64_t kSmallFile = uint64_t{16} << 20;
 // Without PAGEMAP_SCAN it takes too long to see that a vast reservation is empty.
 constexpr uint64_t kVastReservation = uint64_t{1} << 30;
-// Every page of it is read, and remembered.
+// Every page of a copied mapping is read, and remembered.
 constexpr uint64_t kMaxCopiedMapping = uint64_t{4} << 30;
 constexpr uint64_t kMaxStack = uint64_t{256} << 20;
 constexpr size_t kPagesPerEvent = 64;
@@ -96,7 +96,7 @@ void Migrator::OnProtected(Range range) {
   mappings_changed_ = true;
   for (auto [part, piece] : pieces_.Within(range)) {
     piece.protection = Piece::kUnknown;
-    // It may be written to and protected again before the next gate.
+    // The memory may be written to and protected again before the next gate.
     piece.filled &= piece.watched;
     pieces_.Set(part, piece);
   }

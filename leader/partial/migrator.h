@@ -28,7 +28,7 @@ class Migrator {
   // Memory that others can change, or that is costly to copy.
   struct Foreign {
     int protection = 0;
-    // It is not migrated until a gate touches it, and so is inaccessible during gates.
+    // The memory is not migrated until a gate touches it, and so is inaccessible during gates.
     bool concealed = false;
     // Processes outside the run may see what is written to it, so gates only read it.
     bool external = false;
@@ -71,9 +71,9 @@ class Migrator {
     static constexpr int kUnknown = -1;
 
     int protection = kUnknown;
-    // The same mapping as the leader.
+    // The replica has the same mapping as the leader.
     bool mapped = false;
-    // The same contents, but for the pages that are reported dirty.
+    // It has the same contents too, but for the pages that are reported dirty.
     bool filled = false;
     bool watched = false;
     bool concealed = false;
@@ -101,11 +101,11 @@ class Migrator {
 
   // Pages to send besides the dirty ones.
   std::vector<uint64_t> due_;
-  // Those that were sent with an address untranslated, and the targets declared since.
+  // The pages that were sent with an address untranslated, and the targets declared since.
   std::set<uint64_t> untranslated_;
   std::vector<Range> declared_;
 
-  // As the replica has them.
+  // The signal state that the replica has.
   SignalActions actions_;
   std::string signal_stack_;
 };

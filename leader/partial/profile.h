@@ -15,8 +15,8 @@ namespace mvx {
 
 class Profile {
  public:
-  // Those of one build of one module, by their addresses in its file. The text is a symbol's name,
-  // for the reader alone.
+  // The targets in one build of one module, by their addresses in its file. The text is a symbol's
+  // name, for the reader alone.
   struct Targets {
     std::string name;
     std::map<uint64_t, std::string> functions;
@@ -32,7 +32,7 @@ class Profile {
   const Targets* Find(const std::string& id) const;
   // Adds the module if need be. `name` is escaped.
   Targets& Of(const std::string& id, const std::string& name);
-  // The id under which it knows a module of that name, if any.
+  // The id under which the profile knows a module of that name, if any.
   std::string IdOf(const std::string& name) const;
 
  private:

@@ -62,7 +62,7 @@ class PartialRun {
     FunctionName name;
     Site site = Site::kGate;
     bool found = false;
-    // The program, if that has it. A library's function of the same name is then not meant.
+    // The program's name, if the program has the function. A library's namesake is then not meant.
     std::string home = {};
   };
 
@@ -79,7 +79,7 @@ class PartialRun {
   bool found_marks_ = false;
   bool checked_ = false;
   Profile profile_;
-  // By hash and name.
+  // The files that have been loaded, by hash and name.
   std::map<std::string, Known> modules_;
 };
 

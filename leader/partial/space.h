@@ -39,7 +39,7 @@ class PartialSpace {
   struct CachedFile {
     std::string name;
     std::string sha256;
-    // Where its first byte would lie.
+    // Where the file's first byte would lie.
     uint64_t origin = 0;
   };
 
@@ -49,7 +49,7 @@ class PartialSpace {
   PartialSpace(const PartialSpace&) = delete;
   PartialSpace& operator=(const PartialSpace&) = delete;
 
-  // The child's. It has no replica until it enters a gate.
+  // The space of a forked child, which has no replica until it enters a gate.
   std::shared_ptr<PartialSpace> Fork() const;
 
   Pointers& pointers() { return known_.pointers; }

@@ -103,7 +103,7 @@ class PartialThread : public LeaderScope {
 
   Call call_;
   pid_t own_tid_ = 0;
-  // Its stack_t.
+  // The bytes of the thread's stack_t.
   std::string signal_stack_;
   uint64_t counted_calls_ = 0;
   uint64_t calls_at_last_stop_ = 0;

@@ -145,7 +145,7 @@ void PartialThread::MakeCall(RemoteCall& remote) {
   Release();
   const MemoryCall memory(row, call);
   const bool needs_turn = memory.changes_mappings() || ChangesThreads(row);
-  // Or else another thread's gate could change the call's data during the wait.
+  // Wait with the turn: another thread's gate could change the call's data meanwhile.
   if (needs_turn || (owes_wait_ && space_->threads().size() > 1)) TakeTurn();
   if (std::exchange(owes_wait_, false)) {
     parts_.ledger.CountLockstepCall();

@@ -95,7 +95,7 @@ std::vector<uint64_t> PartialThread::ArmWanted() {
 void PartialThread::Enter(const Entry& entry) {
   TakeTurn();
   Pointers& pointers = space_->pointers();
-  // A gate that runs before the program's first instruction.
+  // A gate may run before the program's first instruction.
   if (!pointers.started()) pointers.NoteStart(task_);
   if (pointers.guard() == 0) pointers.set_guard(ReadPointerGuard(task_.tracee()));
   Migrator& migrator = space_->Replicate();
@@ -121,7 +121,7 @@ void PartialThread::Enter(const Entry& entry) {
   if (entry.earlier_context) {
     enter.set_earlier_context(*entry.earlier_context);
   } else {
-    // Never those of a gate's own frames, which its input may have overwritten.
+    // Leave out the return addresses in a gate's own frames, which its input may have overwritten.
     pointers.AddReturns(task_.tracee(), frames_.trusted_limit(), enter);
     rax_at_entry_ = task_.regs().rax;
   }

@@ -37,8 +37,8 @@ class Traps {
   void RemoveFrom(uint64_t address, PageWords& page) const;
 
  private:
-  // The byte under each, while it is armed. A lifted one stays known, since a thread may have met
-  // it just before.
+  // The byte under each trap, while it is armed. A lifted one stays known, since a thread may have
+  // met it just before.
   std::map<uint64_t, std::optional<char>> traps_;
 };
 

@@ -22,9 +22,9 @@ enum class WordKind : uint8_t {
   kTarget,
   // A target that glibc has hidden with its pointer guard.
   kGuarded,
-  // It could be a target, but the profile lacks it. It is not translated.
+  // The word could be a target, but the profile lacks it. It is not translated.
   kMissing,
-  // It gets no mark.
+  // The word gets no mark.
   kData,
 };
 
@@ -53,7 +53,7 @@ struct WordMerger {
   uint64_t guard = 0;
   // Targets that are translated although the replica has them as they are.
   std::vector<Range> declared;
-  // Told of each kMissing word that it copies.
+  // Merge calls this for each kMissing word that it copies.
   std::function<void(uint64_t)> on_missing;
 
   // `own` is at most a page. Fails if `leaders` does not fit it.
