@@ -1,5 +1,6 @@
 #include "kernel/syscalls/manual.h"
 
+#include <array>
 #include <cstddef>
 #include <cstring>
 #include <map>
@@ -52,23 +53,10 @@ Syscall(SYS_readlink, "readlink")
 )";
 
 const char* LevelName(Level level) {
-  switch (level) {
-    case Level::kLockstep:
-      return "`lockstep`";
-    case Level::kBase:
-      return "`base`";
-    case Level::kNonsocketRo:
-      return "`nonsocket-ro`";
-    case Level::kNonsocketRw:
-      return "`nonsocket-rw`";
-    case Level::kSocketRo:
-      return "`socket-ro`";
-    case Level::kSocketRw:
-      return "`socket-rw`";
-    case Level::kNever:
-      break;
-  }
-  return "never";
+  constexpr std::array kNames = {"`lockstep`",  "`base`",      "`nonsocket-ro`", "`nonsocket-rw`",
+                                 "`socket-ro`", "`socket-rw`", "never"};
+  static_assert(kNames.size() == static_cast<size_t>(Level::kNever) + 1);
+  return kNames[static_cast<size_t>(level)];
 }
 
 std::string Levels(const Syscall& row) {

@@ -117,53 +117,45 @@ struct Arg {
   constexpr bool is_32_bits() const { return kind == kInt || kind == kFlags || kind == kFd; }
 
   // An array, with the number of elements in argument `arg`.
-  constexpr Arg Count(int arg) const {
-    Arg copy = *this;
-    copy.count_arg = static_cast<int8_t>(arg);
-    return copy;
+  constexpr Arg& Count(int arg) {
+    count_arg = static_cast<int8_t>(arg);
+    return *this;
   }
   // An output whose capacity is the socklen_t that argument `arg` points to, and where the kernel
   // then leaves the length. That argument is declared as Length().
-  constexpr Arg CountAt(int arg) const {
-    Arg copy = Count(arg);
-    copy.count_is_indirect = true;
-    return copy;
+  constexpr Arg& CountAt(int arg) {
+    count_is_indirect = true;
+    return Count(arg);
   }
   // The kernel touches at most this many elements, whatever the count says.
-  constexpr Arg AtMost(uint32_t count) const {
-    Arg copy = *this;
-    copy.max_count = count;
-    return copy;
+  constexpr Arg& AtMost(uint32_t count) {
+    max_count = count;
+    return *this;
   }
   // The kernel rejects a negative count without a look at the elements. Beware of calls that clamp
   // it instead, as sendto does: their data would leave unchecked.
-  constexpr Arg UnlessNegative() const {
-    Arg copy = *this;
-    copy.count_is_signed = true;
-    return copy;
+  constexpr Arg& UnlessNegative() {
+    count_is_signed = true;
+    return *this;
   }
   // The count is a length of memory, and there is one element for each page of it.
-  constexpr Arg PerPage() const {
-    Arg copy = *this;
-    copy.count_is_of_pages = true;
-    return copy;
+  constexpr Arg& PerPage() {
+    count_is_of_pages = true;
+    return *this;
   }
   // The call's result is the number of elements written.
-  constexpr Arg UpToResult() const {
-    Arg copy = *this;
-    copy.up_to_result = true;
-    return copy;
+  constexpr Arg& UpToResult() {
+    up_to_result = true;
+    return *this;
   }
   // The elements follow `bytes` that the count leaves out, as the type of a System V message.
-  constexpr Arg AfterHeader(uint8_t bytes) const {
-    Arg copy = *this;
-    copy.header = bytes;
-    return copy;
+  constexpr Arg& AfterHeader(uint8_t bytes) {
+    header = bytes;
+    return *this;
   }
-  constexpr Arg When(Written when) const {
-    Arg copy = *this;
-    copy.written = when;
-    return copy;
+  constexpr Arg& When(Written when) {
+    written = when;
+    return *this;
   }
 };
 
