@@ -10,34 +10,30 @@
 
 namespace mvx {
 
-constexpr Syscall IdQuery(int number, const char* name) {
-  return Syscall(number, name).RelaxedFrom(Level::kBase);
-}
-
 // Given a version that it does not know, the kernel fails and leaves its own in the header.
 inline constexpr Arg kCapabilityHeader = InOut(Bytes(8)).When(Arg::kAlways);
 inline constexpr Shape kCapabilities = Bytes(24);
 inline constexpr char kCapabilityNote[] = "Versions 2 and 3 of the interface only.";
 
 inline constexpr Syscall kIdentityRows[] = {
-    IdQuery(SYS_getpid, "getpid"),
-    IdQuery(SYS_gettid, "gettid"),
-    IdQuery(SYS_getppid, "getppid"),
-    IdQuery(SYS_getpgrp, "getpgrp"),
-    IdQuery(SYS_getpgid, "getpgid").Args(Int()),
-    IdQuery(SYS_getsid, "getsid").Args(Int()),
+    Query(SYS_getpid, "getpid"),
+    Query(SYS_gettid, "gettid"),
+    Query(SYS_getppid, "getppid"),
+    Query(SYS_getpgrp, "getpgrp"),
+    Query(SYS_getpgid, "getpgid").Args(Int()),
+    Query(SYS_getsid, "getsid").Args(Int()),
     Syscall(SYS_setpgid, "setpgid").Args(Int(), Int()),
     Syscall(SYS_setsid, "setsid"),
 
-    IdQuery(SYS_getuid, "getuid"),
-    IdQuery(SYS_geteuid, "geteuid"),
-    IdQuery(SYS_getgid, "getgid"),
-    IdQuery(SYS_getegid, "getegid"),
-    IdQuery(SYS_getresuid, "getresuid").Args(Out(shape::kInt), Out(shape::kInt), Out(shape::kInt)),
-    IdQuery(SYS_getresgid, "getresgid").Args(Out(shape::kInt), Out(shape::kInt), Out(shape::kInt)),
-    IdQuery(SYS_getgroups, "getgroups")
+    Query(SYS_getuid, "getuid"),
+    Query(SYS_geteuid, "geteuid"),
+    Query(SYS_getgid, "getgid"),
+    Query(SYS_getegid, "getegid"),
+    Query(SYS_getresuid, "getresuid").Args(Out(shape::kInt), Out(shape::kInt), Out(shape::kInt)),
+    Query(SYS_getresgid, "getresgid").Args(Out(shape::kInt), Out(shape::kInt), Out(shape::kInt)),
+    Query(SYS_getgroups, "getgroups")
         .Args(Int(), Out(shape::kInt).Count(0).AtMost(65536).UpToResult()),
-    IdQuery(SYS_capget, "capget").Args(kCapabilityHeader, Out(kCapabilities)).Note(kCapabilityNote),
+    Query(SYS_capget, "capget").Args(kCapabilityHeader, Out(kCapabilities)).Note(kCapabilityNote),
 
     Syscall(SYS_setuid, "setuid").Args(Int()),
     Syscall(SYS_setgid, "setgid").Args(Int()),

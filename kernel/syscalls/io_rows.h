@@ -80,16 +80,10 @@ inline constexpr Syscall kIoRows[] = {
     Syscall(SYS_lseek, "lseek")
         .Args(Fd(), Long(), Int())
         .RelaxedFrom(Level::kNonsocketRo, Level::kSocketRo),
-    Syscall(SYS_getdents, "getdents")
-        .Args(Fd(), Out().Count(2).UpToResult(), Int())
-        .RelaxedFrom(Level::kNonsocketRo),
-    Syscall(SYS_getdents64, "getdents64")
-        .Args(Fd(), Out().Count(2).UpToResult(), Int())
-        .RelaxedFrom(Level::kNonsocketRo),
-    Syscall(SYS_readahead, "readahead").Args(Fd(), Long(), Long()).RelaxedFrom(Level::kNonsocketRo),
-    Syscall(SYS_fadvise64, "fadvise64")
-        .Args(Fd(), Long(), Long(), Int())
-        .RelaxedFrom(Level::kNonsocketRo),
+    FileQuery(SYS_getdents, "getdents").Args(Fd(), Out().Count(2).UpToResult(), Int()),
+    FileQuery(SYS_getdents64, "getdents64").Args(Fd(), Out().Count(2).UpToResult(), Int()),
+    FileQuery(SYS_readahead, "readahead").Args(Fd(), Long(), Long()),
+    FileQuery(SYS_fadvise64, "fadvise64").Args(Fd(), Long(), Long(), Int()),
 
     Syscall(SYS_fsync, "fsync").Args(Fd()).RelaxedFrom(Level::kNonsocketRw).MayBlock(),
     Syscall(SYS_fdatasync, "fdatasync").Args(Fd()).RelaxedFrom(Level::kNonsocketRw).MayBlock(),

@@ -23,9 +23,7 @@ inline constexpr Syscall kNotificationRows[] = {
     Syscall(SYS_pidfd_send_signal, "pidfd_send_signal")
         .Args(Fd(), Int(), In(shape::kSiginfo), Flags()),
 
-    Syscall(SYS_rt_sigpending, "rt_sigpending")
-        .Args(Out().Count(1).AtMost(8), Long())
-        .RelaxedFrom(Level::kBase),
+    Query(SYS_rt_sigpending, "rt_sigpending").Args(Out().Count(1).AtMost(8), Long()),
     // These end with a signal, which brings in the monitor anyway.
     Syscall(SYS_pause, "pause").RelaxedFrom(Level::kBase).MayBlock().MonitorOnly(),
     Syscall(SYS_rt_sigsuspend, "rt_sigsuspend")

@@ -6,12 +6,9 @@
 #include <sys/syscall.h>
 
 #include "kernel/syscalls/row.h"
+#include "kernel/syscalls/shapes.h"
 
 namespace mvx {
-
-constexpr Syscall FileQuery(int number, const char* name) {
-  return Syscall(number, name).RelaxedFrom(Level::kNonsocketRo);
-}
 
 inline constexpr Shape kStat = Bytes(144);
 inline constexpr Shape kStatfs = Bytes(120);

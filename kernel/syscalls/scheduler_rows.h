@@ -13,41 +13,29 @@ namespace mvx {
 
 inline constexpr Syscall kSchedulerRows[] = {
     Syscall(SYS_sched_yield, "sched_yield").RelaxedFrom(Level::kBase).MayBlock(),
-    Syscall(SYS_getcpu, "getcpu")
-        .Args(Out(shape::kInt), Out(shape::kInt), Unused())
-        .RelaxedFrom(Level::kBase),
-    Syscall(SYS_sched_getaffinity, "sched_getaffinity")
-        .Args(Int(), Int(), Out().Count(1).UpToResult())
-        .RelaxedFrom(Level::kBase),
+    Query(SYS_getcpu, "getcpu").Args(Out(shape::kInt), Out(shape::kInt), Unused()),
+    Query(SYS_sched_getaffinity, "sched_getaffinity")
+        .Args(Int(), Int(), Out().Count(1).UpToResult()),
     Syscall(SYS_sched_setaffinity, "sched_setaffinity")
         .Args(Int(), Int(), In().Count(1).AtMost(1024)),
 
-    Syscall(SYS_getpriority, "getpriority").Args(Int(), Int()).RelaxedFrom(Level::kBase),
+    Query(SYS_getpriority, "getpriority").Args(Int(), Int()),
     Syscall(SYS_setpriority, "setpriority").Args(Int(), Int(), Int()),
-    Syscall(SYS_ioprio_get, "ioprio_get").Args(Int(), Int()).RelaxedFrom(Level::kBase),
+    Query(SYS_ioprio_get, "ioprio_get").Args(Int(), Int()),
     Syscall(SYS_ioprio_set, "ioprio_set").Args(Int(), Int(), Int()),
-    Syscall(SYS_sched_getparam, "sched_getparam")
-        .Args(Int(), Out(shape::kInt))
-        .RelaxedFrom(Level::kBase),
+    Query(SYS_sched_getparam, "sched_getparam").Args(Int(), Out(shape::kInt)),
     Syscall(SYS_sched_setparam, "sched_setparam").Args(Int(), In(shape::kInt)),
-    Syscall(SYS_sched_getscheduler, "sched_getscheduler").Args(Int()).RelaxedFrom(Level::kBase),
+    Query(SYS_sched_getscheduler, "sched_getscheduler").Args(Int()),
     Syscall(SYS_sched_setscheduler, "sched_setscheduler").Args(Int(), Int(), In(shape::kInt)),
-    Syscall(SYS_sched_getattr, "sched_getattr")
-        .Args(Int(), Out().Count(2).AtMost(4096), Int(), Flags())
-        .RelaxedFrom(Level::kBase),
+    Query(SYS_sched_getattr, "sched_getattr")
+        .Args(Int(), Out().Count(2).AtMost(4096), Int(), Flags()),
     // The first version of sched_attr has 48 bytes, so what follows may be another variable.
     Syscall(SYS_sched_setattr, "sched_setattr")
         .Args(Int(), In(Struct(56, Member(0, 48))), Flags())
         .Note("The utilisation hints are not compared."),
-    Syscall(SYS_sched_get_priority_max, "sched_get_priority_max")
-        .Args(Int())
-        .RelaxedFrom(Level::kBase),
-    Syscall(SYS_sched_get_priority_min, "sched_get_priority_min")
-        .Args(Int())
-        .RelaxedFrom(Level::kBase),
-    Syscall(SYS_sched_rr_get_interval, "sched_rr_get_interval")
-        .Args(Int(), Out(shape::kTimespec))
-        .RelaxedFrom(Level::kBase),
+    Query(SYS_sched_get_priority_max, "sched_get_priority_max").Args(Int()),
+    Query(SYS_sched_get_priority_min, "sched_get_priority_min").Args(Int()),
+    Query(SYS_sched_rr_get_interval, "sched_rr_get_interval").Args(Int(), Out(shape::kTimespec)),
 
     Syscall(SYS_membarrier, "membarrier")
         .When(1, MEMBARRIER_CMD_FLAG_CPU, "MEMBARRIER_CMD_FLAG_CPU")
@@ -55,8 +43,8 @@ inline constexpr Syscall kSchedulerRows[] = {
         .RelaxedFrom(Level::kBase),
     Syscall(SYS_membarrier, "membarrier").Args(Int(), Flags(), Unused()).RelaxedFrom(Level::kBase),
 
-    Syscall(SYS_getrlimit, "getrlimit").Args(Int(), Out(Bytes(16))).RelaxedFrom(Level::kBase),
-    Syscall(SYS_getrusage, "getrusage").Args(Int(), Out(shape::kRusage)).RelaxedFrom(Level::kBase),
+    Query(SYS_getrlimit, "getrlimit").Args(Int(), Out(Bytes(16))),
+    Query(SYS_getrusage, "getrusage").Args(Int(), Out(shape::kRusage)),
 };
 
 }  // namespace mvx

@@ -1,5 +1,4 @@
-// The layouts that several families share, as the x86-64 kernel sees them. Sizes are spelled out,
-// since libc's types of the same name can be larger: its sigset_t has 128 bytes.
+// The layouts and the kinds of row that several families share.
 
 #ifndef MVX_KERNEL_SYSCALLS_SHAPES_H_
 #define MVX_KERNEL_SYSCALLS_SHAPES_H_
@@ -8,6 +7,8 @@
 
 namespace mvx {
 
+// These are as the x86-64 kernel sees them. Sizes are spelled out, since libc's types of the same
+// name can be larger: its sigset_t has 128 bytes.
 namespace shape {
 
 inline constexpr Shape kInt = Bytes(4);
@@ -25,6 +26,16 @@ inline constexpr Shape kSiginfo = Struct(128, Member(0, 12), Member(16, 8), Sigv
 inline constexpr Shape kSigevent = Struct(64, SigvalMember(0), Member(8, 8));
 
 }  // namespace shape
+
+// A call that only asks about the process or the host.
+constexpr Syscall Query(int number, const char* name) {
+  return Syscall(number, name).RelaxedFrom(Level::kBase);
+}
+
+// A call that only looks at a file.
+constexpr Syscall FileQuery(int number, const char* name) {
+  return Syscall(number, name).RelaxedFrom(Level::kNonsocketRo);
+}
 
 }  // namespace mvx
 

@@ -8,17 +8,20 @@
 #include <sys/syscall.h>
 
 #include "kernel/syscalls/row.h"
+#include "kernel/syscalls/shapes.h"
 
 namespace mvx {
+
+constexpr Syscall Syslog(int action, const char* label, Arg buffer) {
+  return Syscall(SYS_syslog, "syslog").When(0, action, label).Args(Int(), buffer, Int());
+}
 
 inline constexpr Arg kKernelLog = Out().Count(2).UpToResult();
 
 inline constexpr Syscall kSystemRows[] = {
-    Syscall(SYS_getrandom, "getrandom")
-        .Args(Out().Count(1).UpToResult(), Long(), Flags())
-        .RelaxedFrom(Level::kBase),
-    Syscall(SYS_uname, "uname").Args(Out(Bytes(390))).RelaxedFrom(Level::kBase),
-    Syscall(SYS_sysinfo, "sysinfo").Args(Out(Bytes(112))).RelaxedFrom(Level::kBase),
+    Query(SYS_getrandom, "getrandom").Args(Out().Count(1).UpToResult(), Long(), Flags()),
+    Query(SYS_uname, "uname").Args(Out(Bytes(390))),
+    Query(SYS_sysinfo, "sysinfo").Args(Out(Bytes(112))),
     Syscall(SYS_kcmp, "kcmp")
         .When(2, KCMP_FILE, "KCMP_FILE")
         .Args(Int(), Int(), Int(), Int(), Int()),
@@ -27,19 +30,10 @@ inline constexpr Syscall kSystemRows[] = {
         .Args(Int(), Int(), Int(), Int(), In(Bytes(12))),
     Syscall(SYS_kcmp, "kcmp").Args(Int(), Int(), Int(), Unused(), Unused()),
 
-    Syscall(SYS_syslog, "syslog")
-        .When(0, 2, "SYSLOG_ACTION_READ")
-        .Args(Int(), kKernelLog, Int())
-        .MayBlock(),
-    Syscall(SYS_syslog, "syslog")
-        .When(0, 3, "SYSLOG_ACTION_READ_ALL")
-        .Args(Int(), kKernelLog, Int()),
-    Syscall(SYS_syslog, "syslog")
-        .When(0, 4, "SYSLOG_ACTION_READ_CLEAR")
-        .Args(Int(), kKernelLog, Int()),
-    Syscall(SYS_syslog, "syslog")
-        .When(0, 8, "SYSLOG_ACTION_CONSOLE_LEVEL")
-        .Args(Int(), Unused(), Int()),
+    Syslog(2, "SYSLOG_ACTION_READ", kKernelLog).MayBlock(),
+    Syslog(3, "SYSLOG_ACTION_READ_ALL", kKernelLog),
+    Syslog(4, "SYSLOG_ACTION_READ_CLEAR", kKernelLog),
+    Syslog(8, "SYSLOG_ACTION_CONSOLE_LEVEL", Unused()),
     Syscall(SYS_syslog, "syslog").Args(Int(), Unused(), Unused()),
 
     Syscall(SYS_sethostname, "sethostname").Args(In().Count(1).UnlessNegative().AtMost(64), Int()),

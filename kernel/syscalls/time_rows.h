@@ -22,19 +22,15 @@ inline constexpr Arg kTimex = InOut(Struct(208, Member(0, 4)));
 inline constexpr char kTimexNote[] = "Of the timex, only the modes are compared.";
 
 inline constexpr Syscall kTimeRows[] = {
-    Syscall(SYS_clock_gettime, "clock_gettime")
+    Query(SYS_clock_gettime, "clock_gettime")
         .Args(Int(), Out(shape::kTimespec))
-        .Does(Effect::kReadsClock)
-        .RelaxedFrom(Level::kBase),
-    Syscall(SYS_clock_getres, "clock_getres")
-        .Args(Int(), Out(shape::kTimespec))
-        .RelaxedFrom(Level::kBase),
-    Syscall(SYS_gettimeofday, "gettimeofday")
+        .Does(Effect::kReadsClock),
+    Query(SYS_clock_getres, "clock_getres").Args(Int(), Out(shape::kTimespec)),
+    Query(SYS_gettimeofday, "gettimeofday")
         .Args(Out(shape::kTimeval), Out(kTimezone))
-        .Does(Effect::kReadsTimeOfDay)
-        .RelaxedFrom(Level::kBase),
-    Syscall(SYS_time, "time").Args(Out(shape::kLong)).RelaxedFrom(Level::kBase),
-    Syscall(SYS_times, "times").Args(Out(Bytes(32))).RelaxedFrom(Level::kBase),
+        .Does(Effect::kReadsTimeOfDay),
+    Query(SYS_time, "time").Args(Out(shape::kLong)),
+    Query(SYS_times, "times").Args(Out(Bytes(32))),
 
     Syscall(SYS_clock_settime, "clock_settime").Args(Int(), In(shape::kTimespec)),
     Syscall(SYS_settimeofday, "settimeofday").Args(In(shape::kTimeval), In(kTimezone)),
@@ -56,20 +52,18 @@ inline constexpr Syscall kTimeRows[] = {
         .MayBlock(),
 
     Syscall(SYS_alarm, "alarm").Args(Int()),
-    Syscall(SYS_getitimer, "getitimer").Args(Int(), Out(kTimer)).RelaxedFrom(Level::kBase),
+    Query(SYS_getitimer, "getitimer").Args(Int(), Out(kTimer)),
     Syscall(SYS_setitimer, "setitimer").Args(Int(), In(kTimer), Out(kTimer)),
     Syscall(SYS_timer_create, "timer_create")
         .Args(Int(), In(shape::kSigevent), Out(shape::kInt))
         .Note("The thread that SIGEV_THREAD_ID names is not compared."),
     Syscall(SYS_timer_settime, "timer_settime").Args(Int(), Flags(), In(kTimer), Out(kTimer)),
-    Syscall(SYS_timer_gettime, "timer_gettime").Args(Int(), Out(kTimer)).RelaxedFrom(Level::kBase),
-    Syscall(SYS_timer_getoverrun, "timer_getoverrun").Args(Int()).RelaxedFrom(Level::kBase),
+    Query(SYS_timer_gettime, "timer_gettime").Args(Int(), Out(kTimer)),
+    Query(SYS_timer_getoverrun, "timer_getoverrun").Args(Int()),
     Syscall(SYS_timer_delete, "timer_delete").Args(Int()),
     Syscall(SYS_timerfd_create, "timerfd_create").Args(Int(), Flags()),
     Syscall(SYS_timerfd_settime, "timerfd_settime").Args(Fd(), Flags(), In(kTimer), Out(kTimer)),
-    Syscall(SYS_timerfd_gettime, "timerfd_gettime")
-        .Args(Fd(), Out(kTimer))
-        .RelaxedFrom(Level::kNonsocketRo),
+    FileQuery(SYS_timerfd_gettime, "timerfd_gettime").Args(Fd(), Out(kTimer)),
 };
 
 }  // namespace mvx
