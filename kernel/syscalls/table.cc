@@ -14,7 +14,6 @@
 #include "kernel/syscalls/key_rows.h"
 #include "kernel/syscalls/memory_rows.h"
 #include "kernel/syscalls/mount_rows.h"
-#include "kernel/syscalls/notification_rows.h"
 #include "kernel/syscalls/paging_rows.h"
 #include "kernel/syscalls/path_rows.h"
 #include "kernel/syscalls/poll_rows.h"
@@ -58,11 +57,11 @@ consteval auto Join(const Syscall (&... families)[kSizes]) {
   return table;
 }
 
-constexpr auto kTable = Join(
-    kDescriptorRows, kFcntlRows, kFileIoctlRows, kTerminalIoctlRows, kSocketIoctlRows,
-    kDeviceIoctlRows, kGetOptionRows, kIdentityRows, kIoRows, kIpcRows, kKeyRows, kMemoryRows,
-    kMountRows, kNotificationRows, kPagingRows, kPathRows, kPollRows, kProcessRows, kRefusedRows,
-    kSchedulerRows, kSetOptionRows, kSignalRows, kSocketRows, kSystemRows, kTimeRows);
+constexpr auto kTable =
+    Join(kDescriptorRows, kFcntlRows, kFileIoctlRows, kTerminalIoctlRows, kSocketIoctlRows,
+         kDeviceIoctlRows, kGetOptionRows, kIdentityRows, kIoRows, kIpcRows, kKeyRows, kMemoryRows,
+         kMountRows, kPagingRows, kPathRows, kPollRows, kProcessRows, kRefusedRows, kSchedulerRows,
+         kSetOptionRows, kSignalRows, kSocketRows, kSystemRows, kTimeRows);
 
 constexpr Syscall kBlankRow = Syscall().UnknownCommandsFail(ENOSYS);
 
