@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "kernel/marshal/segment_buffers.h"
+#include "kernel/marshal/remote.h"
 #include "monitor/task/shared_memory.h"
 #include "proto/wire.pb.h"
 

@@ -16,11 +16,6 @@ void WriteSha256(const uint8_t* bytes, size_t size, uint8_t* digest) {
   memcpy(digest, sum.data(), BlobHeader::kStrongDigestSize);
 }
 
-// Room that is never touched costs no memory, so upper bounds may be generous.
-std::unique_ptr<uint8_t[]> Uninitialised(size_t size) {
-  return std::unique_ptr<uint8_t[]>(new (std::nothrow) uint8_t[size]);
-}
-
 std::string AsString(const uint8_t* bytes, size_t size) {
   return {reinterpret_cast<const char*>(bytes), size};
 }
@@ -47,7 +42,8 @@ bool RemoteCall::Write(uint64_t address, const void* from, size_t size) {
 }
 
 uint8_t* RemoteCall::Allocate(size_t size) {
-  return plan_.copies.emplace_back(Uninitialised(size)).get();
+  // Room that is never touched costs no memory, so upper bounds may be generous.
+  return plan_.copies.emplace_back(new (std::nothrow) uint8_t[size]).get();
 }
 
 std::string RemoteCall::Entry(const Layout& layout, uint8_t flags) const {

@@ -10,7 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernel/marshal/segment_buffers.h"
+#include "kernel/marshal/remote.h"
 #include "monitor/shm/memory.h"
 
 namespace mvx {
