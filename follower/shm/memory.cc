@@ -10,7 +10,7 @@
 namespace mvx {
 
 FollowerSegmentMemory::FollowerSegmentMemory(FollowerTask& task)
-    : SegmentCallMemory(task, OpenState<Segments>(task.space_state().segments)), task_(task) {}
+    : SegmentMemory(task, OpenState<Segments>(task.space_state().segments)), task_(task) {}
 
 // The leader would have ended the run here, had it come this way too.
 void FollowerSegmentMemory::Refuse(const std::string& what, const std::string& /*remedy*/) {

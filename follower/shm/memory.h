@@ -7,11 +7,11 @@
 #include <string>
 
 #include "follower/task/task.h"
-#include "monitor/shm/buffers.h"
+#include "monitor/shm/memory.h"
 
 namespace mvx {
 
-class FollowerSegmentMemory : public SegmentCallMemory {
+class FollowerSegmentMemory : public SegmentMemory {
  public:
   // From now on the task's address space counts as one with segments.
   explicit FollowerSegmentMemory(FollowerTask& task);

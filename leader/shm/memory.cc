@@ -24,7 +24,7 @@ struct SegmentsAndSites : Segments {
 }  // namespace
 
 LeaderSegmentMemory::LeaderSegmentMemory(LeaderTask& task, SegmentRegistry& registry)
-    : SegmentCallMemory(task, OpenState<SegmentsAndSites>(task.space_state().segments)),
+    : SegmentMemory(task, OpenState<SegmentsAndSites>(task.space_state().segments)),
       task_(task),
       registry_(registry) {}
 

@@ -10,7 +10,7 @@
 #include "kernel/marshal/remote.h"
 #include "leader/shm/registry.h"
 #include "leader/task/task.h"
-#include "monitor/shm/buffers.h"
+#include "monitor/shm/memory.h"
 
 namespace mvx {
 
@@ -24,7 +24,7 @@ struct SegmentSites {
   bool has_bulk = false;
 };
 
-class LeaderSegmentMemory : public SegmentCallMemory {
+class LeaderSegmentMemory : public SegmentMemory {
  public:
   // From now on the task's address space counts as one with segments.
   LeaderSegmentMemory(LeaderTask& task, SegmentRegistry& registry);

@@ -4,12 +4,14 @@
 #define MVX_MONITOR_SHM_MEMORY_H_
 
 #include <csignal>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
 
 #include "absl/functional/function_ref.h"
+#include "kernel/marshal/remote.h"
 #include "monitor/task/shared_memory.h"
 #include "shm/access.h"
 #include "shm/segment_map.h"
@@ -46,10 +48,9 @@ State& OpenState(SegmentState& state) {
 }
 
 // Makes accesses for a task that is stopped, on its fiber. It is the `Memory` of shm/bulk.h.
-class SegmentMemory {
+class SegmentMemory : public SegmentBuffers {
  public:
   SegmentMemory(Task& task, Segments& segments) : task_(task), segments_(segments) {}
-  virtual ~SegmentMemory() = default;
   SegmentMemory(const SegmentMemory&) = delete;
   SegmentMemory& operator=(const SegmentMemory&) = delete;
 
@@ -66,6 +67,13 @@ class SegmentMemory {
   size_t Read(AccessOrigin origin, uint64_t address, std::span<uint8_t> bytes);
   size_t Write(AccessOrigin origin, uint64_t address, std::span<const uint8_t> bytes);
 
+  // For the buffers of system calls. Inputs are read once, as accesses before the call's entry. The
+  // call then runs on private buffers. Its outputs are the kernel's and their places are in the
+  // entry, so they need no check of their own.
+  bool Touches(Range range) const override { return segments().external.Touches(range); }
+  size_t Read(Phase phase, uint64_t address, void* to, size_t size) override;
+  bool Write(Phase phase, uint64_t address, const void* from, size_t size) override;
+
   // Ends the run, as the thread does what cannot be replicated. `what` is escaped text.
   [[noreturn]] virtual void Refuse(const std::string& what, const std::string& remedy) = 0;
   // The program has changed the protection of `segment`.
@@ -79,11 +87,14 @@ class SegmentMemory {
  protected:
   // Makes an access that the segment's protection allows, in step with the other variants.
   virtual void Replicate(Access& access, const Segment& segment) = 0;
-
-  // Cuts `size` bytes into accesses like `whole`, for `make`. Returns how many bytes they got.
-  size_t Transfer(Access whole, size_t size, absl::FunctionRef<bool(Access&, const Stretch&)> make);
+  // Makes an access of which the other variants hear nothing.
+  virtual void MakeUnseen(Access& access, const Segment& segment) = 0;
 
  private:
+  // Cuts `size` bytes into accesses like `whole`, for `make`. Returns how many bytes they got.
+  size_t Transfer(Access whole, size_t size, absl::FunctionRef<bool(Access&, const Stretch&)> make);
+  size_t TransferUnseen(Access whole, size_t size, bool only_tries);
+
   Task& task_;
   Segments& segments_;
   siginfo_t fault_ = {};

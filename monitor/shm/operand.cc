@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "kernel/marshal/remote.h"
 #include "monitor/shm/instructions.h"
 #include "monitor/shm/stage.h"
 #include "monitor/task/task.h"
@@ -17,10 +18,6 @@ using Kind = MemoryInstruction::Kind;
 
 constexpr AccessOrigin kOrigin = AccessOrigin::kInstruction;
 constexpr size_t kLargestVector = 64;
-
-std::span<uint8_t> AsBytes(std::string& text) {
-  return {reinterpret_cast<uint8_t*>(text.data()), text.size()};
-}
 
 class OperandAccess {
  public:
@@ -67,10 +64,10 @@ class OperandAccess {
     return false;
   }
   bool Read() {
-    return memory_.Read(kOrigin, address_, AsBytes(bytes_)) == bytes_.size() || Fault();
+    return memory_.Read(kOrigin, address_, BytesOf(bytes_)) == bytes_.size() || Fault();
   }
   bool Write(size_t from, size_t size) {
-    return memory_.Write(kOrigin, address_ + from, AsBytes(bytes_).subspan(from, size)) == size ||
+    return memory_.Write(kOrigin, address_ + from, BytesOf(bytes_).subspan(from, size)) == size ||
            Fault();
   }
 
@@ -111,7 +108,7 @@ class OperandAccess {
   // on the stage too, and the processor decides.
   void Load() {
     const size_t size = bytes_.size();
-    const size_t readable = memory_.Read(kOrigin, address_, AsBytes(bytes_));
+    const size_t readable = memory_.Read(kOrigin, address_, BytesOf(bytes_));
     const std::optional<siginfo_t> missing =
         readable < size ? std::optional(memory_.fault()) : std::nullopt;
     Range present = {0, readable};
@@ -119,7 +116,7 @@ class OperandAccess {
       present = {kPageSize - address_ % kPageSize, size};
       progress_.fault = missing;
       if (!instruction_.masked || present.start >= size ||
-          memory_.Read(kOrigin, address_ + present.start, AsBytes(bytes_).subspan(present.start)) ==
+          memory_.Read(kOrigin, address_ + present.start, BytesOf(bytes_).subspan(present.start)) ==
               0) {
         return;
       }
@@ -178,13 +175,13 @@ class OperandAccess {
                      .size = instruction_.size,
                      .address = address_,
                      .given = operands,
-                     .taken = AsBytes(bytes_).data()};
+                     .taken = BytesOf(bytes_).data()};
     if (!memory_.Make(access, stretch)) {
       Fault();
       return;
     }
     std::string expected = bytes_;
-    mvx::Modify(access, access.taken, AsBytes(expected).data());
+    mvx::Modify(access, access.taken, BytesOf(expected).data());
     progress_.impossible = !RunOnWritable() || bytes_ != expected;
     overran_ = false;
   }
