@@ -21,13 +21,6 @@ namespace {
 
 using Kind = MemoryInstruction::Kind;
 
-struct Completion {
-  // The fault that the program gets instead. The thread is stopped so that it can take it.
-  std::optional<siginfo_t> fault;
-  // An agent could have made the access.
-  bool suits_agent = false;
-};
-
 [[noreturn]] void Refuse(SegmentMemory& memory, const std::string& code, uint64_t address) {
   Task& task = memory.task();
   ReturnToSite(task, true);
@@ -69,18 +62,15 @@ std::optional<BulkSite> BulkSiteAt(Task& task) {
 
 // The agent has left the rest of a bulk function to the monitor. After a fault the thread stays at
 // the site, so that a handler which returns lets the function go on.
-Completion CompleteBulk(SegmentMemory& memory, const BulkSite& site) {
+std::optional<siginfo_t> CompleteBulk(SegmentMemory& memory, const BulkSite& site) {
   user_regs_struct& regs = memory.task().regs();
   BulkCall call = {regs.rdi, regs.rsi, regs.rdx, regs.rax};
   const bool completed = Bulk(memory, site.function, call).Run();
   std::tie(regs.rdi, regs.rsi, regs.rdx, regs.rax) =
       std::tie(call.first, call.second, call.count, call.result);
-  if (!completed) {
-    memory.task().signals().StopForSignal();
-    return {memory.fault()};
-  }
+  if (!completed) return memory.fault();
   regs.rip += offsetof(BulkSite, leave);
-  return {};
+  return std::nullopt;
 }
 
 bool IsSegmentFault(Task& task, const Segments& segments, const siginfo_t& fault) {
@@ -91,11 +81,13 @@ bool IsSegmentFault(Task& task, const Segments& segments, const siginfo_t& fault
          !segments.external.Locate(task.regs().rip).shared;
 }
 
-Completion CompleteSegmentAccess(SegmentMemory& memory, const siginfo_t& fault) {
+// Returns the fault that the program gets instead, if any. The thread has faulted at `site`.
+std::optional<siginfo_t> CompleteSegmentAccess(SegmentMemory& memory, const siginfo_t& fault,
+                                               uint64_t site) {
   Task& task = memory.task();
   const auto faulted_at = reinterpret_cast<uint64_t>(fault.si_addr);
   task.signals().UndoTrap(SIGSEGV);
-  if (const std::optional<BulkSite> site = BulkSiteAt(task)) return CompleteBulk(memory, *site);
+  if (const std::optional<BulkSite> bulk = BulkSiteAt(task)) return CompleteBulk(memory, *bulk);
   std::string code = FaultedCode(task);
   const cs_insn* decoded = Disassemble(code, task.regs().rip);
   const std::optional<MemoryInstruction> instruction =
@@ -105,13 +97,11 @@ Completion CompleteSegmentAccess(SegmentMemory& memory, const siginfo_t& fault) 
 
   const Progress progress = Complete(memory, *instruction, code, faulted_at);
   if (progress.impossible) Refuse(memory, code, faulted_at);
-  if (progress.fault) {
-    task.signals().StopForSignal();
-    return {progress.fault};
-  }
+  if (progress.fault) return progress.fault;
   const bool jumps = instruction->kind == Kind::kCall || instruction->kind == Kind::kJump;
   if (!progress.unfinished && !jumps) task.regs().rip += instruction->length;
-  return {std::nullopt, instruction->suits_agent && !progress.surprising};
+  if (instruction->suits_agent && !progress.surprising) memory.OnAccessForAgent(site);
+  return std::nullopt;
 }
 
 }  // namespace
@@ -132,12 +122,10 @@ SegmentFault HandleSegmentFault(SegmentMemory& memory, siginfo_t& info) {
   if (IsSegmentFault(task, memory.segments(), info)) {
     const uint64_t site = task.regs().rip;
     const bool interlude = memory.AgreeOnInterlude();
-    const Completion completion = CompleteSegmentAccess(memory, info);
-    if (!completion.fault) {
-      if (completion.suits_agent) memory.OnAccessForAgent(site);
-      return {.completed = true, .interlude = interlude};
-    }
-    info = *completion.fault;
+    const std::optional<siginfo_t> fault = CompleteSegmentAccess(memory, info, site);
+    if (!fault) return {.completed = true, .interlude = interlude};
+    task.signals().StopForSignal();
+    info = *fault;
   }
   ReturnToSite(task, false);
   return {};
