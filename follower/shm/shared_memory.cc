@@ -5,20 +5,83 @@
 
 #include <algorithm>
 #include <map>
+#include <string>
+#include <string_view>
 #include <utility>
 
 #include "base/files.h"
-#include "follower/shm/memory.h"
+#include "follower/task/divergence.h"
 #include "follower/task/task.h"
+#include "kernel/marshal/remote.h"
 #include "monitor/memory/shared_file.h"
 #include "monitor/memory/task_memory.h"
 #include "monitor/shm/fault.h"
 #include "monitor/shm/mappings.h"
+#include "monitor/shm/memory.h"
 #include "monitor/variant.h"
 
 namespace mvx {
 
 namespace {
+
+// A follower's way to external segments: it checks each access against the leader's, and takes what
+// the leader has read.
+class FollowerSegmentMemory : public SegmentMemory {
+ public:
+  // From now on the task's address space counts as one with segments.
+  explicit FollowerSegmentMemory(FollowerTask& task)
+      : SegmentMemory(task, OpenState<Segments>(task.space_state().segments)), task_(task) {}
+
+  // Whether the run has --shm-pointers, for which followers keep shadows of the segments.
+  bool pointers() const { return task_.hello().shm().pointers(); }
+
+  // The leader would have ended the run here, had it come this way too.
+  [[noreturn]] void Refuse(const std::string& what, const std::string& /*remedy*/) override {
+    task_.AwaitEvent();
+    DivergeAt(task_, DivergenceKind::kShm, what);
+  }
+
+  bool AgreeOnInterlude() override {
+    if (!task_.AwaitEvent().shm().attention()) return false;
+    task_.stream().Pop();
+    return true;
+  }
+
+ private:
+  void Replicate(Access& access, const Segment& segment) override {
+    const Layout& layout = task_.variant().layout();
+    for (bool announced = true; announced; task_.stream().Pop()) {
+      task_.AwaitEvent();
+      const std::string_view record = task_.stream().record();
+      const auto* bytes = reinterpret_cast<const uint8_t*>(record.data());
+      if (!IsAccessRecord(bytes, record.size()) ||
+          !MatchesRequest(access, bytes, layout, pointers())) {
+        std::string own(kMaxRequest, '\0');
+        own.resize(EncodeRequest(access, layout, false, BytesOf(own).data()));
+        access.done = 0;
+        EncodeOutcome(access, BytesOf(own).data());
+        ReturnToSite(task_, true);
+        DivergeAtAccess(task_, own);
+      }
+      announced = Load<AccessHeader>(bytes).marks & AccessHeader::kAnnounced;
+      if (!announced) TakeOutcome(bytes, access);
+    }
+    UseShadow(access, segment);
+  }
+
+  void MakeUnseen(Access& /*access*/, const Segment& /*segment*/) override {}
+
+  void UseShadow(Access& access, const Segment& segment) {
+    if (segment.backing == 0 || access.kind == AccessKind::kFind) return;
+    const uint64_t place = segment.BackingOf(access.address);
+    std::string shadow(access.done, '\0');
+    task_.tracee().Read(place, shadow.data(), shadow.size());
+    ApplyToShadow(access, BytesOf(shadow).data(), task_.variant().layout());
+    if (Writes(access.kind)) task_.tracee().Write(place, shadow.data(), shadow.size());
+  }
+
+  FollowerTask& task_;
+};
 
 // The variant's own copy of an internal segment, or its shadow of an external one.
 struct FollowerSource : SegmentSource {
@@ -27,19 +90,20 @@ struct FollowerSource : SegmentSource {
   std::shared_ptr<TurnGroup> group;
 };
 
-// A copy has no end of its own: only the leader knows where the segment's file ends.
-void Grow(Task& task, const MappedSegment& segment) {
+// A copy has no end of its own: only the leader knows where the segment's file ends. Returns the
+// copy's file.
+int Grow(Task& task, const MappedSegment& segment) {
   const Range offsets = Span(segment.offset, segment.range.size());
   const int file = static_cast<FollowerSource&>(*segment.source).file.get();
   // Its seal refuses the call if it is larger already.
   if (ftruncate(file, static_cast<off_t>(offsets.end)) != 0 && errno != EPERM) {
     task.Check(ErrnoError("cannot make a copy of a shared segment"));
   }
+  return file;
 }
 
 void MapCopy(Task& task, const MappedSegment& segment, uint64_t address, uint64_t protection) {
-  Grow(task, segment);
-  const int file = static_cast<FollowerSource&>(*segment.source).file.get();
+  const int file = Grow(task, segment);
   WithInjectedFile(task, file, [&](uint64_t injected) {
     task.Check(MapFixed(task.tracee(), Span(address, segment.range.size()), protection,
                         MAP_SHARED | MAP_NORESERVE, injected, segment.offset));
@@ -60,8 +124,7 @@ void AddExternal(FollowerSegmentMemory& memory, MappedSegment segment) {
 void AddInternal(SegmentMemory& memory, const MappedSegment& segment,
                  const wire::ShmMapping& mapping) {
   Task& task = memory.task();
-  Grow(task, segment);
-  const int file = static_cast<FollowerSource&>(*segment.source).file.get();
+  const int file = Grow(task, segment);
   for (const wire::ShmContent& content : mapping.contents()) {
     const std::string& bytes = content.bytes();
     if (pwrite(file, bytes.data(), bytes.size(), static_cast<off_t>(content.offset())) !=
