@@ -2,13 +2,15 @@
 
 #include <linux/futex.h>
 
+#include <deque>
 #include <utility>
 
-#include "leader/shm/held_writes.h"
+#include "agents/abi/turn.h"
 #include "leader/shm/mappings.h"
 #include "leader/shm/memory.h"
 #include "leader/shm/registry.h"
 #include "monitor/shm/fault.h"
+#include "proto/access.h"
 
 namespace mvx {
 
@@ -23,10 +25,42 @@ class LeaderSegments : public LeaderSharedMemory {
     slot.shm.holds_writes = setup_.holds_writes();
     slot.shm.pointers = setup_.pointers;
   }
+
   bool TakeRecord(LeaderTask& task, std::string_view record) override {
-    return held_writes_.Take(task.id(), record);
+    if (!IsAccessRecord(record.data(), record.size())) return false;
+    const uint8_t marks = Load<AccessHeader>(record.data()).marks;
+    if (marks & AccessHeader::kAnnounced) {
+      // A thread waits for one at a time.
+      std::erase_if(writes_, [&](const Write& write) { return write.thread == task.id(); });
+      writes_.push_back({task.id()});
+    } else if (!(marks & AccessHeader::kContinued)) {
+      setup_.ledger.CountAgentAccess();
+    }
+    return true;
   }
-  void ReleaseWrites() override { held_writes_.Release(); }
+
+  void ReleaseWrites() override {
+    constexpr uint64_t kCovering = UINT64_MAX;
+    while (!writes_.empty() && writes_.front().batch != 0 &&
+           writes_.front().batch <= setup_.lockstep.released()) {
+      if (const Task* task = setup_.monitor.Find(writes_.front().thread);
+          task != nullptr && task->has_space()) {
+        task->slot().shm.released = 1;
+        SharedFutex(task->slot().shm.released, FUTEX_WAKE, 1, 0);
+      }
+      writes_.pop_front();
+    }
+    if (writes_.empty() || writes_.back().batch != 0) return;
+    // A write waits for all that any thread published before it, and that takes a second pass.
+    for (Write& write : writes_) {
+      if (write.batch == 0) write.batch = kCovering;
+    }
+    const uint64_t batch = setup_.lockstep.Demand();
+    for (Write& write : writes_) {
+      if (write.batch == kCovering) write.batch = batch;
+    }
+    if (writes_.back().batch == 0) setup_.monitor.bell().Ring();
+  }
 
   std::optional<int64_t> TryMemoryCall(LeaderTask& task, const MemoryCall& call,
                                        wire::Result& result) override {
@@ -58,9 +92,16 @@ class LeaderSegments : public LeaderSharedMemory {
   }
 
  private:
+  // An agent's write to an external segment that waits for the followers.
+  struct Write {
+    ThreadId thread;
+    // The batch that has to be verified; 0 until that is known.
+    uint64_t batch = 0;
+  };
+
   const SegmentSetup setup_;
   SegmentRegistry registry_{setup_};
-  HeldWrites held_writes_{setup_};
+  std::deque<Write> writes_;
 };
 
 }  // namespace
