@@ -6,7 +6,9 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,7 +18,6 @@
 #include "kernel/proc.h"
 #include "kernel/syscalls/results.h"
 #include "leader/memory/mappings.h"
-#include "leader/shm/internal.h"
 #include "leader/shm/patching.h"
 #include "monitor/shm/mappings.h"
 #include "shm/names.h"
@@ -46,6 +47,85 @@ std::optional<ChangingFile> ChangingFileOf(Task& task, const MemoryCall& call) {
   if (lstat(path.c_str(), &link) == 0 && !(link.st_mode & S_IWUSR) && IsSystemFile(status, name))
     return std::nullopt;
   return ChangingFile{{status.st_dev, status.st_ino}, name};
+}
+
+// Of a segment that --shm-internal names, each variant has its own copy. The processes that use one
+// take turns, as those that share anonymous memory do.
+
+// The group of the segment's users, if it is another than the task's and has members; else null.
+std::shared_ptr<TurnGroup> OtherGroup(LeaderTask& task, const LeaderSource& source) {
+  std::shared_ptr<TurnGroup> group = source.group.lock();
+  return group != nullptr && group != task.space().turn() && !group->members.empty() ? group
+                                                                                     : nullptr;
+}
+
+// The parts of `wanted` that are not among `had`, to which it adds them.
+std::vector<Range> Claim(std::vector<Range>& had, Range wanted) {
+  std::ranges::sort(had, {}, &Range::start);
+  std::vector<Range> lacking;
+  for (const Range range : had) {
+    if (!range.Overlaps(wanted) || wanted.start >= wanted.end) continue;
+    if (wanted.start < range.start) lacking.push_back({wanted.start, range.start});
+    wanted.start = range.end;
+  }
+  if (wanted.start < wanted.end) lacking.push_back(wanted);
+  had.insert(had.end(), lacking.begin(), lacking.end());
+  return lacking;
+}
+
+// What another mapping has brought is the variants' own by now, and may hold their pointers.
+// Followers' copies begin as zeros, so those do not travel.
+void Ship(LeaderTask& task, const MappedSegment& segment, uint64_t address,
+          wire::ShmMapping& mapping) {
+  constexpr uint64_t kPiece = uint64_t{64} << 10;
+  auto& source = static_cast<LeaderSource&>(*segment.source);
+  uint64_t total = 0;
+  for (const Range range : Claim(source.shipped, Span(segment.offset, segment.range.size()))) {
+    for (uint64_t offset = range.start; offset < range.end; offset += kPiece) {
+      std::string bytes(std::min(kPiece, range.end - offset), '\0');
+      bytes.resize(
+          task.tracee().Read(address + offset - segment.offset, bytes.data(), bytes.size()));
+      if (bytes.empty()) break;  // The file ends.
+      if (bytes.find_first_not_of('\0') == std::string::npos) continue;
+      if ((total += bytes.size()) > kMaxShipment) {
+        task.Fail(
+            "an internal segment holds more than 1 GiB as it is mapped, which cannot travel.\n"
+            "Leave it out of --shm-internal.");
+      }
+      wire::ShmContent& content = *mapping.add_contents();
+      content.set_offset(offset);
+      content.set_bytes(std::move(bytes));
+    }
+  }
+}
+
+// Moves the segment from its backing to its range, and tells followers what they need.
+void AddInternalSegment(LeaderSegmentMemory& memory, MappedSegment segment,
+                        wire::ShmMapping& mapping) {
+  LeaderTask& task = memory.leading();
+  auto& source = static_cast<LeaderSource&>(*segment.source);
+  task.space_state().memory.set_shares_memory(true);
+  task.tracee().StopBeforeDeath();
+  task.mode().OnSharing();
+  if (const std::shared_ptr<TurnGroup> group = OtherGroup(task, source)) {
+    task.JoinTurn(group, memory.setup().run.uses_rings());
+    for (const MappedSegment& other : memory.segments().internal.all())
+      static_cast<LeaderSource&>(*other.source).group = group;
+    mapping.set_turn_group(group->id);
+    mapping.set_ticket(task.TakeTurn());
+  }
+  source.group = task.space().turn();
+  const uint64_t size = segment.range.size();
+  task.tracee().Run({SYS_mprotect, {segment.backing, size, PROT_READ}});
+  Ship(task, segment, segment.backing, mapping);
+  if (task.tracee().Run({SYS_mprotect, {segment.backing, size, segment.protection}}) != 0 ||
+      IsError(task.tracee().Run(
+          {SYS_mremap,
+           {segment.backing, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, segment.range.start}}))) {
+    task.Fail("cannot move an internal segment into place");
+  }
+  segment.backing = 0;
+  memory.segments().internal.Add(segment);
 }
 
 // One call that gives the program a mapping of a segment. The kernel first maps the segment out of
@@ -156,7 +236,8 @@ class SegmentCall {
                     "uses the segment, name it in --shm-internal.",
                     EACCES);
     }
-    if (source->internal && !CanJoinUsers(task_, *source)) {
+    if (source->internal && OtherGroup(task_, *source) != nullptr &&
+        task_.turn().members.size() != 1) {
       return Refuse(
           names.front(),
           "another process of the run uses this internal segment, and this one cannot "
@@ -224,7 +305,8 @@ void UpdateSegments(LeaderSegmentMemory& memory, const MemoryCall& call, uint64_
   ForgetAfterCall(memory, call, value);
   if (!internal) return;
   internal->range = call.NewPages(value);
-  MoveInternalSegment(memory, *internal, *result.mutable_shm());
+  Ship(memory.leading(), *internal, internal->range.start, *result.mutable_shm());
+  memory.segments().internal.Add(*internal);
 }
 
 }  // namespace mvx
