@@ -50,7 +50,7 @@ bool Install(LeaderSegmentMemory& memory, const Window& window, uint64_t bias, c
 }
 
 // Leads the window's instructions at `sites` to the agent.
-bool InstallAccesses(LeaderSegmentMemory& memory, const Window& window, uint64_t bias,
+void InstallAccesses(LeaderSegmentMemory& memory, const Window& window, uint64_t bias,
                      const std::set<uint64_t>& sites) {
   SegmentSites& known = memory.sites();
   std::vector<uint64_t> originals;
@@ -70,11 +70,10 @@ bool InstallAccesses(LeaderSegmentMemory& memory, const Window& window, uint64_t
           moved.emplace_back(out.address() + bias, instruction.address + bias);
         out.MoveWithRoom(instruction);
       });
-  if (!installed) return false;
+  if (!installed) return;
   // The copies of the original instructions fault for what the agent declines.
   for (const uint64_t original : originals) known.counts[original] = kHotFaults;
   known.origins.insert(moved.begin(), moved.end());
-  return true;
 }
 
 // The index of the instruction at `address`, or the size of `function` if there is none.
@@ -131,14 +130,13 @@ bool IsLibc(const Mapping& mapping) {
   return name.starts_with("libc.so") || name.starts_with("libc-") || name.starts_with("ld-musl-");
 }
 
-// Returns whether the mapping has any.
-bool PatchBulkFunctions(LeaderSegmentMemory& memory, const Mapping& mapping) {
+void PatchBulkFunctions(LeaderSegmentMemory& memory, const Mapping& mapping) {
   const std::shared_ptr<const MappedFile> file = MappedImage::FileOf(mapping);
-  if (file == nullptr) return false;
+  if (file == nullptr) return;
   const std::vector<BulkFunction> functions = FindBulkFunctions(file->fd.get(), IsLibc(mapping));
-  const std::optional<MappedImage> image =
-      functions.empty() ? std::nullopt : MappedImage::Open(memory, mapping);
-  if (!image) return false;
+  if (functions.empty()) return;
+  const std::optional<MappedImage> image = MappedImage::Open(memory, mapping);
+  if (!image) return;
   for (const BulkFunction& found : functions) {
     const uint64_t entry =
         found.indirect
@@ -147,7 +145,6 @@ bool PatchBulkFunctions(LeaderSegmentMemory& memory, const Mapping& mapping) {
             : found.address;
     PatchBulkFunction(memory, *image, found.function, entry);
   }
-  return true;
 }
 
 }  // namespace
