@@ -35,6 +35,9 @@ constexpr Syscall IoctlQuery(uint32_t request, const char* label, Arg argument) 
   return Ioctl(request, label, argument).RelaxedFrom(Level::kNonsocketRo, Level::kSocketRo);
 }
 
+inline constexpr char kSizeInArgument[] =
+    "Its argument carries its own size; many file systems lack it.";
+
 inline constexpr Syscall kFileIoctlRows[] = {
     IoctlQuery(FIONREAD, "FIONREAD", Out(shape::kInt)),
     Ioctl(FIONBIO, "FIONBIO", In(shape::kInt))
@@ -53,12 +56,8 @@ inline constexpr Syscall kFileIoctlRows[] = {
     IoctlQuery(FS_IOC_GETVERSION, "FS_IOC_GETVERSION", Out(shape::kInt)),
     IoctlQuery(FS_IOC_FSGETXATTR, "FS_IOC_FSGETXATTR", Out(Bytes(28))),
     Ioctl(FS_IOC_FSSETXATTR, "FS_IOC_FSSETXATTR", In(Struct(28, Member(0, 8), Member(12, 8)))),
-    Ioctl(FS_IOC_FIEMAP, "FS_IOC_FIEMAP")
-        .RefusedSilently(EOPNOTSUPP,
-                         "Its argument carries its own size; many file systems lack it."),
-    Ioctl(FIDEDUPERANGE, "FIDEDUPERANGE")
-        .RefusedSilently(EOPNOTSUPP,
-                         "Its argument carries its own size; many file systems lack it."),
+    Ioctl(FS_IOC_FIEMAP, "FS_IOC_FIEMAP").RefusedSilently(EOPNOTSUPP, kSizeInArgument),
+    Ioctl(FIDEDUPERANGE, "FIDEDUPERANGE").RefusedSilently(EOPNOTSUPP, kSizeInArgument),
 };
 
 inline constexpr Shape kTermios = Bytes(36);

@@ -10,60 +10,46 @@
 
 namespace mvx {
 
+constexpr Syscall OnMappings(int number, const char* name, MemoryUse use, Handling handling) {
+  return Syscall(number, name).OnMemory(use).HandledAs(handling);
+}
+
 // One piece of advice to madvise. What changes the contents of memory runs in every variant.
 constexpr Syscall Advice(uint32_t advice, const char* label, Handling handling) {
-  return Syscall(SYS_madvise, "madvise")
-      .OnMemory(MemoryUse::kAdvise)
+  return OnMappings(SYS_madvise, "madvise", MemoryUse::kAdvise, handling)
       .When(2, advice, label)
       .Args(Address(), Long(), Int())
       .RelaxedFrom(Level::kNonsocketRo)
-      .HandledAs(handling)
       .MonitorOnly();
 }
 
 inline constexpr Syscall kMemoryRows[] = {
-    Syscall(SYS_mmap, "mmap")
-        .OnMemory(MemoryUse::kMap)
+    OnMappings(SYS_mmap, "mmap", MemoryUse::kMap, Handling::kMap)
         .WhenMasked(2, PROT_EXEC, 0, "")
         .WhenMasked(3, MAP_ANONYMOUS, MAP_ANONYMOUS, "anonymous, not executable")
         .Args(Address(), Long(), Flags(), Flags(), Unused(), Unused())
-        .RelaxedFrom(Level::kNonsocketRo)
-        .HandledAs(Handling::kMap),
-    Syscall(SYS_mmap, "mmap")
-        .OnMemory(MemoryUse::kMap)
+        .RelaxedFrom(Level::kNonsocketRo),
+    OnMappings(SYS_mmap, "mmap", MemoryUse::kMap, Handling::kMap)
         .Args(Address(), Long(), Flags(), Flags(), Fd(), Long())
-        .HandledAs(Handling::kMap)
         .Note("A file that may change is a snapshot if mapped private, and a segment if shared."),
-    Syscall(SYS_munmap, "munmap")
-        .OnMemory(MemoryUse::kUnmap)
+    OnMappings(SYS_munmap, "munmap", MemoryUse::kUnmap, Handling::kChangeMapping)
         .Args(Address(), Long())
-        .RelaxedFrom(Level::kNonsocketRo)
-        .HandledAs(Handling::kChangeMapping),
-    Syscall(SYS_mprotect, "mprotect")
-        .OnMemory(MemoryUse::kProtect)
+        .RelaxedFrom(Level::kNonsocketRo),
+    OnMappings(SYS_mprotect, "mprotect", MemoryUse::kProtect, Handling::kChangeMapping)
         .WhenMasked(2, PROT_EXEC, 0, "not executable")
         .Args(Address(), Long(), Flags())
-        .RelaxedFrom(Level::kNonsocketRo)
-        .HandledAs(Handling::kChangeMapping),
-    Syscall(SYS_mprotect, "mprotect")
-        .OnMemory(MemoryUse::kProtect)
-        .Args(Address(), Long(), Flags())
-        .HandledAs(Handling::kChangeMapping),
-    Syscall(SYS_mremap, "mremap")
-        .OnMemory(MemoryUse::kRemap)
+        .RelaxedFrom(Level::kNonsocketRo),
+    OnMappings(SYS_mprotect, "mprotect", MemoryUse::kProtect, Handling::kChangeMapping)
+        .Args(Address(), Long(), Flags()),
+    OnMappings(SYS_mremap, "mremap", MemoryUse::kRemap, Handling::kRemap)
         .WhenMasked(3, MREMAP_FIXED, 0, "without MREMAP_FIXED")
         .Args(Address(), Long(), Long(), Flags())
-        .RelaxedFrom(Level::kNonsocketRo)
-        .HandledAs(Handling::kRemap),
-    Syscall(SYS_mremap, "mremap")
-        .OnMemory(MemoryUse::kRemap)
-        .Args(Address(), Long(), Long(), Flags(), Address())
-        .HandledAs(Handling::kRemap),
-    Syscall(SYS_brk, "brk")
-        .OnMemory(MemoryUse::kBreak)
+        .RelaxedFrom(Level::kNonsocketRo),
+    OnMappings(SYS_mremap, "mremap", MemoryUse::kRemap, Handling::kRemap)
+        .Args(Address(), Long(), Long(), Flags(), Address()),
+    OnMappings(SYS_brk, "brk", MemoryUse::kBreak, Handling::kBreak)
         .Args(Address())
-        .RelaxedFrom(Level::kNonsocketRo)
-        .HandledAs(Handling::kBreak),
+        .RelaxedFrom(Level::kNonsocketRo),
     Advice(MADV_DONTNEED, "MADV_DONTNEED", Handling::kChangeMapping),
     Advice(MADV_DONTNEED_LOCKED, "MADV_DONTNEED_LOCKED", Handling::kChangeMapping),
     Advice(MADV_FREE, "MADV_FREE", Handling::kChangeMapping)
