@@ -44,7 +44,9 @@ void PublishTable(SegmentMemory& memory) {
   put(offsetof(SegmentTable, version), BytesIn(std::span<const uint64_t>(&++segments.version, 1)));
 }
 
-int64_t Protect(SegmentMemory& memory, const MemoryCall& call) {
+// mprotect or MADV_REMOVE. The latter is only made for what is the variant's own: the leader frees
+// the segments' pages.
+int64_t ChangeParts(SegmentMemory& memory, const MemoryCall& call) {
   SegmentMap& external = memory.segments().external;
   const uint64_t protection = call.protection;
   if (protection & ~uint64_t{PROT_READ | PROT_WRITE | PROT_EXEC}) return -EINVAL;
@@ -54,6 +56,7 @@ int64_t Protect(SegmentMemory& memory, const MemoryCall& call) {
       if (IsError(result)) return result;
       continue;
     }
+    if (call.punches_hole()) continue;
     MappedSegment segment = external.Within(part.range).front();
     if ((protection & PROT_EXEC) || ((protection & PROT_WRITE) && !segment.may_write))
       return -EACCES;
@@ -61,16 +64,6 @@ int64_t Protect(SegmentMemory& memory, const MemoryCall& call) {
     external.Add(segment);
     memory.OnProtection(segment);
     PublishTable(memory);
-  }
-  return 0;
-}
-
-// Only what is the variant's own. The leader frees the segments' pages.
-int64_t RemovePrivateParts(SegmentMemory& memory, const MemoryCall& call) {
-  for (const Stretch& part : memory.segments().external.Cut(call.pages())) {
-    if (part.shared) continue;
-    const int64_t result = memory.task().tracee().Run(call.ForPart(part.range, part.range.start));
-    if (IsError(result)) return result;
   }
   return 0;
 }
@@ -140,8 +133,7 @@ bool ChangesSegments(const Segments& segments, const MemoryCall& call) {
 }
 
 int64_t ChangeSegments(SegmentMemory& memory, const MemoryCall& call) {
-  if (call.use == MemoryUse::kDetach) return Detach(memory, call.address);
-  return call.punches_hole() ? RemovePrivateParts(memory, call) : Protect(memory, call);
+  return call.use == MemoryUse::kDetach ? Detach(memory, call.address) : ChangeParts(memory, call);
 }
 
 }  // namespace mvx
