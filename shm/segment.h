@@ -57,12 +57,6 @@ Stretch Locate(std::span<const Entry> segments, uint64_t address) {
   return {{gap}, false};
 }
 
-template <typename Entry>
-bool TouchesSegment(std::span<const Entry> segments, Range range) {
-  const Stretch first = Locate(segments, range.start);
-  return range.size() != 0 && (first.shared || first.range.end < range.end);
-}
-
 }  // namespace mvx
 
 #endif  // MVX_SHM_SEGMENT_H_

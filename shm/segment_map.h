@@ -35,7 +35,10 @@ class SegmentMap {
   std::span<const MappedSegment> all() const { return segments_; }
 
   Stretch Locate(uint64_t address) const { return mvx::Locate(all(), address); }
-  bool Touches(Range range) const { return TouchesSegment(all(), range); }
+  bool Touches(Range range) const {
+    const Stretch first = Locate(range.start);
+    return range.size() != 0 && (first.shared || first.range.end < range.end);
+  }
   // The parts of segments that lie in `range`.
   std::vector<MappedSegment> Within(Range range) const;
   // All of `range`, cut wherever a segment begins or ends.

@@ -60,16 +60,12 @@ std::shared_ptr<TurnGroup> OtherGroup(LeaderTask& task, const LeaderSource& sour
 }
 
 // The parts of `wanted` that are not among `had`, to which it adds them.
-std::vector<Range> Claim(std::vector<Range>& had, Range wanted) {
-  std::ranges::sort(had, {}, &Range::start);
+std::vector<Range> Claim(RangeMap<bool>& had, Range wanted) {
   std::vector<Range> lacking;
-  for (const Range range : had) {
-    if (!range.Overlaps(wanted) || wanted.start >= wanted.end) continue;
-    if (wanted.start < range.start) lacking.push_back({wanted.start, range.start});
-    wanted.start = range.end;
+  for (Range rest = wanted; rest.size() != 0; rest.start = had.FirstPart(rest).end) {
+    if (had.Find(rest.start) == nullptr) lacking.push_back(had.FirstPart(rest));
   }
-  if (wanted.start < wanted.end) lacking.push_back(wanted);
-  had.insert(had.end(), lacking.begin(), lacking.end());
+  had.Set(wanted, true);
   return lacking;
 }
 

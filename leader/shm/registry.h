@@ -14,6 +14,7 @@
 
 #include "absl/status/status.h"
 #include "base/unique_fd.h"
+#include "kernel/range_map.h"
 #include "leader/shm/shared_memory.h"
 #include "monitor/memory/address_space.h"
 #include "monitor/memory/file_table.h"
@@ -26,7 +27,7 @@ namespace mvx {
 struct LeaderSource : SegmentSource {
   bool internal = false;
   // Internal: the offsets whose contents followers have, and the turn that its users take.
-  std::vector<Range> shipped;
+  RangeMap<bool> shipped;
   std::weak_ptr<TurnGroup> group;
 };
 
