@@ -2,8 +2,6 @@
 
 #include <linux/sched.h>
 
-#include <array>
-
 namespace mvx {
 
 std::optional<CloneRequest> ParseClone(Tracee& tracee, const Call& call) {

@@ -1,6 +1,7 @@
 #include "shm/encoding.h"
 
 #include "proto/record.h"
+#include "shm/modification.h"
 
 namespace mvx {
 

@@ -9,8 +9,6 @@
 #include <string>
 #include <string_view>
 
-#include "shm/modification.h"
-
 namespace mvx {
 
 // Where a memory operand lies: the sum of its parts.

@@ -6,8 +6,6 @@
 #include <span>
 #include <string_view>
 
-#include "proto/record.h"
-
 namespace mvx {
 
 namespace {

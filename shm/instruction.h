@@ -9,7 +9,6 @@
 
 #include <capstone/capstone.h>
 
-#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>

@@ -6,7 +6,6 @@
 
 #include <sys/syscall.h>
 
-#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 

@@ -4,11 +4,9 @@
 #define MVX_LEADER_SHM_IMAGES_H_
 
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <optional>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "agents/rewrite/detour.h"

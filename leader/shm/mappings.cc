@@ -1,6 +1,5 @@
 #include "leader/shm/mappings.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
 #include <sys/stat.h>

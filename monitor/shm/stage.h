@@ -6,7 +6,6 @@
 #include <csignal>
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <string_view>
 
 #include "agents/abi/shm/shared.h"
@@ -15,8 +14,6 @@
 #include "shm/access.h"
 
 namespace mvx {
-
-class Task;
 
 // The place where an instruction runs on a copy of its operand. Each copy has a page to itself
 // between two holes, so the processor shows if an instruction does more than was expected.
