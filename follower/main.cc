@@ -17,7 +17,6 @@
 #include "base/process/startup.h"
 #include "follower/daemon/admission.h"
 #include "follower/daemon/daemon.h"
-#include "follower/daemon/run_news.h"
 #include "follower/daemon/status.h"
 #include "follower/follower.h"
 #include "follower/memory/file_cache.h"

@@ -6,9 +6,12 @@
 #include <cerrno>
 #include <cstring>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "base/files.h"
+#include "base/log.h"
 #include "proto/pki/credentials.h"
 #include "proto/transport/grpc_channel.h"
 #include "proto/transport/tcp.h"
@@ -19,6 +22,8 @@ namespace {
 constexpr char kRequest = '?';
 constexpr char kAdmitted = '+';
 constexpr char kRefused = '-';  // The reason follows.
+
+constexpr size_t kMaxNewsField = 100;
 
 // One byte, with room for one descriptor.
 struct DescriptorPacket {
@@ -103,6 +108,24 @@ absl::StatusOr<AdmittedLeader> AwaitLeader(UniqueFd control,
                    [&control] { return RequestAdmission(control.get()); });
   if (!channel.ok()) return refusal(channel.status());
   return AdmittedLeader{std::move(address), *std::move(channel)};
+}
+
+void SendRunNews(int control, const RunNews& news) {
+  std::string packet;
+  for (const std::string& field :
+       {news.leader, news.transport, news.divergence_kind, news.divergence_call}) {
+    packet += Escape(field).substr(0, kMaxNewsField) + "\n";
+  }
+  send(control, packet.data(), packet.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+std::optional<RunNews> ReceiveRunNews(int control) {
+  char packet[4 * (kMaxNewsField + 1)];
+  const ssize_t size = recv(control, packet, sizeof packet, MSG_DONTWAIT);
+  if (size <= 0) return std::nullopt;
+  std::vector<std::string> fields = absl::StrSplit(std::string(packet, size), '\n');
+  fields.resize(4);
+  return RunNews{fields[0], fields[1], fields[2], fields[3]};
 }
 
 }  // namespace mvx

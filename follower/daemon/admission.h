@@ -2,6 +2,7 @@
 #define MVX_FOLLOWER_DAEMON_ADMISSION_H_
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/status/status.h"
@@ -17,7 +18,8 @@
 //   run process  AwaitLeader       a request for admission, once the peer has proved to be a leader
 //   daemon       AnswerAdmission   yes, or the reason why not
 //
-// So the daemon never reads a byte from such a connection, and strangers take up no run.
+// So the daemon never reads a byte from such a connection, and strangers take up no run. An
+// admitted process then sends RunNews on the same pair.
 
 namespace mvx {
 
@@ -38,6 +40,20 @@ struct AdmittedLeader {
 // The run process's side. It reads the credentials only once it has its connection, so that they
 // can be replaced while the daemon runs.
 absl::StatusOr<AdmittedLeader> AwaitLeader(UniqueFd control, const std::string& credentials_folder);
+
+// All that a run process knows of its run so far. Each message replaces the one before.
+struct RunNews {
+  std::string leader;
+  std::string transport;
+  // Empty unless the run has diverged.
+  std::string divergence_kind;
+  std::string divergence_call;
+};
+
+// Neither function blocks.
+void SendRunNews(int control, const RunNews& news);
+// Returns nothing if there is no message, or the process has closed its end.
+std::optional<RunNews> ReceiveRunNews(int control);
 
 }  // namespace mvx
 

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,9 +11,12 @@
 #include <cerrno>
 #include <chrono>
 #include <csignal>
+#include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <list>
 #include <optional>
+#include <string_view>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -22,7 +26,6 @@
 #include "base/process/spawn.h"
 #include "base/status.h"
 #include "follower/daemon/admission.h"
-#include "follower/daemon/service_manager.h"
 
 namespace mvx {
 namespace {
@@ -37,6 +40,22 @@ constexpr Clock::duration kHandshakeGrace = 3s;
 const Clock::duration kHandshakeLimit = 2 * absl::ToChronoSeconds(kHandshakeTimeout);
 // How long the daemon pauses after running out of processes or descriptors.
 constexpr Clock::duration kRetryDelay = 1s;
+
+// Sends a state such as "READY=1" to $NOTIFY_SOCKET, if that is set, as sd_notify does. libsystemd
+// would be a dependency of every follower for the sake of one datagram.
+void NotifyServiceManager(std::string_view state) {
+  const char* variable = std::getenv("NOTIFY_SOCKET");
+  if (variable == nullptr || *variable == '\0') return;
+  sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = {}};
+  const size_t length = std::string_view(variable).copy(address.sun_path, sizeof address.sun_path);
+  if (address.sun_path[0] == '@') address.sun_path[0] = '\0';
+  const UniqueFd sender(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  if (sendto(sender.get(), state.data(), state.size(), MSG_NOSIGNAL,
+             reinterpret_cast<const sockaddr*>(&address),
+             offsetof(sockaddr_un, sun_path) + length) < 0) {
+    LogWarning(std::string(ErrnoError("cannot notify the service manager").message()));
+  }
+}
 
 struct Child {
   enum class State : uint8_t {

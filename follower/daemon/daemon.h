@@ -9,7 +9,7 @@
 
 #include "absl/status/status.h"
 #include "base/unique_fd.h"
-#include "follower/daemon/run_news.h"
+#include "follower/daemon/admission.h"
 
 namespace mvx {
 
