@@ -17,6 +17,7 @@ absl::StatusOr<int> RunCerts(const std::vector<std::string>& arguments);
 absl::StatusOr<int> RunDoctor(const std::vector<std::string>& arguments);
 absl::StatusOr<int> RunDump(const std::vector<std::string>& arguments);
 absl::StatusOr<int> RunReplay(const std::vector<std::string>& arguments);
+absl::StatusOr<int> RunScan(const std::vector<std::string>& arguments);
 
 // Ends a command whose line has a mistake, or asks only for --help or --version.
 inline absl::StatusOr<int> AnswerOrMistake(const absl::StatusOr<CommandLine>& line) {

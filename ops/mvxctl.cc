@@ -12,7 +12,6 @@
 #include "base/process/startup.h"
 #include "base/status.h"
 #include "ops/commands.h"
-#include "ops/scan/scan.h"
 
 namespace mvx {
 namespace {

@@ -1,5 +1,3 @@
-#include "ops/scan/scan.h"
-
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,6 +13,7 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "leader/launch/program.h"
+#include "ops/commands.h"
 #include "ops/scan/advice.h"
 #include "ops/scan/findings.h"
 #include "ops/scan/libraries.h"
@@ -98,14 +97,10 @@ absl::StatusOr<int> RunScan(const std::vector<std::string>& arguments) {
   bool summary = false;
   FlagSet flags("mvxctl scan", kScanUsage);
   flags.AddSwitch("--summary", "Count each file's sites instead of listing them", &summary);
-  MVX_ASSIGN_OR_RETURN(const CommandLine line,
-                       flags.Parse(arguments, FlagSet::Placement::kAnywhere));
-  if (line.answer.has_value()) {
-    std::cout << *line.answer;
-    return EXIT_SUCCESS;
-  }
-  if (line.operands.empty()) return flags.Mistake("name a program");
-  return Scan(line.operands, summary);
+  const absl::StatusOr<CommandLine> line = flags.Parse(arguments, FlagSet::Placement::kAnywhere);
+  if (!line.ok() || line->answer) return AnswerOrMistake(line);
+  if (line->operands.empty()) return flags.Mistake("name a program");
+  return Scan(line->operands, summary);
 }
 
 }  // namespace mvx
