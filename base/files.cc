@@ -52,13 +52,20 @@ absl::StatusOr<std::string> ReadAt(int fd, off_t offset, size_t size) {
   return bytes;
 }
 
-std::vector<int> NumberedEntries(const std::string& folder) {
-  std::vector<int> numbers;
+std::vector<std::string> NamesIn(const std::string& folder) {
+  std::vector<std::string> names;
   std::error_code error;
   for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
-    if (int number = 0; absl::SimpleAtoi(entry->path().filename().string(), &number))
-      numbers.push_back(number);
+    names.push_back(entry->path().filename());
+  }
+  return names;
+}
+
+std::vector<int> NumberedEntries(const std::string& folder) {
+  std::vector<int> numbers;
+  for (const std::string& name : NamesIn(folder)) {
+    if (int number = 0; absl::SimpleAtoi(name, &number)) numbers.push_back(number);
   }
   return numbers;
 }

@@ -23,7 +23,10 @@ absl::StatusOr<std::string> ReadFile(const std::string& path, size_t limit = siz
 // Reads `size` bytes at `offset`, or fewer where the file ends.
 absl::StatusOr<std::string> ReadAt(int fd, off_t offset, size_t size);
 
-// The names in a folder that are numbers, as in /proc/PID/fd. None if it cannot be read.
+// The names in a folder, in no order. None if it cannot be read.
+std::vector<std::string> NamesIn(const std::string& folder);
+
+// The names in a folder that are numbers, as in /proc/PID/fd.
 std::vector<int> NumberedEntries(const std::string& folder);
 
 absl::Status WriteAll(int fd, std::string_view bytes);

@@ -3,7 +3,6 @@
 #include <future>
 #include <iostream>
 #include <optional>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -12,8 +11,7 @@
 #include "base/flags/values.h"
 #include "base/log.h"
 #include "ops/commands.h"
-#include "ops/doctor/follower.h"
-#include "ops/doctor/host.h"
+#include "ops/doctor/checks.h"
 #include "proto/transport/grpc_channel.h"
 
 namespace mvx {

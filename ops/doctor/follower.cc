@@ -1,5 +1,3 @@
-#include "ops/doctor/follower.h"
-
 #include <future>
 #include <memory>
 #include <string>
@@ -10,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "kernel/cpu.h"
 #include "kernel/layout.h"
+#include "ops/doctor/checks.h"
 #include "proto/transport/grpc_channel.h"
 #include "proto/transport/rdma/negotiate.h"
 #include "proto/version.h"

@@ -1,4 +1,4 @@
-#include "ops/doctor/host.h"
+#include "proto/transport/rdma/host.h"
 
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
@@ -15,15 +16,17 @@
 #include <functional>
 #include <optional>
 #include <string>
-#include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/files.h"
 #include "kernel/call_filter.h"
 #include "kernel/cpu.h"
 #include "kernel/launch.h"
-#include "proto/transport/rdma/host.h"
+#include "ops/doctor/checks.h"
 #include "proto/transport/rdma/negotiate.h"
+#include "proto/transport/rdma/verbs.h"
 
 namespace mvx {
 namespace {
@@ -104,6 +107,63 @@ Finding CheckProcessor() {
   return {Grade::kNote, "processor", "cpuid cannot be trapped, so mvx patches it in mapped files"};
 }
 
+std::string ReadAttribute(const std::string& path) {
+  return std::string(absl::StripAsciiWhitespace(ReadFile(path).value_or("unknown")));
+}
+
+std::vector<Finding> CheckPorts(const std::vector<std::string>& devices, Grade fault) {
+  std::vector<Finding> findings;
+  for (const std::string& device : devices) {
+    const std::string ports = absl::StrCat(rdma::kDevicesFolder, "/", device, "/ports/");
+    std::vector<std::string> names = NamesIn(ports);
+    std::ranges::sort(names);
+    for (const std::string& port : names) {
+      // The file holds a number and a word, as in "4: ACTIVE".
+      std::string state = ReadAttribute(ports + port + "/state");
+      state.erase(0, state.rfind(' ') + 1);
+      const std::string link = ReadAttribute(ports + port + "/link_layer");
+      const std::string text =
+          absl::StrCat("RDMA device ", device, " port ", port, " (", link, ") is ", state);
+      if (state.starts_with("ACTIVE")) {
+        findings.push_back({Grade::kOk, "rdma", text});
+      } else {
+        const char* remedy = state == "INIT" ? "Start a subnet manager, such as opensm."
+                                             : "Check its cable, and bring its interface up.";
+        findings.push_back({Grade::kNote, "rdma", absl::StrCat(text, ". ", remedy)});
+      }
+    }
+  }
+  // A port that is down is a fault only if no other is active.
+  if (std::ranges::count(findings, Grade::kOk, &Finding::grade) == 0) {
+    for (Finding& finding : findings) finding.grade = fault;
+  }
+  return findings;
+}
+
+Finding CheckRdmaCore(Grade fault) {
+  constexpr char kConnectionManager[] = "/dev/infiniband/rdma_cm";
+  if (const absl::Status loaded = rdma::LoadLibrary(); !loaded.ok()) {
+    return {fault, "rdma", std::string(loaded.message())};
+  }
+  if (access(kConnectionManager, R_OK | W_OK) != 0) {
+    return {
+        fault, "rdma",
+        absl::StrCat(ErrnoError(kConnectionManager).message(),
+                     ". Load the module rdma_ucm, and give this user access to /dev/infiniband.")};
+  }
+  return {Grade::kOk, "rdma", "rdma-core and the connection manager are there"};
+}
+
+Finding CheckLockedMemory(size_t connections, Grade fault) {
+  const std::optional<uint64_t> limit = rdma::LockedMemoryLimit();
+  if (!limit.has_value()) return {Grade::kOk, "rdma", "locked memory has no limit"};
+  const uint64_t needed = rdma::kLockedPerConnection * connections;
+  const std::string text = absl::StrCat("the locked-memory limit is ", *limit >> 10,
+                                        " KiB, and RDMA needs ", needed >> 10, " KiB");
+  if (*limit >= needed) return {Grade::kOk, "rdma", text};
+  return {fault, "rdma", absl::StrCat(text, ". ", rdma::kRaiseLimit)};
+}
+
 }  // namespace
 
 std::vector<Finding> CheckKernel() {
@@ -117,21 +177,13 @@ std::vector<Finding> CheckRdma(const TransportOptions& options, size_t connectio
   if (const absl::Status usable = CheckTransportOptions(options); !usable.ok()) {
     return {{Grade::kFailure, "rdma", std::string(usable.message())}};
   }
-  if (rdma::ListDevices().empty()) {
-    return {{Grade::kNote, "rdma", "no RDMA device, so runs use gRPC"}};
-  }
+  const std::vector<std::string> devices = rdma::ListDevices();
+  if (devices.empty()) return {{Grade::kNote, "rdma", "no RDMA device, so runs use gRPC"}};
   // Under `auto` a run falls back to gRPC.
-  const Grade bad = options.transport == Transport::kRdma ? Grade::kFailure : Grade::kWarning;
-  std::vector<Finding> findings;
-  for (const auto& [verdict, text, remedy] : rdma::CheckHost(connections)) {
-    using Verdict = rdma::Finding::Verdict;
-    if (verdict == Verdict::kGood) {
-      findings.push_back({Grade::kOk, "rdma", text});
-    } else {
-      findings.push_back({verdict == Verdict::kBad ? bad : Grade::kNote, "rdma",
-                          absl::StrCat(text, ". ", remedy)});
-    }
-  }
+  const Grade fault = options.transport == Transport::kRdma ? Grade::kFailure : Grade::kWarning;
+  std::vector<Finding> findings = CheckPorts(devices, fault);
+  findings.push_back(CheckRdmaCore(fault));
+  findings.push_back(CheckLockedMemory(connections, fault));
   return findings;
 }
 

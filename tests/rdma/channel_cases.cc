@@ -16,6 +16,7 @@
 #include "base/process/blocked_signals.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "ops/doctor/checks.h"
 #include "proto/pki/authority.h"
 #include "proto/transport/channel_contract.h"
 #include "proto/transport/grpc_channel.h"
@@ -135,16 +136,16 @@ TEST(Negotiation, NamesTheLockedMemoryLimit) {
 }
 
 TEST(HostCheck, FindsNoFault) {
-  const std::vector<Finding> findings = CheckHost(1);
-  EXPECT_THAT(findings, Each(Field(&Finding::verdict, testing::Ne(Finding::Verdict::kBad))));
+  const std::vector<Finding> findings = CheckRdma({Transport::kRdma, ""}, 1);
+  EXPECT_THAT(findings, Each(Field(&Finding::grade, testing::Ne(Finding::Grade::kFailure))));
   EXPECT_THAT(findings, Contains(Field(&Finding::text, HasSubstr("is ACTIVE"))));
 }
 
 TEST(HostCheck, FindsTooLowALimit) {
   const auto limited = LimitLockedMemory();
-  const Finding finding = CheckHost(1).back();
-  EXPECT_EQ(finding.verdict, Finding::Verdict::kBad);
-  EXPECT_THAT(finding.remedy, HasSubstr("LimitMEMLOCK"));
+  const Finding finding = CheckRdma({Transport::kRdma, ""}, 1).back();
+  EXPECT_EQ(finding.grade, Finding::Grade::kFailure);
+  EXPECT_THAT(finding.text, HasSubstr("LimitMEMLOCK"));
 }
 
 }  // namespace

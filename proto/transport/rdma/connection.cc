@@ -11,7 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
 #include "base/status.h"
-#include "proto/transport/rdma/locked_memory.h"
+#include "proto/transport/rdma/host.h"
 
 namespace mvx::rdma {
 namespace {

@@ -1,8 +1,8 @@
 #ifndef MVX_PROTO_TRANSPORT_RDMA_HOST_H_
 #define MVX_PROTO_TRANSPORT_RDMA_HOST_H_
 
-#include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,28 +12,24 @@
 
 namespace mvx::rdma {
 
+inline constexpr char kDevicesFolder[] = "/sys/class/infiniband";
+
 // The names of the devices, sorted. It reads one folder and loads nothing.
 std::vector<std::string> ListDevices();
 
 // Fails with "no RDMA device" unless this host has one, named `device` if that is a name.
 absl::Status RequireDevice(const std::string& device);
 
-struct Finding {
-  enum class Verdict : uint8_t {
-    kGood,
-    kAbsent,  // No fault, unless the operator means to use it.
-    kBad,
-  };
+// The ring, a share of the send pool, and an allowance for the device's own queues.
+inline constexpr uint64_t kLockedPerConnection = uint64_t{1280} << 10;
 
-  Verdict verdict;
-  // One line each. The remedy is empty if all is good.
-  std::string text;
-  std::string remedy;
-};
+// mvx does not raise the limit itself, since the program would inherit that.
+inline constexpr char kRaiseLimit[] =
+    "Raise RLIMIT_MEMLOCK to 1280 KiB for each follower, with `ulimit -l` or systemd's "
+    "LimitMEMLOCK.";
 
-// Checks the devices, their ports, rdma-core and the locked-memory limit, for a process that is to
-// have this many connections.
-std::vector<Finding> CheckHost(size_t connections);
+// How many bytes this process may lock, or nothing if it has no limit.
+std::optional<uint64_t> LockedMemoryLimit();
 
 }  // namespace mvx::rdma
 

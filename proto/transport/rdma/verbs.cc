@@ -9,7 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
-#include "proto/transport/rdma/locked_memory.h"
+#include "proto/transport/rdma/host.h"
 
 namespace mvx::rdma {
 namespace {
