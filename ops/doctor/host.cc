@@ -142,7 +142,7 @@ std::vector<Finding> CheckPorts(const std::vector<std::string>& devices, Grade f
 
 Finding CheckRdmaCore(Grade fault) {
   constexpr char kConnectionManager[] = "/dev/infiniband/rdma_cm";
-  if (const absl::Status loaded = rdma::LoadLibrary(); !loaded.ok()) {
+  if (const absl::Status& loaded = rdma::Verbs().status(); !loaded.ok()) {
     return {fault, "rdma", std::string(loaded.message())};
   }
   if (access(kConnectionManager, R_OK | W_OK) != 0) {

@@ -62,7 +62,7 @@ int MillisecondsUntil(absl::Time deadline) {
 
 absl::StatusOr<Events> OpenEvents(const std::string& device) {
   MVX_RETURN_IF_ERROR(RequireDevice(device));
-  MVX_RETURN_IF_ERROR(LoadLibrary());
+  MVX_RETURN_IF_ERROR(Verbs().status());
   CmChannel events(Verbs().create_event_channel());
   if (events != nullptr && fcntl(events->fd, F_SETFL, O_NONBLOCK) == 0)
     return Events(std::move(events));

@@ -12,46 +12,61 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 
-// rdma-core, loaded on demand: a host without a device neither needs it nor pays for loading it.
-// The calls on the data path are inline in its headers, and so are not listed here.
-
 namespace mvx::rdma {
 
-struct Library {
-  decltype(&::ibv_ack_cq_events) ack_cq_events;
-  decltype(&::ibv_alloc_pd) alloc_pd;
-  decltype(&::ibv_create_comp_channel) create_comp_channel;
-  decltype(&::ibv_create_cq) create_cq;
-  decltype(&::ibv_dealloc_pd) dealloc_pd;
-  decltype(&::ibv_dereg_mr) dereg_mr;
-  decltype(&::ibv_destroy_comp_channel) destroy_comp_channel;
-  decltype(&::ibv_destroy_cq) destroy_cq;
-  decltype(&::ibv_get_cq_event) get_cq_event;
-  decltype(&::ibv_reg_mr) reg_mr;
-  decltype(&::ibv_wc_status_str) wc_status_str;
+// rdma-core, loaded on demand: a host without a device neither needs it nor pays for loading it.
+// The calls on the data path are inline in its headers, and so are not listed here.
+class Library {
+  // These two record the first failure in status_.
+  void* Open(const char* name);
+  void* Find(void* object, const char* name);
+  void Fail();
 
-  decltype(&::rdma_accept) accept;
-  decltype(&::rdma_ack_cm_event) ack_cm_event;
-  decltype(&::rdma_bind_addr) bind_addr;
-  decltype(&::rdma_connect) connect;
-  decltype(&::rdma_create_event_channel) create_event_channel;
-  decltype(&::rdma_create_id) create_id;
-  decltype(&::rdma_create_qp) create_qp;
-  decltype(&::rdma_destroy_event_channel) destroy_event_channel;
-  decltype(&::rdma_destroy_id) destroy_id;
-  decltype(&::rdma_destroy_qp) destroy_qp;
-  decltype(&::rdma_event_str) event_str;
-  decltype(&::rdma_get_cm_event) get_cm_event;
-  decltype(&::rdma_get_src_port) get_src_port;
-  decltype(&::rdma_listen) listen;
-  decltype(&::rdma_reject) reject;
-  decltype(&::rdma_resolve_addr) resolve_addr;
-  decltype(&::rdma_resolve_route) resolve_route;
+  absl::Status status_;
+  // The objects are never unloaded: rdma-core keeps devices open for the life of the process.
+  void* const ibv_ = Open("libibverbs.so.1");
+  void* const rdma_ = Open("librdmacm.so.1");
+
+ public:
+  const absl::Status& status() const { return status_; }
+
+// Declares the member `name`, which points to rdma-core's function `prefix`_`name`.
+#define MVX_VERB(prefix, name)        \
+  decltype(&::prefix##_##name) name = \
+      reinterpret_cast<decltype(name)>(Find(prefix##_, #prefix "_" #name))
+
+  MVX_VERB(ibv, ack_cq_events);
+  MVX_VERB(ibv, alloc_pd);
+  MVX_VERB(ibv, create_comp_channel);
+  MVX_VERB(ibv, create_cq);
+  MVX_VERB(ibv, dealloc_pd);
+  MVX_VERB(ibv, dereg_mr);
+  MVX_VERB(ibv, destroy_comp_channel);
+  MVX_VERB(ibv, destroy_cq);
+  MVX_VERB(ibv, get_cq_event);
+  MVX_VERB(ibv, reg_mr);
+  MVX_VERB(ibv, wc_status_str);
+  MVX_VERB(rdma, accept);
+  MVX_VERB(rdma, ack_cm_event);
+  MVX_VERB(rdma, bind_addr);
+  MVX_VERB(rdma, connect);
+  MVX_VERB(rdma, create_event_channel);
+  MVX_VERB(rdma, create_id);
+  MVX_VERB(rdma, create_qp);
+  MVX_VERB(rdma, destroy_event_channel);
+  MVX_VERB(rdma, destroy_id);
+  MVX_VERB(rdma, destroy_qp);
+  MVX_VERB(rdma, event_str);
+  MVX_VERB(rdma, get_cm_event);
+  MVX_VERB(rdma, get_src_port);
+  MVX_VERB(rdma, listen);
+  MVX_VERB(rdma, reject);
+  MVX_VERB(rdma, resolve_addr);
+  MVX_VERB(rdma, resolve_route);
+#undef MVX_VERB
 };
 
-absl::Status LoadLibrary();
-
-// Only after LoadLibrary has succeeded.
+// Loads the library at the first call. Its functions may be used only if its status is OK.
 const Library& Verbs();
 
 template <typename T, auto kRelease>
