@@ -15,6 +15,8 @@ namespace mvx {
 // The largest message that a channel carries. It has room for the largest result of one call.
 inline constexpr size_t kMaxMessageSize = (size_t{1} << 30) + (size_t{64} << 20);
 
+inline absl::Status ConnectionLost() { return absl::UnavailableError("the connection was lost"); }
+
 // An ordered, reliable, two-way stream of messages between a leader and one follower. Each
 // transport is one implementation.
 class Channel {
@@ -29,6 +31,9 @@ class Channel {
     std::function<void(absl::Status reason)> on_closed;
   };
 
+  Channel() = default;
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
   // Drops the connection without waiting for the peer. No callback runs once it has returned.
   virtual ~Channel() = default;
 

@@ -139,7 +139,7 @@ absl::StatusOr<std::unique_ptr<Channel>> AcceptLeader(UniqueFd connection,
   }
   call->Answer();
   call->Send(PartKind::kWelcome);
-  if (!call->Write().ok()) return absl::UnavailableError("the connection was lost");
+  if (!call->Write().ok()) return ConnectionLost();
   return MakeGrpcChannel(std::move(call));
 }
 

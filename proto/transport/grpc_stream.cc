@@ -3,7 +3,6 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
-#include <atomic>
 #include <chrono>
 #include <mutex>
 #include <optional>
@@ -12,6 +11,7 @@
 #include <vector>
 
 #include "absl/time/clock.h"
+#include "base/clock.h"
 #include "base/files.h"
 #include "proto/transport/pump.h"
 #include "proto/transport/tcp.h"
@@ -22,19 +22,11 @@ namespace {
 
 constexpr auto kLivenessCheckInterval = std::chrono::seconds(10);
 
-absl::Status Lost() { return absl::UnavailableError("the connection was lost"); }
-
 // Send writes on the caller's thread. The pump reads, and writes only what was left over.
 class GrpcChannel final : public Channel {
  public:
   GrpcChannel(std::unique_ptr<GrpcCall> call, UniqueFd wake)
       : call_(std::move(call)), pump_(socket(), std::move(wake), [this] { return Step(); }) {}
-  GrpcChannel(const GrpcChannel&) = delete;
-  GrpcChannel& operator=(const GrpcChannel&) = delete;
-  ~GrpcChannel() override {
-    dropped_ = true;
-    shutdown(socket(), SHUT_RDWR);
-  }
 
   void Start(Receiver receiver) override {
     receiver_ = std::move(receiver);
@@ -91,7 +83,7 @@ class GrpcChannel final : public Channel {
 
   // Whether the peer's host has vanished.
   bool IsForsaken() {
-    const auto now = std::chrono::steady_clock::now();
+    const auto now = Clock::now();
     if (now < next_liveness_check_) return false;
     next_liveness_check_ = now + kLivenessCheckInterval;
     return HasStoppedAcknowledging(socket());
@@ -120,7 +112,7 @@ class GrpcChannel final : public Channel {
     const absl::StatusOr<bool> more = call_->Read();
     std::optional<absl::Status> end = Sort();
     if (!end && (!more.ok() || IsForsaken())) {
-      end = absl::IsDataLoss(more.status()) ? more.status() : Lost();
+      end = absl::IsDataLoss(more.status()) ? more.status() : ConnectionLost();
     }
     Pump::Need need = Write();
     if (end) {
@@ -134,10 +126,11 @@ class GrpcChannel final : public Channel {
     lock.unlock();
 
     for (std::string& message : arrived_) {
-      if (!dropped_) receiver_.on_message(std::move(message));
+      if (!pump_.dropped()) receiver_.on_message(std::move(message));
     }
     arrived_.clear();
-    if (end && !dropped_ && !std::exchange(reported_, true)) receiver_.on_closed(*std::move(end));
+    if (end && !pump_.dropped() && !std::exchange(reported_, true))
+      receiver_.on_closed(*std::move(end));
     return need;
   }
 
@@ -145,9 +138,7 @@ class GrpcChannel final : public Channel {
   Receiver receiver_;
   std::vector<std::string> arrived_;
   bool reported_ = false;
-  std::chrono::steady_clock::time_point next_liveness_check_;
-
-  std::atomic<bool> dropped_ = false;
+  Clock::time_point next_liveness_check_;
 
   mutable std::mutex mutex_;  // Guards the five members below.
   const std::unique_ptr<GrpcCall> call_;

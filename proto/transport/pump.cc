@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -29,7 +30,11 @@ int MillisecondsUntil(absl::Time deadline) {
 Pump::Pump(int socket, UniqueFd wake, std::function<Need()> step)
     : socket_(socket), wake_(std::move(wake)), step_(std::move(step)) {}
 
-Pump::~Pump() { StopThread(); }
+Pump::~Pump() {
+  dropped_ = true;
+  shutdown(socket_, SHUT_RDWR);
+  StopThread();
+}
 
 void Pump::Start() {
   const BlockedSignals blocked;

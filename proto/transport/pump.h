@@ -26,12 +26,15 @@ class Pump {
   Pump(int socket, UniqueFd wake, std::function<Need()> step);
   Pump(const Pump&) = delete;
   Pump& operator=(const Pump&) = delete;
+  // Shuts the socket down, and waits for a step that is under way.
   ~Pump();
 
   void Start();
   // These implement Channel::Attend and Channel::Poll.
   void Attend(int signal);
   void Poll();
+  // Whether the pump is being destroyed, so that a step should call no receiver any more.
+  bool dropped() const { return dropped_; }
 
   // Brings about another step soon. Safe from any thread.
   void Nudge();
@@ -49,6 +52,7 @@ class Pump {
   Need need_ = Need::kNothing;
 
   std::thread thread_;
+  std::atomic<bool> dropped_ = false;
   std::atomic<bool> stopping_ = false;
   std::mutex mutex_;
   std::condition_variable stepped_;

@@ -69,13 +69,6 @@ class SocketChannel final : public Channel {
   SocketChannel(UniqueFd socket, UniqueFd wake)
       : socket_(std::move(socket)),
         pump_(socket_.get(), std::move(wake), [this] { return Step(); }) {}
-  SocketChannel(const SocketChannel&) = delete;
-  SocketChannel& operator=(const SocketChannel&) = delete;
-
-  ~SocketChannel() override {
-    dropped_ = true;
-    shutdown(socket_.get(), SHUT_RDWR);
-  }
 
   void Start(Receiver receiver) override {
     receiver_ = std::move(receiver);
@@ -162,7 +155,7 @@ class SocketChannel final : public Channel {
     if (count > 0) {
       end = reader_.Consume({buffer_.get(), static_cast<size_t>(count)}, receiver_);
     } else if (count == 0 || errno != EAGAIN) {
-      end = closing_ ? absl::OkStatus() : absl::UnavailableError("the connection was lost");
+      end = closing_ ? absl::OkStatus() : ConnectionLost();
     }
     std::unique_lock lock(mutex_);
     if (!end) {
@@ -173,7 +166,7 @@ class SocketChannel final : public Channel {
     lock.unlock();
     // Tells a peer that is closing that all has arrived.
     shutdown(socket_.get(), SHUT_WR);
-    if (!dropped_) receiver_.on_closed(*std::move(end));
+    if (!pump_.dropped()) receiver_.on_closed(*std::move(end));
     return Pump::Need::kNoMoreSteps;
   }
 
@@ -184,7 +177,6 @@ class SocketChannel final : public Channel {
   const std::unique_ptr<char[]> buffer_ = std::make_unique_for_overwrite<char[]>(kReadSize);
 
   std::atomic<bool> closing_ = false;
-  std::atomic<bool> dropped_ = false;
   std::atomic<size_t> backlog_ = 0;
 
   std::mutex mutex_;  // Guards the three members below, and changes to backlog_.

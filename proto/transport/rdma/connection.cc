@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
 #include "base/status.h"
+#include "proto/transport/channel.h"
 #include "proto/transport/rdma/host.h"
 
 namespace mvx::rdma {
@@ -181,9 +182,7 @@ absl::Status Connection::Sleep(int wake) {
   if (rdma_cm_event* raw = nullptr;
       watched[1].revents != 0 && Verbs().get_cm_event(events_.get(), &raw) == 0) {
     const CmEvent event(raw);
-    if (event->event == RDMA_CM_EVENT_DISCONNECTED) {
-      return absl::UnavailableError("the connection was lost");
-    }
+    if (event->event == RDMA_CM_EVENT_DISCONNECTED) return ConnectionLost();
     if (event->event != RDMA_CM_EVENT_ESTABLISHED && event->event != RDMA_CM_EVENT_ADDR_CHANGE) {
       return absl::UnavailableError(
           absl::StrCat("the RDMA connection failed: ", Verbs().event_str(event->event)));

@@ -23,7 +23,7 @@ absl::StatusOr<std::string> Prelude::Receive(absl::Time deadline) {
   if (!changed_.wait_until(lock, absl::ToChronoTime(deadline), [this] { return HasNews(); })) {
     return absl::DeadlineExceededError("it did not answer in time");
   }
-  if (early_.empty()) return absl::UnavailableError("the connection was lost");
+  if (early_.empty()) return ConnectionLost();
   std::string message = std::move(early_.front());
   early_.pop_front();
   return message;

@@ -23,8 +23,6 @@ namespace mvx::rdma {
 class Prelude final : public Channel {
  public:
   explicit Prelude(std::unique_ptr<Channel> channel);
-  Prelude(const Prelude&) = delete;
-  Prelude& operator=(const Prelude&) = delete;
   ~Prelude() override;
 
   // These three are for the time before Start, when Send works too.

@@ -25,8 +25,6 @@ namespace {
 // The thread polls for about as long as a wake-up costs, so polling in vain at most doubles that.
 constexpr std::chrono::microseconds kPollTime(50);
 
-absl::Status Lost() { return absl::UnavailableError("the connection was lost"); }
-
 // Send writes on the caller's thread. The channel's own thread reads, and writes only credits and
 // what had to wait for room.
 class RdmaChannel final : public Channel {
@@ -38,12 +36,10 @@ class RdmaChannel final : public Channel {
         reader_(connection_->ring(), keys ? std::optional(keys->peer) : std::nullopt),
         writer_(*connection_, keys ? std::optional(keys->own_header) : std::nullopt),
         control_(std::move(control)) {}
-  RdmaChannel(const RdmaChannel&) = delete;
-  RdmaChannel& operator=(const RdmaChannel&) = delete;
 
   ~RdmaChannel() override {
     dropped_ = true;
-    Fail(Lost());
+    Fail(ConnectionLost());
     if (thread_.joinable()) thread_.join();
   }
 
@@ -52,7 +48,7 @@ class RdmaChannel final : public Channel {
     control_->Start({[this](const std::string&) {
                        Fail(absl::DataLossError("the peer sent a message outside RDMA"));
                      },
-                     [this](const absl::Status&) { Fail(Lost()); }});
+                     [this](const absl::Status&) { Fail(ConnectionLost()); }});
     const BlockedSignals blocked;
     thread_ = std::thread([this] {
       pthread_setname_np(pthread_self(), "mvx-rdma");
