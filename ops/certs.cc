@@ -72,11 +72,9 @@ absl::StatusOr<Authority> OpenAuthority(const std::string& folder) {
         ".\nRestore that file, or give --dir a new folder to start a new CA."));
   }
 
-  absl::StatusOr<Authority> authority = CreateAuthority();
-  if (!authority.ok()) return authority;
-  absl::Status status = Replace(key_path, authority->key, kSecret);
-  if (status.ok()) status = Replace(certificate_path, authority->certificate, kPublic);
-  if (!status.ok()) return status;
+  MVX_ASSIGN_OR_RETURN(Authority authority, CreateAuthority());
+  MVX_RETURN_IF_ERROR(Replace(key_path, authority.key, kSecret));
+  MVX_RETURN_IF_ERROR(Replace(certificate_path, authority.certificate, kPublic));
   std::cout << "Created a CA. Keep " << key_path << " secret: no leader or follower needs it.\n";
   return authority;
 }
@@ -90,11 +88,10 @@ absl::Status IssueInto(const std::string& root, const Authority& authority, Role
                      ".\nGive --dir a new folder to start a new CA."));
   }
   const std::string folder = absl::StrCat(root, "/", name);
-  absl::Status status = MakeFolders(folder);
-  if (status.ok()) status = Replace(folder + "/" + kAuthorityFile, issued->authority, kPublic);
-  if (status.ok()) status = Replace(folder + "/" + kKeyFile, issued->key, kSecret);
-  if (status.ok()) status = Replace(folder + "/" + kCertificateFile, issued->certificate, kPublic);
-  if (!status.ok()) return status;
+  MVX_RETURN_IF_ERROR(MakeFolders(folder));
+  MVX_RETURN_IF_ERROR(Replace(folder + "/" + kAuthorityFile, issued->authority, kPublic));
+  MVX_RETURN_IF_ERROR(Replace(folder + "/" + kKeyFile, issued->key, kSecret));
+  MVX_RETURN_IF_ERROR(Replace(folder + "/" + kCertificateFile, issued->certificate, kPublic));
   std::cout << folder << ": for " << (role == Role::kLeader ? "the leader" : "follower " + name)
             << ", valid until " << absl::FormatTime("%Y-%m-%d", issued->expiry, absl::UTCTimeZone())
             << "\n";
@@ -136,11 +133,10 @@ absl::StatusOr<int> RunCerts(const std::vector<std::string>& arguments) {
   flock(lock.get(), LOCK_EX);
 
   MVX_ASSIGN_OR_RETURN(const Authority authority, OpenAuthority(folder));
-  absl::Status status = IssueInto(folder, authority, Role::kLeader, kLeaderFolder);
+  MVX_RETURN_IF_ERROR(IssueInto(folder, authority, Role::kLeader, kLeaderFolder));
   for (const std::string& host : *hosts) {
-    if (status.ok()) status = IssueInto(folder, authority, Role::kFollower, host);
+    MVX_RETURN_IF_ERROR(IssueInto(folder, authority, Role::kFollower, host));
   }
-  if (!status.ok()) return status;
   return EXIT_SUCCESS;
 }
 

@@ -129,8 +129,7 @@ absl::StatusOr<int> Dump(const std::string& path) {
   MVX_ASSIGN_OR_RETURN(recording::Reader reader, recording::Reader::Open(path));
   Transcript transcript;
   while (std::cout.good()) {
-    MVX_ASSIGN_OR_RETURN(const auto next, reader.NextBatch());
-    const std::optional<wire::LeaderMessage>& message = next;
+    MVX_ASSIGN_OR_RETURN(const std::optional<wire::LeaderMessage> message, reader.NextBatch());
     if (!message.has_value()) break;
     for (const wire::Chunk& chunk : message->batch().chunks()) transcript.AddChunk(chunk);
   }

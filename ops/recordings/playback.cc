@@ -86,8 +86,7 @@ absl::Status Playback::OnVerdict(uint64_t verified) {
 absl::Status Playback::Feed(uint64_t window) {
   while (!progress_.exhausted && unverified_total_.size <= window) {
     if (!next_.has_value()) {
-      MVX_ASSIGN_OR_RETURN(auto read, reader_.NextBatch());
-      next_ = std::move(read);
+      MVX_ASSIGN_OR_RETURN(next_, reader_.NextBatch());
     }
     progress_.exhausted = !next_.has_value();
     if (!next_.has_value() || reader_.verified() > std::max(progress_.batches_verified, excused_))

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/files.h"
+#include "base/status.h"
 #include "proto/pki/pem.h"
 
 namespace mvx {
@@ -82,10 +83,9 @@ absl::StatusOr<Credentials> LoadCredentials(const std::string& folder, Role role
   const std::string certificate_path = absl::StrCat(folder, "/", kCertificateFile);
   const std::string key_path = absl::StrCat(folder, "/", kKeyFile);
   Credentials credentials;
-  absl::Status status = ReadPem(authority_path, credentials.authority);
-  status.Update(ReadPem(certificate_path, credentials.certificate));
-  status.Update(ReadPem(key_path, credentials.key));
-  if (!status.ok()) return status;
+  MVX_RETURN_IF_ERROR(ReadPem(authority_path, credentials.authority));
+  MVX_RETURN_IF_ERROR(ReadPem(certificate_path, credentials.certificate));
+  MVX_RETURN_IF_ERROR(ReadPem(key_path, credentials.key));
 
   // TLS checks the CA's dates: while a CA is being replaced, the file holds more than one.
   if (ParseCertificate(credentials.authority) == nullptr) {
@@ -108,8 +108,7 @@ absl::StatusOr<Credentials> LoadCredentials(const std::string& folder, Role role
     return Problem(absl::StrCat(certificate_path, " is not a ",
                                 role == Role::kLeader ? "leader" : "follower", "'s certificate"));
   }
-  status = CheckDates(certificate, certificate_path, now);
-  if (!status.ok()) return status;
+  MVX_RETURN_IF_ERROR(CheckDates(certificate, certificate_path, now));
   credentials.expiry = ValidUntil(certificate);
   return credentials;
 }

@@ -4,13 +4,13 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "proto/parse.h"
+#include "proto/record.h"
 #include "proto/transport/channel.h"
 #include "proto/version.h"
 
@@ -34,15 +34,13 @@ absl::StatusOr<Reader> Reader::Open(const std::string& path) {
 }
 
 absl::Status Reader::ReadBeginning() {
-  Preamble preamble;
-  absl::StatusOr<std::string> bytes = Read(0, std::min<uint64_t>(size_, sizeof preamble.magic));
-  if (bytes.ok() && !BytesOf(preamble).starts_with(*bytes)) {
+  const auto magic = Read(0, std::min<uint64_t>(size_, sizeof(Preamble::magic)));
+  if (magic.ok() && !BytesOf(Preamble()).starts_with(*magic)) {
     return absl::InvalidArgumentError(
         path_ + " is not a recording.\nMake one with `mvx-leader --record FILE`.");
   }
-  bytes = Read(0, sizeof preamble);
-  if (!bytes.ok()) return bytes.status();
-  std::memcpy(&preamble, bytes->data(), sizeof preamble);
+  MVX_ASSIGN_OR_RETURN(const std::string bytes, Read(0, sizeof(Preamble)));
+  const auto preamble = Load<Preamble>(bytes.data());
   const auto other_version = [this](const char* what, uint32_t found, uint32_t own) {
     return absl::FailedPreconditionError(
         absl::StrCat(path_, " has ", what, " version ", found, ", and this mvxctl reads version ",
@@ -108,16 +106,13 @@ absl::StatusOr<std::string> Reader::File(const std::string& sha256) const {
 }
 
 absl::StatusOr<Reader::Frame> Reader::ReadFrame(uint64_t& offset) const {
-  FrameHeader header;
-  absl::StatusOr<std::string> bytes = Read(offset, sizeof header);
-  if (!bytes.ok()) return bytes.status();
-  std::memcpy(&header, bytes->data(), sizeof header);
+  MVX_ASSIGN_OR_RETURN(const std::string bytes, Read(offset, sizeof(FrameHeader)));
+  const auto header = Load<FrameHeader>(bytes.data());
   if (!header.IsIntact() || header.size > kMaxMessageSize) return Damaged(offset);
-  bytes = Read(offset + sizeof header, header.size);
-  if (!bytes.ok()) return bytes.status();
-  if (!header.Covers(*bytes)) return Damaged(offset);
+  MVX_ASSIGN_OR_RETURN(std::string content, Read(offset + sizeof header, header.size));
+  if (!header.Covers(content)) return Damaged(offset);
   offset += sizeof header + header.size;
-  return Frame{header.kind, header.verified, *std::move(bytes)};
+  return Frame{header.kind, header.verified, std::move(content)};
 }
 
 absl::StatusOr<std::string> Reader::Read(uint64_t offset, uint64_t size) const {

@@ -207,8 +207,7 @@ absl::StatusOr<std::unique_ptr<Channel>> Call(const Endpoint& follower,
 
   auto call = std::make_unique<GrpcCall>(std::move(connection), Role::kLeader);
   call->Place(follower.ToString(), kMethod);
-  absl::Status status = Drive(*call, deadline, [&] { return !call->received().empty(); });
-  if (!status.ok()) return status;
+  MVX_RETURN_IF_ERROR(Drive(*call, deadline, [&] { return !call->received().empty(); }));
   if (call->received().front().kind != PartKind::kWelcome) {
     return absl::UnimplementedError("unknown greeting");
   }
@@ -265,8 +264,7 @@ absl::StatusOr<std::unique_ptr<Channel>> AcceptLeader(UniqueFd connection,
   if (!secured.ok()) return distrust(secured.status());
 
   auto call = std::make_unique<GrpcCall>(*std::move(secured), Role::kFollower);
-  absl::Status status = Drive(*call, deadline, [&] { return !call->method().empty(); });
-  if (!status.ok()) return status;
+  MVX_RETURN_IF_ERROR(Drive(*call, deadline, [&] { return !call->method().empty(); }));
   if (!HasRole(call->connection().PeerCertificate(), Role::kLeader)) {
     return Refuse(*call, absl::PermissionDeniedError("the certificate is not a leader's"),
                   deadline);

@@ -117,21 +117,19 @@ absl::StatusOr<TlsConnection> TlsConnection::AsLeader(UniqueFd socket,
                                                       const Credentials& credentials,
                                                       const std::string& name,
                                                       absl::Time deadline) {
-  absl::StatusOr<TlsConnection> connection = Create(std::move(socket), credentials);
-  if (!connection.ok()) return connection;
-  if (!ExpectName(connection->ssl_.get(), name)) return connection->Failure();
-  SSL_set_connect_state(connection->ssl_.get());
-  MVX_RETURN_IF_ERROR(connection->ShakeHands(deadline));
+  MVX_ASSIGN_OR_RETURN(TlsConnection connection, Create(std::move(socket), credentials));
+  if (!ExpectName(connection.ssl_.get(), name)) return connection.Failure();
+  SSL_set_connect_state(connection.ssl_.get());
+  MVX_RETURN_IF_ERROR(connection.ShakeHands(deadline));
   return connection;
 }
 
 absl::StatusOr<TlsConnection> TlsConnection::AsFollower(UniqueFd socket,
                                                         const Credentials& credentials,
                                                         absl::Time deadline) {
-  absl::StatusOr<TlsConnection> connection = Create(std::move(socket), credentials);
-  if (!connection.ok()) return connection;
-  SSL_set_accept_state(connection->ssl_.get());
-  MVX_RETURN_IF_ERROR(connection->ShakeHands(deadline));
+  MVX_ASSIGN_OR_RETURN(TlsConnection connection, Create(std::move(socket), credentials));
+  SSL_set_accept_state(connection.ssl_.get());
+  MVX_RETURN_IF_ERROR(connection.ShakeHands(deadline));
   return connection;
 }
 

@@ -39,10 +39,9 @@ absl::StatusOr<std::unique_ptr<Connection>> Connection::Create(
   std::unique_ptr<Connection> connection(new Connection);
   connection->events_ = std::move(events);
   connection->id_ = std::move(id);
-  absl::Status status = connection->Allocate();
-  if (status.ok()) status = connection->CreateQueuePair();
-  if (status.ok()) status = connection->PostReceives(kMaxFramesInRing);
-  if (!status.ok()) return status;
+  MVX_RETURN_IF_ERROR(connection->Allocate());
+  MVX_RETURN_IF_ERROR(connection->CreateQueuePair());
+  MVX_RETURN_IF_ERROR(connection->PostReceives(kMaxFramesInRing));
   return connection;
 }
 

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "base/log.h"
+#include "base/status.h"
 #include "proto/transport/rdma/host.h"
 #include "proto/transport/rdma/negotiation.pb.h"
 #include "proto/transport/rdma/prelude.h"
@@ -55,10 +56,9 @@ void Send(Prelude& control, const google::protobuf::MessageLite& message,
 
 template <typename T>
 absl::StatusOr<T> Receive(Prelude& control, absl::Time deadline, std::string_view mark = {}) {
-  const absl::StatusOr<std::string> bytes = control.Receive(deadline);
-  if (!bytes.ok()) return bytes.status();
+  MVX_ASSIGN_OR_RETURN(const std::string bytes, control.Receive(deadline));
   T message;
-  if (!message.ParseFromString(bytes->substr(mark.size()))) return Malformed();
+  if (!message.ParseFromString(bytes.substr(mark.size()))) return Malformed();
   return message;
 }
 
@@ -66,13 +66,12 @@ absl::StatusOr<T> Receive(Prelude& control, absl::Time deadline, std::string_vie
 absl::StatusOr<Agreement> Settle(Prelude& control,
                                  absl::StatusOr<std::unique_ptr<Connection>> connection,
                                  bool encrypt, absl::string_view peer, absl::Time deadline) {
-  const absl::StatusOr<Key> header_key = RandomKey();
-  if (!header_key.ok()) return header_key.status();
+  MVX_ASSIGN_OR_RETURN(const Key header_key, RandomKey());
   wire::Readiness ours;
   if (!connection.ok()) {
     ours.set_error(std::string(connection.status().message()));
   } else if (encrypt) {
-    ours.set_header_key(ToBytes(*header_key));
+    ours.set_header_key(ToBytes(header_key));
     ours.set_piece_key(ToBytes((*connection)->pool().key()));
   }
   // A follower that was only told to stop waiting has no cause to add to the leader's.
@@ -80,19 +79,18 @@ absl::StatusOr<Agreement> Settle(Prelude& control,
   if (blameless) ours.clear_error();
   Send(control, ours);
 
-  const auto theirs = Receive<wire::Readiness>(control, deadline);
-  if (!theirs.ok()) return theirs.status();
+  MVX_ASSIGN_OR_RETURN(const auto theirs, Receive<wire::Readiness>(control, deadline));
   // Where both ends failed, being refused is the symptom and the other error is the cause.
-  if (!theirs->error().empty() &&
+  if (!theirs.error().empty() &&
       (connection.ok() || blameless || absl::IsUnavailable(connection.status()))) {
-    return Agreement{PeerError(peer, theirs->error())};
+    return Agreement{PeerError(peer, theirs.error())};
   }
   if (blameless) return absl::PermissionDeniedError("the leader's RDMA connection went elsewhere");
   if (!connection.ok() || !encrypt) return Agreement{std::move(connection)};
 
-  ChannelKeys keys = {*header_key, {}};
-  if (!FromBytes(theirs->header_key(), keys.peer.header) ||
-      !FromBytes(theirs->piece_key(), keys.peer.piece)) {
+  ChannelKeys keys = {header_key, {}};
+  if (!FromBytes(theirs.header_key(), keys.peer.header) ||
+      !FromBytes(theirs.piece_key(), keys.peer.piece)) {
     return Malformed();
   }
   return Agreement{std::move(connection), keys};
@@ -104,31 +102,30 @@ bool AllowsClear(const TransportOptions& options) {
 
 absl::StatusOr<Agreement> Lead(Prelude& control, const std::string& host,
                                const TransportOptions& options, absl::Duration timeout) {
-  const absl::StatusOr<Key> secret = RandomKey();
-  if (!secret.ok()) return secret.status();
+  MVX_ASSIGN_OR_RETURN(const Key secret, RandomKey());
   wire::Offer offer;
   offer.set_version(kTransportVersion);
-  offer.set_secret(ToBytes(*secret));
+  offer.set_secret(ToBytes(secret));
   offer.set_allows_clear(AllowsClear(options));
   Send(control, offer, kOfferMark);
 
-  const auto invitation = Receive<wire::Invitation>(control, absl::Now() + timeout);
-  if (!invitation.ok()) return invitation.status();
-  if (!invitation->refusal().empty()) {
-    return Agreement{PeerError("follower", invitation->refusal())};
+  MVX_ASSIGN_OR_RETURN(const auto invitation,
+                       Receive<wire::Invitation>(control, absl::Now() + timeout));
+  if (!invitation.refusal().empty()) {
+    return Agreement{PeerError("follower", invitation.refusal())};
   }
-  const bool redirected = !invitation->host().empty();
-  if (!std::in_range<uint16_t>(invitation->port()) ||
-      (redirected && !IsIpAddress(invitation->host()))) {
+  const bool redirected = !invitation.host().empty();
+  if (!std::in_range<uint16_t>(invitation.port()) ||
+      (redirected && !IsIpAddress(invitation.host()))) {
     return Malformed();
   }
 
   const absl::Duration patience =
       options.transport == Transport::kAuto ? std::min(timeout, kAutoDialTimeout) : timeout;
   auto connection =
-      Dial({redirected ? invitation->host() : host, static_cast<uint16_t>(invitation->port())},
-           options.device, *secret, absl::Now() + patience);
-  const bool encrypt = !AllowsClear(options) || !invitation->allows_clear();
+      Dial({redirected ? invitation.host() : host, static_cast<uint16_t>(invitation.port())},
+           options.device, secret, absl::Now() + patience);
+  const bool encrypt = !AllowsClear(options) || !invitation.allows_clear();
   return Settle(control, std::move(connection), encrypt, "follower", absl::Now() + timeout);
 }
 
@@ -145,9 +142,9 @@ absl::StatusOr<Listener> Consider(const wire::Offer& offer, const TransportOptio
 }
 
 absl::StatusOr<Agreement> Follow(Prelude& control, const TransportOptions& options) {
-  const auto offer = Receive<wire::Offer>(control, absl::InfiniteFuture(), kOfferMark);
-  if (!offer.ok()) return offer.status();
-  absl::StatusOr<Listener> listener = Consider(*offer, options);
+  MVX_ASSIGN_OR_RETURN(const auto offer,
+                       Receive<wire::Offer>(control, absl::InfiniteFuture(), kOfferMark));
+  absl::StatusOr<Listener> listener = Consider(offer, options);
   wire::Invitation invitation;
   if (!listener.ok()) {
     invitation.set_refusal(std::string(listener.status().message()));
@@ -155,17 +152,16 @@ absl::StatusOr<Agreement> Follow(Prelude& control, const TransportOptions& optio
     return Agreement{listener.status()};
   }
   Key secret;
-  if (!FromBytes(offer->secret(), secret)) return Malformed();
+  if (!FromBytes(offer.secret(), secret)) return Malformed();
   // If the leader speaks again before it has connected, it has given up.
-  const absl::StatusOr<int> given_up = control.WatchNext();
-  if (!given_up.ok()) return given_up.status();
+  MVX_ASSIGN_OR_RETURN(const int given_up, control.WatchNext());
   invitation.set_host(listener->endpoint().host);
   invitation.set_port(listener->endpoint().port);
   invitation.set_allows_clear(AllowsClear(options));
   Send(control, invitation);
 
-  const bool encrypt = !AllowsClear(options) || !offer->allows_clear();
-  return Settle(control, (*std::move(listener)).Accept(secret, *given_up), encrypt, "leader",
+  const bool encrypt = !AllowsClear(options) || !offer.allows_clear();
+  return Settle(control, (*std::move(listener)).Accept(secret, given_up), encrypt, "leader",
                 absl::InfiniteFuture());
 }
 

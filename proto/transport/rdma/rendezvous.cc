@@ -110,10 +110,9 @@ absl::StatusOr<CmId> BindToDevice(const Events& events, const std::string& devic
                        by_address ? Resolve({device, 0}) : OwnAddresses());
   for (NetworkAddress& address : addresses) {
     if (family != AF_UNSPEC && family != address.get()->sa_family) continue;
-    absl::StatusOr<CmId> id = NewId(events);
-    if (!id.ok()) return id;
-    if (Verbs().bind_addr(id->get(), address.get()) == 0 && (*id)->verbs != nullptr &&
-        (by_address || device == (*id)->verbs->device->name)) {
+    MVX_ASSIGN_OR_RETURN(CmId id, NewId(events));
+    if (Verbs().bind_addr(id.get(), address.get()) == 0 && id->verbs != nullptr &&
+        (by_address || device == id->verbs->device->name)) {
       return id;
     }
   }
@@ -124,11 +123,10 @@ absl::StatusOr<CmId> BindToDevice(const Events& events, const std::string& devic
 
 absl::StatusOr<CmId> BindToAll(const Events& events) {
   for (const int family : {AF_INET6, AF_INET}) {
-    absl::StatusOr<CmId> id = NewId(events);
-    if (!id.ok()) return id;
+    MVX_ASSIGN_OR_RETURN(CmId id, NewId(events));
     NetworkAddress any;
     any.storage.ss_family = family;
-    if (Verbs().bind_addr(id->get(), any.get()) == 0) return id;
+    if (Verbs().bind_addr(id.get(), any.get()) == 0) return id;
   }
   return ErrnoError("cannot bind an RDMA port");
 }
@@ -184,22 +182,20 @@ absl::StatusOr<std::unique_ptr<Connection>> DialAddress(NetworkAddress& peer,
   };
 
   const int patience = MillisecondsUntil(deadline);
-  absl::Status status =
+  MVX_RETURN_IF_ERROR(
       complete(Verbs().resolve_addr(id, nullptr, peer.get(), patience), RDMA_CM_EVENT_ADDR_RESOLVED)
-          .status();
-  if (!status.ok()) return status;
-  status = complete(Verbs().resolve_route(id, patience), RDMA_CM_EVENT_ROUTE_RESOLVED).status();
-  if (!status.ok()) return status;
+          .status());
+  MVX_RETURN_IF_ERROR(
+      complete(Verbs().resolve_route(id, patience), RDMA_CM_EVENT_ROUTE_RESOLVED).status());
 
-  auto connection = Connection::Create(events, std::move(owned));
-  if (!connection.ok()) return connection;
-  const Request request = {secret, (*connection)->ring_address()};
+  MVX_ASSIGN_OR_RETURN(auto connection, Connection::Create(events, std::move(owned)));
+  const Request request = {secret, connection->ring_address()};
   rdma_conn_param parameters = Parameters(request);
   MVX_ASSIGN_OR_RETURN(const CmEvent reply,
                        complete(Verbs().connect(id, &parameters), RDMA_CM_EVENT_ESTABLISHED));
   const std::optional<RingAddress> ring = PrivateData<RingAddress>(*reply);
   if (!ring.has_value()) return Unreachable(peer, "its reply is malformed");
-  (*connection)->set_peer_ring(*ring);
+  connection->set_peer_ring(*ring);
   return connection;
 }
 
@@ -237,12 +233,11 @@ absl::StatusOr<std::unique_ptr<Connection>> Listener::Accept(const Key& secret, 
       continue;
     }
 
-    auto connection = Connection::Create(events_, std::move(caller));
-    if (!connection.ok()) return connection;
-    (*connection)->set_peer_ring(request->ring);
-    const RingAddress ring = (*connection)->ring_address();
+    MVX_ASSIGN_OR_RETURN(auto connection, Connection::Create(events_, std::move(caller)));
+    connection->set_peer_ring(request->ring);
+    const RingAddress ring = connection->ring_address();
     rdma_conn_param parameters = Parameters(ring);
-    if (Verbs().accept((*connection)->id(), &parameters) != 0) {
+    if (Verbs().accept(connection->id(), &parameters) != 0) {
       return ErrnoError("cannot accept the RDMA connection");
     }
     return connection;

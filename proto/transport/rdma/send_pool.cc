@@ -33,16 +33,16 @@ absl::StatusOr<std::shared_ptr<SendPool>> SendPool::Join(ibv_context* device) {
 absl::Status SendPool::AddConnection() {
   const std::lock_guard lock(mutex_);
   if (memory_.size() == connections_) {
-    absl::StatusOr<RegisteredMemory> memory = RegisteredMemory::Create(
-        domain(), kSendDepth * kMaxPieceSize, RegisteredMemory::Access::kLocal);
-    if (!memory.ok()) return memory.status();
+    MVX_ASSIGN_OR_RETURN(RegisteredMemory memory,
+                         RegisteredMemory::Create(domain(), kSendDepth * kMaxPieceSize,
+                                                  RegisteredMemory::Access::kLocal));
     for (size_t i = 0; i < kSendDepth; ++i) {
       Slot& slot = idle_.emplace_front();
-      slot.memory = memory->data() + i * kMaxPieceSize;
-      slot.local_key = memory->local_key();
+      slot.memory = memory.data() + i * kMaxPieceSize;
+      slot.local_key = memory.local_key();
       slot.self = idle_.begin();
     }
-    memory_.push_back(*std::move(memory));
+    memory_.push_back(std::move(memory));
   }
   ++connections_;
   return absl::OkStatus();
