@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <mutex>
 
+#include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "base/files.h"
@@ -56,11 +57,6 @@ void Write(std::string_view level, std::string_view message, LogFields fields) {
 
 bool IsPrintable(char c) { return c >= ' ' && c <= '~'; }
 
-void AppendHexEscape(unsigned char byte, std::string& out) {
-  constexpr char kDigits[] = "0123456789abcdef";
-  out += {'\\', 'x', kDigits[byte >> 4], kDigits[byte & 15]};
-}
-
 }  // namespace
 
 void InitLog(std::string_view program, bool verbose, LogFormat format) {
@@ -86,7 +82,7 @@ std::string Escape(std::string_view bytes) {
     } else if (IsPrintable(c)) {
       out += c;
     } else {
-      AppendHexEscape(c, out);
+      absl::StrAppendFormat(&out, "\\x%02x", static_cast<unsigned char>(c));
     }
   }
   return out;
@@ -98,7 +94,7 @@ std::string Printable(std::string_view text) {
     if (IsPrintable(c) || c == '\n') {
       out += c;
     } else {
-      AppendHexEscape(c, out);
+      absl::StrAppendFormat(&out, "\\x%02x", static_cast<unsigned char>(c));
     }
   }
   return out;

@@ -3,7 +3,6 @@
 #ifndef MVX_BASE_RANDOM_H_
 #define MVX_BASE_RANDOM_H_
 
-#include <cstddef>
 #include <cstdint>
 
 namespace mvx {

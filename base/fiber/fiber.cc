@@ -1,6 +1,5 @@
 #include "base/fiber/fiber.h"
 
-#include <algorithm>
 #include <boost/context/fiber.hpp>
 #include <boost/context/protected_fixedsize_stack.hpp>
 #include <cstddef>

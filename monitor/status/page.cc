@@ -1,6 +1,5 @@
 #include "monitor/status/page.h"
 
-#include <algorithm>
 #include <cmath>
 #include <iterator>
 

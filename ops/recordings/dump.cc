@@ -57,12 +57,15 @@ class Transcript {
     std::cout << Printable(text) << "\n";
   }
 
+  void AddRemark(uint64_t thread, const std::string& text) {
+    AddLine(thread, "--- " + text + " ---");
+  }
+
   void AddRecord(uint64_t thread, std::string_view record, const std::string& note = "") {
     const std::string text = FormatRecord(record);
     const bool is_sync = record.size() >= sizeof(RecordHeader) &&
                          (Load<RecordHeader>(record.data()).flags & RecordHeader::kSync);
-    if (is_sync || IsAccessRecord(record.data(), record.size()))
-      return AddLine(thread, "--- " + text + " ---");
+    if (is_sync || IsAccessRecord(record.data(), record.size())) return AddRemark(thread, text);
     if (!text.starts_with('=')) {
       BeginLine(thread);
       std::cout << text;
@@ -89,24 +92,22 @@ class Transcript {
     } else if (event.shm().has_access()) {
       AddRecord(thread, event.shm().access());
     } else if (event.has_exec()) {
-      AddLine(thread, "--- executes " + ProgramOf(event.exec()) + " ---");
+      AddRemark(thread, "executes " + ProgramOf(event.exec()));
     } else if (event.has_spawn()) {
-      AddLine(thread, absl::StrCat("--- creates [", event.spawn().thread(), "], with id ",
-                                   event.spawn().tid(), " ---"));
+      AddRemark(thread, absl::StrCat("creates [", event.spawn().thread(), "], with id ",
+                                     event.spawn().tid()));
     } else if (event.has_signal()) {
       const std::string& info = event.signal().info();
-      AddLine(thread, "--- " + SignalName(info.empty() ? 0 : info.front()) + " ---");
+      AddRemark(thread, SignalName(info.empty() ? 0 : info.front()));
     } else if (event.has_fault()) {
       const wire::Fault& fault = event.fault();
-      AddLine(thread, "--- " + DescribeFault(fault.signal(), fault.address(), fault.instruction()) +
-                          " ---");
+      AddRemark(thread, DescribeFault(fault.signal(), fault.address(), fault.instruction()));
     } else if (event.has_instruction()) {
-      AddLine(thread,
-              absl::StrFormat("--- rdtsc or cpuid at %#x ---", event.instruction().address()));
+      AddRemark(thread, absl::StrFormat("rdtsc or cpuid at %#x", event.instruction().address()));
     } else if (event.has_partial()) {
-      AddLine(thread, "--- " + DescribePartial(event.partial()) + " ---");
+      AddRemark(thread, DescribePartial(event.partial()));
     } else if (event.has_spin()) {
-      AddLine(thread, absl::StrFormat("--- waits in a loop at %#x ---", event.spin().address()));
+      AddRemark(thread, absl::StrFormat("waits in a loop at %#x", event.spin().address()));
     }
     for (const uint64_t ended : event.killed().threads()) AddLine(ended, "+++ ended +++");
   }
