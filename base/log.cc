@@ -21,7 +21,7 @@ struct Log {
   LogFormat format = LogFormat::kText;
 };
 
-// Never destroyed, because other threads may still log while the process exits.
+// The log is never destroyed, because other threads may still log while the process exits.
 Log& TheLog() {
   static Log* const log = new Log;
   return *log;

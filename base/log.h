@@ -1,4 +1,5 @@
-// Our own, as mvx shares standard error with the program and its two formats are an interface.
+// The log is our own, as mvx shares standard error with the program and its two formats are an
+// interface.
 
 #ifndef MVX_BASE_LOG_H_
 #define MVX_BASE_LOG_H_

@@ -1,4 +1,5 @@
-// Our own, as Abseil's flags are global and exit on a mistake, which the leader has to report.
+// The parser is our own, as Abseil's flags are global and exit on a mistake, which the leader has
+// to report.
 
 #ifndef MVX_BASE_FLAGS_FLAG_SET_H_
 #define MVX_BASE_FLAGS_FLAG_SET_H_

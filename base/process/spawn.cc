@@ -49,7 +49,7 @@ absl::StatusOr<Companion> SpawnCompanion(const std::string& path,
   if (socketpair(AF_UNIX, socket_type | SOCK_CLOEXEC, 0, ends) != 0) return ErrnoError(context);
   UniqueFd ours(ends[0]);
   const UniqueFd theirs(ends[1]);
-  // Made after the pair, so its end is above every number that the child overwrites.
+  // The pipe is made after the pair, so its end is above every number that the child overwrites.
   if (pipe2(ends, O_CLOEXEC) != 0) return ErrnoError(context);
   const UniqueFd errors(ends[0]);
   UniqueFd error_sink(ends[1]);

@@ -22,7 +22,7 @@ std::vector<int> ClaimInheritedDescriptors() {
   std::ranges::sort(descriptors);
 
   for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
-    // It takes the lowest free number, which is this one.
+    // open takes the lowest free number, which is this one.
     if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR | O_CLOEXEC);
   }
   return descriptors;

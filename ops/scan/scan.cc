@@ -28,7 +28,7 @@ constexpr char kScanUsage[] =
     "there is debug information, and says which --threads mode suits it. It runs none of them.\n"
     "Exits 1 if a library is missing.";
 
-// By ScannedSite::Kind.
+// The names are in the order of ScannedSite::Kind.
 constexpr const char* kKindNames[] = {"atomic",   "companion", "marked",     "stretch",
                                       "function", "runtime",   "unsupported"};
 static_assert(std::size(kKindNames) == ScannedSite::kUnsupported + 1);

@@ -21,7 +21,7 @@ inline absl::Status ConnectionLost() { return absl::UnavailableError("the connec
 // transport is one implementation.
 class Channel {
  public:
-  // Shared, so that a batch is built once for all followers.
+  // A message is shared, so that a batch is built once for all followers.
   using Message = std::shared_ptr<const std::string>;
 
   // Called on a thread of the channel, one call at a time. Neither may block for long.

@@ -19,7 +19,7 @@ using Tag = std::array<unsigned char, 16>;
 
 absl::StatusOr<Key> RandomKey();
 
-// AES-256-GCM, with a counter for a nonce. One thread at a time.
+// AES-256-GCM, with a counter for a nonce. One thread at a time may use it.
 class Cipher {
  public:
   explicit Cipher(const Key& key);

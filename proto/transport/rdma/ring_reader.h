@@ -21,7 +21,7 @@ class RingReader {
   // Reads the next frame, which must have arrived. After a failure the stream is unusable.
   absl::StatusOr<FrameHeader> Read();
 
-  // After a frame of kind kLast.
+  // Returns the message that a frame of kind kLast has just completed.
   std::string TakeMessage() { return std::exchange(message_, {}); }
 
   // All before this position may be overwritten.
