@@ -1,13 +1,15 @@
-#include "follower/task/calls.h"
+// How a following thread checks and replays a call that has stopped in the monitor.
 
+#include <span>
 #include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "agents/abi/turn.h"
 #include "follower/task/divergence.h"
 #include "follower/task/mirror.h"
-#include "follower/task/outputs.h"
+#include "follower/task/task.h"
 #include "kernel/marshal/outcome.h"
 #include "kernel/marshal/text.h"
 
@@ -79,6 +81,60 @@ Phase MatchEntry(FollowerTask& task, const RemoteCall& call) {
   return WaitFor(task, CallStep::kOutcome);
 }
 
+class CookieTranslator {
+ public:
+  explicit CookieTranslator(FollowerTask& task)
+      : task_(task), layout_(task.variant().layout()), cookies_(task.space_state().cookies) {}
+
+  bool Translate(Field::Kind kind, uint64_t& value) const {
+    const auto own = kind == Field::kCookie ? cookies_.find(value) : cookies_.end();
+    value = own != cookies_.end() ? own->second : layout_.FromLeader(LeaderAddress(value));
+    return true;
+  }
+
+  // Programs often set only half of a cookie, and the rest is whatever was on the stack.
+  bool Register(uint64_t leaders, uint64_t own) {
+    if (layout_.FromLeader(LeaderAddress(leaders)) == own) {
+      cookies_.erase(leaders);
+    } else {
+      cookies_[leaders] = own;
+    }
+    task_.space().page().cookies_differ = !cookies_.empty();
+    return true;
+  }
+
+ private:
+  FollowerTask& task_;
+  const Layout& layout_;
+  absl::flat_hash_map<uint64_t, uint64_t>& cookies_;
+};
+
+// Overwrites the byte at `offset` in the data of all outputs together.
+void SetDataByte(std::span<uint8_t> outputs, uint64_t offset, uint8_t value) {
+  while (outputs.size() >= 4) {
+    const size_t size = std::min<size_t>(Load<uint32_t>(outputs.data()), outputs.size() - 4);
+    if (offset < size) {
+      outputs[4 + offset] = value;
+      return;
+    }
+    offset -= size;
+    outputs = outputs.subspan(4 + size);
+  }
+}
+
+// Writes the outputs of the leader's call to the variant, with its own addresses and cookies in
+// place of the leader's. Fails if they do not fit the call or its memory.
+bool DeliverOutputs(FollowerTask& task, RemoteCall& call, std::span<uint8_t> outputs,
+                    const wire::Result& result) {
+  for (const wire::TextAddress& text : result.text_addresses()) {
+    const std::string digits =
+        absl::StrFormat("%012x", task.variant().layout().FromLeader(LeaderAddress(text.address())));
+    for (size_t i = 0; i < digits.size(); ++i) SetDataByte(outputs, text.offset() + i, digits[i]);
+  }
+  CookieTranslator translator(task);
+  return ApplyOutputs(call, outputs, translator);
+}
+
 Phase TakeResult(FollowerTask& task, RemoteCall& call) {
   if (task.scope().LeavesAt(wire::GateLeave::CALL)) return Phase::kProgram;
   const wire::Result& result = task.AwaitEvent().result();
@@ -144,11 +200,12 @@ Phase TakeStep(FollowerTask& task, const Call& call) {
 
 }  // namespace
 
-Phase FollowCall(FollowerTask& task, const Call& call) {
-  const Phase next = TakeStep(task, call);
+// Takes the call one step further: see CallStep. Returns Phase::kCall until the call has ended.
+Phase FollowerTask::OnCall(const Call& call) {
+  const Phase next = TakeStep(*this, call);
   if (next != Phase::kCall) {
-    task.state().step = CallStep::kStopped;
-    task.state().plan = {};
+    state_.step = CallStep::kStopped;
+    state_.plan = {};
   }
   return next;
 }

@@ -5,7 +5,6 @@
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
-#include "follower/task/calls.h"
 #include "follower/task/divergence.h"
 #include "follower/task/mappings.h"
 #include "follower/task/mirror.h"
@@ -109,8 +108,6 @@ void FollowerTask::SyncRing(bool resuming) {
     stream_.set_paused(state_.guards.exchanged() || !(hello_.uses_agent() || hello_.parallel()));
   stream_.Sync();
 }
-
-Phase FollowerTask::OnCall(const Call& call) { return FollowCall(*this, call); }
 
 // Takes one event of the interlude.
 Phase FollowerTask::Interlude() {
