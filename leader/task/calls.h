@@ -2,15 +2,55 @@
 #define MVX_LEADER_TASK_CALLS_H_
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <utility>
 
-#include "leader/task/exec.h"
-#include "leader/task/io_call.h"
-#include "leader/task/memory_call.h"
-#include "leader/task/spawn.h"
+#include "leader/task/task.h"
 
 namespace mvx {
+
+// Handles the calls that the leader alone makes.
+struct IoCalls {
+  void Handle(LeaderTask& task, RemoteCall& call) const;
+
+  Lockstep& lockstep;
+  RunLedger& ledger;
+  LeaderSharedMemory& shared_memory;
+};
+
+struct MemoryCalls {
+  // Makes a call that maps, remaps or changes memory, and returns its result. `result` gets what
+  // followers need to repeat it.
+  int64_t Make(LeaderTask& task, const MemoryCall& requested, wire::Result& result) const;
+
+  const Mapper& mapper;
+  Instrumenter& instrumenter;
+  LeaderSharedMemory& shared_memory;
+};
+
+struct Spawner {
+  // Makes a call that creates a thread or process, and begins to monitor the child. Returns the
+  // call's result.
+  int64_t Spawn(LeaderTask& task, const Call& call) const;
+
+  // Makes the task of a thread that has just been created.
+  std::function<LeaderTask&(pid_t)> add_thread;
+  Numbering& numbering;
+  Instrumenter& instrumenter;
+  RunLedger& ledger;
+};
+
+struct ProgramLoader {
+  // Installs the agent in a new program, moves the images into the leader's window and replaces
+  // the vDSO. Returns what a follower needs to build the same.
+  wire::Exec Load(LeaderTask& task) const;
+
+  Numbering& numbering;
+  Shipper& shipper;
+  Instrumenter& instrumenter;
+  RunLedger& ledger;
+};
 
 // Gives each call to the part that its row names.
 class Calls : public CallHandler {

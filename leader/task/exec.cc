@@ -1,4 +1,4 @@
-#include "leader/task/exec.h"
+// What the leader does to a new program before its first instruction.
 
 #include <asm/hwcap2.h>
 #include <elf.h>
@@ -21,6 +21,7 @@
 #include "kernel/syscalls/results.h"
 #include "leader/memory/mappings.h"
 #include "leader/memory/shipping.h"
+#include "leader/task/calls.h"
 #include "monitor/memory/task_memory.h"
 #include "monitor/patching/patches.h"
 

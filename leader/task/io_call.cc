@@ -1,4 +1,4 @@
-#include "leader/task/io_call.h"
+// The calls that the leader alone makes.
 
 #include <poll.h>
 #include <sys/syscall.h>
@@ -15,6 +15,7 @@
 #include "leader/memory/scratch.h"
 #include "leader/memory/shipping.h"
 #include "leader/outputs/descriptor_table.h"
+#include "leader/task/calls.h"
 #include "leader/task/io_rules.h"
 
 namespace mvx {

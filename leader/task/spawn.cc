@@ -1,4 +1,4 @@
-#include "leader/task/spawn.h"
+// The calls that create a thread or a process.
 
 #include <linux/sched.h>
 #include <sys/resource.h>
@@ -11,6 +11,7 @@
 #include "kernel/clone.h"
 #include "kernel/fd_injector.h"
 #include "kernel/proc.h"
+#include "leader/task/calls.h"
 
 namespace mvx {
 
