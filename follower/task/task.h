@@ -8,17 +8,37 @@
 #include <string>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "follower/link/stream.h"
 #include "follower/task/shared_memory.h"
-#include "follower/task/space.h"
 #include "follower/task/stall_watch.h"
 #include "follower/task/thread_state.h"
+#include "kernel/fd_injector.h"
 #include "monitor/task/running_task.h"
+#include "monitor/task/shared_memory.h"
 #include "proto/wire.pb.h"
 
 namespace mvx {
 
 class FileFetcher;
+
+// What a follower's monitor knows of one address space.
+struct FollowerSpace {
+  bool has_segments() const { return segments.has_value(); }
+  // The state of a fork's child.
+  FollowerSpace Fork() const { return {segments, heap_end, cookies}; }
+
+  SegmentState segments;
+  uint64_t heap_end = 0;
+  // The variant's own epoll cookies, by the leader's, where translation does not give them.
+  absl::flat_hash_map<uint64_t, uint64_t> cookies;
+
+  // The variant has no descriptors of the program's, so these stay open from one mapping to the
+  // next: the injector's socket, and the file with this hash.
+  std::optional<FdInjector> injector = std::nullopt;
+  std::string injected_hash = {};
+  uint64_t injected = 0;
+};
 
 // The follower's part of ExecutionScope.
 class FollowerScope : public ExecutionScope {

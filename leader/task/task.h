@@ -11,21 +11,63 @@
 
 #include "kernel/marshal/remote.h"
 #include "leader/link/lockstep.h"
+#include "leader/memory/mappings.h"
 #include "leader/memory/scratch.h"
 #include "leader/outputs/descriptor_table.h"
+#include "leader/parallel/instrumentation.h"
+#include "leader/patching/fast_clocks.h"
+#include "leader/patching/syscall_sites.h"
 #include "leader/task/agent_ring.h"
 #include "leader/task/deferred_signals.h"
 #include "leader/task/interruptions.h"
-#include "leader/task/scope.h"
 #include "leader/task/settings.h"
 #include "leader/task/shared_memory.h"
-#include "leader/task/space.h"
 #include "leader/task/turns.h"
 #include "leader/task/watchdog.h"
 #include "monitor/task/running_task.h"
+#include "monitor/task/shared_memory.h"
 #include "proto/wire.pb.h"
 
 namespace mvx {
+
+// The leader's part of ExecutionScope. This class is for a run that followers repeat as a whole.
+class LeaderScope : public ExecutionScope {
+ public:
+  // Whether followers repeat what the thread does at present.
+  virtual bool checked() const { return true; }
+  // Null if followers have a thread for this one. Else the stream of whatever stands in for it.
+  virtual std::optional<ThreadId> stand_in() const { return std::nullopt; }
+  // Whether the agent has to leave its next call to the monitor.
+  virtual bool wants_attention() const { return false; }
+
+  // The thread is the child of a call by `parent`.
+  virtual void OnBirth(const LeaderScope& /*parent*/, const CloneRequest& /*request*/) {}
+  // The monitor is about to look at the agent's ring.
+  virtual void BeforeDrain() {}
+  // In place of the watchdog, while the thread is not checked. Returns whether anything waits.
+  virtual bool WatchUnchecked() { return false; }
+  // Learns from an event of the thread's, which followers get only while it is checked.
+  virtual void Observe(const wire::Event& /*event*/) {}
+  // Returns whether it has dealt with the rest of an interlude.
+  virtual bool OnInterlude() { return false; }
+  // Makes it safe to patch the `syscall` at `site`, if that can be done.
+  virtual bool PrepareToPatch(uint64_t /*site*/) { return true; }
+};
+
+// What the leader's monitor knows of one address space, with a member for each part. A fork
+// copies it.
+struct LeaderSpace {
+  bool has_segments() const { return segments.has_value(); }
+
+  ProgramMemory memory;
+  Trampolines trampolines;
+  SyscallSites sites;
+  FastClocks clocks;
+  SyncCoverage sync;
+  SegmentState segments;
+  // What the program last asked for, where the monitor only remembers it.
+  bool dumpable = true;
+};
 
 // What is done for the calls that stop in the monitor. calls.h implements it.
 class CallHandler {
