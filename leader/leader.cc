@@ -309,18 +309,18 @@ void Leader::Explain(size_t follower, wire::Mismatch& mismatch) {
 }
 
 void Leader::ExplainCall(size_t follower, wire::Mismatch& mismatch) {
-  const auto found = tasks().find(ThreadId{mismatch.thread()});
-  if (found == tasks().end()) return;
-  LeaderTask& task = AsLeading(*found->second);
+  Task* found = Find(ThreadId{mismatch.thread()});
+  if (found == nullptr) return;
+  LeaderTask& task = AsLeading(*found);
   // Only a thread that waits at the call still has its stack and its data.
   const RemoteCall* call = task.CallWithEntry(mismatch.entry());
   if (call == nullptr) return;
   wire::Divergence& divergence = *mismatch.mutable_divergence();
   Symbols symbols(task);
   if (mismatch.has_blob() && !call->BlobData(mismatch.blob()).starts_with(mismatch.data())) {
-    Clues clues = {LayoutOf(placement_.hellos[follower]),
-                   [&](uint64_t address) { return symbols.Describe(address); }};
-    ReadGuards(task, clues);
+    const Clues clues = {LayoutOf(placement_.hellos[follower]),
+                         [&](uint64_t address) { return symbols.Describe(address); },
+                         ReadGuards(task)};
     ExplainData(call->BlobData(mismatch.blob()), mismatch.data(), clues, divergence);
   }
   for (std::string& frame : symbols.Backtrace(task.regs())) {

@@ -7,7 +7,6 @@
 #include "agents/abi/sync/protocol.h"
 #include "follower/task/task.h"
 #include "kernel/marshal/text.h"
-#include "monitor/explain/accesses.h"
 #include "monitor/explain/explain.h"
 #include "monitor/explain/symbols.h"
 #include "proto/access.h"
@@ -43,6 +42,11 @@ class Account {
 
   std::string DescribeLeaders(uint64_t address) const {
     return symbols_.Describe(task_.variant().layout().FromLeader(LeaderAddress(address)));
+  }
+
+  Clues clues() const {
+    return {task_.variant().layout(), [this](uint64_t address) { return DescribeLeaders(address); },
+            ReadGuards(task_)};
   }
 
   [[noreturn]] void Send() {
@@ -94,11 +98,8 @@ void DivergeAtCall(FollowerTask& task, const RemoteCall& call, const std::string
     account.divergence().set_syscall(CallName(call.call().number));
     account.Send();
   }
-  Clues clues = {task.variant().layout(),
-                 [&](uint64_t address) { return account.DescribeLeaders(address); }};
-  ReadGuards(task, clues);
   if (const std::optional<size_t> blob =
-          ExplainEntries(stream.record(), own, clues, account.divergence())) {
+          ExplainEntries(stream.record(), own, account.clues(), account.divergence())) {
     account.mismatch().set_blob(*blob);
     account.mismatch().set_data(std::string(call.BlobData(*blob).substr(0, kMaxData)));
   }
@@ -107,10 +108,7 @@ void DivergeAtCall(FollowerTask& task, const RemoteCall& call, const std::string
 
 void DivergeAtAccess(FollowerTask& task, const std::string& own) {
   Account account(task, DivergenceKind::kShm, FormatRecord(own));
-  Clues clues = {task.variant().layout(),
-                 [&](uint64_t address) { return account.DescribeLeaders(address); }};
-  ReadGuards(task, clues);
-  ExplainAccesses(task.stream().record(), own, clues, task.hello().shm().pointers(),
+  ExplainAccesses(task.stream().record(), own, account.clues(), task.hello().shm().pointers(),
                   account.divergence());
   account.Send();
 }

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
+#include <string>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "kernel/marshal/text.h"
+#include "proto/access.h"
 #include "proto/divergence_kind.h"
 #include "proto/record.h"
 
@@ -87,12 +89,24 @@ std::string ArgumentHint(const ParsedEntry& leaders, const ParsedEntry& follower
   return absl::StrFormat("Argument %d differs. %s", index + 1, kGeneralHint);
 }
 
+bool HasEquivalentPointer(std::string_view leaders, std::string_view followers,
+                          const Layout& layout) {
+  for (size_t at = 0; at + 8 <= std::min(leaders.size(), followers.size()); ++at) {
+    const auto own = Load<uint64_t>(&followers[at]);
+    const auto other = Load<uint64_t>(&leaders[at]);
+    if (own != other && layout.ToLeader(own) == LeaderAddress(other)) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
-void ReadGuards(Task& task, Clues& clues) {
+std::array<uint64_t, 2> ReadGuards(Task& task) {
   constexpr uint64_t kGuardsOffset = 0x28;
-  ReadProcessMemory(task.tracee().tid(), task.regs().fs_base + kGuardsOffset, clues.guards,
-                    sizeof clues.guards);
+  std::array<uint64_t, 2> guards = {};
+  ReadProcessMemory(task.tracee().tid(), task.regs().fs_base + kGuardsOffset, &guards,
+                    sizeof guards);
+  return guards;
 }
 
 std::string SignalName(int signal) {
@@ -150,6 +164,29 @@ std::optional<size_t> ExplainEntries(std::string_view leaders, std::string_view 
     break;
   }
   return std::nullopt;
+}
+
+void ExplainAccesses(std::string_view leaders, std::string_view followers, const Clues& clues,
+                     bool pointers, wire::Divergence& divergence) {
+  constexpr char kAllowPointers[] =
+      " If the program means to keep pointers in shared memory, run it with --shm-pointers.";
+  if (!IsAccessRecord(leaders.data(), leaders.size())) return;
+  const auto theirs = Load<AccessHeader>(leaders.data());
+  const auto own = Load<AccessHeader>(followers.data());
+  if (theirs.kind != own.kind || theirs.size != own.size || theirs.address != own.address) return;
+  const bool digested = theirs.marks & AccessHeader::kDigested;
+  leaders = leaders.substr(sizeof theirs, digested ? BlobHeader::kPrefixSize : theirs.given_size());
+  followers = followers.substr(sizeof own, leaders.size());
+  if (leaders != followers) {
+    ExplainData(leaders, followers, clues, divergence);
+  } else if (digested) {
+    divergence.set_hint(absl::StrCat("The data differs somewhere after its first ", leaders.size(),
+                                     " bytes. --policy lockstep shows where. ", kGeneralHint));
+  }
+  if (!pointers &&
+      (leaders == followers || HasEquivalentPointer(leaders, followers, clues.layout))) {
+    absl::StrAppend(divergence.mutable_hint(), kAllowPointers);
+  }
 }
 
 }  // namespace mvx

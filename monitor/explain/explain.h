@@ -3,6 +3,7 @@
 #ifndef MVX_MONITOR_EXPLAIN_EXPLAIN_H_
 #define MVX_MONITOR_EXPLAIN_EXPLAIN_H_
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -26,11 +27,11 @@ struct Clues {
   // Names a leader's address, or returns nothing.
   std::function<std::string(uint64_t)> describe;
   // The stack canary and pointer guard of one of the two variants, or zeros.
-  uint64_t guards[2] = {};
+  std::array<uint64_t, 2> guards = {};
 };
 
 // Takes the guards from a stopped thread.
-void ReadGuards(Task& task, Clues& clues);
+std::array<uint64_t, 2> ReadGuards(Task& task);
 
 // Such as "SIGSEGV".
 std::string SignalName(int signal);
@@ -44,6 +45,11 @@ void ExplainData(std::string_view leaders, std::string_view followers, const Clu
 // Returns the index of the differing blob if the records hold too little of it to explain.
 std::optional<size_t> ExplainEntries(std::string_view leaders, std::string_view followers,
                                      const Clues& clues, wire::Divergence& divergence);
+
+// Says how two accesses to external shared memory differ. `leaders` is whatever record the leader
+// has next, and `followers` an access with all its data.
+void ExplainAccesses(std::string_view leaders, std::string_view followers, const Clues& clues,
+                     bool pointers, wire::Divergence& divergence);
 
 }  // namespace mvx
 

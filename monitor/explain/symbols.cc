@@ -16,13 +16,8 @@ namespace {
 constexpr size_t kMaxFrames = 32;
 
 // libdw's own search would ask a debuginfod server, and a monitor talks to its peers alone.
-int FindLocalDebugFile(Dwfl_Module* module, void** data, const char* name, Dwarf_Addr base,
-                       const char* file, const char* link, GElf_Word checksum, char** found) {
-  return dwfl_build_id_find_debuginfo(module, data, name, base, file, link, checksum, found);
-}
-
 const Dwfl_Callbacks kCallbacks = {.find_elf = nullptr,
-                                   .find_debuginfo = FindLocalDebugFile,
+                                   .find_debuginfo = dwfl_build_id_find_debuginfo,
                                    .section_address = nullptr,
                                    .debuginfo_path = nullptr};
 
