@@ -9,7 +9,7 @@
 #include "agents/abi/shm/shared.h"
 #include "agents/rewrite/instruction.h"
 #include "monitor/explain/symbols.h"
-#include "monitor/patching/late_patches.h"
+#include "monitor/patching/patches.h"
 #include "monitor/shm/instructions.h"
 #include "monitor/task/task.h"
 #include "monitor/variant.h"

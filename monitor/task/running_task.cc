@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "kernel/marshal/text.h"
-#include "monitor/patching/late_patches.h"
 #include "monitor/patching/patches.h"
 
 namespace mvx {
