@@ -19,7 +19,6 @@
 #include "kernel/launch.h"
 #include "kernel/sandbox.h"
 #include "monitor/explain/explain.h"
-#include "monitor/hello.h"
 #include "proto/parse.h"
 #include "proto/version.h"
 

@@ -17,7 +17,6 @@
 #include "leader/shm/shared_memory.h"
 #include "monitor/explain/explain.h"
 #include "monitor/explain/symbols.h"
-#include "monitor/hello.h"
 
 namespace mvx {
 

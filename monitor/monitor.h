@@ -7,10 +7,19 @@
 #include <memory>
 
 #include "absl/container/flat_hash_map.h"
+#include "kernel/layout.h"
 #include "monitor/task/task.h"
 #include "monitor/variant.h"
+#include "proto/wire.pb.h"
 
 namespace mvx {
+
+// The layout of the follower that gets `hello`.
+inline Layout LayoutOf(const wire::Hello& hello) {
+  return {.leader_window = hello.leader_window(),
+          .own_window = hello.own_window(),
+          .data_shift = hello.data_shift()};
+}
 
 // Keeps a variant's tasks, and tells them what waitpid reports. Each monitor adds its event loop.
 class Monitor : public Variant {

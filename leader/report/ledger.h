@@ -2,15 +2,39 @@
 #define MVX_LEADER_REPORT_LEDGER_H_
 
 #include <cstdint>
+#include <mutex>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "base/clock.h"
 #include "leader/report/report.h"
-#include "leader/report/stats.h"
+#include "monitor/status/histogram.h"
 
 namespace mvx {
+
+// Carries the state of a live run from the monitor's thread to the metrics port's. The monitor
+// updates the report once in each round of its loop, never for a single call.
+class RunStats {
+ public:
+  template <typename Change>
+  void Update(const Change& change) {
+    const std::lock_guard lock(mutex_);
+    change(report_);
+  }
+  // The report lists no followers until all have joined.
+  Report Read() const {
+    const std::lock_guard lock(mutex_);
+    return report_;
+  }
+
+  Histogram lockstep_wait;
+  Histogram output_hold;
+
+ private:
+  mutable std::mutex mutex_;
+  Report report_;
+};
 
 // Where the parts of the leader count their work and warn the operator. Only the monitor's thread
 // uses it, so counting is a plain increment.

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "leader/report/stats.h"
+#include "leader/report/ledger.h"
 #include "monitor/status/server.h"
 
 namespace mvx {
