@@ -58,7 +58,7 @@ class MapCall {
       if (call_.fixed()) task_.Fail("cannot replicate a mapping that replaced another");
       return -ENOMEM;
     }
-    if (call_.shared() && !mapping.has_file()) memory_.set_shares_memory(true);
+    if (call_.shared() && !mapping.has_file()) memory_.shares_memory = true;
     RecordFile(task_, mapping);
     *result.mutable_mapping() = std::move(mapping);
     return address;
@@ -97,7 +97,7 @@ class MapCall {
     uint64_t& hint = real_.args[0];
     if (Span(hint, size()).Overlaps({kCodeWindows.start, kLeaderData.start})) hint = 0;
     if (call_.flags & (MAP_32BIT | MAP_HUGETLB) || size() == 0) return true;
-    const bool from_loader = memory_.interpreter().Contains(task_.regs().rip);
+    const bool from_loader = memory_.interpreter.Contains(task_.regs().rip);
     // The loader reserves room first for a library that needs more than page alignment.
     const bool image = file_.valid() ? !call_.shared() && call_.offset == 0 &&
                                            ElfTypeOf(file_.get()) == ElfType::kMovable
@@ -154,11 +154,11 @@ class MapCall {
 
 void ProgramMemory::ChooseImageCursor(const Layout& layout) {
   // The last quarter stays free, so that there is ample room above any choice.
-  image_cursor_ = layout.images().start + PageDown(RandomWord() % (layout.images().size() / 4 * 3));
+  image_cursor = layout.images().start + PageDown(RandomWord() % (layout.images().size() / 4 * 3));
 }
 
 std::optional<uint64_t> ProgramMemory::PlaceImage(Task& task, uint64_t size) const {
-  return FindRoom(task, task.variant().layout().images(), image_cursor_, size);
+  return FindRoom(task, task.variant().layout().images(), image_cursor, size);
 }
 
 int64_t Mapper::Map(Task& task, ProgramMemory& memory, const MemoryCall& call,

@@ -18,25 +18,17 @@
 namespace mvx {
 
 // What the leader knows of how one program uses its address space. A fork copies it.
-class ProgramMemory {
- public:
+struct ProgramMemory {
   // Chooses the random place where a new program's images begin.
   void ChooseImageCursor(const Layout& layout);
   // A free address for an image of `size` bytes.
   std::optional<uint64_t> PlaceImage(Task& task, uint64_t size) const;
 
+  uint64_t image_cursor = 0;
   // The dynamic loader's image. The mappings that its code asks for are placed specially.
-  Range interpreter() const { return interpreter_; }
-  void set_interpreter(Range range) { interpreter_ = range; }
-
+  Range interpreter;
   // Whether the program has, or had, writable memory that a fork shares.
-  bool shares_memory() const { return shares_memory_; }
-  void set_shares_memory(bool shares) { shares_memory_ = shares; }
-
- private:
-  uint64_t image_cursor_ = 0;
-  Range interpreter_;
-  bool shares_memory_ = false;
+  bool shares_memory = false;
 };
 
 // What a run's mmap calls need.

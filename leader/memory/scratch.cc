@@ -52,13 +52,13 @@ void Scratch::Reserve(uint64_t input_size, uint64_t output_size) {
   pooled_ = input_size <= kPooledSize && output_size <= kPooledSize;
   input_size = pooled_ ? kPooledSize : PageUp(input_size + 1);
   output_size = pooled_ ? kPooledSize : PageUp(output_size + 1);
-  const bool reused = pooled_ && !pool_->free_.empty();
+  const bool reused = pooled_ && !pool_->free.empty();
   std::optional<uint64_t> start;
   if (reused) {
-    start = pool_->free_.back();
-    pool_->free_.pop_back();
+    start = pool_->free.back();
+    pool_->free.pop_back();
   } else if (pooled_) {
-    start = all.start + std::exchange(pool_->used_, pool_->used_ + 2 * kPooledSize);
+    start = all.start + std::exchange(pool_->used, pool_->used + 2 * kPooledSize);
   } else {
     start = FindRoom(task_, upper, upper.start, input_size + output_size);
   }
@@ -77,7 +77,7 @@ void Scratch::Finish() {
 }
 
 Scratch::~Scratch() {
-  if (pooled_) pool_->free_.push_back(inputs_.start);
+  if (pooled_) pool_->free.push_back(inputs_.start);
 }
 
 }  // namespace mvx

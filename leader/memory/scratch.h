@@ -12,12 +12,9 @@
 namespace mvx {
 
 // The buffers that one address space keeps from call to call. The child of a fork has none.
-class ScratchPool {
- private:
-  friend class Scratch;
-
-  std::vector<uint64_t> free_;
-  uint64_t used_ = 0;
+struct ScratchPool {
+  std::vector<uint64_t> free;
+  uint64_t used = 0;
 };
 
 // The private buffers of one call that the monitor makes while other threads run. What the kernel

@@ -99,7 +99,7 @@ void AddInternalSegment(LeaderSegmentMemory& memory, MappedSegment segment,
                         wire::ShmMapping& mapping) {
   LeaderTask& task = memory.leading();
   auto& source = static_cast<LeaderSource&>(*segment.source);
-  task.space_state().memory.set_shares_memory(true);
+  task.space_state().memory.shares_memory = true;
   task.tracee().StopBeforeDeath();
   task.mode().OnSharing();
   if (const std::shared_ptr<TurnGroup> group = OtherGroup(task, source)) {

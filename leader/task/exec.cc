@@ -189,7 +189,7 @@ class NewProgram {
       parts_.ledger.NoteNotDiversified(name);
     }
     if (!is_program)
-      state().memory.set_interpreter(Span(Moved(image.range().start), image.range().size()));
+      state().memory.interpreter = Span(Moved(image.range().start), image.range().size());
     Shipment shipment =
         task_.Check(parts_.shipper.Prepare(std::move(file), name, Span(0, ~uint64_t{0}), true));
     for (const MapsEntry& part : image.parts) {

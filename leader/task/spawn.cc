@@ -52,10 +52,10 @@ int64_t Spawner::Spawn(LeaderTask& task, const Call& call) const {
   if (flags & CLONE_THREAD) instrumenter.CheckForLibc(task.space_state().sync);
   if (!(flags & CLONE_VM) && !HasSpareDescriptors(task)) return -EAGAIN;
   absl::StatusOr<Task::ChildResources> resources = task.PrepareChild(
-      *request, task.space_state().memory.shares_memory(), numbering.NewTurnGroup());
+      *request, task.space_state().memory.shares_memory, numbering.NewTurnGroup());
   if (!resources.ok()) return -EAGAIN;
 
-  if (task.space_state().memory.shares_memory()) tracee.StopBeforeDeath();
+  if (task.space_state().memory.shares_memory) tracee.StopBeforeDeath();
   std::optional<Variant::ExpectedChild> expected(std::in_place, task.variant());
   if (tracee.Start(call) != Stop::kSpawn) return tracee.Result();
   const auto tid = static_cast<pid_t>(tracee.EventMessage());

@@ -139,7 +139,7 @@ void LeaderTask::OnNewProgram() {
   descriptors_->OnExec(tracee().tid());
   HideSharedState(*this);
   FollowClocks();
-  space_state_->memory.set_shares_memory(settings().always_shares_memory);
+  space_state_->memory.shares_memory = settings().always_shares_memory;
   Emit(std::move(event));
   deferred_.Update();
 }
