@@ -15,6 +15,7 @@
 #include "base/log.h"
 #include "base/process/spawn.h"
 #include "base/process/startup.h"
+#include "base/status.h"
 #include "follower/daemon/admission.h"
 #include "follower/daemon/daemon.h"
 #include "follower/daemon/status.h"
@@ -99,16 +100,12 @@ int FollowConnection(const FollowerOptions& options) {
   return ExitStatus(outcome);
 }
 
-int Serve(FollowerOptions options) {
-  if (absl::Status status = ReturnToCallersFolder(); !status.ok()) return Fail(status);
-  if (absl::Status status = CheckTransportOptions(options.transport); !status.ok()) {
-    return Fail(status);
-  }
-  const absl::StatusOr<std::string> folder = FindCredentials(options.credentials);
-  if (!folder.ok()) return Fail(folder.status());
-  options.credentials = *folder;
-  const absl::StatusOr<Credentials> credentials = LoadCredentials(*folder, Role::kFollower);
-  if (!credentials.ok()) return Fail(credentials.status());
+absl::Status Serve(FollowerOptions options) {
+  MVX_RETURN_IF_ERROR(ReturnToCallersFolder());
+  MVX_RETURN_IF_ERROR(CheckTransportOptions(options.transport));
+  MVX_ASSIGN_OR_RETURN(options.credentials, FindCredentials(options.credentials));
+  MVX_ASSIGN_OR_RETURN(const Credentials credentials,
+                       LoadCredentials(options.credentials, Role::kFollower));
   if (!FileCache(options.cache, options.cache_size).persistent()) {
     LogWarning(absl::StrCat("cannot use the cache \"", options.cache,
                             "\", so each run keeps its files in memory.\n"
@@ -118,18 +115,16 @@ int Serve(FollowerOptions options) {
   std::shared_ptr<DaemonStatus> observer;
   std::unique_ptr<HttpServer> status_port;
   if (options.status.listen.has_value()) {
-    observer = std::make_shared<DaemonStatus>(*folder, credentials->expiry, options.max_runs);
-    auto server = ServeStatus(*options.status.listen, observer);
-    if (!server.ok()) return Fail(server.status());
-    status_port = *std::move(server);
+    observer =
+        std::make_shared<DaemonStatus>(options.credentials, credentials.expiry, options.max_runs);
+    MVX_ASSIGN_OR_RETURN(status_port, ServeStatus(*options.status.listen, observer));
     LogNotice("serving metrics on " + status_port->address().ToString());
   }
 
   absl::StatusOr<std::vector<UniqueFd>> listeners = Listen(options.listen);
   if (!listeners.ok()) {
-    LogError(absl::StrCat(listeners.status().message(),
-                          ".\nGive --listen an address of this host and a free port."));
-    return kExitFailed;
+    return absl::UnavailableError(absl::StrCat(
+        listeners.status().message(), ".\nGive --listen an address of this host and a free port."));
   }
   for (const UniqueFd& listener : *listeners) {
     LogNotice("listening on " + LocalEndpoint(listener.get()).ToString());
@@ -138,8 +133,7 @@ int Serve(FollowerOptions options) {
   DaemonSettings settings = {"/proc/self/exe", RunProcessArguments(options), options.max_runs,
                              observer.get()};
   settings.run_arguments.insert(settings.run_arguments.begin(), kName);
-  const absl::Status status = RunDaemon(*std::move(listeners), settings);
-  return status.ok() ? EXIT_SUCCESS : Fail(status);
+  return RunDaemon(*std::move(listeners), settings);
 }
 
 int Main(const std::vector<std::string>& arguments) {
@@ -157,7 +151,8 @@ int Main(const std::vector<std::string>& arguments) {
   }
   if (options.role == FollowerRole::kEmbedded) return FollowParent();
   if (options.role == FollowerRole::kRun) return FollowConnection(options);
-  return Serve(std::move(options));
+  const absl::Status served = Serve(std::move(options));
+  return served.ok() ? EXIT_SUCCESS : Fail(served);
 }
 
 }  // namespace

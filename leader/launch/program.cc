@@ -68,9 +68,8 @@ absl::StatusOr<Program> FindProgram(std::vector<std::string> command, const char
   if (path.find('/') != std::string::npos) {
     MVX_RETURN_IF_ERROR(CheckExecutable(path));
   } else {
-    MVX_ASSIGN_OR_RETURN(std::string found,
+    MVX_ASSIGN_OR_RETURN(path,
                          Search(path, search_path != nullptr ? search_path : kDefaultSearchPath));
-    path = std::move(found);
   }
 
   // A file may be executable without being readable. The kernel is then left to judge it.

@@ -46,10 +46,8 @@ absl::StatusOr<std::shared_ptr<const MappedFile>> Shipper::Register(UniqueFd fil
                                                                     uint64_t size,
                                                                     bool as_snapshot) {
   if (as_snapshot) {
-    const absl::StatusOr<std::string> content = ReadAt(file.get(), 0, size);
-    MVX_ASSIGN_OR_RETURN(UniqueFd copy,
-                         content.ok() ? ReadOnlyMemoryFile(name, *content) : content.status());
-    file = std::move(copy);
+    MVX_ASSIGN_OR_RETURN(const std::string content, ReadAt(file.get(), 0, size));
+    MVX_ASSIGN_OR_RETURN(file, ReadOnlyMemoryFile(name, content));
   }
   MVX_ASSIGN_OR_RETURN(std::string sha256, Sha256OfFile(file.get()));
   return files_.Add(name, std::move(sha256), std::move(file));

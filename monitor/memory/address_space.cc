@@ -69,19 +69,18 @@ absl::Status AddressSpace::MapOwnFile(Tracee& tracee, uint64_t descriptor) {
 }
 
 absl::Status AddressSpace::InstallAfterExec(Tracee& tracee, int agent_file, int run_file) {
-  absl::Status status = MapFixed(tracee, Span(zone_.injection_page(), kPageSize), kReadWrite,
-                                 MAP_PRIVATE | MAP_ANONYMOUS);
-  if (!status.ok()) return status;
+  MVX_RETURN_IF_ERROR(MapFixed(tracee, Span(zone_.injection_page(), kPageSize), kReadWrite,
+                               MAP_PRIVATE | MAP_ANONYMOUS));
   MVX_ASSIGN_OR_RETURN(FdInjector injector,
                        FdInjector::Open(tracee, tracee.tid(), zone_.injection_page()));
   MVX_ASSIGN_OR_RETURN(const auto injected,
                        injector.Inject(tracee, {agent_file, run_file, file_.get()}));
   // Shared, from a read-only descriptor: then not even /proc/PID/mem can write to the agent.
-  status = MapFixed(tracee, Span(zone_.agent, PageUp(AgentCode().size())), PROT_READ | PROT_EXEC,
-                    MAP_SHARED, injected[0]);
-  if (!status.ok()) return status;
+  MVX_RETURN_IF_ERROR(MapFixed(tracee, Span(zone_.agent, PageUp(AgentCode().size())),
+                               PROT_READ | PROT_EXEC, MAP_SHARED, injected[0]));
   tracee.set_gadget(zone_.agent + AgentOffsets().gadget);
-  status = MapFixed(tracee, Span(zone_.run_page(), kPageSize), kReadWrite, MAP_SHARED, injected[1]);
+  absl::Status status =
+      MapFixed(tracee, Span(zone_.run_page(), kPageSize), kReadWrite, MAP_SHARED, injected[1]);
   status.Update(MapOwnFile(tracee, injected[2]));
   status.Update(MapFixed(tracee, Span(zone_.agent + SegmentTable::kOffset, sizeof(SegmentTable)),
                          PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS));

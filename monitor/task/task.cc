@@ -122,15 +122,14 @@ void Task::JoinTurn(std::shared_ptr<TurnGroup> group, bool with_agent) {
 
 absl::StatusOr<Task::ChildResources> Task::PrepareChild(const CloneRequest& request,
                                                         bool shares_memory, uint64_t turn_id) {
-  absl::StatusOr<std::shared_ptr<AddressSpace>> space = space_;
+  std::shared_ptr<AddressSpace> space = space_;
   if (!(request.flags & CLONE_VM)) {
-    space =
-        AddressSpace::Create(variant_.zone(), turn_id, shares_memory ? space_->turn() : nullptr);
+    MVX_ASSIGN_OR_RETURN(space, AddressSpace::Create(variant_.zone(), turn_id,
+                                                     shares_memory ? space_->turn() : nullptr));
+    space->Inherit(*space_);
   }
-  if (!space.ok()) return space.status();
-  if (*space != space_) (*space)->Inherit(*space_);
-  MVX_ASSIGN_OR_RETURN(AddressSpace::Lease lease, AddressSpace::LeaseSlot(*space, tracee_));
-  return ChildResources{*std::move(space), std::move(lease)};
+  MVX_ASSIGN_OR_RETURN(AddressSpace::Lease lease, AddressSpace::LeaseSlot(space, tracee_));
+  return ChildResources{std::move(space), std::move(lease)};
 }
 
 void Task::BeginAsChild(Task& parent, const CloneRequest& request, ChildResources resources,
