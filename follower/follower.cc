@@ -271,14 +271,14 @@ void Follower::Kill(const wire::Killed& killed) {
   const bool shares_memory = tasks().at(first_id)->SharesWithOtherProcess();
   if (shares_memory && killed.has_ticket())
     AwaitTicket(tasks().at(first_id)->turn().page, killed.ticket());
-  const auto first = tasks().find(first_id);
-  if (first == tasks().end()) return Fail("the leader ended a thread twice");
-  for (Task* thread : first->second->process().threads) {
+  const Task* first = Find(first_id);
+  if (first == nullptr) return Fail("the leader ended a thread twice");
+  for (Task* thread : first->process().threads) {
     thread->End();
     AsFollowing(*thread).state().doomed = true;
     if (shares_memory) AsFollowing(*thread).DoExitDuties();
   }
-  kill(first->second->process().pid, SIGKILL);
+  kill(first->process().pid, SIGKILL);
   Fiber::Until([&] { return for_all([this](ThreadId id) { return !tasks().contains(id); }); });
 }
 

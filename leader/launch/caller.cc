@@ -158,12 +158,4 @@ void ForwardSignal(pid_t pid, const siginfo_t& info) {
   }
 }
 
-void StopWithProgram(int signal) {
-  const struct sigaction stop = {};
-  struct sigaction before = {};
-  sigaction(signal, &stop, &before);
-  raise(signal);
-  sigaction(signal, &before, nullptr);
-}
-
 }  // namespace mvx

@@ -33,9 +33,6 @@ absl::StatusOr<pid_t> LaunchProgram(const RunOptions& options,
 std::vector<siginfo_t> TakeReceivedSignals();
 void ForwardSignal(pid_t pid, const siginfo_t& info);
 
-// Stops this process as `signal` has stopped the program. Returns when it is continued.
-void StopWithProgram(int signal);
-
 }  // namespace mvx
 
 #endif  // MVX_LEADER_LAUNCH_CALLER_H_

@@ -33,7 +33,13 @@ std::vector<siginfo_t> SignalForwarder::TakeDue(bool serving, Clock::time_point 
 
 void SignalForwarder::OnJobStop(pid_t pid, int signal) {
   const bool by_terminal = (signal == SIGTTIN || signal == SIGTTOU) && getpgid(pid) == getpgrp();
-  if (std::exchange(stop_requested_, false) || by_terminal) StopWithProgram(signal);
+  if (!std::exchange(stop_requested_, false) && !by_terminal) return;
+  // Stop as `signal` has stopped the program, until this process is continued.
+  const struct sigaction stop = {};
+  struct sigaction before = {};
+  sigaction(signal, &stop, &before);
+  raise(signal);
+  sigaction(signal, &before, nullptr);
 }
 
 }  // namespace mvx

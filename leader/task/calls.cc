@@ -125,7 +125,6 @@ std::optional<int64_t> Calls::SpawnOrExec(LeaderTask& task, RemoteCall& remote) 
 
 std::optional<int64_t> Calls::Perform(LeaderTask& task, RemoteCall& remote, wire::Result& result) {
   const Call& call = remote.call();
-  Tracee& tracee = task.tracee();
   const Handling handling = remote.row()->handling;
   if (remote.touches_segment() && handling != Handling::kExec && handling != Handling::kRefused) {
     task.Fail(absl::StrCat("cannot replicate ", remote.row()->name,
@@ -152,7 +151,7 @@ std::optional<int64_t> Calls::Perform(LeaderTask& task, RemoteCall& remote, wire
       task.signals().ReturnFromHandler();
       return 0;
     default:
-      return tracee.Run(call);
+      return task.tracee().Run(call);
   }
 }
 

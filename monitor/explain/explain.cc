@@ -44,27 +44,25 @@ uint64_t NumberAround(std::string_view text, size_t offset, int base, size_t bac
 
 std::string IdentifyAround(std::string_view leaders, std::string_view followers, size_t offset,
                            const Clues& clues) {
-  std::string found;
   const size_t size = std::min(leaders.size(), followers.size());
-  for (size_t back = 0; back < 8 && back <= offset && found.empty(); ++back) {
-    if (offset - back + 6 > size) continue;
+  for (size_t back = 0; back < 8 && back <= offset; ++back) {
     // An address that was taken for a string ends after six bytes.
     for (const size_t width : {8, 6}) {
-      if (offset - back + width > size || !found.empty()) continue;
+      if (offset - back + width > size) continue;
       uint64_t values[2] = {};
       memcpy(&values[0], &leaders[offset - back], width);
       memcpy(&values[1], &followers[offset - back], width);
-      found = Identify(values[0], values[1], clues);
+      if (std::string found = Identify(values[0], values[1], clues); !found.empty()) return found;
     }
   }
-  for (size_t back = 0; back < 20 && back <= offset && found.empty(); ++back) {
+  for (size_t back = 0; back < 20 && back <= offset; ++back) {
     for (const int base : {16, 10}) {
-      if (!found.empty()) break;
-      found = Identify(NumberAround(leaders, offset, base, back),
-                       NumberAround(followers, offset, base, back), clues);
+      std::string found = Identify(NumberAround(leaders, offset, base, back),
+                                   NumberAround(followers, offset, base, back), clues);
+      if (!found.empty()) return found;
     }
   }
-  return found;
+  return "";
 }
 
 std::string Excerpt(std::string_view bytes, size_t offset) {
