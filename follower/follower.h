@@ -8,7 +8,7 @@
 #include <variant>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/status/statusor.h"
+#include "absl/status/status.h"
 #include "base/fiber/fiber.h"
 #include "follower/link/streams.h"
 #include "follower/memory/file_fetcher.h"

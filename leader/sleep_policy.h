@@ -4,7 +4,7 @@
 #include <chrono>
 #include <utility>
 
-#include "monitor/bell.h"
+#include "base/clock.h"
 
 namespace mvx {
 

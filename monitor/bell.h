@@ -4,7 +4,6 @@
 #define MVX_MONITOR_BELL_H_
 
 #include <atomic>
-#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <mutex>

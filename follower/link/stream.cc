@@ -3,7 +3,6 @@
 #include <linux/futex.h>
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 #include <variant>
 

@@ -9,15 +9,12 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <memory>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "follower/task/divergence.h"
 #include "follower/task/mappings.h"
 #include "follower/task/task.h"
 #include "kernel/initial_stack.h"
-#include "kernel/marshal/text.h"
 #include "kernel/sandbox.h"
 #include "kernel/syscalls/results.h"
 

@@ -1,7 +1,6 @@
 #include "leader/memory/shipping.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <ctime>
 #include <utility>

@@ -1,7 +1,6 @@
 #ifndef MVX_LEADER_REPORT_STATUS_H_
 #define MVX_LEADER_REPORT_STATUS_H_
 
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>

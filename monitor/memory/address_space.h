@@ -4,8 +4,6 @@
 #ifndef MVX_MONITOR_MEMORY_ADDRESS_SPACE_H_
 #define MVX_MONITOR_MEMORY_ADDRESS_SPACE_H_
 
-#include <sys/types.h>
-
 #include <cstdint>
 #include <map>
 #include <memory>

@@ -7,7 +7,6 @@
 
 #include <csignal>
 #include <cstdint>
-#include <optional>
 
 #include "monitor/patching/instructions.h"
 #include "monitor/task/shared_memory.h"
