@@ -41,26 +41,27 @@ void MemoryMap::Learn(pid_t tid, Range range) {
   sure_ = unfinished_calls_ == 0 && !pieces_.empty();
 }
 
-Mapping MemoryMap::Describe(const Piece& piece) const {
+Mapping MemoryMap::Describe(const Piece& piece, uint64_t address) const {
   Mapping mapping = {piece.value, nullptr};
   mapping.range = piece.range;
   if (mapping.inode == 0) return mapping;
   mapping.offset += piece.range.start - piece.value.range.start;
-  if (const auto* file = files_.Find(piece.range.start)) mapping.file = file->value.lock();
+  if (const auto* file = files_.Find(address)) mapping.file = file->value.lock();
   return mapping;
 }
 
 std::vector<Mapping> MemoryMap::Within(pid_t tid, Range range) {
   Learn(tid, range);
   std::vector<Mapping> mappings;
-  for (const Piece& piece : pieces_.Within(range)) mappings.push_back(Describe(piece));
+  for (const Piece& piece : pieces_.Within(range))
+    mappings.push_back(Describe(piece, piece.range.start));
   return mappings;
 }
 
 std::optional<Mapping> MemoryMap::At(pid_t tid, uint64_t address) {
   Learn(tid, Span(address, 1));
   const Piece* piece = pieces_.Find(address);
-  return piece != nullptr ? std::optional(Describe(*piece)) : std::nullopt;
+  return piece != nullptr ? std::optional(Describe(*piece, address)) : std::nullopt;
 }
 
 std::optional<uint64_t> MemoryMap::FindRoom(pid_t tid, Range within, uint64_t from, uint64_t size) {

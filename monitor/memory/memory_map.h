@@ -63,7 +63,8 @@ class MemoryMap : public CallObserver {
 
   // Asks the kernel, unless the map is sure of `range`.
   void Learn(pid_t tid, Range range);
-  Mapping Describe(const Piece& piece) const;
+  // The file is the one at `address`, since the kernel may have joined mappings into one piece.
+  Mapping Describe(const Piece& piece, uint64_t address) const;
   void MoveFiles(const MemoryCall& call, uint64_t result);
   // These apply a call that has succeeded, and return false if its effect is not certain.
   bool Apply(pid_t tid, const MemoryCall& call, uint64_t result);
