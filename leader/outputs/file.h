@@ -86,6 +86,18 @@ class File {
   FileFacts facts_;
 };
 
+// A file that can make a call wait: a pipe, a terminal or another device, an epoll set, an eventfd.
+class StreamFile : public File {
+ public:
+  StreamFile(UniqueFd duplicate, bool outside);
+
+  std::optional<int64_t> BeforeCall(const FileCall& call) override;
+
+ protected:
+  // The monitor's. Linux 6.1 gives none once a process's main thread has ended.
+  UniqueFd duplicate_;
+};
+
 // Whether it is /proc/PID/mem, through which a program could change what has been compared.
 bool IsMemoryFile(pid_t tid, int fd);
 
