@@ -75,8 +75,18 @@ enum Direction : uint8_t { kIn = 1, kOut = 2, kInOut = kIn | kOut };
 
 inline constexpr int8_t kNoArg = -1;
 
+// Lets the words that describe a row or an argument be chained.
+template <typename Self>
+struct Chained {
+  template <typename Member, typename Value>
+  constexpr Self& Set(Member& member, Value value) {
+    member = static_cast<Member>(value);
+    return static_cast<Self&>(*this);
+  }
+};
+
 // One argument. Any pointer may be null or bad: the kernel then decides what happens.
-struct Arg {
+struct Arg : Chained<Arg> {
   enum Kind : uint8_t {
     kNone,
     kUnused,   // The kernel ignores it, so it may hold residue.
@@ -117,10 +127,7 @@ struct Arg {
   constexpr bool is_32_bits() const { return kind == kInt || kind == kFlags || kind == kFd; }
 
   // An array, with the number of elements in argument `arg`.
-  constexpr Arg& Count(int arg) {
-    count_arg = static_cast<int8_t>(arg);
-    return *this;
-  }
+  constexpr Arg& Count(int arg) { return Set(count_arg, arg); }
   // An output whose capacity is the socklen_t that argument `arg` points to, and where the kernel
   // then leaves the length. That argument is declared as Length().
   constexpr Arg& CountAt(int arg) {
@@ -128,35 +135,17 @@ struct Arg {
     return Count(arg);
   }
   // The kernel touches at most this many elements, whatever the count says.
-  constexpr Arg& AtMost(uint32_t count) {
-    max_count = count;
-    return *this;
-  }
+  constexpr Arg& AtMost(uint32_t count) { return Set(max_count, count); }
   // The kernel rejects a negative count without a look at the elements. Beware of calls that clamp
   // it instead, as sendto does: their data would leave unchecked.
-  constexpr Arg& UnlessNegative() {
-    count_is_signed = true;
-    return *this;
-  }
+  constexpr Arg& UnlessNegative() { return Set(count_is_signed, true); }
   // The count is a length of memory, and there is one element for each page of it.
-  constexpr Arg& PerPage() {
-    count_is_of_pages = true;
-    return *this;
-  }
+  constexpr Arg& PerPage() { return Set(count_is_of_pages, true); }
   // The call's result is the number of elements written.
-  constexpr Arg& UpToResult() {
-    up_to_result = true;
-    return *this;
-  }
+  constexpr Arg& UpToResult() { return Set(up_to_result, true); }
   // The elements follow `bytes` that the count leaves out, as the type of a System V message.
-  constexpr Arg& AfterHeader(uint8_t bytes) {
-    header = bytes;
-    return *this;
-  }
-  constexpr Arg& When(Written when) {
-    written = when;
-    return *this;
-  }
+  constexpr Arg& AfterHeader(uint8_t bytes) { return Set(header, bytes); }
+  constexpr Arg& When(Written when) { return Set(written, when); }
 };
 
 constexpr Arg MakeArg(Arg::Kind kind, uint8_t direction = 0, Shape shape = {}) {
@@ -308,7 +297,7 @@ constexpr void CopyText(char (&to)[kSize], const char* from) {
 }
 
 // One row: a system call, or one of its commands. The first row whose conditions hold applies.
-struct Syscall {
+struct Syscall : Chained<Syscall> {
   enum Blocking : uint8_t { kNeverBlocks, kMayBlock, kBlocksOnFd };
   enum TimeoutUnit : uint8_t { kMilliseconds, kTimespec };
 
@@ -337,84 +326,42 @@ struct Syscall {
   constexpr Syscall& RelaxedFrom(Level from) { return RelaxedFrom(from, from); }
   // The same, with another level where the descriptor in `fd_arg` is a socket.
   constexpr Syscall& RelaxedFrom(Level from, Level on_sockets) {
-    level = from;
-    socket_level = on_sockets;
-    return *this;
+    return Set(level, from).Set(socket_level, on_sockets);
   }
   // Names the descriptor that the call acts on, where that is not argument 0.
-  constexpr Syscall& On(int arg) {
-    fd_arg = static_cast<int8_t>(arg);
-    return *this;
-  }
+  constexpr Syscall& On(int arg) { return Set(fd_arg, arg); }
   // It may wait for another thread or for the outside, so its thread gives up the turn.
-  constexpr Syscall& MayBlock() {
-    blocking = kMayBlock;
-    return *this;
-  }
+  constexpr Syscall& MayBlock() { return Set(blocking, kMayBlock); }
   // The same, unless the descriptor in `fd_arg` is a regular file or non-blocking.
-  constexpr Syscall& BlocksOnFd() {
-    blocking = kBlocksOnFd;
-    return *this;
-  }
+  constexpr Syscall& BlocksOnFd() { return Set(blocking, kBlocksOnFd); }
   // A relative timeout that the kernel does not resume: the call fails with EINTR even when no
   // handler ran, so the monitor restarts it with the time left.
   constexpr Syscall& Timeout(int arg, TimeoutUnit unit) {
-    timeout_arg = static_cast<int8_t>(arg);
-    timeout_unit = unit;
-    return *this;
+    return Set(timeout_arg, arg).Set(timeout_unit, unit);
   }
   // It passes data to the descriptor in `fd_arg`, so --outputs applies.
   constexpr Syscall& Sends(Payload from = Payload::kOther) {
-    sends = true;
-    payload = from;
-    return *this;
+    return Set(sends, true).Set(payload, from);
   }
   // The data comes from the descriptor in argument `arg`, which may be a pipe.
-  constexpr Syscall& From(int arg) {
-    source_arg = static_cast<int8_t>(arg);
-    return *this;
-  }
+  constexpr Syscall& From(int arg) { return Set(source_arg, arg); }
   // Argument `arg` is the position in the file, unless it is negative.
-  constexpr Syscall& At(int arg) {
-    offset_arg = static_cast<int8_t>(arg);
-    return *this;
-  }
+  constexpr Syscall& At(int arg) { return Set(offset_arg, arg); }
   // Argument `arg` has the MSG_ or SOCK_ flags.
-  constexpr Syscall& SocketFlags(int arg) {
-    flags_arg = static_cast<int8_t>(arg);
-    return *this;
-  }
+  constexpr Syscall& SocketFlags(int arg) { return Set(flags_arg, arg); }
   // It reads data from the descriptor in `fd_arg` into memory.
-  constexpr Syscall& Receives() {
-    receives = true;
-    return *this;
-  }
-  constexpr Syscall& Does(Effect what) {
-    effect = what;
-    return *this;
-  }
+  constexpr Syscall& Receives() { return Set(receives, true); }
+  constexpr Syscall& Does(Effect what) { return Set(effect, what); }
   constexpr Syscall& With(Trait trait) {
     traits |= trait;
     return *this;
   }
   // What the kernel answers to a command of this call that it does not know, if not EINVAL.
-  constexpr Syscall& UnknownCommandsFail(int with_error) {
-    unknown_error = static_cast<uint8_t>(with_error);
-    return *this;
-  }
-  constexpr Syscall& OnMemory(MemoryUse use) {
-    memory = use;
-    return *this;
-  }
-  constexpr Syscall& HandledAs(Handling how) {
-    handling = how;
-    return *this;
-  }
+  constexpr Syscall& UnknownCommandsFail(int with_error) { return Set(unknown_error, with_error); }
+  constexpr Syscall& OnMemory(MemoryUse use) { return Set(memory, use); }
+  constexpr Syscall& HandledAs(Handling how) { return Set(handling, how); }
   // Keeps the call from the agent even where it is relaxed, as the monitor has to see it.
-  constexpr Syscall& MonitorOnly() {
-    monitor_only = true;
-    return *this;
-  }
+  constexpr Syscall& MonitorOnly() { return Set(monitor_only, true); }
   // The call fails with `with_error` in every variant, and the operator is told once.
   constexpr Syscall& Refused(int with_error, const char* reason) {
     error = static_cast<uint8_t>(with_error);
