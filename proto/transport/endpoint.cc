@@ -93,6 +93,8 @@ std::string Endpoint::ToString() const {
 
 bool IsIpAddress(const std::string& host) { return CanonicalAddress(host).has_value(); }
 
+absl::StatusOr<Endpoint> ParseEndpoint(std::string_view text) { return Parse(text, false); }
+
 absl::StatusOr<Endpoint> ParseListenEndpoint(std::string_view text) { return Parse(text, true); }
 
 absl::StatusOr<std::vector<Endpoint>> ParseEndpoints(std::string_view text) {
@@ -102,7 +104,7 @@ absl::StatusOr<std::vector<Endpoint>> ParseEndpoints(std::string_view text) {
   std::vector<Endpoint> endpoints;
   std::set<std::string> seen;
   for (const std::string& word : words) {
-    MVX_ASSIGN_OR_RETURN(Endpoint endpoint, Parse(word, /*listener=*/false));
+    MVX_ASSIGN_OR_RETURN(Endpoint endpoint, ParseEndpoint(word));
     if (!seen.insert(absl::AsciiStrToLower(endpoint.ToString())).second) {
       return absl::InvalidArgumentError(absl::StrCat(endpoint.ToString(), " is listed twice"));
     }

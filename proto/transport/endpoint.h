@@ -26,10 +26,13 @@ struct Endpoint {
 
 bool IsIpAddress(const std::string& host);
 
-// Parses a list of HOST[:PORT], separated by commas or spaces. No endpoint may appear twice.
+// Parses HOST[:PORT].
+absl::StatusOr<Endpoint> ParseEndpoint(std::string_view text);
+
+// Parses a list separated by commas or spaces, in which no endpoint may appear twice.
 absl::StatusOr<std::vector<Endpoint>> ParseEndpoints(std::string_view text);
 
-// Parses one HOST[:PORT]. It also takes ":PORT" for all addresses, and port 0 for any free port.
+// Also takes ":PORT" for all addresses, and port 0 for any free port.
 absl::StatusOr<Endpoint> ParseListenEndpoint(std::string_view text);
 
 struct NetworkAddress {
