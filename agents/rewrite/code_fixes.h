@@ -28,7 +28,8 @@ inline constexpr std::string_view kTrappingRdtscp = "\x0f\x09\x90";  // wbinvd, 
 
 // The traps for the cpuid instructions in an ELF file; none if it is something else.
 std::vector<CodeFix> FindCpuidSites(int fd);
-// The traps for all rdtsc and rdtscp instructions in an ELF file. Empty if any match is in doubt.
+// The traps for all rdtsc and rdtscp instructions in an ELF file, or nullopt if any match is in
+// doubt.
 std::optional<std::vector<CodeFix>> FindCounterSites(int fd);
 
 // glibc's mkstemp and its kin make their first name from the clock and the address of a local

@@ -1,7 +1,8 @@
-// What a follower's monitor knows of a thread between two events, beside its Position, registers
-// and signal mask. It is plain data: where the thread's fiber waits for its next event, no local
-// variable holds anything that a new fiber could not work out again. So a thread can be copied to
-// another monitor, except in the middle of a spawn, an exec, a mapping or an access to a segment.
+// What a follower's monitor knows of a thread between two events. The rest is in members of its
+// Task and its ThreadMode: the Position, registers, signal mask, turn and any interrupted call.
+// Where the thread's fiber waits for its next event, no local variable holds anything that a new
+// fiber could not work out again, except in the middle of a spawn, an exec, a mapping or an access
+// to a segment. The plan points to its row and its own buffers, so it cannot be copied bytewise.
 
 #ifndef MVX_FOLLOWER_TASK_THREAD_STATE_H_
 #define MVX_FOLLOWER_TASK_THREAD_STATE_H_

@@ -58,6 +58,8 @@ class RemoteCall {
   // Goes on with a plan that was made earlier.
   RemoteCall(Tracee& tracee, CallPlan& plan, SegmentBuffers* segments)
       : tracee_(tracee), plan_(plan), segments_(segments), phase_(SegmentBuffers::kPreparing) {}
+  // A moved object would still refer to the plan of the one that it came from.
+  RemoteCall(RemoteCall&&) = delete;
   CallPlan TakePlan() && { return std::move(plan_); }
 
   const Syscall* row() const { return plan_.row; }

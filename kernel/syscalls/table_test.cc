@@ -130,6 +130,8 @@ TEST(Table, TheFirstRowSpeaksForAllCommandsOfItsCall) {
     EXPECT_EQ(row.traits, FirstRowOf(row.number).traits) << Title(row);
     EXPECT_EQ(row.unknown_error, FirstRowOf(row.number).unknown_error) << Title(row);
   }
+  // A follower's own stack canary depends on this one.
+  EXPECT_EQ(FirstRowOf(SYS_arch_prctl).effect, Effect::kSetsThreadPointer);
   EXPECT_EQ(FirstRowOf(SYS_ioctl).unknown_error, ENOTTY);
   EXPECT_EQ(FirstRowOf(SYS_fcntl).unknown_error, EINVAL);
   EXPECT_EQ(FirstRowOf(400).unknown_error, ENOSYS);

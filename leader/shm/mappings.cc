@@ -48,10 +48,8 @@ std::optional<ChangingFile> ChangingFileOf(Task& task, const MemoryCall& call) {
   return ChangingFile{{status.st_dev, status.st_ino}, name};
 }
 
-// Of a segment that --shm-internal names, each variant has its own copy. The processes that use one
-// take turns, as those that share anonymous memory do.
-
-// The group of the segment's users, if it is another than the task's and has members; else null.
+// The processes that use an internal segment take turns. Returns their group, if it is another than
+// the task's and has members; else null.
 std::shared_ptr<TurnGroup> OtherGroup(LeaderTask& task, const LeaderSource& source) {
   std::shared_ptr<TurnGroup> group = source.group.lock();
   return group != nullptr && group != task.space().turn() && !group->members.empty() ? group

@@ -52,7 +52,7 @@ class NewProgram {
                               " is a 32-bit program, and mvx runs 64-bit programs only."));
     }
     // The address space has no map of its own before the agent is in it.
-    const std::vector<Mapping> maps = MemoryMap().Within(pid_);
+    const std::vector<Mapping> maps = MemoryMap(task_.variant().files()).Within(pid_);
     InstallAgent();
     state().memory.ChooseImageCursor(task_.variant().layout());
     SortOut(maps);

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "agents/abi/turn.h"
 #include "kernel/marshal/outcome.h"
 #include "kernel/marshal/redirect.h"
 #include "leader/memory/maps_file.h"
@@ -62,9 +63,10 @@ class IoCall : private CallingThread {
     std::optional<Scratch> scratch;
     if (buffers == IoRules::Buffers::kPrivate)
       scratch.emplace(task_, task_.scratch(), remote_, real);
-    if (yields) task_.GiveUpTurn();
+    const bool without_turn = RunsWithoutTurn(flags, /*by_agent=*/false, others_run());
+    if (without_turn) task_.GiveUpTurn();
     int64_t value = buffers == IoRules::Buffers::kNone ? -EFAULT : Make(real);
-    const uint32_t ticket = yields ? task_.TakeTurn() : 0;
+    const uint32_t ticket = without_turn ? task_.TakeTurn() : 0;
 
     if (!IsError(value)) value = Examine(value);
     std::string record = remote_.Result(flags, value, ticket);

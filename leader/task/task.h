@@ -85,7 +85,7 @@ class CallHandler {
 // One thread of the leader's variant. It publishes an event wherever the thread stops.
 class LeaderTask : public RunningTask {
  public:
-  // What the task itself uses. It hands none of these on.
+  // What the task itself uses.
   struct Parts {
     const RunSettings& settings;
     Link& link;

@@ -41,11 +41,11 @@ absl::Status MapFixed(Tracee& tracee, Range range, uint64_t protection, uint64_t
 
 // The file holds the zone from the turn page on.
 absl::StatusOr<std::shared_ptr<AddressSpace>> AddressSpace::Create(
-    Zone zone, uint64_t turn_id, std::shared_ptr<TurnGroup> turn) {
+    const FileTable& files, Zone zone, uint64_t turn_id, std::shared_ptr<TurnGroup> turn) {
   MVX_ASSIGN_OR_RETURN(UniqueFd file, CreateSharedFile("mvx-state"));
   MVX_ASSIGN_OR_RETURN(auto page,
                        MapShared<ProcessPage>(file.get(), zone.process_page() - zone.turn_page()));
-  std::shared_ptr<AddressSpace> space(new AddressSpace);
+  std::shared_ptr<AddressSpace> space(new AddressSpace(files));
   space->owns_turn_ = turn == nullptr;
   if (space->owns_turn_) {
     MVX_ASSIGN_OR_RETURN(auto turn_page, MapShared<TurnPage>(file.get(), 0));

@@ -69,7 +69,8 @@ class AddressSpace {
 
   // The monitor's side of a new one. It takes part in `turn`, or else in a new one numbered
   // `turn_id`, whose first thread has the turn.
-  static absl::StatusOr<std::shared_ptr<AddressSpace>> Create(Zone zone, uint64_t turn_id,
+  static absl::StatusOr<std::shared_ptr<AddressSpace>> Create(const FileTable& files, Zone zone,
+                                                              uint64_t turn_id,
                                                               std::shared_ptr<TurnGroup> turn);
 
   // Copies what the child of a fork has from its parent.
@@ -105,7 +106,7 @@ class AddressSpace {
   const std::shared_ptr<TurnGroup>& turn() const { return turn_; }
 
  private:
-  AddressSpace() = default;
+  explicit AddressSpace(const FileTable& files) : map_(files) {}
   absl::Status MapOwnFile(Tracee& tracee, uint64_t descriptor);
 
   Zone zone_;

@@ -32,7 +32,7 @@ std::shared_ptr<const MappedFile> FileTable::Add(std::string name, std::string s
   if (files_.size() == kCapacity) files_.pop_back();
   return files_.emplace_front(std::make_shared<const MappedFile>(
       MappedFile{std::move(name), std::move(sha256), std::move(fd),
-                 static_cast<uint64_t>(status.st_size), sealed}));
+                 static_cast<uint64_t>(status.st_size), status.st_ino, sealed}));
 }
 
 std::shared_ptr<const MappedFile> FileTable::ByHash(std::string_view sha256) {
@@ -41,6 +41,13 @@ std::shared_ptr<const MappedFile> FileTable::ByHash(std::string_view sha256) {
   if (found == files_.end()) return nullptr;
   std::rotate(files_.begin(), found, found + 1);
   return files_.front();
+}
+
+std::shared_ptr<const MappedFile> FileTable::Exactly(std::string_view sha256,
+                                                     uint64_t inode) const {
+  const auto found = std::ranges::find_if(
+      files_, [&](const auto& file) { return file->inode == inode && file->sha256 == sha256; });
+  return found != files_.end() ? *found : nullptr;
 }
 
 }  // namespace mvx

@@ -23,6 +23,7 @@ struct MappedFile {
   std::string sha256;
   UniqueFd fd;
   uint64_t size = 0;
+  uint64_t inode = 0;
   // Nobody can change it.
   bool sealed = false;
 };
@@ -33,6 +34,8 @@ class FileTable {
 
   // Null if it is not there.
   std::shared_ptr<const MappedFile> ByHash(std::string_view sha256);
+  // The very file, and not a copy of it, which could change. This does not count as a use.
+  std::shared_ptr<const MappedFile> Exactly(std::string_view sha256, uint64_t inode) const;
 
  private:
   // Mapping a file waits for the followers, so they have all but the last few that were added.

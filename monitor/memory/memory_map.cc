@@ -24,7 +24,7 @@ bool AltersMap(const MemoryCall& call) {
 }  // namespace
 
 MemoryMap MemoryMap::Fork() const {
-  MemoryMap child(unsteady_);
+  MemoryMap child(*table_, unsteady_);
   child.files_ = files_;
   return child;
 }
@@ -46,7 +46,8 @@ Mapping MemoryMap::Describe(const Piece& piece, uint64_t address) const {
   mapping.range = piece.range;
   if (mapping.inode == 0) return mapping;
   mapping.offset += piece.range.start - piece.value.range.start;
-  if (const auto* file = files_.Find(address)) mapping.file = file->value.lock();
+  if (const auto* file = files_.Find(address))
+    mapping.file = table_->Exactly(file->value, mapping.inode);
   return mapping;
 }
 
@@ -111,6 +112,8 @@ bool MemoryMap::Apply(pid_t tid, const MemoryCall& call, uint64_t result) {
       return true;
     case MemoryUse::kProtect:
       for (auto [range, entry] : pieces_.Within(call.pages())) {
+        // The kernel does not split a mapping that stays as it is.
+        if (entry.protection == static_cast<int>(call.protection)) continue;
         entry.protection = static_cast<int>(call.protection);
         pieces_.Set(range, std::move(entry));
       }

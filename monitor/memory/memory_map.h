@@ -2,7 +2,8 @@
 //
 // Every call that changes a variant's mappings is made by its monitor, through Tracee::Run, which
 // shows it to the map. The map follows the calls whose effect is certain. After any other it reads
-// /proc/PID/maps at the next question, so it is never wrong, only sometimes slow.
+// /proc/PID/maps at the next question, so a doubt costs only time. A name is the one that the file
+// had when the map last learned of it.
 
 #ifndef MVX_MONITOR_MEMORY_MEMORY_MAP_H_
 #define MVX_MONITOR_MEMORY_MEMORY_MAP_H_
@@ -12,6 +13,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "kernel/memory_calls.h"
@@ -33,7 +35,8 @@ class MemoryMap : public CallObserver {
  public:
   // The stack lies in `unsteady` and grows without a call, so questions about that range always go
   // to the kernel.
-  explicit MemoryMap(Range unsteady = {kLeaderData.start, kAllMemory.end}) : unsteady_(unsteady) {}
+  explicit MemoryMap(const FileTable& table, Range unsteady = {kLeaderData.start, kAllMemory.end})
+      : table_(&table), unsteady_(unsteady) {}
 
   // The map of a fork's child, which may lack some of the mappings.
   MemoryMap Fork() const;
@@ -47,10 +50,8 @@ class MemoryMap : public CallObserver {
   // The lowest free address for `size` bytes in `within`, from `from` on, or else from its start.
   std::optional<uint64_t> FindRoom(pid_t tid, Range within, uint64_t from, uint64_t size);
 
-  // Records which file has just been mapped in `range`.
-  void SetFile(Range range, const std::shared_ptr<const MappedFile>& file) {
-    files_.Set(range, file);
-  }
+  // Records the hash of the file that has just been mapped in `range`.
+  void SetFile(Range range, const std::string& sha256) { files_.Set(range, sha256); }
 
   void BeforeCall(const Call& call) override;
   void AfterCall(pid_t tid, const Call& call, int64_t result) override;
@@ -71,10 +72,11 @@ class MemoryMap : public CallObserver {
   bool ApplyMap(pid_t tid, const MemoryCall& call, Range range);
   bool ApplyBreak(uint64_t end);
 
+  const FileTable* table_;
   Range unsteady_;
   // Each value is a mapping as it was made, of which the piece is what remains.
   RangeMap<MapsEntry> pieces_;
-  RangeMap<std::weak_ptr<const MappedFile>> files_;
+  RangeMap<std::string> files_;
   // The end of the heap's last page; 0 until a call has shown it.
   uint64_t heap_end_ = 0;
   // Whether `pieces_` is what the kernel has.

@@ -95,7 +95,7 @@ class MemoryMapTest : public testing::Test {
   FileTable files_;
   const std::shared_ptr<const MappedFile> file_ = files_.Add(
       "data", "hash", ReadOnlyMemoryFile("data", std::string(16 * kPageSize, 'x')).value());
-  MemoryMap map_;
+  MemoryMap map_{files_};
 };
 
 TEST_F(MemoryMapTest, AgreesWithTheKernelAfterEveryCall) {
@@ -137,7 +137,7 @@ TEST_F(MemoryMapTest, TrustsNeitherOrderOfTwoCallsAtOnce) {
 
 TEST_F(MemoryMapTest, KeepsAFileWithItsPages) {
   Make(MapFile(0, 4));
-  map_.SetFile({Page(0), Page(4)}, file_);
+  map_.SetFile({Page(0), Page(4)}, "hash");
   Make(Move(2, 2, 10, 3));
   Make(MapFile(0, 1));
   EXPECT_EQ(FileAt(0), nullptr);
@@ -145,6 +145,26 @@ TEST_F(MemoryMapTest, KeepsAFileWithItsPages) {
   EXPECT_EQ(FileAt(12), file_);
   map_ = map_.Fork();
   EXPECT_EQ(FileAt(12), file_);
+}
+
+TEST_F(MemoryMapTest, KnowsAFileFromItsCopiesAndFindsItAgain) {
+  Make(MapFile(0, 1));
+  map_.SetFile({Page(0), Page(1)}, "hash");
+  const auto add_copy = [this] {
+    files_.Add("copy", "hash", ReadOnlyMemoryFile("copy", "x").value());
+  };
+  add_copy();
+  EXPECT_EQ(FileAt(0), file_);
+  for (int i = 0; i < 512; ++i) add_copy();
+  EXPECT_EQ(FileAt(0), nullptr);
+  const auto again = files_.Add("data", "hash", UniqueFd(dup(file_->fd.get())));
+  EXPECT_EQ(FileAt(0), again);
+}
+
+TEST_F(MemoryMapTest, KeepsAMappingWholeIfItsProtectionStays) {
+  Make(MapFile(0, 4));
+  Make({SYS_mprotect, {Page(1), kPageSize, PROT_READ}});
+  EXPECT_EQ(map_.Within(getpid(), kArena).size(), 1);
 }
 
 TEST_F(MemoryMapTest, FindsTheLowestRoomFromACursor) {

@@ -7,10 +7,8 @@ namespace mvx {
 
 void RecordFile(Task& task, const wire::Mapping& mapping) {
   if (mapping.file().sha256().empty()) return;
-  Variant& variant = task.variant();
-  const uint64_t address = variant.layout().FromLeader(LeaderAddress(mapping.address()));
-  task.space().map().SetFile(Span(address, mapping.size()),
-                             variant.files().ByHash(mapping.file().sha256()));
+  const uint64_t address = task.variant().layout().FromLeader(LeaderAddress(mapping.address()));
+  task.space().map().SetFile(Span(address, mapping.size()), mapping.file().sha256());
 }
 
 void WithInjectedFile(Task& task, int fd, absl::FunctionRef<void(uint64_t)> use) {
