@@ -1,15 +1,14 @@
 #include "kernel/marshal/text.h"
 
-#include <array>
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/log.h"
+#include "kernel/marshal/access_text.h"
 #include "kernel/marshal/outcome.h"
 #include "kernel/syscalls/results.h"
-#include "proto/access.h"
 
 namespace mvx {
 
@@ -19,23 +18,6 @@ constexpr size_t kShownBytes = BlobHeader::kPrefixSize;
 constexpr size_t kShownText = 256;
 constexpr size_t kShownBlobs = 16;
 constexpr uint64_t kX32CallBit = 0x4000'0000;
-
-constexpr std::array kOrigins = {"an instruction", "an atomic instruction",
-                                 "a system call",  "memmove",
-                                 "memset",         "memchr",
-                                 "memcmp",         "strcmp",
-                                 "strlen"};
-constexpr std::array kVerbs = {"reads",
-                               "writes",
-                               "fills",
-                               "searches",
-                               "adds to",
-                               "clears bits of",
-                               "sets bits of",
-                               "flips bits of",
-                               "negates",
-                               "exchanges",
-                               "compares and exchanges"};
 
 std::string Pointer(uint64_t address) {
   return address == 0 ? "NULL" : absl::StrFormat("%#x", address);
@@ -83,43 +65,6 @@ std::string FormatResult(int64_t value) {
   }
   const char* name = strerrorname_np(static_cast<int>(-value));
   return name != nullptr ? absl::StrCat("= -1 ", name) : absl::StrCat("= -1 errno ", -value);
-}
-
-// What an instruction moves is more likely a number than text.
-std::string FormatData(std::string_view bytes, AccessOrigin origin, bool whole) {
-  if (bytes.size() > sizeof(uint64_t) || origin > AccessOrigin::kAtomic) {
-    return Quote(bytes, BlobHeader::kPrefixSize, whole);
-  }
-  uint64_t value = 0;
-  memcpy(&value, bytes.data(), bytes.size());
-  return absl::StrFormat("%#x", value);
-}
-
-// Such as `memmove writes 3 bytes at 0x7f3c5a1e2040: "abc"`.
-std::string FormatAccess(std::string_view record) {
-  if (!IsAccessRecord(record.data(), record.size())) return "(a damaged record)";
-  const auto header = Load<AccessHeader>(record.data());
-  const bool whole = !(header.marks & AccessHeader::kDigested);
-  std::string text =
-      absl::StrFormat("%s %s %d shared byte%s at %#x", kOrigins[static_cast<size_t>(header.origin)],
-                      kVerbs[static_cast<size_t>(header.kind)], header.size,
-                      header.size == 1 ? "" : "s", header.address);
-  std::string_view given =
-      record.substr(sizeof header, whole ? header.given_size() : BlobHeader::kPrefixSize);
-  if (header.kind == AccessKind::kCompareExchange && whole) {
-    absl::StrAppend(&text, ", expecting ",
-                    FormatData(given.substr(header.size), header.origin, true));
-    given = given.substr(0, header.size);
-  }
-  if (!given.empty()) absl::StrAppend(&text, ": ", FormatData(given, header.origin, whole));
-  if (header.marks & AccessHeader::kAnnounced) return absl::StrCat(text, " (held)");
-  if (header.marks & AccessHeader::kFaulted) return absl::StrCat(text, " -> SIGBUS");
-  if (header.kind == AccessKind::kFind && header.done != 0)
-    absl::StrAppend(&text, " -> ", header.done);
-  if (header.taken_size() == 0) return text;
-  return absl::StrCat(
-      text, " -> ",
-      FormatData(record.substr(sizeof header + header.given_size()), header.origin, true));
 }
 
 }  // namespace
