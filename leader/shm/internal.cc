@@ -24,8 +24,8 @@ std::vector<Range> Claim(RangeMap<bool>& had, Range wanted) {
   return lacking;
 }
 
-// What another mapping has brought is the variants' own by now, and may hold their pointers.
-// Followers' copies begin as zeros, so those do not travel.
+}  // namespace
+
 void Ship(LeaderTask& task, const MappedSegment& segment, uint64_t address,
           wire::ShmMapping& mapping) {
   constexpr uint64_t kPiece = uint64_t{64} << 10;
@@ -49,8 +49,6 @@ void Ship(LeaderTask& task, const MappedSegment& segment, uint64_t address,
     }
   }
 }
-
-}  // namespace
 
 std::shared_ptr<TurnGroup> OtherGroup(LeaderTask& task, const LeaderSource& source) {
   std::shared_ptr<TurnGroup> group = source.group.lock();

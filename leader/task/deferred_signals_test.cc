@@ -22,7 +22,9 @@ class SleepingTask : public Task {
 
 pid_t StartSleeper() {
   const pid_t pid = fork();
-  while (pid == 0) pause();
+  if (pid == 0) {
+    for (;;) pause();
+  }
   return pid;
 }
 

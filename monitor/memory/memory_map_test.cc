@@ -20,7 +20,7 @@ namespace {
 constexpr uint64_t kPages = 48;
 constexpr Range kArena = Span(0x3000'0000'0000, (kPages * kPageSize));
 
-uint64_t Page(uint64_t index) { return kArena.start + index * kPageSize; }
+uint64_t PageAt(uint64_t index) { return kArena.start + index * kPageSize; }
 
 // One line for each page, since the kernel joins neighbours where the map need not.
 template <typename Entries>
@@ -52,19 +52,20 @@ class MemoryMapTest : public testing::Test {
   }
 
   static Call MapAnonymous(uint64_t page, uint64_t pages, uint64_t kind = MAP_PRIVATE) {
-    return {SYS_mmap, {Page(page), pages * kPageSize, PROT_READ, kind | MAP_FIXED | MAP_ANONYMOUS}};
+    return {SYS_mmap,
+            {PageAt(page), pages * kPageSize, PROT_READ, kind | MAP_FIXED | MAP_ANONYMOUS}};
   }
 
   Call MapFile(uint64_t page, uint64_t pages, uint64_t offset = 0) const {
     return {SYS_mmap,
-            {Page(page), pages * kPageSize, PROT_READ, MAP_PRIVATE | MAP_FIXED,
+            {PageAt(page), pages * kPageSize, PROT_READ, MAP_PRIVATE | MAP_FIXED,
              static_cast<uint64_t>(file_->fd.get()), offset * kPageSize}};
   }
 
   static Call Move(uint64_t page, uint64_t pages, uint64_t to, uint64_t new_pages) {
     return {SYS_mremap,
-            {Page(page), pages * kPageSize, new_pages * kPageSize, MREMAP_MAYMOVE | MREMAP_FIXED,
-             Page(to)}};
+            {PageAt(page), pages * kPageSize, new_pages * kPageSize, MREMAP_MAYMOVE | MREMAP_FIXED,
+             PageAt(to)}};
   }
 
   // Sizes need not be whole pages, and some of the calls fail, perhaps halfway.
@@ -78,18 +79,18 @@ class MemoryMapTest : public testing::Test {
       case 1:
         return MapFile(page, pages, dice() % 4);
       case 2:
-        return {SYS_munmap, {Page(page), size}};
+        return {SYS_munmap, {PageAt(page), size}};
       case 3:
-        return {SYS_mprotect, {Page(page), size, dice() % 4}};
+        return {SYS_mprotect, {PageAt(page), size, dice() % 4}};
       case 4:
         return Move(page, 1 + dice() % 3, dice() % (kPages - 8), pages);
       default:
-        return {SYS_mremap, {Page(page), size, (1 + dice() % 8) * kPageSize}};
+        return {SYS_mremap, {PageAt(page), size, (1 + dice() % 8) * kPageSize}};
     }
   }
 
   std::shared_ptr<const MappedFile> FileAt(uint64_t page) {
-    return map_.At(getpid(), Page(page)).value_or(Mapping()).file;
+    return map_.At(getpid(), PageAt(page)).value_or(Mapping()).file;
   }
 
   FileTable files_;
@@ -115,29 +116,29 @@ TEST_F(MemoryMapTest, AgreesWithTheKernelAfterEveryCall) {
 TEST_F(MemoryMapTest, AsksTheKernelOnlyWhenInDoubt) {
   Make(MapAnonymous(0, 4));
   Make(MapFile(4, 4));
-  Make({SYS_mprotect, {Page(2), 4 * kPageSize, PROT_NONE}});
-  Make({SYS_munmap, {Page(1), kPageSize}});
+  Make({SYS_mprotect, {PageAt(2), 4 * kPageSize, PROT_NONE}});
+  Make({SYS_munmap, {PageAt(1), kPageSize}});
   EXPECT_EQ(map_.Within(getpid(), kArena).size(), 4);
   EXPECT_EQ(map_.kernel_reads(), 1);
 
   // This changes the first page, and fails at the hole.
-  EXPECT_EQ(Make({SYS_mprotect, {Page(0), 2 * kPageSize, PROT_NONE}}), -ENOMEM);
+  EXPECT_EQ(Make({SYS_mprotect, {PageAt(0), 2 * kPageSize, PROT_NONE}}), -ENOMEM);
   EXPECT_EQ(map_.Within(getpid(), kArena).at(0).protection, PROT_NONE);
   EXPECT_EQ(map_.kernel_reads(), 2);
 }
 
 TEST_F(MemoryMapTest, TrustsNeitherOrderOfTwoCallsAtOnce) {
-  const Call unmap = {SYS_munmap, {Page(0), kPageSize}};
+  const Call unmap = {SYS_munmap, {PageAt(0), kPageSize}};
   map_.BeforeCall(unmap);
   // The kernel has taken the other thread's call first, and the monitor hears of it last.
   Make(MapAnonymous(0, 1));
   map_.AfterCall(getpid(), unmap, 0);
-  EXPECT_TRUE(map_.At(getpid(), Page(0)).has_value());
+  EXPECT_TRUE(map_.At(getpid(), PageAt(0)).has_value());
 }
 
 TEST_F(MemoryMapTest, KeepsAFileWithItsPages) {
   Make(MapFile(0, 4));
-  map_.SetFile({Page(0), Page(4)}, "hash");
+  map_.SetFile({PageAt(0), PageAt(4)}, "hash");
   Make(Move(2, 2, 10, 3));
   Make(MapFile(0, 1));
   EXPECT_EQ(FileAt(0), nullptr);
@@ -149,7 +150,7 @@ TEST_F(MemoryMapTest, KeepsAFileWithItsPages) {
 
 TEST_F(MemoryMapTest, KnowsAFileFromItsCopiesAndFindsItAgain) {
   Make(MapFile(0, 1));
-  map_.SetFile({Page(0), Page(1)}, "hash");
+  map_.SetFile({PageAt(0), PageAt(1)}, "hash");
   const auto add_copy = [this] {
     files_.Add("copy", "hash", ReadOnlyMemoryFile("copy", "x").value());
   };
@@ -163,17 +164,17 @@ TEST_F(MemoryMapTest, KnowsAFileFromItsCopiesAndFindsItAgain) {
 
 TEST_F(MemoryMapTest, KeepsAMappingWholeIfItsProtectionStays) {
   Make(MapFile(0, 4));
-  Make({SYS_mprotect, {Page(1), kPageSize, PROT_READ}});
+  Make({SYS_mprotect, {PageAt(1), kPageSize, PROT_READ}});
   EXPECT_EQ(map_.Within(getpid(), kArena).size(), 1);
 }
 
 TEST_F(MemoryMapTest, FindsTheLowestRoomFromACursor) {
   Make(MapAnonymous(2, 4));
   Make(MapAnonymous(7, kPages - 10));
-  EXPECT_EQ(map_.FindRoom(getpid(), kArena, Page(3), kPageSize), Page(6));
-  EXPECT_EQ(map_.FindRoom(getpid(), kArena, Page(3), 2 * kPageSize), Page(kPages - 3));
-  EXPECT_EQ(map_.FindRoom(getpid(), kArena, Page(kPages - 1), 2 * kPageSize), Page(0));
-  EXPECT_EQ(map_.FindRoom(getpid(), kArena, Page(0), 4 * kPageSize), std::nullopt);
+  EXPECT_EQ(map_.FindRoom(getpid(), kArena, PageAt(3), kPageSize), PageAt(6));
+  EXPECT_EQ(map_.FindRoom(getpid(), kArena, PageAt(3), 2 * kPageSize), PageAt(kPages - 3));
+  EXPECT_EQ(map_.FindRoom(getpid(), kArena, PageAt(kPages - 1), 2 * kPageSize), PageAt(0));
+  EXPECT_EQ(map_.FindRoom(getpid(), kArena, PageAt(0), 4 * kPageSize), std::nullopt);
 }
 
 }  // namespace
