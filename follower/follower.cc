@@ -178,6 +178,7 @@ absl::Status Follower::Start(const wire::Hello& hello) {
   welcome.mutable_cpu()->Add(cpu.words().begin(), cpu.words().end());
   welcome.set_faults_on_cpuid(CanFaultOnCpuid());
   welcome.set_takes_repeats(true);
+  welcome.set_takes_send_limits(true);
   Send(message);
   started_ = true;
   last_verdict_ = Clock::now();

@@ -85,9 +85,10 @@ std::optional<uint64_t> FindGap(std::span<const MapsEntry> maps, Range within, u
   return std::nullopt;
 }
 
-std::string StatusField(pid_t tid, std::string_view name) {
-  const std::string text = ReadFile(ProcPath(tid, "status")).value_or("");
-  for (std::string_view rest = text; !rest.empty();) {
+std::string ReadStatus(pid_t tid) { return ReadFile(ProcPath(tid, "status")).value_or(""); }
+
+std::string FieldIn(std::string_view status, std::string_view name) {
+  for (std::string_view rest = status; !rest.empty();) {
     std::string_view line = Take(rest, '\n');
     if (Take(line, ':') == name) return std::string(Trimmed(line));
   }

@@ -38,8 +38,13 @@ std::vector<MapsEntry> ParseMaps(std::string_view text);
 std::optional<uint64_t> FindGap(std::span<const MapsEntry> maps, Range within, uint64_t from,
                                 uint64_t size);
 
-// The value of a line of the status file, such as "State"; empty if there is none.
-std::string StatusField(pid_t tid, std::string_view name);
+// The status file of a thread; empty if that is gone.
+std::string ReadStatus(pid_t tid);
+// The value of one of its lines, such as "State"; empty if there is none.
+std::string FieldIn(std::string_view status, std::string_view name);
+inline std::string StatusField(pid_t tid, std::string_view name) {
+  return FieldIn(ReadStatus(tid), name);
+}
 // A set of signals in the status file, such as "SigBlk".
 uint64_t StatusSignals(pid_t tid, std::string_view name);
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -23,15 +24,9 @@ namespace mvx {
 namespace {
 
 using std::chrono::milliseconds;
-using std::chrono::seconds;
 
 constexpr auto kNapBeforeSleep = milliseconds(2);
 constexpr auto kWatchInterval = milliseconds(1);
-// How long a client of a closed connection may take nothing, as long as the program runs and after.
-constexpr auto kStallPatience = seconds(60);
-constexpr auto kStallPatienceAtExit = seconds(10);
-constexpr auto kDrainLimitAtExit = seconds(60);
-constexpr auto kDrainLimitAtHalt = seconds(1);
 
 LeaderTask& AsLeading(Task& task) { return static_cast<LeaderTask&>(task); }
 
@@ -47,12 +42,14 @@ RunSettings SettingsOf(const RunOptions& options, uint32_t secret) {
           .secret = secret};
 }
 
-OutputOptions OutputOptionsOf(const RunSettings& run, const std::vector<int>& inherited) {
+OutputOptions OutputOptionsOf(const RunSettings& run, const RunOptions& options) {
   // Outside the gates of a partial run, threads send at once and read pipes unchecked.
   return {.holds = run.holds_outputs,
           .queues = run.holds_outputs && run.whole && run.policy == Level::kSocketRw,
+          .guards_files = run.holds_outputs && options.link.on_divergence == OnDivergence::kHalt,
+          .undoes = run.whole,
           .trusts_own_pipes = run.whole,
-          .inherited = inherited};
+          .inherited = options.inherited_descriptors};
 }
 
 bool WasToldToEnd() {
@@ -80,15 +77,16 @@ Leader::Leader(std::unique_ptr<Bell> bell, const RunOptions& options,
       ledger_(options.stats),
       link_(this->bell(), files(), ledger_, options.link, std::move(followers),
             [this](size_t follower, wire::Mismatch& mismatch) { Explain(follower, mismatch); }),
-      outputs_(
-          OutputOptionsOf(settings_, options.inherited_descriptors), this->bell(),
-          ledger_.hold_times(), [this] { DrainEachRing(); },
-          [this](pid_t pid) { return IsTraced(pid); }),
+      outputs_(OutputOptionsOf(settings_, options), this->bell(), ledger_.hold_times(),
+               {[this] { DrainEachRing(); },
+                [this] { return link_.open_batch(); },
+                {[this](pid_t pid) { return IsTraced(pid); }, [this] { return ListProcesses(); }}}),
       shipper_(files()),
       shared_memory_(
           MakeLeaderSharedMemory({settings_, options.shm_pointers, options.shm_internal,
                                   options.shm_profile, *this, ledger_, mapper_, lockstep_})),
-      calls_({lockstep_, ledger_, *shared_memory_}, {mapper_, instrumenter_, *shared_memory_},
+      calls_({lockstep_, outputs_, ledger_, *shared_memory_},
+             {mapper_, instrumenter_, *shared_memory_},
              {[this](pid_t tid) -> LeaderTask& { return AddThread(tid); }, numbering_,
               instrumenter_, ledger_},
              {numbering_, shipper_, instrumenter_, ledger_}) {}
@@ -104,10 +102,15 @@ Report Leader::Run() {
   } else {
     Fail(std::string(started.message()));
   }
+  // What the rings hold after a divergence may be damaged too, and must not hide that.
+  const bool failed = failure().has_value();
+  if (failed || link_.halt()) Halt();
   KillAll();
-  Conclude();
+  Conclude(failed);
   ledger_.Finish(report_);
   link_.Finish(report_);
+  for (wire::UnverifiedFile& file : unverified_files_)
+    *report_.mutable_divergence()->add_files() = std::move(file);
   return report_;
 }
 
@@ -150,6 +153,7 @@ absl::Status Leader::Greet() {
                        link_.Greet(placement_.hellos, {own, CanFaultOnCpuid()}));
   settings_.cpu = agreed.cpu;
   settings_.faults_on_cpuid = agreed.faults_on_cpuid;
+  settings_.limits_sends = agreed.takes_send_limits;
   shipper_.ChooseFixes(!agreed.faults_on_cpuid, options_.diversity == Diversity::kFull);
   // Frames are aligned to 64 bytes, which may cost one more such step.
   const uint64_t extra = agreed.cpu.SaveAreaSize() - own.SaveAreaSize();
@@ -171,7 +175,7 @@ void Leader::Loop() {
     link_.Receive();
     if (link_.halt() || failure()) return;
     lockstep_.Release(link_.verified());
-    outputs_.outbox().Pump(lockstep_.released());
+    outputs_.Release(lockstep_.released());
     ForwardSignals();
     Reap();
     for (const auto& feature : features_) feature->Serve();
@@ -183,7 +187,7 @@ void Leader::Loop() {
     if (failure() || Finished()) return;
     link_.Flush();
     link_.Publish();
-    if (outputs_.has_closed_queues()) bell().Ring();
+    if (outputs_.has_closed_descriptors()) bell().Ring();
     Rest(count);
   }
 }
@@ -216,6 +220,20 @@ void Leader::DrainEachRing() {
   if (news) last_activity_ = Clock::now();
 }
 
+// The call must not overtake outputs that were held before it, so they get no later batch.
+void Leader::CloseBatch() {
+  outputs_.DrainRings();
+  outputs_.AssignBatches([this] { return link_.DemandForOutputs(); });
+}
+
+std::vector<std::pair<pid_t, pid_t>> Leader::ListProcesses() const {
+  std::map<pid_t, pid_t> processes;
+  for (const auto& [id, task] : tasks()) {
+    if (task->has_space()) processes.try_emplace(task->process().pid, task->tracee().tid());
+  }
+  return {processes.begin(), processes.end()};
+}
+
 bool Leader::Finished() {
   if (!tasks().empty()) return false;
   if (!last_batch_) last_batch_ = link_.Demand();
@@ -226,8 +244,7 @@ bool Leader::Watch() {
   const Clock::time_point now = Clock::now();
   if (now - last_watch_ < kWatchInterval && watching_) return true;
   last_watch_ = now;
-  outputs_.outbox().DropStalled(kStallPatience);
-  bool watching = repairs_.pending();
+  bool watching = repairs_.pending() || outputs_.outbox().polls();
   for (const auto& [id, task] : tasks()) {
     LeaderTask& thread = AsLeading(*task);
     watching |= thread.Watch(now);
@@ -327,16 +344,28 @@ void Leader::ExplainCall(size_t follower, wire::Mismatch& mismatch) {
   }
 }
 
-void Leader::Conclude() {
-  const bool halted = failure() || link_.halt();
-  outputs_.Finish(link_.verified(), kStallPatienceAtExit,
-                  halted ? kDrainLimitAtHalt : kDrainLimitAtExit, WasToldToEnd);
-  if (const std::optional<Report::Outcome> halt = link_.halt(); halt && !failure()) {
+void Leader::Halt() {
+  for (const auto& [id, task] : tasks()) task->tracee().Interrupt();
+  outputs_.OnHalt();
+}
+
+void Leader::Conclude(bool failed) {
+  const bool halted = failed || link_.halt();
+  if (link_.halt() == Report::DIVERGED) {
+    unverified_files_ = outputs_.journal().Undo(link_.verified());
+    for (const wire::UnverifiedFile& file : unverified_files_)
+      LogError(Describe(file), {{"event", file.undone() ? "file_restored" : "file_not_restored"}});
+  }
+  outputs_.outbox().Finish(link_.verified(), halted, WasToldToEnd);
+  if (const std::optional<Report::Outcome> halt = link_.halt(); halt && !failed) {
     report_.set_outcome(*halt);
     report_.set_exit_status(*halt == Report::DIVERGED ? kExitDiverged : kExitFollowersLost);
   } else if (halted) {
     report_.set_error(failure().value_or(""));
     LogError(report_.error());
+  } else if (!outputs_.outbox().loss().empty() && first_status_.value_or(0) == 0) {
+    // The program knows nothing of that, and its status would tell the caller that all is well.
+    report_.set_error(outputs_.outbox().loss());
   } else {
     const int status = first_status_.value_or(0);
     report_.set_outcome(WIFEXITED(status) ? Report::EXITED : Report::SIGNALED);

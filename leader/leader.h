@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "leader/launch/placement.h"
@@ -40,10 +41,15 @@ class Leader : public Monitor {
   void OnLaunchFailure(int error);
   void Loop();
   void DrainEachRing();
+  // Brings all that has been published into the open batch, for a call that waits.
+  void CloseBatch();
+  std::vector<std::pair<pid_t, pid_t>> ListProcesses() const;
   // Waits until there may be more to do than when the bell had rung `count` times.
   void Rest(uint32_t count);
   bool Finished();
-  void Conclude();
+  void Halt();
+  // `failed` says that mvx itself has stopped the run.
+  void Conclude(bool failed);
   bool Watch();
   void ForwardSignals();
   void Explain(size_t follower, wire::Mismatch& mismatch);
@@ -52,14 +58,15 @@ class Leader : public Monitor {
   void OnDeath(Task& task, int status) override;
   void OnExec(Task& task) override;
   void OnJobStop(Task& task, int signal) override;
+  // A thread may have written to a file until its last moment.
+  void OnAllDead() override { outputs_.DrainRings(); }
 
   const RunOptions& options_;
   Placement placement_;
   RunSettings settings_;
   RunLedger ledger_;
   Link link_;
-  Lockstep lockstep_{link_, ledger_, options_.temporal_exemption,
-                     [this] { outputs_.DrainRings(); }};
+  Lockstep lockstep_{link_, ledger_, options_.temporal_exemption, [this] { CloseBatch(); }};
   Numbering numbering_;
   TurnRepairs repairs_{link_, bell()};
   RunOutputs outputs_;
@@ -70,6 +77,7 @@ class Leader : public Monitor {
   Calls calls_;
   std::vector<std::unique_ptr<Feature>> features_;
   Report report_ = FailureReport();
+  std::vector<wire::UnverifiedFile> unverified_files_;
 
   pid_t first_pid_ = 0;
   std::optional<int> first_status_;

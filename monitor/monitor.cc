@@ -101,6 +101,7 @@ void Monitor::KillAll() {
     });
   }
   living_.clear();
+  OnAllDead();
   tasks_.clear();
 }
 

@@ -41,6 +41,8 @@ class Monitor : public Variant {
   virtual void OnExec(Task& task) = 0;
   // Job control has stopped the thread.
   virtual void OnJobStop(Task& /*task*/, int /*signal*/) {}
+  // KillAll has ended every thread, and is about to remove their tasks.
+  virtual void OnAllDead() {}
   void Remove(Task& task);
 
   // Ends every thread and process of the variant, and waits for that.

@@ -15,7 +15,7 @@ struct RecordHeader {
     kResult = 1 << 0,
     // Entry: the thread gives up its turn for this call.
     kYields = 1 << 1,
-    // Entry: the call is a send that the monitor makes later. Its data travels whole.
+    // Entry: the monitor makes the call later, in its place in a queue. Its data travels whole.
     kHeld = 1 << 2,
     // Entry: long data travels as SHA-256, not as XXH3.
     kStrongDigest = 1 << 3,
@@ -24,6 +24,8 @@ struct RecordHeader {
     kAttention = 1 << 4,
     // Not an event: the data of the held sendfile that follows. It stays on the leader.
     kFileData = 1 << 5,
+    // The same for what the write before it is about to replace. See agents/abi/undo.h.
+    kUndoNote = kFileData | kHeld,
     // Not part of a call: a synchronising operation, or an access to external shared memory.
     kSync = 1 << 6,
     kShm = 1 << 7,

@@ -40,6 +40,10 @@ struct RunPage {
   alignas(64) std::atomic<uint32_t> queues_full;
   // Leader: how many more replies the monitor waits for before it wants to hear of held outputs.
   std::atomic<int32_t> replies_awaited;
+  // Leader: it takes too much memory to undo the writes to files, so the monitor decides on each.
+  std::atomic<uint32_t> journal_full;
+  // Leader: numbers those writes, in the order in which they begin.
+  std::atomic<uint64_t> file_writes;
   // Follower: the monitor wants to hear as soon as an agent has run out of events.
   std::atomic<uint32_t> wants_progress;
 };
@@ -60,9 +64,18 @@ struct TurnPage {
   SyncClock clocks[kClocks];
 };
 
+// What a queue of held outputs leads to, as far as that decides which calls it takes.
+enum class SinkKind : uint8_t {
+  kTcp,
+  kConnection,  // Another socket that carries a stream.
+  kDatagrams,   // A socket that keeps the boundaries of messages.
+  kStream,      // A pipe or a terminal.
+  kFile,
+};
+
 // What the leader's agent knows of one descriptor.
 struct DescriptorHint {
-  enum Flags : uint8_t {
+  enum Flags : uint16_t {
     kKnown = 1 << 0,
     kSocket = 1 << 1,
     kNeverBlocks = 1 << 2,
@@ -74,13 +87,54 @@ struct DescriptorHint {
     kJustOpened = 1 << 5,
     // With kQueued: an agent may close it. It has no twin, and is in no epoll set but `only_epoll`.
     kClosable = 1 << 6,
+    // Outputs for the same file may be held through another descriptor.
+    kShared = 1 << 7,
+    // With kSocket: it carries no stream.
+    kDatagrams = 1 << 8,
+    // What is written to the file must not outlast a divergence. The agent may write only with
+    // kUndoable, and then notes what it replaces.
+    kStored = 1 << 9,
+    kUndoable = 1 << 10,
+    kAppends = 1 << 11,
   };
   static constexpr uint16_t kNobody = UINT16_MAX;
 
-  std::atomic<uint8_t> flags;
+  std::atomic<uint16_t> flags;
   std::atomic<uint16_t> owner;
   // How many more bytes the queue takes.
   std::atomic<int32_t> credit;
+  // Names the queue's entries in ProcessPage::destinations. A new value voids them.
+  std::atomic<uint32_t> epoch;
+  std::atomic<SinkKind> sink;
+};
+
+// A held datagram must be one that the kernel would have accepted. The monitor finds out how large
+// one may be for each destination, and keeps that here by a hash of it. An entry that is displaced
+// costs one stop in the monitor.
+class Destinations {
+ public:
+  // 0 if the destination is not known.
+  uint64_t LargestFor(uint32_t epoch, uint64_t hash) const {
+    const uint64_t key = KeyOf(epoch, hash);
+    const uint64_t entry = entries_[key >> kIndexShift].load(std::memory_order_relaxed);
+    return entry >> kSizeBits == (key & kTagMask) ? entry & kMaxSize : 0;
+  }
+  void Set(uint32_t epoch, uint64_t hash, uint64_t largest) {
+    const uint64_t key = KeyOf(epoch, hash);
+    entries_[key >> kIndexShift] = key << kSizeBits | (largest < kMaxSize ? largest : kMaxSize);
+  }
+
+ private:
+  static constexpr int kIndexShift = 52;
+  static constexpr int kSizeBits = 20;
+  static constexpr uint64_t kMaxSize = (uint64_t{1} << kSizeBits) - 1;
+  static constexpr uint64_t kTagMask = ~uint64_t{0} >> kSizeBits;
+
+  static uint64_t KeyOf(uint32_t epoch, uint64_t hash) {
+    return (hash ^ epoch) * 0x9e37'79b9'7f4a'7c15;
+  }
+
+  std::atomic<uint64_t> entries_[size_t{1} << (64 - kIndexShift)];
 };
 
 // What the agents of one address space know about its descriptors.
@@ -94,8 +148,10 @@ struct ProcessPage {
   // Leader: see DescriptorHint::kClosable. Negative if there is no epoll set.
   std::atomic<int32_t> only_epoll;
   DescriptorHint hints[kDescriptors];
+  // Leader: where datagrams may be held for.
+  Destinations destinations;
 
-  void SetHint(uint32_t fd, uint8_t flags) {
+  void SetHint(uint32_t fd, uint16_t flags) {
     if (fd >= kDescriptors) return;
     hints[fd].flags.store(flags, std::memory_order_relaxed);
     if (fd >= hints_used.load(std::memory_order_relaxed)) hints_used.store(fd + 1);
@@ -127,6 +183,19 @@ struct AgentSetup {
   bool leads;
 };
 
+// The inherited regular files that may get a queue. The agent leaves it to the monitor to look at
+// them, since their contents may be incomplete.
+struct QueuedFiles {
+  bool Contains(uint64_t inode) const {
+    for (const uint64_t known : inodes) {
+      if (known == inode && known != 0) return true;
+    }
+    return false;
+  }
+
+  uint64_t inodes[4];
+};
+
 // What the leader's monitor allows its agent to do.
 struct AgentPolicy {
   // The address of clock_gettime in the kernel's vDSO, while the thread may use rdtsc; else 0.
@@ -141,6 +210,7 @@ struct AgentPolicy {
   bool uses_hints;
   // In a partial run, the thread is outside all gates: the agent makes calls but records none.
   bool outside_gates;
+  QueuedFiles queued_files;
 };
 
 // How far the agent got with a call that it leaves to the monitor.

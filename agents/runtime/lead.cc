@@ -5,11 +5,12 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <cstddef>
 #include <ctime>
 
 #include "agents/abi/held.h"
 #include "agents/abi/turn.h"
-#include "agents/runtime/agent.h"
+#include "agents/runtime/leading.h"
 #include "agents/runtime/shm/touch.h"
 #include "kernel/marshal/entry.h"
 #include "kernel/marshal/outcome.h"
@@ -20,19 +21,6 @@
 namespace mvx {
 
 namespace {
-
-constexpr auto kRelaxed = std::memory_order_relaxed;
-
-void AddSecret(const Slot& slot, const Syscall& row, Call& call) {
-  uint64_t& carrier = call.args[SecretArg(row)];
-  carrier = static_cast<uint32_t>(carrier) | uint64_t{slot.policy.secret} << 32;
-}
-
-// A call of the agent's own. It must be one that the policy relaxes.
-int64_t OwnCall(const Slot& slot, Call call) {
-  AddSecret(slot, *FindRow(call), call);
-  return CallNow(&call);
-}
 
 // Reads a clock without entering the kernel, if the call is that simple.
 bool ReadClock(const Slot& slot, const Syscall& row, const Call& call) {
@@ -75,16 +63,16 @@ class LeadingCall {
     if (!Classify()) return false;
     if (ordered() && flags_ != 0) BeforeEntry(slot_);
     plan_ = MakePlan(row_, call_, access_);
-    if (!SuitsAgent(plan_) || !HasRoom(plan_.entry_size + plan_.result_size)) return false;
+    if (!SuitsAgent(plan_) || !HasRoom(slot_, plan_.entry_size + plan_.result_size)) return false;
     if (NamesSegment(row_, call_, access_.regions())) return false;
     if (flags_ & RecordHeader::kHeld) return Hold();
 
-    uint8_t* entry = RoomFor(plan_.entry_size);
+    uint8_t* entry = RoomFor(slot_, plan_.entry_size);
     const size_t size = Encode(entry);
     Call real = call_;
     if (yields() && !UsePrivateBuffers(real)) return false;
     AddSecret(slot_, row_, real);
-    Publish(entry, size);
+    Publish(slot_, entry, size);
     if (closes_queue_) LeaveQueue();
     if (row_.effect == Effect::kCloses) ProcessOf(slot_).SetHint(fd(), 0);
     if (may_block_ && slot_.outputs.last_held != 0) {
@@ -97,7 +85,7 @@ class LeadingCall {
       PassTurn(TurnOf(slot_), RunOf(slot_));
       slot_.turn.claim.store(TurnClaim::kNone, std::memory_order_release);
     }
-    const int64_t result = ReadClock(slot_, row_, real) ? 0 : CallUnlessAttention(&real);
+    const int64_t result = Make(real);
     if (without_turn) {
       ticket_ = TakeTicket(TurnOf(slot_), slot_);
       // The holder may be waiting in a loop that only the monitor can get it out of.
@@ -115,26 +103,36 @@ class LeadingCall {
   bool ordered() const { return slot_.sync.ordered; }
   bool yields() const { return flags_ & RecordHeader::kYields; }
 
-  uint8_t HintOf(uint32_t descriptor) {
-    if (descriptor >= ProcessPage::kDescriptors) return 0;
-    ProcessPage& process = ProcessOf(slot_);
-    const uint8_t hint = process.hints[descriptor].flags.load(kRelaxed);
-    if (hint != DescriptorHint::kJustOpened || row_.effect == Effect::kCloses) return hint;
-    // Files of /proc, which may need translating, have no size.
-    struct stat status;
-    if (OwnCall(slot_, {SYS_fstat, {descriptor, reinterpret_cast<uint64_t>(&status)}}) != 0 ||
-        !S_ISREG(status.st_mode) || status.st_size == 0) {
-      return 0;
+  // kRestartAlways makes the thread bring the call to the monitor.
+  int64_t Make(const Call& real) {
+    if (ReadClock(slot_, row_, real)) return 0;
+    if (notes_write_ &&
+        !PublishUndoNote(slot_, row_, call_, access_.regions(), hint_, plan_.result_size)) {
+      return kRestartAlways;
     }
-    process.SetHint(descriptor, DescriptorHint::kKnown | DescriptorHint::kNeverBlocks);
-    return DescriptorHint::kKnown | DescriptorHint::kNeverBlocks;
+    const int64_t result = CallUnlessAttention(&real);
+    return result == 0 && row_.effect == Effect::kStats && FoundQueuedFile() ? kRestartAlways
+                                                                             : result;
+  }
+
+  // Whether the call has described a file to which held outputs may have yet to be written.
+  bool FoundQueuedFile() {
+    for (const Region& region : access_.regions()) {
+      if (region.direction != kOut) continue;
+      const size_t offset = region.size == sizeof(struct stat) ? offsetof(struct stat, st_ino)
+                                                               : offsetof(struct statx, stx_ino);
+      uint64_t inode = 0;
+      LocalAccess::Read(region.kernel_address + offset, &inode, sizeof inode);
+      return slot_.policy.queued_files.Contains(inode);
+    }
+    return false;
   }
 
   uint16_t Owner() const { return ProcessOf(slot_).hints[fd()].owner.load(kRelaxed); }
 
   // The monitor has to find the close after all sends, so none may be in another thread's ring.
-  bool MayCloseQueue(uint8_t hint) const {
-    return (hint & DescriptorHint::kClosable) &&
+  bool MayCloseQueue() const {
+    return (hint_ & DescriptorHint::kClosable) &&
            (Owner() == slot_.setup.index || Owner() == DescriptorHint::kNobody);
   }
 
@@ -157,23 +155,32 @@ class LeadingCall {
     const TurnPage& turn = TurnOf(slot_);
     const bool shared = !ordered() && turn.members.load(kRelaxed) > 1;
     const bool holds = row_.sends && slot_.policy.holds_outputs;
+    const bool meets = row_.meets != 0 && slot_.policy.holds_outputs;
     const bool needs_hint =
-        holds || row_.receives || (shared && row_.blocking == Syscall::kBlocksOnFd) ||
+        holds || meets || row_.receives || (shared && row_.blocking == Syscall::kBlocksOnFd) ||
         IsRelaxed(row_, slot_.policy.level, false) != IsRelaxed(row_, slot_.policy.level, true);
-    const uint8_t hint = needs_hint || row_.effect == Effect::kCloses ? HintOf(fd()) : 0;
-    if (needs_hint && (!(hint & DescriptorHint::kKnown) ||
-                       !IsRelaxed(row_, slot_.policy.level, hint & DescriptorHint::kSocket))) {
+    if (needs_hint) hint_ = HintOf(slot_, fd());
+    if (row_.effect == Effect::kCloses && fd() < ProcessPage::kDescriptors)
+      hint_ = ProcessOf(slot_).hints[fd()].flags.load(kRelaxed);
+    if (needs_hint && (!(hint_ & DescriptorHint::kKnown) ||
+                       !IsRelaxed(row_, slot_.policy.level, hint_ & DescriptorHint::kSocket))) {
       return false;
     }
-    closes_queue_ = row_.effect == Effect::kCloses && (hint & DescriptorHint::kQueued);
-    if (closes_queue_ && !MayCloseQueue(hint)) return false;
-    if (holds && (hint & DescriptorHint::kOutside)) {
+    closes_queue_ = row_.effect == Effect::kCloses && (hint_ & DescriptorHint::kQueued);
+    if (closes_queue_ && !MayCloseQueue()) return false;
+    if ((holds && (hint_ & DescriptorHint::kOutside)) ||
+        (meets && MayMeetHeldOutputs(row_, hint_))) {
       flags_ = RecordHeader::kHeld;
-      return (hint & DescriptorHint::kQueued) && Owner() == slot_.setup.index;
+      return (hint_ & DescriptorHint::kQueued) && Owner() == slot_.setup.index;
     }
     if (holds && !PassesUnderHeld(row_)) return false;
+    notes_write_ = holds && (hint_ & DescriptorHint::kStored);
+    if (notes_write_ &&
+        (!(hint_ & DescriptorHint::kUndoable) || RunOf(slot_).journal_full.load(kRelaxed))) {
+      return false;
+    }
     may_block_ = row_.blocking == Syscall::kMayBlock ||
-                 (row_.blocking == Syscall::kBlocksOnFd && !(hint & DescriptorHint::kNeverBlocks));
+                 (row_.blocking == Syscall::kBlocksOnFd && !(hint_ & DescriptorHint::kNeverBlocks));
     // Parallel threads may learn of each other through any call but a mere query.
     if (ordered() ? may_block_ || row_.level != Level::kBase : shared && may_block_)
       flags_ = RecordHeader::kYields;
@@ -181,29 +188,8 @@ class LeadingCall {
     return !shared || may_block_ || !OthersWait(turn) || ++slot_.turn.calls < kCallsPerTurn;
   }
 
-  bool HasRoom(uint64_t size) const { return Unread() + size <= slot_.policy.ring_limit; }
-  uint64_t Unread() const {
-    return slot_.ring.written.load(kRelaxed) - slot_.ring.consumed.load(std::memory_order_acquire);
-  }
-
-  // Where to put together a record of at most `size` bytes: in its place in the ring, unless it
-  // would wrap around there.
-  uint8_t* RoomFor(size_t size) const {
-    const size_t offset = slot_.ring.written.load(kRelaxed) % Ring::kCapacity;
-    return offset + size <= Ring::kCapacity ? slot_.ring.bytes + offset : slot_.record;
-  }
-
   size_t Encode(uint8_t* entry) {
     return EncodeEntry(&row_, call_, access_.regions(), slot_.setup.layout, flags_, nullptr, entry);
-  }
-
-  [[gnu::always_inline]] void Publish(const uint8_t* record, size_t size) {
-    const uint64_t position = slot_.ring.written.load(kRelaxed);
-    if (record != slot_.ring.bytes + position % Ring::kCapacity)
-      slot_.ring.CopyIn(position, record, size);
-    slot_.ring.written.store(position + size, std::memory_order_release);
-    if (RunOf(slot_).NeedsBell(false, Unread() > slot_.policy.ring_limit / 2))
-      RingBell(RunOf(slot_));
   }
 
   bool UsePrivateBuffers(Call& real) {
@@ -224,49 +210,20 @@ class LeadingCall {
     }
   }
 
-  // Leaves a send to the monitor, which makes it once the followers have verified its record.
+  // Leaves a call to the monitor, which makes it once the followers have verified its record.
   bool Hold() {
-    const int64_t size = HoldableSize(row_, call_, access_.regions());
-    std::atomic<int32_t>& credit = ProcessOf(slot_).hints[fd()].credit;
-    if (size <= 0 || size > credit.load(kRelaxed) || RunOf(slot_).queues_full.load(kRelaxed))
-      return false;
-    const int64_t result = row_.payload == Payload::kFile ? PublishFileData(size) : size;
-    if (result <= 0) return false;
-    credit.fetch_sub(static_cast<int32_t>(result), kRelaxed);
-    uint8_t* entry = RoomFor(plan_.entry_size);
-    Publish(entry, Encode(entry));
+    const int64_t result = TakeIntoQueue(slot_, row_, call_, access_.regions());
+    if (result < 0) return false;
+    uint8_t* entry = RoomFor(slot_, plan_.entry_size);
+    Publish(slot_, entry, Encode(entry));
     // Sends to one connection in a row are one reply. This is also the fence after publishing them.
     RunOf(slot_).replies_awaited.fetch_sub(slot_.outputs.last_held != fd() + 1 ? 1 : 0);
     slot_.outputs.last_held = fd() + 1;
     return Finish(result);
   }
 
-  // Publishes what sendfile would send, and moves the offset as it would. Returns as it would.
-  int64_t PublishFileData(uint64_t size) {
-    constexpr size_t kHeader = sizeof(RecordHeader);
-    // Without a region the monitor has to move the file's own offset.
-    if (size + kHeader > kMaxAgentRecord || !HasRoom(size + kPageSize) ||
-        access_.regions().empty() ||
-        !(HintOf(static_cast<uint32_t>(call_.args[1])) & DescriptorHint::kNeverBlocks)) {
-      return 0;
-    }
-    const Region& offset = access_.regions().front();
-    const auto position = Load<uint64_t>(offset.copy);
-    if (!LocalAccess::Write(offset.address, &position, sizeof position)) return 0;
-    uint8_t* record = RoomFor(kHeader + size);
-    const auto data = reinterpret_cast<uint64_t>(record + kHeader);
-    const int64_t result = OwnCall(slot_, {SYS_pread64, {call_.args[1], data, size, position}});
-    if (result <= 0) return result;
-    const uint64_t end = position + result;
-    LocalAccess::Write(offset.address, &end, sizeof end);
-    const auto record_size = static_cast<uint32_t>(kHeader + result);
-    Store(record, RecordHeader{.size = record_size, .flags = RecordHeader::kFileData});
-    Publish(record, record_size);
-    return result;
-  }
-
   bool Finish(int64_t result) {
-    uint8_t* record = RoomFor(plan_.result_size);
+    uint8_t* record = RoomFor(slot_, plan_.result_size);
     uint8_t* outputs = record + OutputsOffset(flags_);
     size_t size = CollectOutputs(access_, result, outputs);
     if (Untranslated as_is; yields() && !ApplyOutputs(access_, {outputs, size}, as_is)) {
@@ -274,7 +231,7 @@ class LeadingCall {
       size = OmitOutputs(access_.regions(), outputs);
     }
     const bool attention = IsRestart(result) || slot_.attention.load(kRelaxed) != 0;
-    Publish(record, FinishResult(record, flags_, result, ticket_, size, attention));
+    Publish(slot_, record, FinishResult(record, flags_, result, ticket_, size, attention));
     slot_.handoff.result = result;
     if (attention) slot_.handoff.stage = Handoff::kReturned;
     if (ordered() && !attention) AfterResult(slot_);
@@ -286,13 +243,31 @@ class LeadingCall {
   const Call& call_;
   PlanSummary plan_;
   uint8_t flags_ = 0;
+  uint16_t hint_ = 0;
   bool may_block_ = false;
+  bool notes_write_ = false;
   bool closes_queue_ = false;
   uint32_t ticket_ = 0;
   LocalAccess access_;
 };
 
 }  // namespace
+
+uint16_t HintOf(Slot& slot, uint32_t fd) {
+  if (fd >= ProcessPage::kDescriptors) return 0;
+  ProcessPage& process = ProcessOf(slot);
+  const uint16_t flags = process.hints[fd].flags.load(kRelaxed);
+  if (flags != DescriptorHint::kJustOpened) return flags;
+  // Files of /proc, which may need translating, have no size.
+  struct stat status;
+  if (OwnCall(slot, {SYS_fstat, {fd, reinterpret_cast<uint64_t>(&status)}}) != 0 ||
+      !S_ISREG(status.st_mode) || status.st_size == 0 ||
+      slot.policy.queued_files.Contains(status.st_ino)) {
+    return 0;
+  }
+  process.SetHint(fd, DescriptorHint::kKnown | DescriptorHint::kNeverBlocks);
+  return DescriptorHint::kKnown | DescriptorHint::kNeverBlocks;
+}
 
 bool Lead(Slot& slot, const Syscall& row, const Call& call) {
   if (slot.attention.load(kRelaxed) != 0) return false;

@@ -47,15 +47,16 @@ Phase PlanCall(FollowerTask& task, const Call& call, SegmentBuffers* segments) {
   }
   ThreadState& state = task.state();
   state.guards.OnCall(task.tracee(), call.number);
-  state.plan = RemoteCall(task.tracee(), FindRow(call), call, segments).TakePlan();
-  if (state.plan.summary.overflowed) task.Fail("out of memory for the arguments of a call");
+  state.plan = RemoteCall(task.tracee(), FindRow(call), call, segments, kFirstSendLimit).TakePlan();
+  task.CheckPlan(state.plan.summary);
   state.entry_flags = handoff.entry_flags;
   return WaitFor(task, stage == Handoff::kEntered ? CallStep::kAgentResult : CallStep::kEntry);
 }
 
-Phase MatchEntry(FollowerTask& task, const RemoteCall& call) {
+Phase MatchEntry(FollowerTask& task, RemoteCall& call) {
   task.mode().EnterMonitor(true);
-  task.AwaitEvent();
+  call.SetSendLimit(task.AwaitEvent().send_limit());
+  task.CheckPlan(call.summary());
   const bool by_agent = task.stream().event() == nullptr;
   const std::string_view leaders = task.stream().record();
   uint8_t& flags = task.state().entry_flags;

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <deque>
 #include <random>
 
@@ -26,8 +27,8 @@ uint64_t At(const void* pointer) { return reinterpret_cast<uint64_t>(pointer); }
 // A call whose memory is this process's.
 class OwnCall {
  public:
-  explicit OwnCall(const Call& call)
-      : call_(call), row_(*FindRow(call)), summary_(MakePlan(row_, call_, *this)) {}
+  explicit OwnCall(const Call& call, uint64_t send_limit = kNoSendLimit)
+      : call_(call), row_(*FindRow(call)), summary_(MakePlan(row_, call_, *this, send_limit)) {}
 
   std::string Entry(const Layout& layout = {}, uint8_t flags = 0) {
     std::string record(summary_.entry_size, '?');
@@ -194,6 +195,24 @@ TEST(Text, ReadsLikeStrace) {
   const char* const arguments[] = {"sh", "-c", nullptr};
   EXPECT_EQ(FormatRecord(OwnCall({SYS_execve, {At("/bin/sh"), At(arguments)}}).Entry()),
             R"(execve("/bin/sh", ["sh", "-c"], NULL))");
+}
+
+TEST(Plan, SendLimitLeavesOutOnlyWhatLiesBeyondIt) {
+  char data[] = "0123456789";
+  const iovec parts[] = {{data, 3}, {data + 3, 4}, {data + 7, 3}};
+  for (const Call& call :
+       {Call{SYS_write, {1, At(data), 10}}, Call{SYS_writev, {1, At(parts), 3}}}) {
+    EXPECT_EQ(OwnCall(call, 10).Entry(), OwnCall(call).Entry());
+    const std::string shortened = OwnCall(call, 5).Entry();
+    ++data[5];
+    EXPECT_EQ(OwnCall(call, 5).Entry(), shortened);
+    ++data[4];
+    EXPECT_NE(OwnCall(call, 5).Entry(), shortened);
+  }
+  OwnCall vectors({SYS_writev, {1, At(parts), 3}}, 5);
+  const auto given = Load<std::array<iovec, 3>>(vectors.regions().front().copy);
+  EXPECT_TRUE(given[0].iov_len == 3 && given[1].iov_len == 2 && given[2].iov_len == 0);
+  EXPECT_EQ(OwnCall({SYS_read, {1, At(data), 10}}, 5).regions().front().size, 10);
 }
 
 TEST(Text, StaysPrintableForDamagedRecords) {

@@ -26,6 +26,8 @@ namespace mvx {
 // The most that the kernel transfers in one call.
 inline constexpr uint64_t kMaxTransfer = 0x7fff'f000;
 
+inline constexpr uint64_t kNoSendLimit = 0;
+
 struct Region {
   // How its bytes are compared.
   enum Form : uint8_t { kElements, kText, kSocketAddress, kControl, kBits, kPointers };
@@ -90,6 +92,8 @@ struct PlanSummary {
   bool overflowed = false;
   // Some input could not be read.
   bool faulty = false;
+  // The call asks to send more than the plan's limit, and the plan has only the beginning.
+  bool shortened = false;
   // Upper bounds on the sizes of the entry record and the result record.
   uint64_t entry_size = sizeof(RecordHeader) + 8 * kMaxArgs;
   uint64_t result_size = sizeof(RecordHeader) + 16;
@@ -98,8 +102,8 @@ struct PlanSummary {
 template <typename Access>
 class Planner {
  public:
-  Planner(const Syscall& row, const Call& call, Access& access)
-      : row_(row), call_(call), access_(access) {}
+  Planner(const Syscall& row, const Call& call, Access& access, uint64_t send_limit)
+      : row_(row), call_(call), access_(access), send_limit_(send_limit) {}
 
   PlanSummary Run() {
     const uint32_t ignored = IgnoredLengths(row_, call_);
@@ -109,7 +113,8 @@ class Planner {
     }
     if (has_indirect_count_) LinkIndirectCounts();
     // Member by member: a wider load would wait for the narrow stores.
-    return {summary_.overflowed, summary_.faulty, summary_.entry_size, summary_.result_size};
+    return {summary_.overflowed, summary_.faulty, summary_.shortened, summary_.entry_size,
+            summary_.result_size};
   }
 
  private:
@@ -246,8 +251,15 @@ class Planner {
     }
   }
 
+  uint64_t WithinLimit(uint64_t size, uint64_t left) {
+    if (send_limit_ == kNoSendLimit || size <= left) return size;
+    summary_.shortened = true;
+    return left;
+  }
+
   void AddBuffer(const Arg& arg, uint64_t address) {
-    const uint64_t size = Min(arg.header + Count(arg) * arg.shape.size, kMaxTransfer);
+    const uint64_t size =
+        WithinLimit(Min(arg.header + Count(arg) * arg.shape.size, kMaxTransfer), send_limit_);
     Region region = Make(address, size, arg.direction, Region::kElements);
     region.shape = &arg.shape;
     region.header = arg.header;
@@ -288,7 +300,11 @@ class Planner {
     if (array == Region::kNoHolder || At(array).cut_short) return;
     uint64_t room = kMaxTransfer;
     for (uint32_t offset = 0; offset < At(array).size; offset += 16) {
-      const uint64_t size = Min(Load<uint64_t>(At(array).copy + offset + 8), room);
+      uint8_t* length = At(array).copy + offset + 8;
+      const uint64_t size =
+          WithinLimit(Min(Load<uint64_t>(length), room), send_limit_ - (kMaxTransfer - room));
+      // The kernel gets this copy of the array, and so sends nothing that the plan leaves out.
+      if (summary_.shortened && Load<int64_t>(length) >= 0) Store(length, size);
       room -= size;
       Region part = Child(array, offset, size, direction, Region::kElements);
       part.extent = Region::kShare;
@@ -362,16 +378,21 @@ class Planner {
   const Syscall& row_;
   const Call& call_;
   Access& access_;
+  const uint64_t send_limit_;
   PlanSummary summary_;
   uint8_t arg_ = 0;
   uint16_t least_result_ = 0;
   bool has_indirect_count_ = false;
 };
 
-// Fills `access.regions()` with the plan of `call`.
+// Fills `access.regions()` with the plan of `call`. If that sends one message from memory, the plan
+// has at most `send_limit` bytes of it.
 template <typename Access>
-PlanSummary MakePlan(const Syscall& row, const Call& call, Access& access) {
-  return Planner<Access>(row, call, access).Run();
+PlanSummary MakePlan(const Syscall& row, const Call& call, Access& access,
+                     uint64_t send_limit = kNoSendLimit) {
+  const bool has_limit =
+      send_limit != kNoSendLimit && row.payload == Payload::kMemory && !SendsSeveral(row);
+  return Planner<Access>(row, call, access, has_limit ? send_limit : kNoSendLimit).Run();
 }
 
 }  // namespace mvx

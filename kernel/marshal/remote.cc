@@ -23,9 +23,22 @@ std::string AsString(const uint8_t* bytes, size_t size) {
 }  // namespace
 
 RemoteCall::RemoteCall(Tracee& tracee, const Syscall* row, const Call& call,
-                       SegmentBuffers* segments)
-    : tracee_(tracee), own_plan_{row, call}, segments_(segments) {
-  if (row != nullptr) plan_.summary = MakePlan(*row, plan_.call, *this);
+                       SegmentBuffers* segments, uint64_t send_limit)
+    // Reading a segment is an event, so such a call cannot be planned twice.
+    : tracee_(tracee),
+      own_plan_{row, call, segments == nullptr ? send_limit : kNoSendLimit},
+      segments_(segments) {
+  Plan();
+}
+
+void RemoteCall::SetSendLimit(uint64_t send_limit) {
+  if (send_limit == this->send_limit() || segments_ != nullptr) return;
+  plan_ = {plan_.row, plan_.call, send_limit};
+  Plan();
+}
+
+void RemoteCall::Plan() {
+  if (row() != nullptr) plan_.summary = MakePlan(*row(), plan_.call, *this, plan_.send_limit);
   for (const Region& region : plan_.regions)
     plan_.touches_segment |= InSegment(region.address, region.size);
   phase_ = SegmentBuffers::kPreparing;

@@ -37,12 +37,18 @@ class SegmentBuffers {
   virtual bool Write(Phase phase, uint64_t address, const void* from, size_t size) = 0;
 };
 
+// A file that never blocks takes only the beginning of a long send, and the program then offers the
+// rest again and again. So monitors first plan this much of a send, until they know how much
+// counts.
+inline constexpr uint64_t kFirstSendLimit = uint64_t{256} << 10;
+
 // A call, and copies of the memory that it reads. Its pointers lead only to those copies and into
 // the table.
 struct CallPlan {
   // Null for a call that has no row.
   const Syscall* row = nullptr;
   Call call;
+  uint64_t send_limit = kNoSendLimit;
   PlanSummary summary = {};
   std::vector<Region> regions = {};
   std::vector<std::unique_ptr<uint8_t[]>> copies = {};
@@ -54,7 +60,7 @@ class RemoteCall {
  public:
   // `row` is null for a call that has none.
   RemoteCall(Tracee& tracee, const Syscall* row, const Call& call,
-             SegmentBuffers* segments = nullptr);
+             SegmentBuffers* segments = nullptr, uint64_t send_limit = kNoSendLimit);
   // Goes on with a plan that was made earlier.
   RemoteCall(Tracee& tracee, CallPlan& plan, SegmentBuffers* segments)
       : tracee_(tracee), plan_(plan), segments_(segments), phase_(SegmentBuffers::kPreparing) {}
@@ -67,6 +73,11 @@ class RemoteCall {
   const PlanSummary& summary() const { return plan_.summary; }
   // Whether some of its memory lies in an external segment.
   bool touches_segment() const { return plan_.touches_segment; }
+
+  // How many bytes the plan has of a send that it has shortened; else kNoSendLimit.
+  uint64_t send_limit() const { return summary().shortened ? plan_.send_limit : kNoSendLimit; }
+  // Plans the call anew, if `send_limit` is not the one in force.
+  void SetSendLimit(uint64_t send_limit);
 
   // The entry record. Call it before redirecting.
   std::string Entry(const Layout& layout, uint8_t flags) const;
@@ -84,6 +95,7 @@ class RemoteCall {
   std::span<Region> regions() { return plan_.regions; }
 
  private:
+  void Plan();
   bool InSegment(uint64_t address, size_t size) const {
     return segments_ != nullptr && segments_->Touches(Span(address, size));
   }

@@ -15,6 +15,10 @@ inline constexpr Arg kCapabilityHeader = InOut(Bytes(8)).When(Arg::kAlways);
 inline constexpr Shape kCapabilities = Bytes(24);
 inline constexpr char kCapabilityNote[] = "Versions 2 and 3 of the interface only.";
 
+constexpr Syscall Becoming(int number, const char* name) {
+  return Syscall(number, name).With(kChangesSender);
+}
+
 inline constexpr Syscall kIdentityRows[] = {
     Query(SYS_getpid, "getpid"),
     Query(SYS_gettid, "gettid"),
@@ -35,16 +39,16 @@ inline constexpr Syscall kIdentityRows[] = {
         .Args(Int(), Out(shape::kInt).Count(0).AtMost(65536).UpToResult()),
     Query(SYS_capget, "capget").Args(kCapabilityHeader, Out(kCapabilities)).Note(kCapabilityNote),
 
-    Syscall(SYS_setuid, "setuid").Args(Int()),
-    Syscall(SYS_setgid, "setgid").Args(Int()),
-    Syscall(SYS_setreuid, "setreuid").Args(Int(), Int()),
-    Syscall(SYS_setregid, "setregid").Args(Int(), Int()),
-    Syscall(SYS_setresuid, "setresuid").Args(Int(), Int(), Int()),
-    Syscall(SYS_setresgid, "setresgid").Args(Int(), Int(), Int()),
-    Syscall(SYS_setfsuid, "setfsuid").Args(Int()),
-    Syscall(SYS_setfsgid, "setfsgid").Args(Int()),
-    Syscall(SYS_setgroups, "setgroups").Args(Int(), In(shape::kInt).Count(0).AtMost(65536)),
-    Syscall(SYS_capset, "capset").Args(kCapabilityHeader, In(kCapabilities)).Note(kCapabilityNote),
+    Becoming(SYS_setuid, "setuid").Args(Int()),
+    Becoming(SYS_setgid, "setgid").Args(Int()),
+    Becoming(SYS_setreuid, "setreuid").Args(Int(), Int()),
+    Becoming(SYS_setregid, "setregid").Args(Int(), Int()),
+    Becoming(SYS_setresuid, "setresuid").Args(Int(), Int(), Int()),
+    Becoming(SYS_setresgid, "setresgid").Args(Int(), Int(), Int()),
+    Becoming(SYS_setfsuid, "setfsuid").Args(Int()),
+    Becoming(SYS_setfsgid, "setfsgid").Args(Int()),
+    Becoming(SYS_setgroups, "setgroups").Args(Int(), In(shape::kInt).Count(0).AtMost(65536)),
+    Becoming(SYS_capset, "capset").Args(kCapabilityHeader, In(kCapabilities)).Note(kCapabilityNote),
 
     Syscall(SYS_landlock_create_ruleset, "landlock_create_ruleset")
         .Args(In().Count(1).AtMost(4096), Long(), Flags()),
@@ -54,7 +58,7 @@ inline constexpr Syscall kIdentityRows[] = {
     Syscall(SYS_landlock_add_rule, "landlock_add_rule")
         .When(1, 2, "LANDLOCK_RULE_NET_PORT")
         .Args(Fd(), Int(), In(Bytes(16)), Flags()),
-    Syscall(SYS_landlock_restrict_self, "landlock_restrict_self").Args(Fd(), Flags()),
+    Becoming(SYS_landlock_restrict_self, "landlock_restrict_self").Args(Fd(), Flags()),
 };
 
 }  // namespace mvx

@@ -16,6 +16,7 @@ constexpr Syscall Reading(int number, const char* name) {
   return Syscall(number, name)
       .RelaxedFrom(Level::kNonsocketRo, Level::kSocketRo)
       .Receives()
+      .Meeting(kMeetsFiles)
       .BlocksOnFd();
 }
 
@@ -24,6 +25,17 @@ constexpr Syscall Writing(int number, const char* name) {
       .RelaxedFrom(Level::kNonsocketRw, Level::kSocketRw)
       .Sends()
       .BlocksOnFd();
+}
+
+constexpr Syscall Syncing(int number, const char* name) {
+  return Syscall(number, name).RelaxedFrom(Level::kNonsocketRw).Meeting(kMeetsFiles).MayBlock();
+}
+
+constexpr Syscall WritingWithFlags() {
+  return Writing(SYS_pwritev2, "pwritev2")
+      .Args(Fd(), Iovec(kIn, 2), Int(), Long(), Unused(), Flags())
+      .At(3)
+      .With(kOffsetIsOptional);
 }
 
 inline constexpr Syscall kIoRows[] = {
@@ -43,6 +55,7 @@ inline constexpr Syscall kIoRows[] = {
         .With(kTransfersAll),
     Writing(SYS_pwrite64, "pwrite64")
         .Args(Fd(), In().Count(2).UnlessNegative(), Long(), Long())
+        .Sends(Payload::kMemory)
         .At(3)
         .With(kWritesFiles),
     Writing(SYS_writev, "writev")
@@ -52,11 +65,11 @@ inline constexpr Syscall kIoRows[] = {
         .With(kTransfersAll),
     Writing(SYS_pwritev, "pwritev")
         .Args(Fd(), Iovec(kIn, 2), Int(), Long(), Unused())
+        .Sends(Payload::kMemory)
         .At(3)
         .With(kWritesFiles),
-    Writing(SYS_pwritev2, "pwritev2")
-        .Args(Fd(), Iovec(kIn, 2), Int(), Long(), Unused(), Flags())
-        .At(3),
+    WritingWithFlags().When(5, 0, "without flags").Sends(Payload::kMemory),
+    WritingWithFlags(),
 
     Writing(SYS_sendfile, "sendfile")
         .Args(Fd(), Fd(), InOut(shape::kLong).When(Arg::kAlways), Long())
@@ -79,19 +92,17 @@ inline constexpr Syscall kIoRows[] = {
 
     Syscall(SYS_lseek, "lseek")
         .Args(Fd(), Long(), Int())
-        .RelaxedFrom(Level::kNonsocketRo, Level::kSocketRo),
+        .RelaxedFrom(Level::kNonsocketRo, Level::kSocketRo)
+        .Meeting(kMeetsFiles),
     FileQuery(SYS_getdents, "getdents").Args(Fd(), Out().Count(2).UpToResult(), Int()),
     FileQuery(SYS_getdents64, "getdents64").Args(Fd(), Out().Count(2).UpToResult(), Int()),
     FileQuery(SYS_readahead, "readahead").Args(Fd(), Long(), Long()),
     FileQuery(SYS_fadvise64, "fadvise64").Args(Fd(), Long(), Long(), Int()),
 
-    Syscall(SYS_fsync, "fsync").Args(Fd()).RelaxedFrom(Level::kNonsocketRw).MayBlock(),
-    Syscall(SYS_fdatasync, "fdatasync").Args(Fd()).RelaxedFrom(Level::kNonsocketRw).MayBlock(),
-    Syscall(SYS_sync_file_range, "sync_file_range")
-        .Args(Fd(), Long(), Long(), Flags())
-        .RelaxedFrom(Level::kNonsocketRw)
-        .MayBlock(),
-    Syscall(SYS_syncfs, "syncfs").Args(Fd()).RelaxedFrom(Level::kNonsocketRw).MayBlock(),
+    Syncing(SYS_fsync, "fsync").Args(Fd()),
+    Syncing(SYS_fdatasync, "fdatasync").Args(Fd()),
+    Syncing(SYS_sync_file_range, "sync_file_range").Args(Fd(), Long(), Long(), Flags()),
+    Syncing(SYS_syncfs, "syncfs").Args(Fd()),
     Syscall(SYS_sync, "sync").MayBlock(),
 };
 

@@ -35,18 +35,29 @@ constexpr Syscall IoctlQuery(uint32_t request, const char* label, Arg argument) 
   return Ioctl(request, label, argument).RelaxedFrom(Level::kNonsocketRo, Level::kSocketRo);
 }
 
+constexpr Syscall CountingUnsent(uint32_t request, const char* label) {
+  return IoctlQuery(request, label, Out(shape::kInt))
+      .Does(Effect::kCountsUnsent)
+      .Meeting(kMeetsAll);
+}
+
+// A request that changes how a terminal treats later output, or waits for the earlier.
+constexpr Syscall AfterOutput(uint32_t request, const char* label, Arg argument) {
+  return Ioctl(request, label, argument).Does(Effect::kSetsEncoding);
+}
+
 inline constexpr char kSizeInArgument[] =
     "Its argument carries its own size; many file systems lack it.";
 
 inline constexpr Syscall kFileIoctlRows[] = {
-    IoctlQuery(FIONREAD, "FIONREAD", Out(shape::kInt)),
+    IoctlQuery(FIONREAD, "FIONREAD", Out(shape::kInt)).Meeting(kMeetsFiles),
     Ioctl(FIONBIO, "FIONBIO", In(shape::kInt))
         .RelaxedFrom(Level::kNonsocketRw, Level::kSocketRw)
         .Does(Effect::kSetsMode),
     Ioctl(FIOCLEX, "FIOCLEX").RelaxedFrom(Level::kNonsocketRw, Level::kSocketRw),
     Ioctl(FIONCLEX, "FIONCLEX").RelaxedFrom(Level::kNonsocketRw, Level::kSocketRw),
     Ioctl(FIOASYNC, "FIOASYNC", In(shape::kInt)),
-    IoctlQuery(FIOQSIZE, "FIOQSIZE", Out(shape::kLong)),
+    IoctlQuery(FIOQSIZE, "FIOQSIZE", Out(shape::kLong)).Meeting(kMeetsFiles),
     IoctlQuery(FIGETBSZ, "FIGETBSZ", Out(shape::kInt)),
     IoctlQuery(FIBMAP, "FIBMAP", InOut(shape::kInt)),
     Ioctl(FICLONE, "FICLONE", Fd()),
@@ -66,17 +77,17 @@ inline constexpr Shape kTermio = Struct(18, Member(0, 17));
 
 inline constexpr Syscall kTerminalIoctlRows[] = {
     IoctlQuery(TCGETS, "TCGETS", Out(kTermios)),
-    Ioctl(TCSETS, "TCSETS", In(kTermios)),
-    Ioctl(TCSETSW, "TCSETSW", In(kTermios)).MayBlock(),
-    Ioctl(TCSETSF, "TCSETSF", In(kTermios)).MayBlock(),
+    AfterOutput(TCSETS, "TCSETS", In(kTermios)),
+    AfterOutput(TCSETSW, "TCSETSW", In(kTermios)).MayBlock(),
+    AfterOutput(TCSETSF, "TCSETSF", In(kTermios)).MayBlock(),
     IoctlQuery(TCGETS2, "TCGETS2", Out(kTermios2)),
-    Ioctl(TCSETS2, "TCSETS2", In(kTermios2)),
-    Ioctl(TCSETSW2, "TCSETSW2", In(kTermios2)).MayBlock(),
-    Ioctl(TCSETSF2, "TCSETSF2", In(kTermios2)).MayBlock(),
+    AfterOutput(TCSETS2, "TCSETS2", In(kTermios2)),
+    AfterOutput(TCSETSW2, "TCSETSW2", In(kTermios2)).MayBlock(),
+    AfterOutput(TCSETSF2, "TCSETSF2", In(kTermios2)).MayBlock(),
     IoctlQuery(TCGETA, "TCGETA", Out(kTermio)),
-    Ioctl(TCSETA, "TCSETA", In(kTermio)),
-    Ioctl(TCSETAW, "TCSETAW", In(kTermio)).MayBlock(),
-    Ioctl(TCSETAF, "TCSETAF", In(kTermio)).MayBlock(),
+    AfterOutput(TCSETA, "TCSETA", In(kTermio)),
+    AfterOutput(TCSETAW, "TCSETAW", In(kTermio)).MayBlock(),
+    AfterOutput(TCSETAF, "TCSETAF", In(kTermio)).MayBlock(),
     IoctlQuery(TIOCGLCKTRMIOS, "TIOCGLCKTRMIOS", Out(kTermios)),
     IoctlQuery(TIOCGWINSZ, "TIOCGWINSZ", Out(Bytes(8))),
     Ioctl(TIOCSWINSZ, "TIOCSWINSZ", In(Bytes(8))),
@@ -87,13 +98,13 @@ inline constexpr Syscall kTerminalIoctlRows[] = {
     Ioctl(TIOCSCTTY, "TIOCSCTTY", Int()),
     Ioctl(TIOCNOTTY, "TIOCNOTTY"),
 
-    Ioctl(TCSBRK, "TCSBRK", Int()).MayBlock(),
-    Ioctl(TCSBRKP, "TCSBRKP", Int()).MayBlock(),
+    AfterOutput(TCSBRK, "TCSBRK", Int()).MayBlock(),
+    AfterOutput(TCSBRKP, "TCSBRKP", Int()).MayBlock(),
     Ioctl(TIOCSBRK, "TIOCSBRK").MayBlock(),
     Ioctl(TIOCCBRK, "TIOCCBRK"),
     Ioctl(TCXONC, "TCXONC", Int()),
     Ioctl(TCFLSH, "TCFLSH", Int()),
-    IoctlQuery(TIOCOUTQ, "TIOCOUTQ", Out(shape::kInt)),
+    CountingUnsent(TIOCOUTQ, "TIOCOUTQ"),
     Ioctl(TIOCSTI, "TIOCSTI", In(Bytes(1))),
     IoctlQuery(TIOCGEXCL, "TIOCGEXCL", Out(shape::kInt)),
     Ioctl(TIOCEXCL, "TIOCEXCL"),
@@ -110,7 +121,7 @@ inline constexpr Syscall kTerminalIoctlRows[] = {
 
     IoctlQuery(TIOCGPTN, "TIOCGPTN", Out(shape::kInt)),
     IoctlQuery(TIOCGPTLCK, "TIOCGPTLCK", Out(shape::kInt)),
-    Ioctl(TIOCSPTLCK, "TIOCSPTLCK", In(shape::kInt)),
+    Ioctl(TIOCSPTLCK, "TIOCSPTLCK", In(shape::kInt)).Does(Effect::kUnlocksTerminal),
     Ioctl(TIOCGPTPEER, "TIOCGPTPEER", Flags()),
     IoctlQuery(TIOCGPKT, "TIOCGPKT", Out(shape::kInt)),
     Ioctl(TIOCPKT, "TIOCPKT", In(shape::kInt)),
@@ -127,7 +138,7 @@ inline constexpr Arg kInterfaceAddress =
 
 inline constexpr Syscall kSocketIoctlRows[] = {
     IoctlQuery(SIOCATMARK, "SIOCATMARK", Out(shape::kInt)),
-    IoctlQuery(SIOCOUTQNSD, "SIOCOUTQNSD", Out(shape::kInt)),
+    CountingUnsent(SIOCOUTQNSD, "SIOCOUTQNSD"),
     IoctlQuery(SIOCGSTAMP_OLD, "SIOCGSTAMP", Out(shape::kTimeval)),
     IoctlQuery(SIOCGSTAMPNS_OLD, "SIOCGSTAMPNS", Out(shape::kTimespec)),
     IoctlQuery(FIOGETOWN, "FIOGETOWN", Out(shape::kInt)),

@@ -41,8 +41,8 @@ inline constexpr Syscall kMountRows[] = {
         .MayBlock()
         .Note("The options must be text."),
     Syscall(SYS_umount2, "umount2").Args(String(), Flags()).MayBlock(),
-    Syscall(SYS_chroot, "chroot").Args(String()),
-    Syscall(SYS_pivot_root, "pivot_root").Args(String(), String()),
+    Syscall(SYS_chroot, "chroot").Args(String()).With(kChangesSender),
+    Syscall(SYS_pivot_root, "pivot_root").Args(String(), String()).With(kChangesSender),
     Syscall(SYS_open_tree, "open_tree").Args(Fd(), String(), Flags()),
     Syscall(SYS_move_mount, "move_mount").Args(Fd(), String(), Fd(), String(), Flags()),
     Syscall(SYS_mount_setattr, "mount_setattr")

@@ -22,13 +22,18 @@ inline constexpr Arg kAttributeOut = Out().Count(3).AtMost(65536).UpToResult();
 inline constexpr Arg kAttributeNames = Out().Count(2).AtMost(65536).UpToResult();
 
 inline constexpr Syscall kPathRows[] = {
-    FileQuery(SYS_stat, "stat").Args(String(), Out(kStat)),
-    FileQuery(SYS_lstat, "lstat").Args(String(), Out(kStat)),
+    FileQuery(SYS_stat, "stat").Args(String(), Out(kStat)).Does(Effect::kStats),
+    FileQuery(SYS_lstat, "lstat").Args(String(), Out(kStat)).Does(Effect::kStats),
     Syscall(SYS_fstat, "fstat")
         .Args(Fd(), Out(kStat))
-        .RelaxedFrom(Level::kNonsocketRo, Level::kSocketRo),
-    FileQuery(SYS_newfstatat, "newfstatat").Args(Fd(), String(), Out(kStat), Flags()),
-    FileQuery(SYS_statx, "statx").Args(Fd(), String(), Flags(), Flags(), Out(Bytes(256))),
+        .RelaxedFrom(Level::kNonsocketRo, Level::kSocketRo)
+        .Does(Effect::kStats),
+    FileQuery(SYS_newfstatat, "newfstatat")
+        .Args(Fd(), String(), Out(kStat), Flags())
+        .Does(Effect::kStats),
+    FileQuery(SYS_statx, "statx")
+        .Args(Fd(), String(), Flags(), Flags(), Out(Bytes(256)))
+        .Does(Effect::kStats),
     FileQuery(SYS_statfs, "statfs").Args(String(), Out(kStatfs)),
     FileQuery(SYS_fstatfs, "fstatfs").Args(Fd(), Out(kStatfs)),
     FileQuery(SYS_ustat, "ustat").Args(Int(), Out(Bytes(32))),
@@ -41,8 +46,8 @@ inline constexpr Syscall kPathRows[] = {
         .Args(Fd(), String(), Out().Count(3).UpToResult(), Int()),
     FileQuery(SYS_getcwd, "getcwd").Args(Out().Count(1).AtMost(4096).UpToResult(), Long()),
 
-    Syscall(SYS_chdir, "chdir").Args(String()),
-    Syscall(SYS_fchdir, "fchdir").Args(Fd()),
+    Syscall(SYS_chdir, "chdir").Args(String()).With(kChangesSender),
+    Syscall(SYS_fchdir, "fchdir").Args(Fd()).With(kChangesSender),
     Syscall(SYS_umask, "umask").Args(Flags()),
 
     Syscall(SYS_mkdir, "mkdir").Args(String(), Flags()),

@@ -80,13 +80,15 @@ inline constexpr Syscall kProcessRows[] = {
     Syscall(SYS_personality, "personality")
         .Args(Flags())
         .Refused(EINVAL, "Other flags change how the kernel maps memory, on the leader alone."),
-    Syscall(SYS_unshare, "unshare").Args(Flags()).Does(Effect::kUnsharesTable),
-    Syscall(SYS_setns, "setns").Args(Fd(), Flags()),
+    Syscall(SYS_unshare, "unshare").Args(Flags()).Does(Effect::kUnsharesTable).With(kChangesSender),
+    Syscall(SYS_setns, "setns").Args(Fd(), Flags()).With(kChangesSender),
     Syscall(SYS_setrlimit, "setrlimit")
         .Args(Int(), In(Bytes(16)))
+        .With(kChangesSender)
         .HandledAs(Handling::kResourceLimit),
     Syscall(SYS_prlimit64, "prlimit64")
         .Args(Int(), Int(), In(Bytes(16)), Out(Bytes(16)))
+        .With(kChangesSender)
         .HandledAs(Handling::kResourceLimit),
 
     FutexCommand(FUTEX_WAIT, "FUTEX_WAIT")

@@ -178,7 +178,7 @@ constexpr Arg SocketAddress(int length_arg) {
 constexpr Arg Iovec(Direction direction, int count_arg) {
   return MakeArg(Arg::kIovec, direction).Count(count_arg);
 }
-constexpr Arg Message(Direction direction) { return MakeArg(Arg::kMessage, direction); }
+constexpr Arg MessageHeader(Direction direction) { return MakeArg(Arg::kMessage, direction); }
 constexpr Arg MessageArray(Direction direction, int count_arg) {
   return MakeArg(Arg::kMessageArray, direction).Count(count_arg);
 }
@@ -230,12 +230,19 @@ enum class Effect : uint8_t {
   kClosesMany,       // It may close any descriptor.
   kUnsharesTable,    // It may give the thread a table of its own.
   // On the file that `fd_arg` names.
+  kBinds,
   kListens,
   kConnects,
   kSetsMode,      // It may change how I/O behaves: O_NONBLOCK, SO_LINGER.
   kSetsEncoding,  // It changes how later bytes are sent, so held ones must leave first.
+  kCorks,         // It says whether TCP gathers bytes, with the int that argument 3 points to.
   kShutsDown,
-  kNotifies,  // It asks for the notification that the sigevent in argument 1 describes.
+  kCountsUnsent,     // It stores the number of bytes that the peer has yet to get, as an int.
+  kTakesError,       // It stores the socket's pending error, as an int.
+  kUnlocksTerminal,  // It readies a new pseudo-terminal, whose other end the run then holds.
+  kNotifies,         // It asks for the notification that the sigevent in argument 1 describes.
+  // On any file.
+  kStats,  // Its only output is a struct stat or statx.
   // On the thread.
   kReadsClock,      // It stores the clock that argument 0 names at argument 1.
   kReadsTimeOfDay,  // It stores the real time at argument 0, and the time zone at argument 1.
@@ -258,6 +265,20 @@ enum Trait : uint8_t {
   // mvx refuses it, or some of its commands, only because it cannot replicate them, and not to
   // protect itself. Outside the gates of a partial run, it runs as it is.
   kHarmlessAlone = 1 << 3,
+  // It may change who a later send comes from, or what that may reach: ids, limits, folders.
+  kChangesSender = 1 << 4,
+  // With an offset of -1 it uses the file's own position.
+  kOffsetIsOptional = 1 << 5,
+};
+
+// The kinds of file on which a call observes or affects what has been sent. There it must not
+// overtake held outputs.
+enum Meets : uint8_t {
+  kMeetsFiles = 1 << 0,  // All but sockets.
+  kMeetsConnections = 1 << 1,
+  kMeetsDatagrams = 1 << 2,
+  kMeetsSockets = kMeetsConnections | kMeetsDatagrams,
+  kMeetsAll = kMeetsFiles | kMeetsSockets,
 };
 
 // Where a monitor that holds a send finds its bytes. A send of kind kOther is never held.
@@ -351,6 +372,7 @@ struct Syscall : Chained<Syscall> {
   constexpr Syscall& SocketFlags(int arg) { return Set(flags_arg, arg); }
   // It reads data from the descriptor in `fd_arg` into memory.
   constexpr Syscall& Receives() { return Set(receives, true); }
+  constexpr Syscall& Meeting(Meets kinds) { return Set(meets, kinds); }
   constexpr Syscall& Does(Effect what) { return Set(effect, what); }
   constexpr Syscall& With(Trait trait) {
     traits |= trait;
@@ -380,6 +402,9 @@ struct Syscall : Chained<Syscall> {
 
   constexpr bool supported() const { return handling != Handling::kRefused; }
   constexpr bool has(Trait trait) const { return traits & trait; }
+  constexpr bool MeetsOutputOn(bool socket, bool datagrams) const {
+    return meets & (!socket ? kMeetsFiles : datagrams ? kMeetsDatagrams : kMeetsConnections);
+  }
   // Whether the call may change how I/O on the descriptor in `fd_arg` behaves.
   constexpr bool changes_mode() const {
     return effect == Effect::kSetsMode || effect == Effect::kSetsEncoding ||
@@ -396,6 +421,7 @@ struct Syscall : Chained<Syscall> {
   Blocking blocking = kNeverBlocks;
   Payload payload = Payload::kOther;
   uint8_t traits = 0;
+  uint8_t meets = 0;
   int8_t fd_arg = 0;
   int8_t source_arg = kNoArg;
   int8_t offset_arg = kNoArg;

@@ -25,12 +25,18 @@ constexpr Syscall SetOptions(uint32_t level, const char* label, Arg value = In()
       .UnknownCommandsFail(ENOPROTOOPT)
       .When(1, level, label)
       .Args(Fd(), Int(), Int(), value.UnlessNegative(), Int())
-      .RelaxedFrom(Level::kSocketRw);
+      .RelaxedFrom(Level::kSocketRw)
+      .Meeting(kMeetsDatagrams);
 }
 
 constexpr Syscall SetOption(uint32_t level, uint32_t name, const char* label,
                             Arg value = Unused()) {
   return SetOptions(level, label, value).When(2, name, label);
+}
+
+// An option that decides when a connection's bytes leave, or how many it takes.
+constexpr Syscall SetSendOption(uint32_t level, uint32_t name, const char* label) {
+  return SetOption(level, name, label, In().Count(4)).Meeting(kMeetsSockets);
 }
 
 // An option that does not fit fails, but may still report the length that it needs.
@@ -68,8 +74,12 @@ inline constexpr char kOwnSize[] = "Its value carries its own size.";
 inline constexpr char kPacketRing[] = "The kernel would write to the ring at any time.";
 
 inline constexpr Syscall kSetOptionRows[] = {
+    SetSendOption(SOL_TCP, TCP_CORK, "TCP_CORK").Does(Effect::kCorks),
+    SetSendOption(SOL_TCP, TCP_NODELAY, "TCP_NODELAY").Does(Effect::kCorks),
+    SetSendOption(SOL_TCP, TCP_NOTSENT_LOWAT, "TCP_NOTSENT_LOWAT"),
     SetOptions(SOL_TCP, "SOL_TCP"),
 
+    SetSendOption(SOL_SOCKET, SO_SNDBUF, "SO_SNDBUF"),
     SetOption(SOL_SOCKET, SO_LINGER, "SO_LINGER", In().Count(4).AtMost(8))
         .Does(Effect::kSetsMode)
         .MonitorOnly(),
@@ -120,12 +130,16 @@ inline constexpr Syscall kSetOptionRows[] = {
 inline constexpr Syscall kGetOptionRows[] = {
     // This one length counts instructions, not bytes.
     GetOption(SOL_SOCKET, SO_GET_FILTER, "SO_GET_FILTER", Out(Bytes(8)).CountAt(4)),
+    GetOption(SOL_SOCKET, SO_ERROR, "SO_ERROR", Out().CountAt(4))
+        .Does(Effect::kTakesError)
+        .Meeting(kMeetsSockets),
+    GetOption(SOL_SOCKET, SO_MEMINFO, "SO_MEMINFO", Out().CountAt(4)).Meeting(kMeetsSockets),
     GetOptions(SOL_SOCKET, "SOL_SOCKET"),
 
     GetOption(SOL_TCP, TCP_ZEROCOPY_RECEIVE, "TCP_ZEROCOPY_RECEIVE")
         .RefusedSilently(ENOPROTOOPT, "It maps pages and hides pointers."),
     GetOption(SOL_TCP, 41, "TCP_AO_GET_KEYS").Refused(ENOPROTOOPT, kOwnSize),
-    GetOptions(SOL_TCP, "SOL_TCP"),
+    GetOptions(SOL_TCP, "SOL_TCP").Meeting(kMeetsConnections),
 
     GetOption(SOL_IP, IP_MSFILTER, "IP_MSFILTER").Refused(ENOPROTOOPT, kOwnSize),
     GetOption(SOL_IP, MCAST_MSFILTER, "MCAST_MSFILTER").Refused(ENOPROTOOPT, kOwnSize),

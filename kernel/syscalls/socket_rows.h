@@ -30,7 +30,7 @@ inline constexpr Syscall kSocketRows[] = {
     Syscall(SYS_socketpair, "socketpair")
         .Args(Int(), Flags(), Int(), Out(Bytes(8)))
         .Does(Effect::kMakesSocketPair),
-    Syscall(SYS_bind, "bind").Args(Fd(), SocketAddress(2), Int()),
+    Syscall(SYS_bind, "bind").Args(Fd(), SocketAddress(2), Int()).Does(Effect::kBinds),
     Syscall(SYS_listen, "listen").Args(Fd(), Int()).Does(Effect::kListens),
     Syscall(SYS_connect, "connect")
         .Args(Fd(), SocketAddress(2), Int())
@@ -54,7 +54,7 @@ inline constexpr Syscall kSocketRows[] = {
         .Args(Fd(), Out().Count(2).UpToResult(), Long(), Flags(), AddressOut(5), Length())
         .SocketFlags(3)
         .With(kTransfersAll),
-    Receiving(SYS_recvmsg, "recvmsg").Args(Fd(), Message(kOut), Flags()),
+    Receiving(SYS_recvmsg, "recvmsg").Args(Fd(), MessageHeader(kOut), Flags()),
     Receiving(SYS_recvmmsg, "recvmmsg")
         .Args(Fd(), MessageArray(kOut, 2), Int(), Flags(),
               InOut(shape::kTimespec).When(Arg::kOnPositive)),
@@ -64,15 +64,14 @@ inline constexpr Syscall kSocketRows[] = {
         .Sends(Payload::kMemory)
         .SocketFlags(3)
         .With(kTransfersAll),
-    // A message can pass descriptors on, which the monitor has to see.
     Sending(SYS_sendmsg, "sendmsg")
-        .Args(Fd(), Message(kIn), Flags())
+        .Args(Fd(), MessageHeader(kIn), Flags())
         .Sends(Payload::kMemory)
-        .SocketFlags(2)
-        .MonitorOnly(),
+        .SocketFlags(2),
     Sending(SYS_sendmmsg, "sendmmsg")
         .Args(Fd(), MessageArray(kIn, 2), Int(), Flags())
-        .MonitorOnly(),
+        .Sends(Payload::kMemory)
+        .SocketFlags(3),
 };
 
 }  // namespace mvx

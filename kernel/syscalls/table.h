@@ -4,6 +4,7 @@
 #define MVX_KERNEL_SYSCALLS_TABLE_H_
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "kernel/syscalls/row.h"
@@ -32,6 +33,15 @@ const Syscall* FindRow(const Call& call);
 // The MSG_ or SOCK_ flags of a call, or 0 if its row names none.
 constexpr uint32_t SocketFlagsOf(const Syscall& row, const Call& call) {
   return row.flags_arg == kNoArg ? 0 : static_cast<uint32_t>(call.args[row.flags_arg]);
+}
+
+constexpr bool SendsSeveral(const Syscall& row) { return row.args[1].kind == Arg::kMessageArray; }
+
+// Where in the file a call reads or writes, unless that is the descriptor's own position.
+constexpr std::optional<int64_t> OffsetOf(const Syscall& row, const Call& call) {
+  if (row.offset_arg == kNoArg) return std::nullopt;
+  const auto offset = static_cast<int64_t>(call.args[row.offset_arg]);
+  return offset == -1 && row.has(kOffsetIsOptional) ? std::nullopt : std::optional(offset);
 }
 
 }  // namespace mvx

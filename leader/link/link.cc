@@ -83,6 +83,7 @@ absl::StatusOr<Link::Agreement> Link::Greet(const std::vector<wire::Hello>& hell
                            ", so no variant is offered that."));
     }
     own.faults_on_cpuid &= welcome.faults_on_cpuid();
+    own.takes_send_limits &= welcome.takes_send_limits();
     LogInfo(absl::StrCat(name, " has joined over ", follower.report.transport(), "."));
   }
   started_ = true;
@@ -129,12 +130,12 @@ void Link::AddRecords(ThreadId thread, std::string records, uint64_t count, uint
 
 uint64_t Link::Demand() {
   open_.set_urgent(true);
-  return verified_ + unverified_.size() + 1;
+  return open_batch();
 }
 
 uint64_t Link::DemandForOutputs() {
   has_outputs_ = true;
-  return verified_ + unverified_.size() + 1;
+  return open_batch();
 }
 
 Clock::duration Link::Nap() const {
@@ -156,7 +157,7 @@ void Link::Flush() {
 }
 
 void Link::Send() {
-  open_.set_sequence(verified_ + unverified_.size() + 1);
+  open_.set_sequence(open_batch());
   if (std::exchange(has_outputs_, false)) grouping_.OnSent(Demand(), Clock::now());
   unverified_.push_back(
       {events_, open_size_, flushed_size_, open_.chunks().empty() ? Clock::now() : opened_at_});
@@ -307,6 +308,7 @@ void Link::Diverge(size_t index, wire::Mismatch& mismatch) {
   follower.channel = nullptr;
   if (halt_) return;
   mismatch.mutable_divergence()->set_follower(follower.report.address());
+  mismatch.mutable_divergence()->clear_files();
   explain_(index, mismatch);
   if (!divergence_) divergence_ = mismatch.divergence();
   const wire::Divergence& found = mismatch.divergence();

@@ -31,10 +31,11 @@ class Link {
   // Adds what only the leader knows to the account of a divergence with follower number `index`.
   using Explainer = std::function<void(size_t index, wire::Mismatch& mismatch)>;
 
-  // The processor features that all hosts have, and so all variants are offered.
+  // What all hosts can do. Variants are offered only the processor features that all have.
   struct Agreement {
     CpuModel cpu;
     bool faults_on_cpuid = false;
+    bool takes_send_limits = true;
   };
 
   Link(Bell& bell, FileTable& files, const RunLedger& ledger, const LinkOptions& options,
@@ -46,6 +47,8 @@ class Link {
   void Add(ThreadId thread, wire::Event event, uint64_t cpu_ms = 0);
   void AddRecords(ThreadId thread, std::string records, uint64_t count, uint64_t cpu_ms);
 
+  // The batch that will hold all that has been added.
+  uint64_t open_batch() const { return verified_ + unverified_.size() + 1; }
   // Says that someone waits for all that has been added. Returns the batch that will hold it.
   uint64_t Demand();
   // Like Demand, but the batch may wait briefly so that more held outputs share its round trip.

@@ -1,5 +1,6 @@
 #include "leader/outputs/boundary.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -7,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "base/files.h"
 #include "kernel/proc.h"
 #include "proto/record.h"
 
@@ -41,21 +43,48 @@ InternetAddress ParseAddress(std::string_view bytes) {
   return {port, std::string(bytes.substr(offsetof(sockaddr_in6, sin6_addr), sizeof(in6_addr)))};
 }
 
+// A Unix socket's path or abstract name. Empty for any other address.
+std::string UnixName(std::string_view bytes) {
+  if (bytes.size() <= sizeof(sa_family_t) || Load<sa_family_t>(bytes.data()) != AF_UNIX) return "";
+  bytes.remove_prefix(sizeof(sa_family_t));
+  return std::string(bytes.front() == 0 ? bytes : bytes.substr(0, bytes.find('\0')));
+}
+
 // `query` is getsockname or getpeername.
 template <typename Query>
-InternetAddress AddressOf(int socket, Query query) {
-  sockaddr_in6 address = {};
+std::string NameOf(int socket, Query query) {
+  sockaddr_storage address = {};
   socklen_t size = sizeof address;
-  query(socket, reinterpret_cast<sockaddr*>(&address), &size);
-  return ParseAddress({reinterpret_cast<const char*>(&address), sizeof address});
+  if (query(socket, reinterpret_cast<sockaddr*>(&address), &size) != 0) return "";
+  return {reinterpret_cast<const char*>(&address), size};
+}
+
+template <typename Set, typename Value>
+void Remember(Set& set, Value value, size_t limit) {
+  if (set.size() >= limit) set.clear();
+  set.insert(std::move(value));
 }
 
 }  // namespace
 
-RunBoundary::RunBoundary(const std::vector<int>& inherited) {
+std::string OwnName(int socket) { return NameOf(socket, getsockname); }
+std::string PeerName(int socket) { return NameOf(socket, getpeername); }
+uint16_t PortOf(int socket) { return ParseAddress(OwnName(socket)).port; }
+
+RunBoundary::RunBoundary(const std::vector<int>& inherited, RunProcesses processes)
+    : processes_(std::move(processes)) {
+  size_t files = 0;
   for (const int fd : inherited) {
     struct stat status = {};
-    if (fstat(fd, &status) == 0) inherited_.emplace(status.st_dev, status.st_ino);
+    if (fstat(fd, &status) != 0) continue;
+    inherited_.emplace(status.st_dev, status.st_ino);
+    const int mode = fcntl(fd, F_GETFL) & O_ACCMODE;
+    if (S_ISFIFO(status.st_mode) && mode != O_WRONLY)
+      read_inside_.emplace(status.st_dev, status.st_ino);
+    if (S_ISREG(status.st_mode) && mode != O_RDONLY && !output_files_.Contains(status.st_ino) &&
+        files < std::size(output_files_.inodes)) {
+      output_files_.inodes[files++] = status.st_ino;
+    }
   }
 }
 
@@ -80,8 +109,19 @@ bool RunBoundary::NoteEscape(pid_t tid, int fd) {
   return true;
 }
 
+void RunBoundary::NoteBound(int socket) {
+  const std::string address = OwnName(socket);
+  if (std::string name = UnixName(address); !name.empty())
+    Remember(own_names_, std::move(name), kMaxRemembered);
+  int type = 0;
+  socklen_t size = sizeof type;
+  getsockopt(socket, SOL_SOCKET, SO_TYPE, &type, &size);
+  if (const uint16_t port = ParseAddress(address).port; port != 0 && type == SOCK_DGRAM)
+    datagram_ports_.insert(port);
+}
+
 void RunBoundary::NoteListener(int socket) {
-  if (const uint16_t port = AddressOf(socket, getsockname).port) own_ports_.insert(port);
+  if (const uint16_t port = PortOf(socket)) own_ports_.insert(port);
 }
 
 void RunBoundary::NoteConnect(std::string_view address) {
@@ -91,10 +131,49 @@ void RunBoundary::NoteConnect(std::string_view address) {
 
 bool RunBoundary::MayLeadBackInside(int socket) const {
   if (self_ports_.empty()) return false;
-  const InternetAddress own = AddressOf(socket, getsockname);
-  const InternetAddress peer = AddressOf(socket, getpeername);
+  const InternetAddress own = ParseAddress(OwnName(socket));
+  const InternetAddress peer = ParseAddress(PeerName(socket));
   return (own.host == peer.host || peer.loopback()) &&
          (self_ports_.contains(own.port) || self_ports_.contains(peer.port));
+}
+
+bool RunBoundary::MayLeadBackInside(int socket, FileId id) const {
+  if (IsInherited(id)) return false;
+  ucred peer = {};
+  socklen_t size = sizeof peer;
+  getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  // The process that listened or made the pair may have ended since, as a daemon's first one does.
+  const std::string name = UnixName(PeerName(socket));
+  const bool is_pair = peer.pid != 0 && name.empty() && UnixName(OwnName(socket)).empty();
+  return IsTraced(peer.pid) || own_names_.contains(name) ||
+         (is_pair && ReadStatus(peer.pid).empty());
+}
+
+bool RunBoundary::IsOwnDestination(int socket, std::string_view address) const {
+  const InternetAddress peer = ParseAddress(address);
+  if (peer.host.empty()) return own_names_.contains(UnixName(address));
+  // In IPv6 the last byte tells loopback from "any", and both mean this host.
+  const bool is_here = peer.loopback() || peer.host == ParseAddress(OwnName(socket)).host ||
+                       peer.host.find_first_not_of('\0') >= peer.host.size() - 1;
+  return is_here && datagram_ports_.contains(peer.port);
+}
+
+bool RunBoundary::IsReadInside(FileId pipe) {
+  if (read_inside_.contains(pipe)) return true;
+  if (IsInherited(pipe)) return false;
+  for (const auto& [pid, tid] : processes_.list()) {
+    for (const int fd : NumberedEntries(ProcPath(tid, "fd"))) {
+      // The permissions of the link show the descriptor's mode.
+      struct stat link = {};
+      if (IdOf(tid, fd) != pipe || lstat(DescriptorPath(tid, fd).c_str(), &link) != 0 ||
+          !(link.st_mode & S_IRUSR)) {
+        continue;
+      }
+      Remember(read_inside_, pipe, kMaxRemembered);
+      return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace mvx

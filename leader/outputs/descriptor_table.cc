@@ -1,5 +1,6 @@
 #include "leader/outputs/descriptor_table.h"
 
+#include <fcntl.h>
 #include <linux/close_range.h>
 #include <sched.h>
 #include <sys/epoll.h>
@@ -14,7 +15,6 @@
 #include "base/files.h"
 #include "kernel/marshal/text.h"
 #include "kernel/proc.h"
-#include "leader/outputs/payload.h"
 
 namespace mvx {
 
@@ -26,6 +26,7 @@ DescriptorTable::~DescriptorTable() { run_.tables_.erase(this); }
 
 std::shared_ptr<DescriptorTable> DescriptorTable::Fork(pid_t child, ProcessPage& page) {
   NoteTwinsIn(child);
+  hints_.ShareAll();
   auto copy = std::make_shared<DescriptorTable>(run_, page);
   copy->epolls_ = epolls_;
   copy->twins_ = twins_;
@@ -48,6 +49,7 @@ void DescriptorTable::NoteTwinsIn(pid_t pid) {
 
 void DescriptorTable::SetServes(uint32_t slot, bool serves) {
   strangers_.erase(slot);
+  senders_.erase(slot);
   if (!serves) strangers_.insert(slot);
 }
 
@@ -65,10 +67,17 @@ std::unique_ptr<File> DescriptorTable::Inspect(const FileCall& call) {
 void DescriptorTable::SetHint(const FileCall& call, const FileFacts& facts) {
   if (!Serves(call)) return;
   const auto entry = queues_.find(call.fd);
-  if (entry == queues_.end()) return hints_.Set(call.fd, facts, /*queued=*/false);
+  if (entry == queues_.end()) {
+    const auto stored = facts.stored ? stored_.find(call.fd) : stored_.end();
+    if (stored == stored_.end() || !stored->second.appends) return hints_.Set(call.fd, facts, 0);
+    return hints_.Set(call.fd, facts,
+                      DescriptorHint::kUndoable |
+                          (stored->second.appends == true ? DescriptorHint::kAppends : 0));
+  }
   // The agent must not read past an error that a held send has taken from the socket.
-  hints_.Set(call.fd, entry->second.queue()->has_error() ? FileFacts() : facts, /*queued=*/true);
-  LetAgentClose(call.fd);
+  const Queue& queue = *entry->second.queue();
+  hints_.Set(call.fd, queue.has_error() ? FileFacts() : facts, DescriptorHint::kQueued);
+  LetAgentClose(call.fd, queue);
 }
 
 // Ends the queue of the call's descriptor if that number now leads to another file.
@@ -82,37 +91,21 @@ void DescriptorTable::DropStaleQueue(const FileCall& call, const File& file) {
   queues_.erase(call.fd);
 }
 
-std::optional<int64_t> DescriptorTable::Hold(const FileCall& call, File& file) {
-  if (!file.has_sink() || !run_.options_.queues) return std::nullopt;
-  run_.DrainRings();
-  if (!call.row.sends) return file.HoldBehindSends(call);
-  if (!file.facts().outside || call.remote.summary().faulty || !Serves(call) ||
-      !Hints::Cover(call.fd)) {
-    return std::nullopt;
+std::shared_ptr<FileWrite> DescriptorTable::NoteWrite(const FileCall& call, const File& file,
+                                                      std::string_view entry) {
+  // The entry has to show which bytes the call writes.
+  if (!run_.options_.undoes || call.row.payload != Payload::kMemory || call.remote.summary().faulty)
+    return nullptr;
+  const UniqueFd duplicate = call.thread.Borrow(call.fd);
+  Journal::TrackedFile tracked = run_.journal().Track(duplicate.get());
+  if (tracked == nullptr) return nullptr;
+  if (Serves(call)) {
+    // An agent may have closed an earlier descriptor of this number.
+    run_.DrainRings();
+    stored_[call.fd] = {tracked, (fcntl(duplicate.get(), F_GETFL) & O_APPEND) != 0};
+    SetHint(call, file.facts());
   }
-  const std::shared_ptr<Outbox::Queue> queue = file.OpenQueue();
-  if (queue == nullptr || !queue->open()) return std::nullopt;
-  const std::string bytes = TakePayload(call, run_.outbox().RoomIn(*queue));
-  if (bytes.empty()) return std::nullopt;
-  run_.outbox().Hold(queue, bytes);
-  // Sends to one connection in a row are one reply.
-  const uint32_t mark = call.fd + 1;
-  if (std::exchange(call.thread.slot().outputs.last_held, mark) != mark)
-    --run_.bell_.page().replies_awaited;
-  GrantQueue(call, queue);
-  return std::ssize(bytes);
-}
-
-// Leaves further sends on the call's descriptor to the thread's agent.
-void DescriptorTable::GrantQueue(const FileCall& call,
-                                 const std::shared_ptr<Outbox::Queue>& queue) {
-  const bool is_new = queues_.try_emplace(call.fd, queue, hints_, call.fd).second;
-  // Another thread may have closed the descriptor meanwhile, and accepted another client.
-  if (is_new && call.thread.others_run()) DropStaleQueue(call, *Identify(call));
-  const auto entry = queues_.find(call.fd);
-  if (entry == queues_.end() || entry->second.hint().closed_by_agent()) return;
-  entry->second.Grant(call.thread.slot_index());
-  LetAgentClose(call.fd);
+  return run_.journal().NoteOwn(call.row, call.call, call.remote.regions(), duplicate.get(), entry);
 }
 
 // A pipe is an output once it is passed to the outside. So is one that the kernel is told to
@@ -125,7 +118,6 @@ void DescriptorTable::NoteEscapes(const FileCall& call, const File& file) {
   };
   if (call.row.source_arg != kNoArg && !file.facts().regular)
     escapes(call.fd_in(call.row.source_arg));
-  if (!file.facts().outside) return;
   for (const Region& region : call.remote.regions()) {
     if (region.form != Region::kControl) continue;
     msghdr message = {};
@@ -136,8 +128,10 @@ void DescriptorTable::NoteEscapes(const FileCall& call, const File& file) {
       if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS) continue;
       const uint8_t* start = reinterpret_cast<uint8_t*>(part);
       const size_t size = std::min<size_t>(part->cmsg_len, region.copy + region.size - start);
-      for (size_t at = CMSG_LEN(0); at + sizeof(int) <= size; at += sizeof(int))
-        escapes(Load<int>(start + at));
+      for (size_t at = CMSG_LEN(0); at + sizeof(int) <= size; at += sizeof(int)) {
+        hints_.Share(Load<int>(start + at));
+        if (file.facts().outside) escapes(Load<int>(start + at));
+      }
     }
   }
 }
@@ -154,10 +148,10 @@ void DescriptorTable::BeforeCall(const FileCall& call) {
   if (effect == Effect::kConnects) run_.files().boundary.NoteConnect(call.remote.BlobData(0));
   if (!Serves(call)) return;
   if (effect == Effect::kCloses || (effect == Effect::kReplaces && call.fd_in(0) != call.fd)) {
-    ReleaseQueues(call.thread, call.fd, call.fd);
+    Release(call.thread, call.fd, call.fd);
     SetHint(call, {});
   } else if (effect == Effect::kClosesMany && !(args[2] & CLOSE_RANGE_CLOEXEC)) {
-    ReleaseQueues(call.thread, call.fd, call.fd_in(1));
+    Release(call.thread, call.fd, call.fd_in(1));
     ForgetHints();
   }
 }
@@ -168,8 +162,15 @@ void DescriptorTable::AfterCall(const FileCall& call, const File& file, int64_t 
     // Duplicates share the mode. Only a hint that wrongly says "never blocks" does harm.
     const FileFacts after = Identify(call)->facts();
     if (file.facts().never_blocks && !after.never_blocks) ForgetHints();
+    if (after.stored) {
+      // So does one that is wrong about O_APPEND. The next write to each file looks at that again.
+      run_.DrainRings();
+      for (DescriptorTable* table : run_.tables_) table->ForgetStoredFiles();
+    }
     SetHint(call, after);
   }
+  if (call.row.sends) LearnFromOwnSend(call, file, result);
+  if (call.row.has(kChangesSender)) OnSenderChanged(call.thread.slot_index());
   switch (call.row.effect) {
     case Effect::kMakesEpoll:
       epolls_.insert(new_fd);
@@ -177,8 +178,13 @@ void DescriptorTable::AfterCall(const FileCall& call, const File& file, int64_t 
     case Effect::kDuplicates:
     case Effect::kReplaces:
       twins_.insert({call.fd_in(0), new_fd});
+      hints_.Share(call.fd_in(0));
       if (epolls_.contains(call.fd_in(0))) epolls_.insert(new_fd);
       return KeepClosesFromAgent();
+    case Effect::kUnlocksTerminal:
+      return run_.files().boundary.NoteNewTerminal();
+    case Effect::kBinds:
+      return run_.files().boundary.NoteBound(call.thread.Borrow(call.fd).get());
     case Effect::kListens:
       return run_.files().boundary.NoteListener(call.thread.Borrow(call.fd).get());
     case Effect::kMakesPipe:
@@ -192,6 +198,13 @@ void DescriptorTable::AfterCall(const FileCall& call, const File& file, int64_t 
   }
 }
 
+void DescriptorTable::ForgetStoredFiles() {
+  for (auto& [fd, stored] : stored_) {
+    stored.appends.reset();
+    hints_.Set(fd, {}, 0);
+  }
+}
+
 void DescriptorTable::NoteInsidePair(const FileCall& call, uint64_t address) {
   if (!run_.options_.trusts_own_pipes) return;
   Tracee& tracee = call.thread.tracee();
@@ -200,25 +213,31 @@ void DescriptorTable::NoteInsidePair(const FileCall& call, uint64_t address) {
 }
 
 // Descriptors `first` to `last` are about to be closed. What is held for them is still sent.
-void DescriptorTable::ReleaseQueues(CallingThread& thread, uint32_t first, uint32_t last) {
-  if (queues_.empty() || first > INT32_MAX) return;
+void DescriptorTable::Release(CallingThread& thread, uint32_t first, uint32_t last) {
+  if ((queues_.empty() && stored_.empty()) || first > INT32_MAX) return;
   run_.DrainRings();
+  stored_.erase(
+      stored_.lower_bound(static_cast<int>(first)),
+      stored_.upper_bound(static_cast<int>(std::clamp<uint32_t>(last, first, INT32_MAX))));
   for (auto entry = queues_.lower_bound(static_cast<int>(first));
        entry != queues_.end() && static_cast<uint32_t>(entry->first) <= last;) {
     // While this waits, another thread's agent may close the descriptor, which ends the entry.
     const int fd = entry->first;
-    const std::shared_ptr<Outbox::Queue> queue = entry->second.queue();
-    LeaveEpollSets(thread, fd, *queue);
+    const std::shared_ptr<Queue> queue = entry->second.queue();
+    PrepareClose(thread, fd, *queue);
     queues_.erase(fd);
     entry = queues_.upper_bound(fd);
   }
 }
 
 // After a close, the monitor's duplicate would keep the socket in the program's epoll sets.
-void DescriptorTable::LeaveEpollSets(CallingThread& thread, int fd, const Outbox::Queue& queue) {
+void DescriptorTable::PrepareClose(CallingThread& thread, int fd, const Queue& queue) {
   // Only the kernel knows whether this is the last close, so let it decide without the duplicate.
   const bool may_not_be_last = twins_.erase(fd) != 0;
-  if (may_not_be_last && !epolls_.empty() && !queue.empty()) thread.AwaitFollowers();
+  // A close keeps the turn, so only a thread that is alone may wait in it for the peer.
+  const bool lingers = !thread.has_company() && queue.sink().Lingers();
+  if ((lingers || (may_not_be_last && !epolls_.empty())) && !queue.empty()) thread.AwaitFollowers();
+  if (lingers && queue.empty() && queue.references() == 1) queue.sink().LeaveCloseToProgram();
   if (queue.empty()) return;
   std::erase_if(epolls_, [&](int epoll) {
     const int64_t result = thread.Run(
@@ -227,9 +246,9 @@ void DescriptorTable::LeaveEpollSets(CallingThread& thread, int fd, const Outbox
   });
 }
 
-// The agent may close a queued descriptor where LeaveEpollSets would make one call at most.
-void DescriptorTable::LetAgentClose(int fd) {
-  if (epolls_.size() > 1 || twins_.contains(fd)) return;
+// The agent may close a queued descriptor where PrepareClose would make one call at most.
+void DescriptorTable::LetAgentClose(int fd, const Queue& queue) {
+  if (epolls_.size() > 1 || twins_.contains(fd) || queue.sink().Lingers()) return;
   hints_.AllowClose(fd, epolls_.empty() ? -1 : *epolls_.begin());
 }
 
@@ -237,30 +256,17 @@ void DescriptorTable::KeepClosesFromAgent() {
   for (auto& [fd, reference] : queues_) reference.hint().ForbidClose();
 }
 
-bool DescriptorTable::OnHeldRecord(std::string_view record, std::string_view file_data) {
-  const std::optional<ParsedEntry> send = ParseEntry(record);
-  if (!send || send->row == nullptr || !send->row->sends) return false;
-  const auto entry = queues_.find(static_cast<int>(send->call.args[send->row->fd_arg]));
-  if (entry == queues_.end()) return false;
-  const std::shared_ptr<Outbox::Queue>& queue = entry->second.queue();
-  if (queue->held() > 2 * Outbox::kQueueLimit) return false;
-  if (send->row->payload == Payload::kFile) {
-    run_.outbox().Hold(queue, file_data);
-    return true;
-  }
-  for (const Blob& blob : send->blobs) {
-    if (blob.header.encoding != BlobHeader::kWhole) return false;
-    run_.outbox().Hold(queue, blob.stored);
-  }
-  return true;
-}
-
 void DescriptorTable::OnCloseRecord(std::string_view record) {
-  const std::optional<ParsedEntry> close = queues_.empty() ? std::nullopt : ParseEntry(record);
-  const auto entry = close ? queues_.find(static_cast<int>(close->call.args[0])) : queues_.end();
-  if (entry == queues_.end()) return;
-  entry->second.hint().OnClosedByAgent();
-  run_.closed_.push_back({weak_from_this(), entry->first});
+  if (queues_.empty() && stored_.empty()) return;
+  const std::optional<ParsedEntry> close = ParseEntry(record);
+  if (!close) return;
+  const auto fd = static_cast<int>(close->call.args[0]);
+  if (const auto stored = stored_.extract(fd))
+    run_.closed_.push_back({{}, fd, stored.mapped().file});
+  if (const auto entry = queues_.find(fd); entry != queues_.end()) {
+    entry->second.hint().OnClosedByAgent();
+    run_.closed_.push_back({weak_from_this(), fd, nullptr});
+  }
 }
 
 }  // namespace mvx

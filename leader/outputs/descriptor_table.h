@@ -14,8 +14,9 @@
 
 namespace mvx {
 
-// What the monitor knows of the descriptors of one address space: which have a queue, which are
-// epoll sets, and what the agent has been told. It must end before `page` does.
+// What the monitor knows of the descriptors of one address space: which have a queue, which
+// lead to files in the journal, which are epoll sets, and what the agent has been told. It must end
+// before `page` does.
 class DescriptorTable : public std::enable_shared_from_this<DescriptorTable> {
  public:
   DescriptorTable(RunOutputs& run, ProcessPage& page);
@@ -40,6 +41,10 @@ class DescriptorTable : public std::enable_shared_from_this<DescriptorTable> {
   std::unique_ptr<File> Inspect(const FileCall& call);
   // Queues the call, and returns its result. Empty if the call has to be made for real.
   std::optional<int64_t> Hold(const FileCall& call, File& file);
+  // Notes a write to a stored file in the journal, once its `entry` is published. Null if the write
+  // could not be undone, and so has to wait for the followers.
+  std::shared_ptr<FileWrite> NoteWrite(const FileCall& call, const File& file,
+                                       std::string_view entry);
   // Notes the pipes and sockets that lead outside from this call on. Call it before waiting for the
   // followers, since that wait then covers all that was written to them.
   void NoteEscapes(const FileCall& call, const File& file);
@@ -48,32 +53,61 @@ class DescriptorTable : public std::enable_shared_from_this<DescriptorTable> {
   // Learns from the effect of a call that has succeeded.
   void AfterCall(const FileCall& call, const File& file, int64_t result);
 
+  // The thread in `slot` has made a call with kChangesSender.
+  void OnSenderChanged(uint32_t slot);
+
   // For the records of an agent, which the program may have forged.
 
-  // Queues what the agent has held. `file_data` came just before the record. False if the record is
-  // not one that the agent would write.
-  bool OnHeldRecord(std::string_view record, std::string_view file_data);
-  // The agent has closed a descriptor, which may have had a queue.
+  // Queues what the agent in `slot` has held. `file_data` came just before the record. False if the
+  // record is not one that the agent would write.
+  bool OnHeldRecord(uint32_t slot, std::string_view record, std::string_view file_data);
+  // The agent has closed a descriptor, which may have had a queue or been in the journal.
   void OnCloseRecord(std::string_view record);
 
  private:
   friend class RunOutputs;
 
+  struct KnownSender {
+    Sender sender;
+    bool is_stale = false;
+  };
+  struct StoredFile {
+    Journal::TrackedFile file;
+    // Whether the descriptor has O_APPEND, if that is known.
+    std::optional<bool> appends;
+  };
+
   bool Serves(const FileCall& call) const { return Serves(call.thread.slot_index()); }
   std::unique_ptr<File> Identify(const FileCall& call);
   void SetHint(const FileCall& call, const FileFacts& facts);
-  void GrantQueue(const FileCall& call, const std::shared_ptr<Outbox::Queue>& queue);
   void DropStaleQueue(const FileCall& call, const File& file);
-  void ReleaseQueues(CallingThread& thread, uint32_t first, uint32_t last);
-  void LeaveEpollSets(CallingThread& thread, int fd, const Outbox::Queue& queue);
-  void LetAgentClose(int fd);
+  void Release(CallingThread& thread, uint32_t first, uint32_t last);
+  void PrepareClose(CallingThread& thread, int fd, const Queue& queue);
+  void LetAgentClose(int fd, const Queue& queue);
   void KeepClosesFromAgent();
+  void ForgetStoredFiles();
   void NoteTwinsIn(pid_t pid);
   void NoteInsidePair(const FileCall& call, uint64_t address);
 
+  // These are in holding.cc.
+  bool HasConnection() const;
+  QueueReference* OpenQueue(const FileCall& call, File& file);
+  bool EndIdleQueue(uint32_t slot);
+  const Sender* SenderOf(CallingThread& thread);
+  Messages PrepareMessages(const FileCall& call, Sink& sink);
+  bool IsVouchedFor(Queue& queue, const Message& datagram, Sink::Trial trial);
+  std::optional<int64_t> TakeMessages(const FileCall& call, const std::shared_ptr<Queue>& queue,
+                                      size_t room);
+  void LearnFromOwnSend(const FileCall& call, const File& file, int64_t result);
+
   RunOutputs& run_;
   Hints hints_;
-  std::map<int, Outbox::Reference> queues_;
+  std::map<int, QueueReference> queues_;
+  // Where EndIdleQueue looks next.
+  int next_to_end_ = 0;
+  std::map<int, StoredFile> stored_;
+  // By slot, for the threads that have sent where it matters who does.
+  std::map<uint32_t, KnownSender> senders_;
   std::set<int> epolls_;
   // Descriptors that may have a twin, made by dup or fork. A stale entry costs one wait.
   std::set<int> twins_;

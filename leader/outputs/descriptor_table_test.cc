@@ -4,10 +4,13 @@
 
 #include <fcntl.h>
 #include <gtest/gtest.h>
+#include <netinet/tcp.h>
 #include <sched.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -16,6 +19,7 @@
 #include <deque>
 #include <string>
 
+#include "absl/cleanup/cleanup.h"
 #include "kernel/syscalls/results.h"
 #include "leader/outputs/loopback_test.h"
 
@@ -49,8 +53,8 @@ class DescriptorTableTest : public testing::Test, protected CallingThread {
   void Start(const OutputOptions& options) {
     table_ = nullptr;
     run_.emplace(
-        options, *bell_, nullptr, [this] { DrainRing(); },
-        [](pid_t pid) { return pid == getpid(); });
+        options, *bell_, nullptr,
+        RunOutputs::Loop{[this] { DrainRing(); }, [this] { return batch_ + 1; }, ThisProcess()});
     table_ = std::make_shared<DescriptorTable>(*run_, *page_);
   }
 
@@ -211,14 +215,14 @@ TEST_F(DescriptorTableTest, HoldsASendUntilItIsVerified) {
   EXPECT_FALSE(run_->has_clients());
   EXPECT_TRUE(IsHeld(WriteOf(fd_, "one")));
   EXPECT_TRUE(run_->has_clients());
-  EXPECT_EQ(HintOf(fd_).flags,
-            Hint::kKnown | Hint::kSocket | Hint::kOutside | Hint::kQueued | Hint::kClosable);
+  EXPECT_EQ(HintOf(fd_).flags, Hint::kKnown | Hint::kSocket | Hint::kOutside | Hint::kShared |
+                                   Hint::kQueued | Hint::kClosable);
   EXPECT_EQ(HintOf(fd_).owner, kSlot);
-  EXPECT_EQ(HintOf(fd_).credit, Outbox::kQueueLimit - 3);
+  EXPECT_GT(HintOf(fd_).credit, 0);
+  EXPECT_LT(HintOf(fd_).credit, 2 * Loopback::kBuffer);
   EXPECT_FALSE(IsReadable(link_.client));
   AwaitFollowers();
   EXPECT_EQ(link_.Read(3), "one");
-  EXPECT_EQ(HintOf(fd_).credit, Outbox::kQueueLimit);
 }
 
 TEST_F(DescriptorTableTest, HoldsWhatComesFromAFileOrAPipe) {
@@ -243,16 +247,58 @@ TEST_F(DescriptorTableTest, SendThatCannotBeHeldDoesNotOvertake) {
 }
 
 TEST_F(DescriptorTableTest, SendBehindABlockedQueueEndsAsOnAFullSocket) {
-  const std::string full(Outbox::kQueueLimit, '.');
-  EXPECT_TRUE(IsHeld(WriteOf(fd_, full)));
+  const std::string full(Queue::kLimit, '.');
+  Make(WriteOf(fd_, "x"));
+  ASSERT_TRUE(table_->OnHeldRecord(kSlot, RecordOf(WriteOf(fd_, full)), ""));
   EXPECT_EQ(Make(CallOf(SYS_sendto, fd_, full.data(), full.size(), MSG_DONTWAIT)), -EAGAIN);
   EXPECT_EQ(patience_, 0);
   const timeval limit = {2, 0};
   setsockopt(fd_, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
   EXPECT_EQ(Make(WriteOf(fd_, full)), -EAGAIN);
-  EXPECT_EQ(patience_, 2000);
+  EXPECT_TRUE(patience_ > 0 && patience_ <= 2000);
   poll_result_ = -EINTR;
+  EXPECT_EQ(Make(WriteOf(fd_, full)), kRestartIfUnhandled);
+  const timeval none = {};
+  setsockopt(fd_, SOL_SOCKET, SO_SNDTIMEO, &none, sizeof none);
   EXPECT_EQ(Make(WriteOf(fd_, full)), kRestartIfAsked);
+}
+
+TEST_F(DescriptorTableTest, UnsentCountIncludesWhatTheKernelHasNotTaken) {
+  const std::string full(Queue::kLimit, '.');
+  Make(WriteOf(fd_, "x"));
+  ASSERT_TRUE(table_->OnHeldRecord(kSlot, RecordOf(WriteOf(fd_, full)), ""));
+  int unsent = 0;
+  EXPECT_EQ(Make(CallOf(SYS_ioctl, fd_, TIOCOUTQ, &unsent)), 0);
+  EXPECT_GT(unsent, Queue::kLimit - 2 * Loopback::kBuffer);
+}
+
+TEST_F(DescriptorTableTest, CorkKeepsItsPlaceBehindHeldBytes) {
+  const int on = 1;
+  Make(WriteOf(fd_, "before"));
+  EXPECT_TRUE(IsHeld(CallOf(SYS_setsockopt, fd_, SOL_TCP, TCP_CORK, &on, sizeof on)));
+  int corked = -1;
+  socklen_t size = sizeof corked;
+  getsockopt(fd_, SOL_TCP, TCP_CORK, &corked, &size);
+  EXPECT_EQ(corked, 0);
+  EXPECT_EQ(Make(CallOf(SYS_getsockopt, fd_, SOL_TCP, TCP_CORK, &corked, &size)), 0);
+  EXPECT_EQ(corked, 1);
+  EXPECT_EQ(link_.Read(6), "before");
+}
+
+TEST_F(DescriptorTableTest, IdleQueueMakesWayWhenDescriptorsAreShort) {
+  const Loopback other;
+  ASSERT_TRUE(IsHeld(WriteOf(fd_, "x")));
+  rlimit limit = {};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const absl::Cleanup restore = [limit] { setrlimit(RLIMIT_NOFILE, &limit); };
+  std::vector<UniqueFd> others;
+  while (others.empty() || others.back().get() < 99) others.emplace_back(dup(fd_));
+  limit.rlim_cur = 200;
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &limit), 0);
+  EXPECT_FALSE(IsHeld(WriteOf(other.server.get(), "waits")));
+  AwaitFollowers();
+  EXPECT_TRUE(IsHeld(WriteOf(other.server.get(), "held")));
+  EXPECT_FALSE(HintOf(fd_).flags & Hint::kQueued);
 }
 
 TEST_F(DescriptorTableTest, ShutdownWaitsBehindHeldBytes) {
@@ -302,7 +348,7 @@ TEST_F(DescriptorTableTest, BlockingModeReachesTheHintsOfDuplicates) {
   for (const int fd : {fd_, twin.get()}) Make(CallOf(SYS_fcntl, fd, F_SETFL, O_NONBLOCK));
   EXPECT_TRUE(HintOf(twin.get()).flags & Hint::kNeverBlocks);
   Make(CallOf(SYS_fcntl, fd_, F_SETFL, 0));
-  EXPECT_EQ(HintOf(fd_).flags, Hint::kKnown | Hint::kSocket | Hint::kOutside);
+  EXPECT_EQ(HintOf(fd_).flags, Hint::kKnown | Hint::kSocket | Hint::kOutside | Hint::kShared);
   EXPECT_EQ(HintOf(twin.get()).flags, 0);
 }
 
@@ -337,7 +383,7 @@ TEST_F(DescriptorTableTest, ForkCopiesEpollSetsAndTwinsButNoQueue) {
   const auto child_page = std::make_unique<ProcessPage>();
   std::shared_ptr<DescriptorTable> other = table_->Fork(getpid(), *child_page);
   EXPECT_FALSE(HintOf(fd_).flags & Hint::kClosable);
-  EXPECT_FALSE(other->OnHeldRecord(RecordOf(WriteOf(fd_, "y")), ""));
+  EXPECT_FALSE(other->OnHeldRecord(kSlot, RecordOf(WriteOf(fd_, "y")), ""));
 
   std::swap(table_, other);
   EXPECT_TRUE(IsHeld(WriteOf(fd_, "z")));
@@ -362,8 +408,8 @@ TEST_F(DescriptorTableTest, QueuesWhatTheAgentHeld) {
   Make(WriteOf(fd_, "a"));
   char text[] = "bc";
   const iovec parts[] = {{text, 1}, {text + 1, 1}};
-  EXPECT_TRUE(table_->OnHeldRecord(RecordOf(CallOf(SYS_writev, fd_, parts, 2)), "ignored"));
-  EXPECT_TRUE(table_->OnHeldRecord(RecordOf(CallOf(SYS_sendfile, fd_, 0, 0, 1)), "d"));
+  EXPECT_TRUE(table_->OnHeldRecord(kSlot, RecordOf(CallOf(SYS_writev, fd_, parts, 2)), "ignored"));
+  EXPECT_TRUE(table_->OnHeldRecord(kSlot, RecordOf(CallOf(SYS_sendfile, fd_, 0, 0, 1)), "d"));
   AwaitFollowers();
   EXPECT_EQ(link_.Read(4), "abcd");
 }
@@ -372,11 +418,12 @@ TEST_F(DescriptorTableTest, QueueThatTheAgentClosedLastsForOneMorePass) {
   Make(WriteOf(fd_, "a"));
   link_.server.Reset();
   passes_.emplace_back([&] { table_->OnCloseRecord(RecordOf(CallOf(SYS_close, fd_), 0)); });
-  passes_.emplace_back([&] { EXPECT_TRUE(table_->OnHeldRecord(RecordOf(WriteOf(fd_, "b")), "")); });
+  passes_.emplace_back(
+      [&] { EXPECT_TRUE(table_->OnHeldRecord(kSlot, RecordOf(WriteOf(fd_, "b")), "")); });
   HintOf(fd_).flags = Hint::kJustOpened;  // The agent has reused the number.
   AwaitFollowers();
   EXPECT_EQ(HintOf(fd_).flags, Hint::kJustOpened);
-  EXPECT_FALSE(table_->OnHeldRecord(RecordOf(WriteOf(fd_, "c")), ""));
+  EXPECT_FALSE(table_->OnHeldRecord(kSlot, RecordOf(WriteOf(fd_, "c")), ""));
   // The second pass may have missed records that came before "b", so "b" needs a later batch.
   EXPECT_EQ(run_->outbox().unassigned(), 1);
   AwaitFollowers();
@@ -409,10 +456,10 @@ TEST_F(DescriptorTableTest, RejectsRecordsThatNoAgentWouldWrite) {
       RecordOf(WriteOf(fd_, std::string(1000, 'e')), 0),  // Only a digest of the data.
   };
   for (const std::string& record : forged)
-    EXPECT_FALSE(table_->OnHeldRecord(record, "evil")) << &record - forged;
+    EXPECT_FALSE(table_->OnHeldRecord(kSlot, record, "evil")) << &record - forged;
   table_->OnCloseRecord("junk");
   table_->OnCloseRecord(RecordOf(CallOf(SYS_close, -1), 0));
-  EXPECT_FALSE(run_->has_closed_queues());
+  EXPECT_FALSE(run_->has_closed_descriptors());
   Close(link_.server);
   AwaitFollowers();
   EXPECT_EQ(link_.Read(100), "good");
@@ -420,9 +467,9 @@ TEST_F(DescriptorTableTest, RejectsRecordsThatNoAgentWouldWrite) {
 
 TEST_F(DescriptorTableTest, AgentThatIgnoresItsCreditCannotFillTheMonitor) {
   Make(WriteOf(fd_, "x"));
-  const std::string record = RecordOf(WriteOf(fd_, std::string(Outbox::kQueueLimit, '.')));
-  EXPECT_TRUE(table_->OnHeldRecord(record, "") && table_->OnHeldRecord(record, ""));
-  EXPECT_FALSE(table_->OnHeldRecord(record, ""));
+  const std::string record = RecordOf(WriteOf(fd_, std::string(Queue::kLimit, '.')));
+  EXPECT_TRUE(table_->OnHeldRecord(kSlot, record, "") && table_->OnHeldRecord(kSlot, record, ""));
+  EXPECT_FALSE(table_->OnHeldRecord(kSlot, record, ""));
 }
 
 TEST_F(DescriptorTableTest, RunEndsWithOnlyItsVerifiedOutputs) {
@@ -432,8 +479,9 @@ TEST_F(DescriptorTableTest, RunEndsWithOnlyItsVerifiedOutputs) {
   }
   table_ = nullptr;
   link_.server.Reset();
-  run_->Finish(1, std::chrono::hours(1), std::chrono::hours(1), [] { return false; });
-  EXPECT_EQ(link_.Read(100), "verified");
+  run_->outbox().Finish(1, /*halted=*/true, [] { return false; });
+  EXPECT_EQ(link_.Read(8), "verified");
+  EXPECT_TRUE(link_.WasReset());
 }
 
 }  // namespace

@@ -1,13 +1,13 @@
 // What one of the program's descriptors leads to. Each kind of file is a class behind `File`, and a
-// kind whose outputs can be held gives the Outbox a Sink. file.cc has the list.
+// kind whose outputs can be held gives the Outbox a Sink. kinds/identify.cc has the list.
 
 #ifndef MVX_LEADER_OUTPUTS_FILE_H_
 #define MVX_LEADER_OUTPUTS_FILE_H_
 
+#include <sys/socket.h>
 #include <sys/types.h>
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <optional>
 
@@ -67,13 +67,19 @@ class File {
   virtual ~File() = default;
 
   const FileFacts& facts() const { return facts_; }
+  // Whether the call would wait for room, if there were none.
+  bool Blocks(const FileCall& call) const {
+    return !facts_.never_blocks && !(SocketFlagsOf(call.row, call.call) & MSG_DONTWAIT);
+  }
 
-  // Whether files of this kind can have a queue at all.
-  virtual bool has_sink() const { return false; }
+  // How much of a long send is worth comparing, since the file takes less than that; or else
+  // kNoSendLimit.
+  virtual uint64_t SendLimit(const FileCall&) const { return kNoSendLimit; }
+
   // The queue that the file has, if any.
-  virtual std::shared_ptr<Outbox::Queue> FindQueue() const { return nullptr; }
+  virtual std::shared_ptr<Queue> FindQueue() const { return nullptr; }
   // The queue that a send may join, perhaps a new one. Null if the send has to wait instead.
-  virtual std::shared_ptr<Outbox::Queue> OpenQueue() { return nullptr; }
+  virtual std::shared_ptr<Queue> OpenQueue() { return nullptr; }
   // Queues a call that is no send but belongs behind the held ones, and returns its result.
   virtual std::optional<int64_t> HoldBehindSends(const FileCall&) { return std::nullopt; }
 
@@ -81,25 +87,12 @@ class File {
   virtual std::optional<int64_t> BeforeCall(const FileCall&) { return std::nullopt; }
   // The call was made. Returns the result that the program is to see.
   virtual int64_t AfterCall(const FileCall&, int64_t result) { return result; }
+  // The run halts while the program has the file open.
+  virtual void OnHalt() {}
 
  protected:
   FileFacts facts_;
 };
-
-// A file that can make a call wait: a pipe, a terminal or another device, an epoll set, an eventfd.
-class StreamFile : public File {
- public:
-  StreamFile(UniqueFd duplicate, bool outside);
-
-  std::optional<int64_t> BeforeCall(const FileCall& call) override;
-
- protected:
-  // The monitor's. Linux 6.1 gives none once a process's main thread has ended.
-  UniqueFd duplicate_;
-};
-
-// Whether it is /proc/PID/mem, through which a program could change what has been compared.
-bool IsMemoryFile(pid_t tid, int fd);
 
 // What all files of a run have in common.
 struct RunFiles {
@@ -108,9 +101,13 @@ struct RunFiles {
 
   RunBoundary boundary;
   Outbox outbox;
-  // Whether a process is one of the run's.
-  std::function<bool(pid_t)> is_traced;
+  // As in OutputOptions.
+  bool queues = false;
+  bool guards_files = false;
 };
+
+// Whether it is /proc/PID/mem, through which a program could change what has been compared.
+bool IsMemoryFile(pid_t tid, int fd);
 
 }  // namespace mvx
 

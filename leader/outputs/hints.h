@@ -1,6 +1,6 @@
 // Hints tell the leader's agent what it may do with a descriptor without stopping in the monitor.
-// The monitor writes them here and nowhere else. The program can write them too, so the monitor
-// decides nothing by them.
+// The monitor writes them here and nowhere else. The program can write them too, so nothing that is
+// unverified leaves on their word.
 
 #ifndef MVX_LEADER_OUTPUTS_HINTS_H_
 #define MVX_LEADER_OUTPUTS_HINTS_H_
@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <span>
+#include <utility>
 
 #include "agents/abi/shared.h"
 #include "leader/outputs/file_facts.h"
@@ -21,19 +22,37 @@ class Hints {
 
   static bool Cover(int fd) { return static_cast<uint32_t>(fd) < ProcessPage::kDescriptors; }
 
-  // With empty `facts`, the agent leaves the descriptor's calls to the monitor.
-  void Set(int fd, const FileFacts& facts, bool queued) {
-    const int known = DescriptorHint::kKnown | (facts.socket ? DescriptorHint::kSocket : 0) |
-                      (facts.never_blocks ? DescriptorHint::kNeverBlocks : 0) |
-                      (facts.outside ? DescriptorHint::kOutside : 0);
-    page_.SetHint(fd, (facts.exists && facts.maps == FileFacts::kNotMaps ? known : 0) |
-                          (queued ? DescriptorHint::kQueued : 0));
+  // With empty `facts`, the agent leaves the descriptor's calls to the monitor. `more` has the
+  // flags that do not follow from the facts.
+  void Set(int fd, const FileFacts& facts, int more) {
+    using Hint = DescriptorHint;
+    if (!Cover(fd)) return;
+    // Only the agent can know that nothing else leads to a socket: it has accepted that itself.
+    constexpr int kAccepted = Hint::kKnown | Hint::kSocket | Hint::kOutside;
+    const bool is_sole = (page_.hints[fd].flags & (kAccepted | Hint::kShared)) == kAccepted;
+    const int known = Hint::kKnown | (facts.socket ? Hint::kSocket : 0) |
+                      (facts.datagrams ? Hint::kDatagrams : 0) |
+                      (facts.never_blocks ? Hint::kNeverBlocks : 0) |
+                      (facts.outside ? Hint::kOutside : 0) | (facts.stored ? Hint::kStored : 0) |
+                      (facts.may_be_queued && !is_sole ? Hint::kShared : 0);
+    page_.SetHint(fd, (facts.exists && facts.maps == FileFacts::kNotMaps ? known : 0) | more);
   }
+
+  // The descriptor now has a twin, or any may have.
+  void Share(int fd) {
+    constexpr int kClient = DescriptorHint::kSocket | DescriptorHint::kOutside;
+    if (Cover(fd) && (page_.hints[fd].flags & kClient) == kClient)
+      page_.hints[fd].flags |= DescriptorHint::kShared;
+  }
+  void ShareAll() {
+    for (int fd = 0; std::cmp_less(fd, Used().size()); ++fd) Share(fd);
+  }
+
+  Destinations& destinations() { return page_.destinations; }
 
   // Makes the agent ask again about every descriptor.
   void Forget() {
-    const size_t used = std::min<size_t>(page_.hints_used, ProcessPage::kDescriptors);
-    for (DescriptorHint& hint : std::span(page_.hints, used)) hint.flags &= DescriptorHint::kQueued;
+    for (DescriptorHint& hint : Used()) hint.flags &= DescriptorHint::kQueued;
   }
 
   // Lets the agent close a queued descriptor, and take it out of `epoll` unless that is negative.
@@ -44,6 +63,10 @@ class Hints {
 
  private:
   friend class QueueHint;
+
+  std::span<DescriptorHint> Used() const {
+    return {page_.hints, std::min<size_t>(page_.hints_used, ProcessPage::kDescriptors)};
+  }
 
   ProcessPage& page_;
 };
@@ -62,15 +85,19 @@ class QueueHint {
   QueueHint& operator=(const QueueHint&) = delete;
 
   // Lets the agent of the thread in `slot` add `room` bytes to the queue.
-  void Grant(uint32_t slot, size_t room) {
+  void Grant(uint32_t slot, size_t room, SinkKind sink, uint32_t epoch) {
+    hint_.sink = sink;
+    hint_.epoch = epoch;
     hint_.credit = static_cast<int32_t>(room);
     hint_.owner = static_cast<uint16_t>(slot);
   }
-  void AddRoom(size_t size) { hint_.credit += static_cast<int32_t>(size); }
+  void AddCredit(int64_t change) { hint_.credit += static_cast<int32_t>(change); }
   void Revoke() { hint_.owner = DescriptorHint::kNobody; }
   void ForbidClose() { hint_.flags &= ~DescriptorHint::kClosable; }
   // The monitor has an error to report, so all calls have to come to it.
-  void OnFailure() { hint_.flags = DescriptorHint::kQueued; }
+  void OnFailure() {
+    if (!closed_by_agent_) hint_.flags = DescriptorHint::kQueued;
+  }
   // The number and its hint may be another descriptor's by now.
   void OnClosedByAgent() {
     closed_by_agent_ = true;

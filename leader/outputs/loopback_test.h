@@ -10,13 +10,23 @@
 #include <string>
 
 #include "base/unique_fd.h"
+#include "leader/outputs/boundary.h"
 
 namespace mvx {
 
+// A run whose only process is the test's.
+inline RunProcesses ThisProcess() {
+  return {[](pid_t pid) { return pid == getpid(); },
+          [] { return std::vector{std::pair(getpid(), getpid())}; }};
+}
+
 // A TCP connection of the test to itself, with small buffers.
 struct Loopback {
+  // The kernel doubles it.
+  static constexpr int kBuffer = 64 << 10;
+
   Loopback() {
-    const int small = 64 << 10;
+    const int small = kBuffer;
     setsockopt(listener.get(), SOL_SOCKET, SO_SNDBUF, &small, sizeof small);
     setsockopt(client.get(), SOL_SOCKET, SO_RCVBUF, &small, sizeof small);
     auto* name = reinterpret_cast<sockaddr*>(&address);
@@ -32,6 +42,14 @@ struct Loopback {
     std::string bytes(size, '\0');
     bytes.resize(std::max<ssize_t>(recv(client.get(), bytes.data(), size, MSG_WAITALL), 0));
     return bytes;
+  }
+
+  // Reads to the end, and says whether that was a reset.
+  bool WasReset() const {
+    char bytes[4096];
+    ssize_t size = 0;
+    while ((size = read(client.get(), bytes, sizeof bytes)) > 0) continue;
+    return size < 0 && errno == ECONNRESET;
   }
 
   // The client goes away with a reset, which has arrived when this returns.

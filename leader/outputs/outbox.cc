@@ -1,94 +1,64 @@
 #include "leader/outputs/outbox.h"
 
-#include <sys/epoll.h>
-#include <sys/eventfd.h>
+#include <unistd.h>
 
-#include <array>
-#include <cerrno>
+#include <algorithm>
+#include <cstring>
 #include <utility>
 
-#include "base/process/blocked_signals.h"
+#include "absl/strings/str_cat.h"
+#include "base/log.h"
+#include "kernel/proc.h"
 
 namespace mvx {
 
-Outbox::Reference::Reference(std::shared_ptr<Queue> queue, Hints& hints, int fd)
-    : queue_(std::move(queue)), hint_(hints, fd) {
-  queue_->references_.push_back(this);
+namespace {
+
+constexpr auto kPollInterval = std::chrono::milliseconds(1);
+constexpr auto kDrainLimitAtHalt = std::chrono::seconds(1);
+
+std::string NameOf(const Queue& queue) {
+  return Escape(ReadLink(DescriptorPath(getpid(), queue.sink().fd())));
 }
 
-Outbox::Reference::~Reference() {
-  std::erase(queue_->references_, this);
-  if (queue_->granted_ == this) queue_->granted_ = nullptr;
-}
+}  // namespace
 
-void Outbox::Reference::Grant(uint32_t slot) {
-  queue_->Revoke();
-  queue_->granted_ = this;
-  hint_.Grant(slot, queue_->room());
-}
-
-void Outbox::Queue::Revoke() {
-  if (granted_ != nullptr) std::exchange(granted_, nullptr)->hint().Revoke();
-}
-
-Outbox::~Outbox() {
-  if (!watcher_.joinable()) return;
-  eventfd_write(stop_.get(), 1);
-  watcher_.join();
-}
-
-std::shared_ptr<Outbox::Queue> Outbox::Find(ino_t inode) const {
-  const auto entry = queues_.find(inode);
+std::shared_ptr<Queue> Outbox::Find(FileId file) const {
+  const auto entry = queues_.find(file);
   return entry != queues_.end() ? entry->second.lock() : nullptr;
 }
 
-std::shared_ptr<Outbox::Queue> Outbox::Open(ino_t inode,
-                                            absl::FunctionRef<std::unique_ptr<Sink>()> make_sink) {
-  if (!StartWatcher()) return nullptr;
-  auto queue = std::make_shared<Queue>(*this, inode, make_sink());
-  queues_[inode] = queue;
+std::shared_ptr<Queue> Outbox::Open(FileId file, std::unique_ptr<Sink> sink) {
+  const std::shared_ptr<Queue> queue(new Queue(*this, std::move(sink)), [this, file](Queue* ended) {
+    queues_.erase(file);
+    delete ended;
+  });
+  queues_[file] = queue;
   return queue;
 }
 
-bool Outbox::StartWatcher() {
-  if (watcher_.joinable()) return true;
-  epoll_.Reset(epoll_create1(EPOLL_CLOEXEC));
-  stop_.Reset(eventfd(0, EFD_CLOEXEC));
-  epoll_event stop = {EPOLLIN, {.u64 = 0}};
-  if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, stop_.get(), &stop) != 0) return false;
-  const BlockedSignals blocked;
-  watcher_ = std::thread([this] {
-    for (std::array<epoll_event, 64> events;;) {
-      const int count = epoll_wait(epoll_.get(), events.data(), events.size(), -1);
-      for (int i = 0; i < count; ++i) {
-        if (events[i].data.u64 == 0) return;
-        writable_.Post(events[i].data.u64);
-      }
-    }
-  });
-  return true;
+size_t Outbox::RoomIn(const Queue& queue, bool blocks) const {
+  return std::min(queue.Room(blocks), kUnverifiedLimit - std::min(unverified_, kUnverifiedLimit));
 }
 
-void Outbox::Hold(const std::shared_ptr<Queue>& queue, std::string_view bytes) {
-  if (queue->failed_ || bytes.empty()) return;
-  queue->held_ += bytes.size();
-  total_ += bytes.size();
-  if (total_ > kTotalLimit / 2) bell_.page().queues_full = 1;
-  if (!std::exchange(sealed_, false) && unassigned_ > 0 && waiting_.back().queue == queue &&
-      !waiting_.back().bytes.empty()) {
-    waiting_.back().bytes += bytes;
+void Outbox::Hold(const std::shared_ptr<Queue>& queue, Message message) {
+  const bool may_merge = !sealed_ && unassigned_ > 0 && waiting_.back().queue == queue;
+  const size_t before = queue->held();
+  const uint64_t number = queue->Add(std::move(message), may_merge);
+  const size_t charge = queue->held() - before;
+  if (number == 0) {
+    if (queue->state() == Queue::State::kFlowing) queue->Send();
     return;
   }
-  waiting_.push_back({queue, std::string(bytes)});
-  if (hold_times_ != nullptr) waiting_.back().since = Clock::now();
-  ++unassigned_;
-}
-
-void Outbox::HoldEnd(const std::shared_ptr<Queue>& queue) {
-  queue->Close();
-  queue->end_due_ = true;
-  waiting_.push_back({queue, ""});
-  ++unassigned_;
+  if (!may_merge || number != waiting_.back().number) {
+    waiting_.push_back({queue, number});
+    if (hold_times_ != nullptr && charge != 0) waiting_.back().since = Clock::now();
+    ++unassigned_;
+    sealed_ = false;
+  }
+  waiting_.back().charge += charge;
+  unverified_ += charge;
+  if (unverified_ > kUnverifiedLimit / 2) bell_.page().queues_full = 1;
 }
 
 void Outbox::Assign(size_t count, uint64_t batch) {
@@ -96,105 +66,114 @@ void Outbox::Assign(size_t count, uint64_t batch) {
 }
 
 void Outbox::Pump(uint64_t verified) {
-  std::vector<std::shared_ptr<Queue>> due;
+  SendUnblocked();
   for (; waiting_.size() > unassigned_ && waiting_.front().batch <= verified;
        waiting_.pop_front()) {
-    Waiting& send = waiting_.front();
-    Queue& queue = *send.queue;
-    if (hold_times_ != nullptr && !send.bytes.empty())
-      hold_times_->Observe(Clock::now() - send.since);
-    if (queue.failed_) {
-      Release(queue, send.bytes.size());
-      continue;
-    }
-    if (queue.ready_.empty() && !queue.blocked_) due.push_back(send.queue);
-    queue.end_verified_ |= send.bytes.empty();
-    if (queue.ready_.empty()) {
-      queue.ready_ = std::move(send.bytes);
-    } else {
-      queue.ready_ += send.bytes;
-    }
+    const Waiting& send = waiting_.front();
+    if (hold_times_ != nullptr && send.charge != 0) hold_times_->Observe(Clock::now() - send.since);
+    unverified_ -= send.charge;
+    send.queue->Verify(send.number);
+    if (send.queue->state() == Queue::State::kFlowing) send.queue->Send();
   }
-  for (const ino_t inode : writable_.Take()) {
-    if (std::shared_ptr<Queue> queue = Find(inode)) due.push_back(std::move(queue));
-  }
-  for (const std::shared_ptr<Queue>& queue : due) Send(queue);
+  KeepToLimits();
 }
 
-void Outbox::Release(Queue& queue, size_t size) {
-  queue.held_ -= size;
-  total_ -= size;
-  if (total_ <= kTotalLimit / 2 && bell_.page().queues_full.load() != 0)
-    bell_.page().queues_full = 0;
-  if (queue.granted_ != nullptr) queue.granted_->hint().AddRoom(size);
+void Outbox::SendUnblocked() {
+  std::vector<std::shared_ptr<Queue>> due;
+  for (const int fd : watcher_.TakeWritable()) {
+    if (const auto entry = blocked_.find(fd); entry != blocked_.end()) due.push_back(entry->second);
+  }
+  if (polls() && Clock::now() - last_poll_ >= kPollInterval) {
+    last_poll_ = Clock::now();
+    for (const auto& [fd, queue] : polled_) due.push_back(queue);
+  }
+  for (const std::shared_ptr<Queue>& queue : due) queue->Send();
 }
 
-void Outbox::Send(const std::shared_ptr<Queue>& queue) {
-  Queue& q = *queue;
-  while (q.sent_ < q.ready_.size()) {
-    const ssize_t sent = q.sink_->Write(std::string_view(q.ready_).substr(q.sent_));
-    if (sent < 0 && errno != EAGAIN) return Abort(queue, errno);
-    if (sent < 0) {
-      q.ready_.erase(0, std::exchange(q.sent_, 0));
-      return SetBlocked(queue, true);
-    }
-    q.sent_ += sent;
-    q.last_progress_ = {};
-    Release(q, sent);
-  }
-  q.ready_ = std::string();
-  q.sent_ = 0;
-  if (std::exchange(q.end_verified_, false)) {
-    q.sink_->Finish();
-    q.end_due_ = false;
-  }
-  SetBlocked(queue, false);
+void Outbox::KeepToLimits() {
+  std::atomic<uint32_t>& full = bell_.page().queues_full;
+  if (unverified_ <= kUnverifiedLimit / 2 && full.load() != 0) full = 0;
+  const size_t backlog = total_ - std::min(unverified_, total_);
+  if (backlog <= kBacklogLimit / 2) crowded_ = false;
+  if (backlog <= kBacklogLimit || std::exchange(crowded_, true)) return;
+  for (const auto& [file, queue] : queues_) queue.lock()->RenewCredit();
 }
 
-void Outbox::Abort(const std::shared_ptr<Queue>& queue, int error) {
-  Queue& q = *queue;
-  q.Revoke();
-  q.failed_ = true;
-  q.open_ = q.end_due_ = q.end_verified_ = false;
-  // The program's own send meets EPIPE again. Any other error is reported only once.
-  q.error_ = error == EPIPE ? 0 : error;
-  for (Reference* reference : q.references_) reference->hint().OnFailure();
-  Release(q, q.ready_.size() - std::exchange(q.sent_, 0));
-  q.ready_ = std::string();
-  SetBlocked(queue, false);
-}
-
-void Outbox::SetBlocked(const std::shared_ptr<Queue>& queue, bool blocked) {
-  Queue& q = *queue;
-  if (!blocked && !q.blocked_) return;
-  epoll_event event = {EPOLLOUT | EPOLLONESHOT, {.u64 = q.inode_}};
-  const int operation = !blocked ? EPOLL_CTL_DEL : q.blocked_ ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
-  if (epoll_ctl(epoll_.get(), operation, q.sink_->fd(), &event) != 0 && blocked) {
-    return Abort(queue, ENOBUFS);
-  }
-  q.blocked_ = blocked;
-  if (blocked) {
-    blocked_.insert(queue);
+void Outbox::OnState(Queue& queue, Queue::State before) {
+  const int fd = queue.sink().fd();
+  const bool is_full = queue.state() == Queue::State::kFull;
+  if (before == Queue::State::kFull && !is_full) watcher_.Forget(fd);
+  const bool is_watched = is_full && watcher_.Watch(fd);
+  if (is_watched || queue.state() == Queue::State::kFlowing) {
+    polled_.erase(fd);
   } else {
-    blocked_.erase(queue);
+    polled_.emplace(fd, queue.shared_from_this());
+  }
+  if (queue.state() == Queue::State::kFlowing) {
+    blocked_.erase(fd);
+  } else {
+    blocked_.emplace(fd, queue.shared_from_this());
   }
 }
 
-void Outbox::DropStalled(Clock::duration patience) {
-  const Clock::time_point now = Clock::now();
-  for (const std::shared_ptr<Queue>& queue : std::vector(blocked_.begin(), blocked_.end())) {
-    if (!queue->references_.empty() || queue->last_progress_ == Clock::time_point()) {
-      queue->last_progress_ = now;
-    }
-    if (now - queue->last_progress_ < patience) continue;
-    queue->sink_->Abandon();
-    Abort(queue, ETIMEDOUT);
-  }
+// A peer that leaves loses what is in the kernel's buffers too. A file loses nothing natively.
+void Outbox::OnRefused(const Queue& queue, size_t size, int error) {
+  if (queue.sink().kind() != SinkKind::kFile || !loss_.empty()) return;
+  loss_ =
+      absl::StrCat("cannot write ", size, " bytes of the program's output to ", NameOf(queue), ": ",
+                   strerror(error),
+                   ".\nThe file is incomplete. Make room on its file system, or raise the quota.");
+  LogError(loss_);
 }
 
-void Outbox::DropUnverified() {
-  waiting_.clear();
-  unassigned_ = 0;
+bool Outbox::holds_file_output() const {
+  return std::ranges::any_of(
+      waiting_, [](const Waiting& send) { return send.queue->sink().kind() == SinkKind::kFile; });
+}
+
+std::vector<std::shared_ptr<Queue>> Outbox::Blocked() const {
+  std::vector<std::shared_ptr<Queue>> queues;
+  queues.reserve(blocked_.size());
+  for (const auto& [fd, queue] : blocked_) queues.push_back(queue);
+  return queues;
+}
+
+void Outbox::CutShort(const std::shared_ptr<Queue>& queue) {
+  queue->sink().Abandon();
+  if (queue->sink().HasBytesOnTheirWay() || !queue->empty()) cut_short_.push_back(queue);
+}
+
+void Outbox::Finish(uint64_t verified, bool halted, absl::FunctionRef<bool()> interrupted) {
+  Pump(verified);
+  for (const Waiting& send : std::exchange(waiting_, {})) {
+    if (send.queue->empty()) continue;
+    send.queue->DropUnverified();
+    CutShort(send.queue);
+  }
+  unassigned_ = unverified_ = 0;
+  for (const std::shared_ptr<Queue>& queue : Blocked()) queue->OnLetGo(/*run_has_ended=*/true);
+
+  const Clock::time_point end =
+      halted ? Clock::now() + kDrainLimitAtHalt : Clock::time_point::max();
+  for (;;) {
+    const uint32_t count = bell_.Count();
+    SendUnblocked();
+    std::erase_if(cut_short_,
+                  [](const auto& queue) { return !queue->sink().HasBytesOnTheirWay(); });
+    if ((blocked_.empty() && cut_short_.empty()) || Clock::now() >= end || interrupted()) break;
+    const bool is_timed = polls() || halted;
+    bell_.Wait(count, RunPage::kAsleep, is_timed ? kPollInterval : std::chrono::seconds(1));
+  }
+  cut_short_.clear();
+  for (const std::shared_ptr<Queue>& queue : Blocked()) {
+    queue->sink().Abandon();
+    const size_t size = queue->DropAll();
+    if (halted || !loss_.empty()) continue;
+    loss_ =
+        absl::StrCat("was told to end while the reader of ", NameOf(*queue), " had yet to take ",
+                     size, " bytes of the program's output.\nThose bytes are lost.");
+    LogError(loss_);
+  }
 }
 
 }  // namespace mvx

@@ -7,7 +7,6 @@
 
 #include <algorithm>
 
-#include "agents/abi/held.h"
 #include "base/files.h"
 
 namespace mvx {
@@ -52,16 +51,7 @@ std::string TakeFromPipe(const FileCall& call, size_t room) {
 }  // namespace
 
 std::string TakePayload(const FileCall& call, size_t room) {
-  if (call.row.payload == Payload::kFile) return TakeFromFile(call, room);
-  if (call.row.payload == Payload::kPipe) return TakeFromPipe(call, room);
-  const int64_t size = HoldableSize(call.row, call.call, call.remote.regions());
-  std::string bytes;
-  if (size <= 0 || static_cast<size_t>(size) > room) return bytes;
-  for (const Region& region : call.remote.regions()) {
-    if (region.form == Region::kElements)
-      bytes.append(reinterpret_cast<char*>(region.copy), region.size);
-  }
-  return bytes;
+  return call.row.payload == Payload::kFile ? TakeFromFile(call, room) : TakeFromPipe(call, room);
 }
 
 }  // namespace mvx

@@ -7,8 +7,8 @@
 
 namespace mvx {
 
-// Takes the bytes that the call would send, from memory, a file or a pipe, just as the call would.
-// Takes none if the call cannot be held, or if they are more than `room`.
+// Takes the bytes that the call would send from a file or a pipe, just as the call would. Takes
+// none if the call cannot be held, or if they are more than `room`.
 std::string TakePayload(const FileCall& call, size_t room);
 
 }  // namespace mvx

@@ -3,33 +3,43 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/files.h"
+#include "kernel/proc.h"
 #include "leader/outputs/descriptor_table.h"
 
 namespace mvx {
 
-RunOutputs::RunOutputs(const OutputOptions& options, Bell& bell, Histogram* hold_times,
-                       std::function<void()> drain_each_ring, std::function<bool(pid_t)> is_traced)
+RunOutputs::RunOutputs(const OutputOptions& options, Bell& bell, Histogram* hold_times, Loop loop)
     : options_(options),
       bell_(bell),
-      drain_each_ring_(std::move(drain_each_ring)),
-      files_{RunBoundary(options.inherited), Outbox(bell, hold_times), std::move(is_traced)} {}
+      loop_(std::move(loop)),
+      files_{RunBoundary(options.inherited, loop_.processes), Outbox(bell, hold_times),
+             options.queues, options.guards_files},
+      journal_(bell.page()) {}
 
 bool RunOutputs::has_clients() const {
   return files_.boundary.has_listened() ||
-         std::ranges::any_of(tables_, [](const auto* table) { return !table->queues_.empty(); });
+         std::ranges::any_of(tables_, [](const auto* table) { return table->HasConnection(); });
+}
+
+void RunOutputs::DrainEachRing() {
+  const uint64_t next_write = journal_.next_number();
+  loop_.drain_each_ring();
+  journal_.Cover(next_write, loop_.open_batch());
 }
 
 // The first `close` that is found for a number need not be the one that ended its queue: another
 // thread may have reused the number. So a queue lasts for one more pass, which finds all its sends.
+// The same goes for the writes to a file.
 void RunOutputs::DrainRings() {
-  drain_each_ring_();
+  DrainEachRing();
   if (closed_.empty()) return;
-  const std::vector<ClosedQueue> closed = std::exchange(closed_, {});
-  drain_each_ring_();
-  for (const auto& [weak_table, fd] : closed) {
-    const std::shared_ptr<DescriptorTable> table = weak_table.lock();
+  const std::vector<ClosedDescriptor> closed = std::exchange(closed_, {});
+  DrainEachRing();
+  for (const ClosedDescriptor& descriptor : closed) {
+    const std::shared_ptr<DescriptorTable> table = descriptor.table.lock();
     if (table == nullptr) continue;
-    const auto entry = table->queues_.find(fd);
+    const auto entry = table->queues_.find(descriptor.fd);
     if (entry != table->queues_.end() && entry->second.hint().closed_by_agent())
       table->queues_.erase(entry);
   }
@@ -46,16 +56,16 @@ void RunOutputs::AssignBatches(absl::FunctionRef<uint64_t()> demand) {
   if (outbox().unassigned() > 0) bell_.Ring();
 }
 
-void RunOutputs::Finish(uint64_t verified, Clock::duration patience, Clock::duration limit,
-                        absl::FunctionRef<bool()> interrupted) {
+void RunOutputs::Release(uint64_t verified) {
   outbox().Pump(verified);
-  outbox().DropUnverified();
-  for (const Clock::time_point end = Clock::now() + limit; !outbox().empty();) {
-    const uint32_t count = bell_.Count();
-    const bool gives_up = interrupted();
-    outbox().Pump(0);
-    outbox().DropStalled(Clock::now() < end && !gives_up ? patience : Clock::duration());
-    if (!outbox().empty()) bell_.Wait(count, RunPage::kAsleep, std::chrono::milliseconds(100));
+  journal_.Release(verified);
+}
+
+void RunOutputs::OnHalt() {
+  DrainRings();
+  for (const auto& [pid, tid] : loop_.processes.list()) {
+    for (const int fd : NumberedEntries(ProcPath(tid, "fd")))
+      files_.Identify(pid, tid, fd)->OnHalt();
   }
 }
 

@@ -9,6 +9,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "leader/outputs/file.h"
+#include "leader/outputs/undo/journal.h"
 
 namespace mvx {
 
@@ -19,6 +20,10 @@ struct OutputOptions {
   bool holds = false;
   // A send may return at once and wait in a queue, where its file has one.
   bool queues = false;
+  // No unverified write may stay in a regular file after a divergence.
+  bool guards_files = false;
+  // Such a write may be made at once and undone then. Else it waits for the followers.
+  bool undoes = false;
   // Whoever reads a pipe or a pair of sockets that the run has made is checked too.
   bool trusts_own_pipes = false;
   // This process's descriptors that the program gets too.
@@ -28,41 +33,56 @@ struct OutputOptions {
 // The outputs of one run, as its event loop sees them. It must outlive the descriptor tables.
 class RunOutputs {
  public:
-  // `drain_each_ring` passes over the agents' rings once, and gives the tables their records.
-  // `is_traced` says whether a process is one of the run's.
-  RunOutputs(const OutputOptions& options, Bell& bell, Histogram* hold_times,
-             std::function<void()> drain_each_ring, std::function<bool(pid_t)> is_traced);
+  // What it needs of that loop.
+  struct Loop {
+    // Passes over the agents' rings once, and gives the tables their records.
+    std::function<void()> drain_each_ring;
+    // The batch that will hold all that has been drained.
+    std::function<uint64_t()> open_batch;
+    RunProcesses processes;
+  };
+
+  RunOutputs(const OutputOptions& options, Bell& bell, Histogram* hold_times, Loop loop);
 
   RunFiles& files() { return files_; }
   Outbox& outbox() { return files_.outbox; }
-  // Whether the program has listened, or has a queue.
+  Journal& journal() { return journal_; }
+  // The files that agents have to leave to the monitor.
+  QueuedFiles queued_files() const {
+    return options_.queues ? files_.boundary.output_files() : QueuedFiles();
+  }
+  // Whether the program has listened, or has a queue for a socket.
   bool has_clients() const;
 
   // Takes in all that the agents have published.
   void DrainRings();
-  // Whether an agent has closed a queue that the next DrainRings will end.
-  bool has_closed_queues() const { return !closed_.empty(); }
+  // Whether an agent has closed a descriptor that the next DrainRings will be done with.
+  bool has_closed_descriptors() const { return !closed_.empty(); }
   // Gives each new held send its batch. `demand` closes the open batch, and returns its number.
   void AssignBatches(absl::FunctionRef<uint64_t()> demand);
-  // Ends the run's outputs: sends what `verified` covers, and drops the rest. It gives up on a peer
-  // that takes nothing for `patience`, and on all after `limit` or when `interrupted`.
-  void Finish(uint64_t verified, Clock::duration patience, Clock::duration limit,
-              absl::FunctionRef<bool()> interrupted);
+  // Acts on all that `verified` covers.
+  void Release(uint64_t verified);
+  // The run halts. Call it while the program's threads are stopped, and still have their files.
+  void OnHalt();
 
  private:
   friend class DescriptorTable;
 
-  struct ClosedQueue {
+  struct ClosedDescriptor {
     std::weak_ptr<DescriptorTable> table;
     int fd = 0;
+    Journal::TrackedFile file;
   };
+
+  void DrainEachRing();
 
   const OutputOptions options_;
   Bell& bell_;
-  const std::function<void()> drain_each_ring_;
+  const Loop loop_;
   RunFiles files_;
+  Journal journal_;
   std::set<DescriptorTable*> tables_;
-  std::vector<ClosedQueue> closed_;
+  std::vector<ClosedDescriptor> closed_;
 };
 
 }  // namespace mvx

@@ -28,6 +28,16 @@ Json JsonOf(const wire::Side& side) {
   return json;
 }
 
+Json JsonOf(const wire::UnverifiedFile& file) {
+  Json json = {{"path", file.path()}, {"writes", file.writes()}, {"undone", file.undone()}};
+  if (!file.saved().empty()) json["saved"] = file.saved();
+  json["removed"] = Json::array();
+  for (const wire::UnverifiedFile::Range& range : file.removed())
+    json["removed"].push_back({{"offset", range.offset()}, {"size", range.size()}});
+  if (!file.problem().empty()) json["problem"] = file.problem();
+  return json;
+}
+
 Json JsonOf(const wire::Divergence& divergence) {
   Json json = {{"follower", divergence.follower()},
                {"kind", divergence.kind()},
@@ -38,6 +48,8 @@ Json JsonOf(const wire::Divergence& divergence) {
                {"hint", divergence.hint()},
                {"recent_events", ArrayOf(divergence.recent_events())}};
   if (divergence.has_offset()) json["offset"] = divergence.offset();
+  json["files"] = Json::array();
+  for (const wire::UnverifiedFile& file : divergence.files()) json["files"].push_back(JsonOf(file));
   return json;
 }
 
@@ -110,6 +122,19 @@ std::string Describe(const wire::Divergence& divergence) {
   AddLine(lines, "", divergence.hint());
   // The text comes from another host and goes to a terminal.
   return Printable(lines);
+}
+
+std::string Describe(const wire::UnverifiedFile& file) {
+  const std::string writes =
+      absl::StrCat(file.writes(), file.writes() == 1 ? " unverified write" : " unverified writes",
+                   " to ", Escape(file.path()));
+  if (!file.undone()) {
+    return absl::StrCat("cannot undo ", writes, ": ", Escape(file.problem()),
+                        ".\nCheck that file, or restore it, before you start the program again.");
+  }
+  if (file.saved().empty())
+    return absl::StrCat("undid ", writes, ", and saved no copy: ", Escape(file.problem()), ".");
+  return absl::StrCat("undid ", writes, ". The removed bytes are in ", Escape(file.saved()), ".");
 }
 
 }  // namespace mvx

@@ -26,6 +26,8 @@ std::string ToJson(const Report& report);
 
 // The lines that tell an operator of a divergence on standard error.
 std::string Describe(const wire::Divergence& divergence);
+// The same for what was done to a file after one.
+std::string Describe(const wire::UnverifiedFile& file);
 
 }  // namespace mvx
 

@@ -28,6 +28,13 @@ wire::Divergence Leak() {
   divergence.mutable_variant()->add_backtrace("leak");
   divergence.mutable_variant()->add_backtrace("main");
   divergence.set_hint("A hint.");
+  wire::UnverifiedFile& file = *divergence.add_files();
+  file.set_path("/srv/log");
+  file.set_writes(2);
+  file.set_undone(true);
+  file.set_saved("/tmp/x/1-log");
+  file.add_removed()->set_offset(10);
+  file.mutable_removed(0)->set_size(5);
   return divergence;
 }
 
@@ -59,7 +66,9 @@ TEST(ReportTest, FollowsTheDocumentedFormat) {
       "follower": "hostB:7410", "kind": "data", "syscall": "write", "thread": 0, "offset": 0,
       "leader": {"call": "write(1, \"a\", 1)", "backtrace": []},
       "variant": {"call": "write(1, \"b\", 1)", "backtrace": ["leak", "main"]},
-      "hint": "A hint.", "recent_events": []}})json"));
+      "hint": "A hint.", "recent_events": [],
+      "files": [{"path": "/srv/log", "writes": 2, "undone": true, "saved": "/tmp/x/1-log",
+                 "removed": [{"offset": 10, "size": 5}]}]}})json"));
 }
 
 TEST(ReportTest, StaysJsonWhateverBytesItQuotes) {

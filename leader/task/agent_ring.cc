@@ -4,6 +4,8 @@
 #include <cstring>
 #include <utility>
 
+#include "kernel/syscalls/table.h"
+
 namespace mvx {
 
 namespace {
@@ -19,6 +21,7 @@ std::string CopyOf(const Ring& ring, uint64_t position, size_t size) {
 }
 
 AgentRecord::Kind KindOf(const RecordHeader& header) {
+  if (header.flags == RecordHeader::kUndoNote) return AgentRecord::kUndoNote;
   if (header.flags & RecordHeader::kSync) return AgentRecord::kSyncOp;
   if (header.flags & RecordHeader::kShm) return AgentRecord::kAccess;
   return header.flags & RecordHeader::kResult ? AgentRecord::kResult : AgentRecord::kEntry;
@@ -38,8 +41,13 @@ std::optional<AgentRing::Records> AgentRing::Drain(const Ring& ring, Reader read
     const auto header = Load<RecordHeader>(&bytes[at]);
     if (header.size < sizeof header || header.size > std::min(bytes.size() - at, kMaxAgentRecord))
       return std::nullopt;
-    const AgentRecord record = {KindOf(header), header, {&bytes[at], header.size}, file_data_};
+    const AgentRecord record = {
+        KindOf(header), header, {&bytes[at], header.size}, file_data_, last_write_};
     at += header.size;
+    if (record.kind == AgentRecord::kUndoNote) {
+      if (!read(record)) return std::nullopt;
+      continue;
+    }
     // A file's data stays on the leader: followers compare the call that sends it.
     if (header.flags & RecordHeader::kFileData) {
       file_data_ = record.bytes.substr(sizeof header);
@@ -47,7 +55,11 @@ std::optional<AgentRing::Records> AgentRing::Drain(const Ring& ring, Reader read
     }
     const bool is_entry = record.kind == AgentRecord::kEntry;
     if ((is_entry && (header.flags & ~kAgentEntryFlags)) || !read(record)) return std::nullopt;
-    if (is_entry && (header.flags & RecordHeader::kHeld)) file_data_.clear();
+    if (is_entry && (header.flags & RecordHeader::kHeld)) {
+      file_data_.clear();
+    } else if (is_entry && FirstRowOf(header.number).sends) {
+      last_write_ = record.bytes;
+    }
     if (kept != at - header.size) memmove(&bytes[kept], record.bytes.data(), header.size);
     kept += header.size;
     ++records.count;

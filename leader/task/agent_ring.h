@@ -13,7 +13,7 @@
 namespace mvx {
 
 struct AgentRecord {
-  enum Kind : uint8_t { kEntry, kResult, kSyncOp, kAccess };
+  enum Kind : uint8_t { kEntry, kResult, kSyncOp, kAccess, kUndoNote };
 
   Kind kind = kEntry;
   RecordHeader header;
@@ -21,6 +21,8 @@ struct AgentRecord {
   std::string_view bytes;
   // For the entry of a held sendfile: what the agent has read from the file.
   std::string_view file_data;
+  // For an undo note: the entry of its write.
+  std::string_view entry;
 };
 
 // The monitor's end of a leading thread's ring. The program can write to the ring, so this trusts
@@ -48,6 +50,8 @@ class AgentRing {
   uint64_t drained_ = 0;
   uint64_t freed_ = 0;
   std::string file_data_;
+  // The last entry of a send that was not held.
+  std::string last_write_;
 };
 
 }  // namespace mvx

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/syscall.h>
 
 #include <memory>
 #include <random>
@@ -62,6 +63,21 @@ TEST_F(AgentRingTest, FileDataGoesToTheNextHeldSendAndNotToFollowers) {
   Publish(send + send + Record(RecordHeader::kFileData, "more") + send);
   EXPECT_EQ(Drain().value().bytes, send + send + send);
   EXPECT_THAT(file_data_, ElementsAre("page", "", "more"));
+}
+
+TEST_F(AgentRingTest, UndoNoteComesWithItsWriteAndStaysOnTheLeader) {
+  std::string write = Record(0, "args");
+  Store(&write[offsetof(RecordHeader, number)], uint16_t{SYS_write});
+  Publish(write);
+  ASSERT_TRUE(Drain());
+  Publish(Record(RecordHeader::kUndoNote, "old bytes"));
+  std::string entry;
+  const auto keep_entry = [&](const AgentRecord& record) {
+    entry = record.entry;
+    return record.kind == AgentRecord::kUndoNote;
+  };
+  EXPECT_EQ(end_.Drain(*ring_, keep_entry).value().bytes, "");
+  EXPECT_EQ(entry, write);
 }
 
 TEST_F(AgentRingTest, GivesRoomBackOnlyWhenTold) {

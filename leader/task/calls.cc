@@ -173,6 +173,7 @@ void Calls::Handle(LeaderTask& task, RemoteCall& call) {
     value = Perform(task, call, result);
     if (!value) return;
     task.deferred().Update();
+    if (row->has(kChangesSender)) task.descriptors().OnSenderChanged(task.slot_index());
   }
   result.set_record(call.Result(0, *value, 0));
   task.Complete(call, std::move(result));

@@ -15,6 +15,7 @@ struct IoCalls {
   void Handle(LeaderTask& task, RemoteCall& call) const;
 
   Lockstep& lockstep;
+  RunOutputs& outputs;
   RunLedger& ledger;
   LeaderSharedMemory& shared_memory;
 };

@@ -34,6 +34,8 @@ class IoCall : private CallingThread {
     if (rules_.file.maps == FileFacts::kLiveMaps && row_.receives)
       ReplaceMapsWithSnapshot(task_, call_.fd);
 
+    if (remote_.summary().shortened) LimitSend();
+
     const std::optional<int64_t> held =
         rules_.relaxed() ? table_.Hold(call_, *file_) : std::nullopt;
     if (held) {
@@ -46,6 +48,13 @@ class IoCall : private CallingThread {
   }
 
  private:
+  void LimitSend() {
+    remote_.SetSendLimit(file_->SendLimit(call_));
+    // Bad memory makes the call run on the program's own buffers, where nothing shortens it.
+    if (remote_.summary().faulty) remote_.SetSendLimit(kNoSendLimit);
+    task_.CheckPlan(remote_.summary());
+  }
+
   // Publishes the call, waits as the rules say and makes it. Returns the record of its result.
   std::string CheckAndMake() {
     const auto is_sound = [this] { return !remote_.summary().faulty && PrepareOutputs(remote_); };
@@ -53,12 +62,18 @@ class IoCall : private CallingThread {
     const uint8_t flags = yields ? RecordHeader::kYields : 0;
     task_.Enter(remote_, flags);
     table_.NoteEscapes(call_, *file_);
-    AwaitVerdict();
+    const std::shared_ptr<FileWrite> write = rules_.stores() && rules_.relaxed()
+                                                 ? table_.NoteWrite(call_, *file_, task_.entry())
+                                                 : nullptr;
+    AwaitVerdict(/*can_be_undone=*/write != nullptr);
     table_.BeforeCall(call_);
 
     Call real = WithinLimits();
+    // Only the plan's copy of an array of buffers is shortened.
     const bool exposed =
-        remote_.touches_segment() ? !segments_.NeedsRealMemory(remote_) : others_run();
+        remote_.touches_segment()
+            ? !segments_.NeedsRealMemory(remote_)
+            : others_run() || (remote_.summary().shortened && row_.args[1].kind != Arg::kBuffer);
     const IoRules::Buffers buffers = rules_.ChooseBuffers(yields, exposed, others_run(), is_sound);
     std::optional<Scratch> scratch;
     if (buffers == IoRules::Buffers::kPrivate)
@@ -66,6 +81,7 @@ class IoCall : private CallingThread {
     const bool without_turn = RunsWithoutTurn(flags, /*by_agent=*/false, others_run());
     if (without_turn) task_.GiveUpTurn();
     int64_t value = buffers == IoRules::Buffers::kNone ? -EFAULT : Make(real);
+    if (write != nullptr) parts_.outputs.journal().OnResult(*write, value);
     const uint32_t ticket = without_turn ? task_.TakeTurn() : 0;
 
     if (!IsError(value)) value = Examine(value);
@@ -81,16 +97,24 @@ class IoCall : private CallingThread {
     return record;
   }
 
-  void AwaitVerdict() {
-    const IoRules::Wait wait =
-        rules_.WaitsFor(remote_.touches_segment() && segments_.Holds(task_, remote_));
+  void AwaitVerdict(bool can_be_undone) {
+    if (row_.effect == Effect::kStats) {
+      // It may be about a file that has yet to get what the program has written to it.
+      parts_.outputs.DrainRings();
+      if (parts_.outputs.outbox().holds_file_output()) return AwaitFollowers();
+    }
+    const IoRules::Wait wait = rules_.WaitsFor(
+        remote_.touches_segment() && segments_.Holds(task_, remote_), can_be_undone);
     if (wait == IoRules::Wait::kNone) return;
     parts_.lockstep.AwaitApproval(wait == IoRules::Wait::kLockstep ? &row_ : nullptr);
   }
 
-  // Shortens a read to what one event can carry, since a read may always be short.
+  // Shortens a send as its plan is, and a read to what one event can carry, since a read may always
+  // be short.
   Call WithinLimits() const {
     Call real = remote_.call();
+    if (remote_.summary().shortened && row_.args[1].kind == Arg::kBuffer)
+      real.args[row_.args[1].count_arg] = remote_.send_limit();
     for (const Arg& arg : std::span(row_.args, row_.arg_count)) {
       if (!arg.up_to_result || arg.shape.size != 1 || arg.count_arg == kNoArg) continue;
       uint64_t& count = real.args[arg.count_arg];
@@ -144,7 +168,7 @@ class IoCall : private CallingThread {
   bool has_company() const override { return task_.turn().members.size() > 1; }
   bool others_run() const override { return task_.mode().parallel(); }
   int64_t Run(const Call& call) override { return tracee().Run(call); }
-  void AwaitFollowers() override { task_.AwaitFollowers(); }
+  void AwaitFollowers() override { parts_.lockstep.AwaitApproval(); }
   int64_t AwaitWritable(int fd, int64_t milliseconds) override {
     const uint64_t request = task_.SpareMemory();
     tracee().Write(request, pollfd{fd, POLLOUT, 0});

@@ -28,7 +28,8 @@ struct IoRules {
   // Whether any answer below depends on `file`, which costs system calls to fill in.
   bool NeedsFile() const {
     return row.sends || row.receives || row.blocking == Syscall::kBlocksOnFd ||
-           row.changes_mode() || IsRelaxed(row, policy, false) != IsRelaxed(row, policy, true);
+           row.changes_mode() || (row.meets != 0 && holds_outputs) ||
+           IsRelaxed(row, policy, false) != IsRelaxed(row, policy, true);
   }
 
   // Whether the call may return before the followers agree. Only such a call may be queued.
@@ -42,9 +43,15 @@ struct IoRules {
     return may_block && has_company && is_sound();
   }
 
+  // Whether the call writes to a file that must not keep the bytes after a divergence.
+  bool stores() const { return row.sends && file.stored; }
+
   // What a call that was not queued waits for.
-  Wait WaitsFor(bool changes_held_memory) const {
-    if ((row.sends && file.outside && holds_outputs) || changes_held_memory) return Wait::kOutput;
+  Wait WaitsFor(bool changes_held_memory, bool can_be_undone = false) const {
+    if ((row.sends && file.outside && holds_outputs) || (stores() && !can_be_undone) ||
+        changes_held_memory) {
+      return Wait::kOutput;
+    }
     return relaxed() ? Wait::kNone : Wait::kLockstep;
   }
 

@@ -28,11 +28,12 @@ bool Unasked() {
 }
 
 TEST(IoRules, LooksAtTheFileOnlyWhereItMatters) {
-  for (const int number : {SYS_read, SYS_write, SYS_accept, SYS_shutdown})
+  for (const int number : {SYS_read, SYS_write, SYS_accept, SYS_shutdown, SYS_lseek})
     EXPECT_TRUE(RulesOf(number).NeedsFile()) << number;
-  for (const int number : {SYS_getpid, SYS_close, SYS_lseek, SYS_poll})
+  for (const int number : {SYS_getpid, SYS_close, SYS_poll})
     EXPECT_FALSE(RulesOf(number).NeedsFile()) << number;
-  EXPECT_TRUE(RulesOf(SYS_lseek, {}, Level::kNonsocketRw).NeedsFile());
+  EXPECT_FALSE(RulesOf(SYS_lseek, {}, Level::kSocketRw, false).NeedsFile());
+  EXPECT_TRUE(RulesOf(SYS_lseek, {}, Level::kNonsocketRw, false).NeedsFile());
 }
 
 TEST(IoRules, QueuesOnlyWhatThePolicyRelaxesOnThatFile) {
@@ -46,6 +47,12 @@ TEST(IoRules, HeldOutputWaitsWithoutExemptionUnderEveryPolicy) {
   for (const Level policy : {Level::kLockstep, Level::kBase, Level::kSocketRw})
     EXPECT_EQ(RulesOf(SYS_write, kClient, policy).WaitsFor(false), Wait::kOutput);
   EXPECT_EQ(RulesOf(SYS_read, kOwnFile).WaitsFor(/*changes_held_memory=*/true), Wait::kOutput);
+}
+
+TEST(IoRules, WriteToAStoredFileWaitsUnlessItCanBeUndone) {
+  const IoRules rules = RulesOf(SYS_write, {.exists = true, .regular = true, .stored = true});
+  EXPECT_EQ(rules.WaitsFor(false, /*can_be_undone=*/true), Wait::kNone);
+  EXPECT_EQ(rules.WaitsFor(false, /*can_be_undone=*/false), Wait::kOutput);
 }
 
 TEST(IoRules, OtherCallsWaitAsThePolicySays) {

@@ -30,6 +30,8 @@ struct RunSettings {
 
   CpuModel cpu = {};
   bool faults_on_cpuid = false;
+  // Of a long send, only as much is compared as the file may take.
+  bool limits_sends = false;
   // How much larger a signal frame is on the host that has the largest.
   uint64_t frame_padding = 0;
 };

@@ -1,9 +1,12 @@
 // The calls that create a thread or a process.
 
+#include <fcntl.h>
 #include <linux/sched.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include <algorithm>
+#include <array>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -36,6 +39,19 @@ bool HasSpareDescriptors(LeaderTask& task) {
   return trial.ok();
 }
 
+// Each monitor needs some for each process too. An embedded follower has this one's limit and
+// cannot refuse, so the highest numbers stay free for the files that it keeps besides.
+bool MonitorHasSpareDescriptors(LeaderTask& task) {
+  rlimit limit = {};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlim_t end = limit.rlim_cur - std::min<rlim_t>(limit.rlim_cur / 4, 256);
+  std::array<UniqueFd, 8> spare;
+  return std::ranges::all_of(spare, [&](UniqueFd& fd) {
+    fd.Reset(fcntl(task.variant().bell().fd(), F_DUPFD_CLOEXEC, 0));
+    return fd.valid() && std::cmp_less(fd.get(), end);
+  });
+}
+
 }  // namespace
 
 int64_t Spawner::Spawn(LeaderTask& task, const Call& call) const {
@@ -51,6 +67,13 @@ int64_t Spawner::Spawn(LeaderTask& task, const Call& call) const {
   }
   if (flags & CLONE_THREAD) instrumenter.CheckForLibc(task.space_state().sync);
   if (!(flags & CLONE_VM) && !HasSpareDescriptors(task)) return -EAGAIN;
+  if (!(flags & CLONE_VM) && !MonitorHasSpareDescriptors(task)) {
+    ledger.WarnOnce(
+        "descriptors",
+        "refused a new process, as mvx-leader is out of descriptors. The program was "
+        "told EAGAIN.\nRaise the hard limit: `ulimit -Hn`, or LimitNOFILE= under systemd.");
+    return -EAGAIN;
+  }
   absl::StatusOr<Task::ChildResources> resources = task.PrepareChild(
       *request, task.space_state().memory.shares_memory, numbering.NewTurnGroup());
   if (!resources.ok()) return -EAGAIN;

@@ -34,8 +34,9 @@ Phase LeaderTask::OnCall(const Call& call) {
   parts_.ledger.CountMonitorCall();
   const std::unique_ptr<SegmentBuffers> segments =
       space_state().has_segments() ? parts_.shared_memory.BuffersOf(*this) : nullptr;
-  RemoteCall remote(tracee(), FindRow(call), call, segments.get());
-  if (remote.summary().overflowed) Fail("out of memory for the arguments of a call");
+  RemoteCall remote(tracee(), FindRow(call), call, segments.get(),
+                    settings().limits_sends ? kFirstSendLimit : kNoSendLimit);
+  CheckPlan(remote.summary());
   if (!tracee().owes_stop() || remote.row() == nullptr) {
     parts_.calls.Handle(*this, remote);
     return Phase::kProgram;

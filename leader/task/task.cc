@@ -55,6 +55,7 @@ void LeaderTask::ConfigureSlot(Slot& slot) {
   slot.policy.level = settings().policy;
   slot.policy.holds_outputs = settings().holds_outputs;
   slot.policy.uses_hints = uses_hints();
+  slot.policy.queued_files = parts_.outputs.queued_files();
   slot.policy.ring_limit = settings().ring_limit;
   parts_.shared_memory.ConfigureSlot(slot);
   ring_ = {};
@@ -193,13 +194,23 @@ bool LeaderTask::ReadRecord(const AgentRecord& record) {
   if (!settings().uses_agent()) return false;
   if (record.kind == AgentRecord::kAccess)
     return parts_.shared_memory.TakeRecord(*this, record.bytes);
-  if (record.kind == AgentRecord::kResult) return true;
+  if (record.kind == AgentRecord::kUndoNote) {
+    write_ = parts_.outputs.journal().NoteAgents(record.bytes, record.entry);
+    return true;
+  }
+  if (record.kind == AgentRecord::kResult) {
+    if (write_ == nullptr) return true;
+    if (record.bytes.size() < sizeof(ResultHeader)) return false;
+    parts_.outputs.journal().OnResult(*std::exchange(write_, nullptr),
+                                      Load<ResultHeader>(record.bytes.data()).value);
+    return true;
+  }
   parts_.ledger.CountAgentCalls(1);
   const Effect effect = FirstRowOf(record.header.number).effect;
   if (space_state().clocks.Count(effect)) UpdateAttention();
   if (effect == Effect::kCloses) descriptors_->OnCloseRecord(record.bytes);
   return !(record.header.flags & RecordHeader::kHeld) ||
-         descriptors_->OnHeldRecord(record.bytes, record.file_data);
+         descriptors_->OnHeldRecord(slot_index(), record.bytes, record.file_data);
 }
 
 void LeaderTask::Emit(wire::Event event) {
@@ -217,6 +228,7 @@ void LeaderTask::Enter(const RemoteCall& call, uint8_t flags) {
   entry_ = call.Entry(variant().layout(), flags | RecordHeader::kStrongDigest);
   wire::Event event;
   event.set_entry(entry_);
+  event.set_send_limit(call.send_limit());
   Emit(std::move(event));
   mode().BeginCall(flags & RecordHeader::kYields);
 }

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -114,6 +115,8 @@ class LeaderTask : public RunningTask {
   // The thread has made its last call, and the rest of its process goes on.
   bool exiting() const { return exiting_; }
   void set_exiting() { exiting_ = true; }
+  // The record that Enter has published last.
+  std::string_view entry() const { return entry_; }
   // The call at which the thread is stopped, if that has this entry record.
   const RemoteCall* CallWithEntry(std::string_view entry) const;
 
@@ -191,6 +194,8 @@ class LeaderTask : public RunningTask {
   Interruptions interruptions_{*this, deferred_, watchdog_};
   std::unique_ptr<LeaderScope> scope_ = std::make_unique<LeaderScope>();
   AgentRing ring_;
+  // The agent's write to a file, until its result has come.
+  std::shared_ptr<FileWrite> write_;
   bool demanded_room_ = false;
   bool exiting_ = false;
   bool may_read_counter_ = false;

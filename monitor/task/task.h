@@ -16,6 +16,7 @@
 #include "absl/status/statusor.h"
 #include "base/fiber/fiber.h"
 #include "kernel/clone.h"
+#include "kernel/marshal/plan.h"
 #include "kernel/signals.h"
 #include "kernel/tracee.h"
 #include "monitor/memory/address_space.h"
@@ -86,6 +87,9 @@ class Task {
   [[noreturn]] void Fail(const std::string& reason);
   void Check(const absl::Status& status) {
     if (!status.ok()) Fail(std::string(status.message()));
+  }
+  void CheckPlan(const PlanSummary& plan) {
+    if (plan.overflowed) Fail("out of memory for the arguments of a call");
   }
   template <typename T>
   T Check(absl::StatusOr<T> value) {

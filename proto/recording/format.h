@@ -9,8 +9,10 @@
 
 namespace mvx::recording {
 
-// The version of this container. What the frames hold is versioned by the wire protocol.
-inline constexpr uint32_t kFormatVersion = 1;
+// The version of this container. What the frames hold is versioned by the wire protocol, except for
+// what followers may or may not understand: from version 2 on, events can have a send limit.
+inline constexpr uint32_t kFormatVersion = 2;
+inline constexpr uint32_t kOldestFormatVersion = 1;
 
 struct Preamble {
   char magic[12] = {'\x89', 'm', 'v', 'x', '-', 'r', 'e', 'c', '\r', '\n', '\x1a', '\n'};

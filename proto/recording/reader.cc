@@ -46,7 +46,7 @@ absl::Status Reader::ReadBeginning() {
         absl::StrCat(path_, " has ", what, " version ", found, ", and this mvxctl reads version ",
                      own, ".\nUse the release of mvx that recorded it."));
   };
-  if (preamble.version != kFormatVersion) {
+  if (preamble.version < kOldestFormatVersion || preamble.version > kFormatVersion) {
     return other_version("format", preamble.version, kFormatVersion);
   }
 

@@ -88,8 +88,8 @@ TEST_F(RecordingTest, EveryChangedByteIsDamage) {
 
 TEST_F(RecordingTest, RefusesOtherFilesAndVersions) {
   std::string newer = Sample();
-  newer[sizeof Preamble::magic] = 2;
-  EXPECT_THAT(ReadAll(newer), HasSubstr("format version 2"));
+  newer[sizeof Preamble::magic] = 3;
+  EXPECT_THAT(ReadAll(newer), HasSubstr("format version 3"));
   EXPECT_THAT(ReadAll("#!/bin/sh"), HasSubstr("not a recording"));
   Begin(999);
   EXPECT_THAT(ReadAll(), HasSubstr("protocol version 999"));

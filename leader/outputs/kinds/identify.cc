@@ -1,17 +1,19 @@
-#include "leader/outputs/file.h"
+// Finds out which kind of file a descriptor leads to.
 
-#include <fcntl.h>
 #include <linux/magic.h>
+#include <netinet/in.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <string>
 #include <utility>
 
 #include "kernel/proc.h"
-#include "leader/outputs/socket.h"
+#include "leader/outputs/kinds/kinds.h"
+#include "leader/outputs/kinds/socket.h"
 
 namespace mvx {
 
@@ -28,7 +30,8 @@ bool IsMemoryDevice(const struct stat& status) {
   return S_ISCHR(status.st_mode) && major(status.st_rdev) == 1 && number >= 3 && number <= 9;
 }
 
-// A regular file or a folder. It is written at once, and is an output only if it was inherited.
+// A folder, or a regular file that has no queue. If the program has opened it, it is written at
+// once.
 class StoredFile : public File {
  public:
   StoredFile(const RunFiles& run, const std::string& path, const struct stat& status)
@@ -36,6 +39,7 @@ class StoredFile : public File {
               .regular = S_ISREG(status.st_mode),
               .never_blocks = true,
               .outside = run.boundary.IsInherited({status.st_dev, status.st_ino})}) {
+    facts_.stored = run.guards_files && facts_.regular && !facts_.outside;
     if (status.st_nlink == 0) {
       if (ReadLink(path).starts_with(std::string("/memfd:") + kMapsSnapshotName + " "))
         facts_.maps = FileFacts::kMapsSnapshot;
@@ -49,22 +53,24 @@ class StoredFile : public File {
     const std::string name = ReadLink(path);
     if (!name.ends_with("maps") || FileSystemOf(path) != PROC_SUPER_MAGIC) return false;
     const size_t owner = name.rfind('/', name.rfind('/') - 1) + 1;
-    return run.is_traced(static_cast<pid_t>(strtol(&name[owner], nullptr, 10)));
+    return run.boundary.IsTraced(static_cast<pid_t>(strtol(&name[owner], nullptr, 10)));
   }
 };
 
+std::unique_ptr<File> IdentifySocket(FoundFile found) {
+  const int socket = found.duplicate.get();
+  const int type = SocketOption(socket, SOL_SOCKET, SO_TYPE);
+  const int family = SocketOption(socket, SOL_SOCKET, SO_DOMAIN);
+  if (family == AF_UNIX) return MakeUnixFile(std::move(found), type);
+  if (family == AF_INET || family == AF_INET6) {
+    const int protocol = SocketOption(socket, SOL_SOCKET, SO_PROTOCOL);
+    if (type == SOCK_STREAM && protocol == IPPROTO_TCP) return MakeTcpFile(std::move(found));
+    if (type == SOCK_DGRAM && protocol == IPPROTO_UDP) return MakeUdpFile(std::move(found));
+  }
+  return std::make_unique<SocketFile>(std::move(found), /*datagrams=*/type > SOCK_STREAM);
+}
+
 }  // namespace
-
-StreamFile::StreamFile(UniqueFd duplicate, bool outside)
-    : File({.exists = true, .outside = outside}), duplicate_(std::move(duplicate)) {
-  facts_.never_blocks = duplicate_.valid() && (fcntl(duplicate_.get(), F_GETFL) & O_NONBLOCK) != 0;
-}
-
-std::optional<int64_t> StreamFile::BeforeCall(const FileCall&) {
-  // A duplicate that outlived a `close` by another thread would keep the file open.
-  duplicate_.Reset();
-  return std::nullopt;
-}
 
 std::unique_ptr<File> RunFiles::Identify(pid_t pid, pid_t tid, int fd) {
   const std::string path = DescriptorPath(tid, fd);
@@ -75,16 +81,25 @@ std::unique_ptr<File> RunFiles::Identify(pid_t pid, pid_t tid, int fd) {
     return std::make_unique<File>(FileFacts{.socket = suspect, .outside = suspect});
   }
   const FileId id = {status.st_dev, status.st_ino};
-  const auto borrow = [&] { return BorrowDescriptor(pid, tid, fd).value_or(UniqueFd()); };
-  if (S_ISSOCK(status.st_mode)) return MakeSocketFile(*this, id, borrow());
+  const auto borrow = [&] {
+    return FoundFile{*this, id, BorrowDescriptor(pid, tid, fd).value_or(UniqueFd())};
+  };
+  if (S_ISSOCK(status.st_mode)) return IdentifySocket(borrow());
+  if (S_ISFIFO(status.st_mode)) return MakePipeFile(borrow());
   // An eventfd, an epoll set or their kin, which some kernels show as regular files.
-  if (!S_ISFIFO(status.st_mode) && status.st_size == 0 && FileSystemOf(path) == ANON_INODE_FS_MAGIC)
+  if (status.st_size == 0 && FileSystemOf(path) == ANON_INODE_FS_MAGIC)
     return std::make_unique<StreamFile>(borrow(), boundary.IsInherited(id));
   if (IsMemoryDevice(status))
     return std::make_unique<File>(FileFacts{.exists = true, .never_blocks = true});
+  if (S_ISREG(status.st_mode) && boundary.IsInherited(id) &&
+      boundary.output_files().Contains(status.st_ino)) {
+    return MakeInheritedFile(borrow());
+  }
   if (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))
     return std::make_unique<StoredFile>(*this, path, status);
-  return std::make_unique<StreamFile>(borrow(), !boundary.IsInside(id));
+  FoundFile device = borrow();
+  if (isatty(device.duplicate.get())) return MakeTerminalFile(std::move(device), status.st_rdev);
+  return std::make_unique<StreamFile>(std::move(device), /*outside=*/true);
 }
 
 bool IsMemoryFile(pid_t tid, int fd) {

@@ -1,0 +1,67 @@
+// What the parts of the leader's agent have in common: its own calls, its hints and its ring.
+
+#ifndef MVX_AGENTS_RUNTIME_LEADING_H_
+#define MVX_AGENTS_RUNTIME_LEADING_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "agents/runtime/agent.h"
+#include "kernel/syscalls/policy.h"
+
+namespace mvx {
+
+inline constexpr auto kRelaxed = std::memory_order_relaxed;
+
+inline void AddSecret(const Slot& slot, const Syscall& row, Call& call) {
+  uint64_t& carrier = call.args[SecretArg(row)];
+  carrier = static_cast<uint32_t>(carrier) | uint64_t{slot.policy.secret} << 32;
+}
+
+// A call of the agent's own. It must be one that the policy relaxes.
+inline int64_t OwnCall(const Slot& slot, Call call) {
+  AddSecret(slot, *FindRow(call), call);
+  return CallNow(&call);
+}
+
+// The flags of a descriptor's hint. The agent looks at a file that it has just opened itself.
+uint16_t HintOf(Slot& slot, uint32_t fd);
+
+inline uint64_t Unread(const Slot& slot) {
+  return slot.ring.written.load(kRelaxed) - slot.ring.consumed.load(std::memory_order_acquire);
+}
+inline bool HasRoom(const Slot& slot, uint64_t size) {
+  return Unread(slot) + size <= slot.policy.ring_limit;
+}
+
+// Where to put together a record of at most `size` bytes: in its place in the ring, unless it would
+// wrap around there.
+inline uint8_t* RoomFor(Slot& slot, size_t size) {
+  const size_t offset = slot.ring.written.load(kRelaxed) % Ring::kCapacity;
+  return offset + size <= Ring::kCapacity ? slot.ring.bytes + offset : slot.record;
+}
+
+[[gnu::always_inline]] inline void Publish(Slot& slot, const uint8_t* record, size_t size) {
+  const uint64_t position = slot.ring.written.load(kRelaxed);
+  if (record != slot.ring.bytes + position % Ring::kCapacity)
+    slot.ring.CopyIn(position, record, size);
+  slot.ring.written.store(position + size, std::memory_order_release);
+  if (RunOf(slot).NeedsBell(false, Unread(slot) > slot.policy.ring_limit / 2))
+    RingBell(RunOf(slot));
+}
+
+// Takes credit for a call that is to wait in the queue of its descriptor, which is the thread's to
+// add to, and does what else the call would do to the program. Returns the call's result. If that
+// is negative the queue does not take the call, and nothing has changed.
+int64_t TakeIntoQueue(Slot& slot, const Syscall& row, const Call& call,
+                      std::span<const Region> plan);
+
+// Publishes what a write to a regular file is about to replace, and leaves `spare` bytes of room in
+// the ring. If that fails, the agent must not make the write.
+bool PublishUndoNote(Slot& slot, const Syscall& row, const Call& call, std::span<const Region> plan,
+                     uint16_t hint, size_t spare);
+
+}  // namespace mvx
+
+#endif  // MVX_AGENTS_RUNTIME_LEADING_H_

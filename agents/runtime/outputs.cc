@@ -1,0 +1,117 @@
+// The leader's agent keeps unverified outputs from doing harm: it leaves sends to the monitor's
+// queues, and notes how to undo writes to files.
+
+#include <poll.h>
+#include <sys/syscall.h>
+
+#include "agents/abi/held.h"
+#include "agents/abi/undo.h"
+#include "agents/runtime/leading.h"
+
+namespace mvx {
+
+namespace {
+
+constexpr size_t kHeader = sizeof(RecordHeader);
+constexpr int64_t kNotHeld = -1;
+
+// A send to a peer on this host fails at once if that is gone. Sends in a row need one look only.
+bool PeerHasLeft(const Slot& slot, uint32_t fd, SinkKind kind) {
+  if (kind == SinkKind::kTcp || kind == SinkKind::kFile || slot.outputs.last_held == fd + 1)
+    return false;
+  pollfd trouble = {static_cast<int>(fd), 0, 0};
+  return OwnCall(slot, {SYS_poll, {reinterpret_cast<uint64_t>(&trouble), 1, 0}}) != 0;
+}
+
+// Publishes what sendfile would send, and moves the offset as it would. Returns as it would.
+int64_t PublishFileData(Slot& slot, const Call& call, std::span<const Region> plan) {
+  const uint64_t size = call.args[3];
+  // Without a region the monitor has to move the file's own offset.
+  if (size > kMaxAgentRecord - kHeader || !HasRoom(slot, size + kPageSize) || plan.empty() ||
+      (HintOf(slot, static_cast<uint32_t>(call.args[1])) &
+       (DescriptorHint::kNeverBlocks | DescriptorHint::kShared)) != DescriptorHint::kNeverBlocks) {
+    return 0;
+  }
+  const Region& offset = plan.front();
+  const auto position = Load<uint64_t>(offset.copy);
+  if (!LocalAccess::Write(offset.address, &position, sizeof position)) return 0;
+  uint8_t* record = RoomFor(slot, kHeader + size);
+  const auto data = reinterpret_cast<uint64_t>(record + kHeader);
+  const int64_t result = OwnCall(slot, {SYS_pread64, {call.args[1], data, size, position}});
+  if (result <= 0) return result;
+  const uint64_t end = position + result;
+  LocalAccess::Write(offset.address, &end, sizeof end);
+  const auto record_size = static_cast<uint32_t>(kHeader + result);
+  Store(record, RecordHeader{.size = record_size, .flags = RecordHeader::kFileData});
+  Publish(slot, record, record_size);
+  return result;
+}
+
+}  // namespace
+
+int64_t TakeIntoQueue(Slot& slot, const Syscall& row, const Call& call,
+                      std::span<const Region> plan) {
+  const auto fd = static_cast<uint32_t>(call.args[row.fd_arg]);
+  ProcessPage& process = ProcessOf(slot);
+  DescriptorHint& hint = process.hints[fd];
+  const SinkKind kind = hint.sink.load(kRelaxed);
+  const int64_t credit = hint.credit.load(kRelaxed);
+  if (credit <= 0 || !SuitsQueue(row, call, kind) || RunOf(slot).queues_full.load(kRelaxed) ||
+      PeerHasLeft(slot, fd, kind)) {
+    return kNotHeld;
+  }
+  if (row.payload == Payload::kFile) {
+    const bool fits = call.args[3] <= static_cast<uint64_t>(credit);
+    const int64_t size = fits ? PublishFileData(slot, call, plan) : 0;
+    if (size <= 0) return kNotHeld;
+    hint.credit.fetch_sub(static_cast<int32_t>(size), kRelaxed);
+    return size;
+  }
+  if (row.payload == Payload::kPipe) return kNotHeld;
+
+  const bool several = SendsSeveral(row);
+  uint64_t charge = 0;
+  int64_t result = 0;
+  const auto add = [&](const PlannedMessage& message) {
+    charge += ChargeOf(kind, message.size);
+    result += several ? 1 : static_cast<int64_t>(message.size);
+    // A record does not say where its messages end, so the monitor takes each piece for one.
+    return (!several || message.pieces == 1) &&
+           (kind != SinkKind::kDatagrams ||
+            message.size <=
+                process.destinations.LargestFor(hint.epoch.load(kRelaxed), DestinationOf(message)));
+  };
+  if (LocalAccess memory(slot); !ForEachMessage(row, call, plan, kind, add) ||
+                                charge > static_cast<uint64_t>(credit) ||
+                                !StoreLengths(row, call, memory, plan, kind)) {
+    return kNotHeld;
+  }
+  hint.credit.fetch_sub(static_cast<int32_t>(charge), kRelaxed);
+  return row.sends ? result : 0;
+}
+
+bool PublishUndoNote(Slot& slot, const Syscall& row, const Call& call, std::span<const Region> plan,
+                     uint16_t hint, size_t spare) {
+  const auto fd = static_cast<uint32_t>(call.args[row.fd_arg]);
+  const auto ask = [&slot](const Call& own) { return OwnCall(slot, own); };
+  const std::optional<UndoNote> note =
+      NoteWrite(RunOf(slot), row, call, fd, hint & DescriptorHint::kAppends, ask);
+  if (!note) return false;
+  const uint64_t replaced = note->Replaced(SizeOfWrite(plan));
+  const uint64_t size = kHeader + sizeof(UndoNote) + replaced;
+  if (size > kMaxAgentRecord || !HasRoom(slot, size + spare)) return false;
+  uint8_t* record = RoomFor(slot, size);
+  const auto bytes = reinterpret_cast<uint64_t>(record + kHeader + sizeof(UndoNote));
+  const auto offset = static_cast<uint64_t>(note->offset);
+  if (replaced != 0 &&
+      ask({SYS_pread64, {fd, bytes, replaced, offset}}) != static_cast<int64_t>(replaced)) {
+    return false;
+  }
+  Store(record,
+        RecordHeader{.size = static_cast<uint32_t>(size), .flags = RecordHeader::kUndoNote});
+  Store(record + kHeader, *note);
+  Publish(slot, record, size);
+  return true;
+}
+
+}  // namespace mvx

@@ -1,0 +1,67 @@
+// What all kinds of socket have in common.
+
+#ifndef MVX_LEADER_OUTPUTS_KINDS_SOCKET_H_
+#define MVX_LEADER_OUTPUTS_KINDS_SOCKET_H_
+
+#include <linux/sock_diag.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "leader/outputs/kinds/stream_file.h"
+
+namespace mvx {
+
+// Zeros if the socket has no such option.
+template <typename T = int>
+T SocketOption(int socket, int level, int name) {
+  T value = {};
+  socklen_t size = sizeof value;
+  getsockopt(socket, level, name, &value, &size);
+  return value;
+}
+
+template <typename T>
+bool SetSocketOption(int socket, int level, int name, const T& value) {
+  return setsockopt(socket, level, name, &value, sizeof value) == 0;
+}
+
+using SocketMemory = std::array<uint32_t, SK_MEMINFO_VARS>;
+inline SocketMemory MemoryOf(int socket) {
+  return SocketOption<SocketMemory>(socket, SOL_SOCKET, SO_MEMINFO);
+}
+
+// It sends through a duplicate of the program's descriptor.
+class SocketSink : public Sink {
+ public:
+  SocketSink(SinkKind kind, int socket);
+
+  size_t Room(bool blocks) const override;
+  ssize_t Write(const Message& message, std::string_view rest) override;
+  void Enlarge(size_t size, bool /*run_has_ended*/) override { TryToEnlarge(size); }
+
+ protected:
+  ssize_t Send(const Message& message, std::string_view bytes, int flags) const;
+  // Returns whether the buffer now has room for `size` more bytes.
+  bool TryToEnlarge(size_t size);
+};
+
+// Sends wait for the followers, unless a derived class makes a sink.
+class SocketFile : public StreamFile {
+ public:
+  SocketFile(FoundFile found, bool datagrams);
+
+  std::optional<int64_t> HoldBehindSends(const FileCall& call) override;
+
+ protected:
+  uint64_t MostAtOnce() const override;
+  int64_t SendPatience() const override;
+};
+
+}  // namespace mvx
+
+#endif  // MVX_LEADER_OUTPUTS_KINDS_SOCKET_H_

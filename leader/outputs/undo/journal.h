@@ -1,0 +1,82 @@
+// Files that the program has opened itself are written at once, so that every reader sees what it
+// would natively. The journal keeps what it takes to undo those writes until they are verified.
+//
+// Writes are numbered as they begin, and a number is taken only after the call's entry has been
+// published. So if the counter stood at N before a pass over the rings, then the batch that is open
+// after the pass covers all writes below N. An output leaves only with such a batch, and so no
+// write that it has acknowledged is ever undone.
+
+#ifndef MVX_LEADER_OUTPUTS_UNDO_JOURNAL_H_
+#define MVX_LEADER_OUTPUTS_UNDO_JOURNAL_H_
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "leader/outputs/file_facts.h"
+#include "leader/outputs/undo/file_write.h"
+#include "proto/report.pb.h"
+
+namespace mvx {
+
+// It must outlive what Track returns.
+class Journal {
+ public:
+  // The most that it holds, and the most old bytes of one write. Beyond these, writes have to wait.
+  static constexpr size_t kLimit = size_t{64} << 20;
+  static constexpr size_t kWriteLimit = size_t{4} << 20;
+
+  using TrackedFile = std::shared_ptr<const UniqueFd>;
+
+  explicit Journal(RunPage& run) : run_(run) {}
+
+  // Writes to the file behind the monitor's descriptor can be noted while the result lives. Null if
+  // they could not be undone, or if the monitor has no descriptor to spare.
+  TrackedFile Track(int duplicate);
+
+  // These note a write whose entry is published, and which is about to be made. Without a result,
+  // the monitor has to wait for the followers first.
+  std::shared_ptr<FileWrite> NoteOwn(const Syscall& row, const Call& call,
+                                     std::span<const Region> plan, int duplicate,
+                                     std::string_view entry);
+  // `note` is the record of an agent, which the program may have forged.
+  std::shared_ptr<FileWrite> NoteAgents(std::string_view note, std::string_view entry);
+  void OnResult(FileWrite& write, int64_t result) const;
+
+  // The number of the next write.
+  uint64_t next_number() const { return run_.file_writes.load(); }
+  // The writes below `number` are verified once `batch` is.
+  void Cover(uint64_t number, uint64_t batch);
+  // Forgets the writes that `verified` covers.
+  void Release(uint64_t verified);
+  // Undoes the others, and says what it has done to each file. The program must have ended.
+  std::vector<wire::UnverifiedFile> Undo(uint64_t verified);
+
+ private:
+  struct Cut {
+    uint64_t number = 0;
+    uint64_t batch = 0;
+  };
+
+  std::shared_ptr<FileWrite> Add(const UndoNote& note, std::string old_bytes,
+                                 std::string_view entry);
+
+  RunPage& run_;
+  absl::flat_hash_map<FileId, std::weak_ptr<const UniqueFd>> files_;
+  // As they were noted, which is nearly by number.
+  std::deque<std::shared_ptr<FileWrite>> writes_;
+  size_t size_ = 0;
+  std::deque<Cut> cuts_;
+  uint64_t first_unverified_ = 0;
+};
+
+}  // namespace mvx
+
+#endif  // MVX_LEADER_OUTPUTS_UNDO_JOURNAL_H_
