@@ -354,7 +354,8 @@ void Leader::Conclude(bool failed) {
   if (link_.halt() == Report::DIVERGED) {
     unverified_files_ = outputs_.journal().Undo(link_.verified());
     for (const wire::UnverifiedFile& file : unverified_files_)
-      LogError(Describe(file), {{"event", file.undone() ? "file_restored" : "file_not_restored"}});
+      LogError(Describe(file), {{"event", file.undone() ? "file_restored" : "file_not_restored"},
+                                {"path", Escape(file.path())}});
   }
   outputs_.outbox().Finish(link_.verified(), halted, WasToldToEnd);
   if (const std::optional<Report::Outcome> halt = link_.halt(); halt && !failed) {

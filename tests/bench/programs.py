@@ -3,15 +3,17 @@
 import os
 import select
 import signal
+import socket
 import statistics
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from tests import proc
 from tests.bench import costs
 from tests.bench.servers import Start
-from tests.harness import PATIENCE, Bench, Word
+from tests.harness import PATIENCE, RUNFILES, Bench, Word
 
 
 def _seconds(start: Start, command: Sequence[Word], copies: int) -> float:
@@ -35,6 +37,39 @@ class Program:
 
     def __call__(self, bench: Bench, start: Start, protected: bool) -> costs.Costs:
         return {costs.TIME: _seconds(start, self.command, 1 if protected else self.native_copies)}
+
+
+@dataclass(frozen=True)
+class Lines:
+    """A program that writes short lines to one kind of file, which `cat` reads if it is a stream."""
+
+    kind: str
+
+    def __call__(self, bench: Bench, start: Start, protected: bool) -> costs.Costs:
+        command: list[Word] = [RUNFILES / "tests/bench/lines"]
+        if self.kind in {"inherited file", "own file"}:
+            target = "1" if self.kind == "inherited file" else "log"
+            return {costs.TIME: _seconds(start, [*command, target], 1)}
+        ours, theirs = _CONNECTIONS[self.kind]()
+        bench.start("bash", "-c", f"exec cat <&{ours} >/dev/null", pass_fds=[ours])
+        os.close(ours)
+        bench.callback(os.close, theirs)
+        return {costs.TIME: _seconds(partial(start, pass_fds=[theirs]), [*command, theirs], 1)}
+
+
+def _unix_stream() -> tuple[int, int]:
+    ours, theirs = socket.socketpair()
+    return ours.detach(), theirs.detach()
+
+
+def _udp() -> tuple[int, int]:
+    ours, theirs = (socket.socket(type=socket.SOCK_DGRAM) for _ in range(2))
+    ours.bind(("127.0.0.1", 0))
+    theirs.connect(ours.getsockname())
+    return ours.detach(), theirs.detach()
+
+
+_CONNECTIONS = {"pipe": os.pipe, "Unix socket": _unix_stream, "UDP socket": _udp}
 
 
 def compression(bench: Bench, start: Start, protected: bool) -> costs.Costs:

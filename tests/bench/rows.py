@@ -97,6 +97,11 @@ def commands() -> Iterator[Row]:
     yield Row("fork and exec", forks, {TIME: None})
 
 
+def outputs() -> Iterator[Row]:
+    for kind in ("pipe", "Unix socket", "UDP socket", "inherited file", "own file"):
+        yield Row(f"lines to one {kind}", programs.Lines(kind), {TIME: None})
+
+
 def monitor() -> Iterator[Row]:
     yield Row("idle redis", idle_redis, {IDLE_CPU: 1})
     yield Row("a stopped follower", programs.stalled_follower, BOUNDED, followers=0)
@@ -104,5 +109,5 @@ def monitor() -> Iterator[Row]:
 
 GROUPS = {
     group.__name__: list(group())
-    for group in (servers, traffic, policies, followers, distance, commands, monitor)
+    for group in (servers, traffic, policies, followers, distance, commands, outputs, monitor)
 }

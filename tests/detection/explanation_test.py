@@ -46,8 +46,11 @@ def test_first_differing_bytes_of_a_held_send(bench: Bench, offset: int) -> None
 def test_backtraces_and_recent_events(bench: Bench, policy: str) -> None:
     divergence = launch(bench, ["--policy", policy], "emit", "canary", 0, 1).diverged()
     assert "the stack canary" in divergence["hint"]
-    for side in divergence["leader"], divergence["variant"]:
-        assert functions(side)[1:3] == ["Emit", "main"]
+    assert functions(divergence["variant"])[1:3] == ["Emit", "main"]
+    # A leader whose write is held has gone on.
+    assert functions(divergence["leader"])[1:3] == (
+        ["Emit", "main"] if policy == "lockstep" else []
+    )
     assert divergence["recent_events"][-2:] == [
         r'access("\x1b]0;title\x07", 0) = -1 ENOENT',
         'rmdir("just before") = -1 ENOENT',

@@ -77,4 +77,5 @@ def test_pipe_behind_an_approved_call(bench: Bench, policy: str, call: str, thro
     job.until(f"{call} to wait", lambda: any(sleeps_in(pid, call) for pid in job.variants()))
     job.feed("\n")
     assert job.diverged()["syscall"] == "write"
-    assert far.read() == b""
+    with contextlib.suppress(ConnectionResetError):
+        assert far.read(1) == b""

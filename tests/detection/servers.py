@@ -79,7 +79,9 @@ class Victim:
     def ask_last(self, request: bytes) -> bytes:
         """All that the client gets from now on."""
         self._client.sendall(request)
-        self._client.shutdown(socket.SHUT_WR)
+        # A halt may have reset the connection already.
+        with contextlib.suppress(OSError):
+            self._client.shutdown(socket.SHUT_WR)
         return read_to_end(self._client)
 
     def follower(self) -> int:

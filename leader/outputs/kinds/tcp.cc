@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <climits>
 #include <utility>
@@ -27,6 +28,12 @@ int Count(int socket, unsigned request) {
 
 tcp_info InfoOf(int socket) { return SocketOption<tcp_info>(socket, IPPROTO_TCP, TCP_INFO); }
 
+// Debian's libc ends its tcp_info before tcpi_bytes_received.
+uint64_t BytesReceived(int socket) {
+  constexpr size_t kWord = 16;
+  return SocketOption<std::array<uint64_t, kWord + 1>>(socket, IPPROTO_TCP, TCP_INFO)[kWord];
+}
+
 bool CanSend(int socket) {
   const uint8_t state = InfoOf(socket).tcpi_state;
   return state == TCP_ESTABLISHED || state == TCP_CLOSE_WAIT;
@@ -37,15 +44,19 @@ bool CanSend(int socket) {
 // A client may write its whole upload into its own kernel's buffer, read what has come so far, and
 // close. If a held message such as a TLS ticket arrives after that, the client's kernel resets the
 // connection and discards what it has not sent. So a small message near the start of a connection
-// waits while input piles up, until that has all arrived. This happens once for a connection.
+// waits while input streams in, until that has all arrived. This happens once for a connection.
 class UploadGuard {
  public:
   bool PutsOff(int socket, size_t size) {
     if (began_) return StillArrives(socket);
     if (++messages_ > kEarlyMessages || size > kSmallMessage) return false;
+    const uint64_t received = BytesReceived(socket);
+    if (received < kSmallestWindow) return false;
     const SocketMemory memory = MemoryOf(socket);
-    if (memory[SK_MEMINFO_RMEM_ALLOC] < std::min(kPile, memory[SK_MEMINFO_RCVBUF] / 4))
-      return false;
+    const bool piles_up =
+        memory[SK_MEMINFO_RMEM_ALLOC] >= std::min(kPile, memory[SK_MEMINFO_RCVBUF] / 4);
+    // A program that keeps up leaves no pile.
+    if (!piles_up && (received < kUsualWindow || !HasJustReceived(InfoOf(socket)))) return false;
     began_ = last_read_ = last_unread_ = Clock::now();
     return StillArrives(socket);
   }
@@ -55,20 +66,28 @@ class UploadGuard {
   static constexpr size_t kSmallMessage = 4096;
   // In the kernel's memory, which keeps the window closed until a piece is read to its end.
   static constexpr uint32_t kPile = 16 << 10;
+  // A client has bytes left to send only once it has filled a window.
+  static constexpr uint64_t kSmallestWindow = 1 << 10;
+  static constexpr uint64_t kUsualWindow = 60 << 10;
   // How long the message waits for a program that does not read, and in all.
   static constexpr auto kIdleLimit = milliseconds(500);
   static constexpr auto kLimit = milliseconds(5000);
+
+  // Once the program has made room, more takes a round trip to arrive.
+  static microseconds PauseOf(const tcp_info& info) {
+    return milliseconds(2) + 2 * microseconds(info.tcpi_rtt);
+  }
+  static bool HasJustReceived(const tcp_info& info) {
+    return milliseconds(info.tcpi_last_data_recv) < PauseOf(info);
+  }
 
   bool StillArrives(int socket) {
     const Clock::time_point now = Clock::now();
     const int unread = Count(socket, SIOCINQ);
     if (std::exchange(unread_, unread) != unread) last_read_ = now;
     if (unread > 0) last_unread_ = now;
-    // Once the program has made room, more takes a round trip to arrive.
     const tcp_info info = InfoOf(socket);
-    const auto pause = milliseconds(2) + 2 * microseconds(info.tcpi_rtt);
-    const bool arrives =
-        now - last_unread_ < pause || milliseconds(info.tcpi_last_data_recv) < pause;
+    const bool arrives = now - last_unread_ < PauseOf(info) || HasJustReceived(info);
     if (info.tcpi_state == TCP_ESTABLISHED && arrives && now - last_read_ < kIdleLimit &&
         now - began_.value_or(now) < kLimit) {
       return true;
