@@ -30,19 +30,21 @@ def parse_arguments() -> tuple[argparse.Namespace, Workload]:
     add("--follower-timeout", default="3s", metavar="DURATION", help="for silent faults (3s)")
     add("--write", metavar="COMMAND", help="stores $TOKEN, and succeeds once that is acknowledged")
     add("--read", metavar="COMMAND", help="prints all tokens, and fails until the server is up")
+    add("--copy", metavar="COMMAND", help="has the server write its tokens from memory to a file")
     add("--volatile", action="store_true", help="the server forgets its tokens when it is killed")
     add("program", nargs=argparse.REMAINDER, help="the server and its arguments")
     options = parser.parse_args()
     program = options.program[1:] if options.program[:1] == ["--"] else options.program
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
-    if not (program or options.write or options.read):
+    if not (program or options.write or options.read or options.copy):
         return options, REDIS
     if not (program and options.write and options.read):
         parser.error("a program, --write and --read go together")
     if "/" in program[0]:
         program[0] = os.path.join(os.environ.get("BUILD_WORKING_DIRECTORY", Path.cwd()), program[0])
-    return options, Workload(tuple(program), options.write, options.read, not options.volatile)
+    durable = not options.volatile
+    return options, Workload(tuple(program), options.write, options.read, durable, options.copy)
 
 
 def report_trial(workload: Workload, fault: Fault, seed: int, follower_timeout: str) -> bool:

@@ -4,8 +4,11 @@ import contextlib
 import os
 import random
 import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 from tests import proc
+from tests.faults.files import Damage, contents_of, occurrences
 from tests.faults.relay import Relay
 from tests.faults.workload import Client, Workload
 from tests.harness import Bench, Daemon, Word, eventually
@@ -37,6 +40,7 @@ class Stage:
         # Threads draw at their own pace, so each has its own dice.
         self.dice = random.Random(seed)
         self.client = Client(workload, bench.work, random.Random(self.dice.random()))
+        self.damage = Damage()
         self.host = Host(bench, 1)
         other = Host(bench, 2)
         self.bystander = bench.follower(other.ip, via=other.enter)
@@ -61,6 +65,8 @@ class Stage:
         self.leader = self.bench.leader(
             *("--min-followers=1", "--transport=grpc", *flags, "--", *self.workload.program),
             followers=[self.victim, self.bystander],
+            # It saves there what it removes from the program's files.
+            env=self.bench.environment | {"TMPDIR": str(self.bench.new_folder())},
         )
         self.leader.until("the program to answer", lambda: self.client.read().returncode == 0)
         self.bench.callback(self.client.stop)
@@ -84,7 +90,7 @@ class Stage:
         self.bench.run(*side, "ip", "neighbour", "replace", *entry)
 
     def flip_bit(self, variants: list[int]) -> None:
-        """Changes a token that is stored, in each copy, and has the program send it."""
+        """Changes a token that is stored, in each copy, and has the program save and send it."""
         self.client.stop()
         token = self.dice.choice(self.client.acknowledged)
         at, bit = self.dice.randrange(len(token)), 1 << self.dice.randrange(4)
@@ -96,5 +102,34 @@ class Stage:
                     proc.poke(pid, address, corrupted)
                     copies += 1
         assert copies, "the program does not keep its tokens in memory, so no bit could be flipped"
+        self.damage.unverified[corrupted] = "the corrupted value"
+        if self.workload.copy:
+            self._write_unverified(token, corrupted)
         reply = self.client.read()
         assert corrupted not in reply.stdout + reply.stderr, "an unverified byte got out"
+
+    def _write_unverified(self, token: bytes, corrupted: bytes) -> None:
+        """Keeps the followers from halting the run until the token, and a new one, are on disk."""
+        late, written = self.client.new_token(), None
+        monitors = [proc.tracer(daemon.variants()[0]) for daemon in (self.victim, self.bystander)]
+        with ThreadPoolExecutor() as pool, contextlib.ExitStack() as frozen:
+            for monitor in monitors:
+                self.freeze(monitor)
+                frozen.callback(os.kill, monitor, signal.SIGCONT)
+            known = occurrences(self.bench.work, token, corrupted)
+            pool.submit(self.client.copy)
+            if self._reaches_files(known + 1, token, corrupted):
+                self.damage.unverified[late] = "a write that followed the divergence"
+                written = pool.submit(self.client.write, late)
+                self._reaches_files(1, late)
+                self.damage.before_halt = contents_of(self.bench.work)
+        assert not (written and written.result()), "an unverified reply got out"
+
+    def _reaches_files(self, count: int, *texts: bytes) -> bool:
+        """Gives up soon, since the program may come to a call that waits for the followers."""
+        deadline = time.monotonic() + 1
+        while occurrences(self.bench.work, *texts) < count:
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.005)
+        return True

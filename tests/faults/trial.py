@@ -5,6 +5,7 @@ import time
 
 from tests import proc
 from tests.faults.catalogue import Fault, Promise
+from tests.faults.files import check_files
 from tests.faults.stage import Stage
 from tests.harness import eventually
 
@@ -61,6 +62,8 @@ def _check_writes(stage: Stage) -> None:
     for token in stage.client.acknowledged:
         assert token in stored, "an acknowledged write was lost"
         assert stored.count(token) == 1, "a write was repeated"
+    for value, what in stage.damage.unverified.items():
+        assert value not in stored, f"{what} outlived the restart"
 
 
 def _check_survival(stage: Stage, victims_state: str) -> None:
@@ -78,7 +81,7 @@ def _check_survival(stage: Stage, victims_state: str) -> None:
 
 def _check_halt(stage: Stage, promise: Promise) -> None:
     if promise is Promise.DIVERGED:
-        stage.leader.diverged()
+        check_files(stage.bench.work, stage.damage, stage.leader.diverged())
     else:
         stage.leader.ends(-signal.SIGKILL)
     stage.client.stop()

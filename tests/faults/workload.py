@@ -18,12 +18,17 @@ class Workload:
     read: str
     # Whether what it acknowledged is still there after it is killed and started again.
     durable: bool = True
+    # A shell command that has it write all tokens from its memory to a file.
+    copy: str | None = None
 
 
 REDIS = Workload(
     program=("redis-server", "--bind", "127.0.0.1", "--save", "", "--appendonly", "yes"),
     write='redis-cli -e rpush tokens "$TOKEN"',
     read="redis-cli -e lrange tokens 0 -1",
+    # The append-only file gets what a script does, and so the value itself.
+    copy="redis-cli -e eval "
+    "\"redis.call('set', 'copy', table.concat(redis.call('lrange', 'tokens', 0, -1), ' '))\" 0",
 )
 
 
@@ -49,6 +54,21 @@ class Client:
     def read(self) -> subprocess.CompletedProcess[bytes]:
         return self._shell(self._workload.read)
 
+    def copy(self) -> subprocess.CompletedProcess[bytes]:
+        assert self._workload.copy
+        return self._shell(self._workload.copy)
+
+    def new_token(self) -> bytes:
+        return f"token{self._dice.getrandbits(64):016x}".encode()
+
+    def write(self, token: bytes) -> bool:
+        """Returns whether that was acknowledged."""
+        self.attempts += 1
+        if self._shell(self._workload.write, token.decode()).returncode != 0:
+            return False
+        self.acknowledged.append(token)
+        return True
+
     def start(self) -> None:
         self._writer.start()
 
@@ -59,7 +79,4 @@ class Client:
 
     def _keep_writing(self) -> None:
         while not self._stopped.wait(0.002):
-            token = f"token{self._dice.getrandbits(64):016x}"
-            self.attempts += 1
-            if self._shell(self._workload.write, token).returncode == 0:
-                self.acknowledged.append(token.encode())
+            self.write(self.new_token())
