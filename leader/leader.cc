@@ -27,6 +27,8 @@ using std::chrono::milliseconds;
 
 constexpr auto kNapBeforeSleep = milliseconds(2);
 constexpr auto kWatchInterval = milliseconds(1);
+// How long readers may take nothing at the end of a run that has been told to end.
+constexpr auto kPatienceOnceToldToEnd = std::chrono::seconds(10);
 
 LeaderTask& AsLeading(Task& task) { return static_cast<LeaderTask&>(task); }
 
@@ -50,12 +52,6 @@ OutputOptions OutputOptionsOf(const RunSettings& run, const RunOptions& options)
           .undoes = run.whole,
           .trusts_own_pipes = run.whole,
           .inherited = options.inherited_descriptors};
-}
-
-bool WasToldToEnd() {
-  return std::ranges::any_of(TakeReceivedSignals(), [](const siginfo_t& info) {
-    return info.si_signo == SIGTERM || info.si_signo == SIGINT;
-  });
 }
 
 }  // namespace
@@ -349,15 +345,21 @@ void Leader::Halt() {
   outputs_.OnHalt();
 }
 
+void Leader::SettleFiles(bool diverged) {
+  for (wire::UnverifiedFile& file : outputs_.journal().Conclude(link_.verified(), diverged)) {
+    LogError(Describe(file), {{"event", file.undone() ? "file_restored" : "file_not_restored"},
+                              {"path", Escape(file.path())}});
+    if (diverged) unverified_files_.push_back(std::move(file));
+  }
+}
+
 void Leader::Conclude(bool failed) {
   const bool halted = failed || link_.halt();
-  if (link_.halt() == Report::DIVERGED) {
-    unverified_files_ = outputs_.journal().Undo(link_.verified());
-    for (const wire::UnverifiedFile& file : unverified_files_)
-      LogError(Describe(file), {{"event", file.undone() ? "file_restored" : "file_not_restored"},
-                                {"path", Escape(file.path())}});
-  }
-  outputs_.outbox().Finish(link_.verified(), halted, WasToldToEnd);
+  if (halted) SettleFiles(/*diverged=*/link_.halt() == Report::DIVERGED);
+  const uint64_t requests = RequestsToEnd();
+  outputs_.outbox().Finish(link_.verified(), halted, [requests](Clock::duration stalled) {
+    return RequestsToEnd() == requests && (requests == 0 || stalled < kPatienceOnceToldToEnd);
+  });
   if (const std::optional<Report::Outcome> halt = link_.halt(); halt && !failed) {
     report_.set_outcome(*halt);
     report_.set_exit_status(*halt == Report::DIVERGED ? kExitDiverged : kExitFollowersLost);

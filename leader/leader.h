@@ -48,6 +48,8 @@ class Leader : public Monitor {
   void Rest(uint32_t count);
   bool Finished();
   void Halt();
+  // Names the files that have unverified writes, and after a divergence undoes those.
+  void SettleFiles(bool diverged);
   // `failed` says that mvx itself has stopped the run.
   void Conclude(bool failed);
   bool Watch();

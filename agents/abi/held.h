@@ -134,12 +134,13 @@ bool StoreLengths(const Syscall& row, const Call& call, Access& access,
 
 // A hash of all that decides whether the kernel takes a datagram, but for its size. A port counts
 // only where it is 0, or on this host, where it may be the run's own.
-inline uint64_t DestinationOf(const PlannedMessage& message) {
+inline uint64_t DestinationOf(const Syscall& row, const Call& call, const PlannedMessage& message) {
   uint64_t hash = 0xcbf2'9ce4'8422'2325;
   const auto add = [&hash](uint64_t value) { hash = (hash ^ value) * 0x100'0000'01b3; };
   const auto add_bytes = [&add](const Region& region, uint64_t from, uint64_t to) {
     for (; from < to && from < region.size; ++from) add(region.copy[from]);
   };
+  add(SocketFlagsOf(row, call) & MSG_DONTWAIT);
   if (const Region* address = message.address) {
     add(address->size);
     add_bytes(*address, 0, sizeof(sa_family_t));

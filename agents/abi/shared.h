@@ -106,6 +106,10 @@ struct DescriptorHint {
   // Names the queue's entries in ProcessPage::destinations. A new value voids them.
   std::atomic<uint32_t> epoch;
   std::atomic<SinkKind> sink;
+  // In the parallel modes: how many agents are between looking at `owner` and publishing a send.
+  std::atomic<uint8_t> users;
+  // The agent has read from the descriptor since it last held a send, and met no error.
+  std::atomic<bool> has_received;
 };
 
 // A held datagram must be one that the kernel would have accepted. The monitor finds out how large

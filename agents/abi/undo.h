@@ -54,7 +54,10 @@ std::optional<UndoNote> NoteWrite(RunPage& run, const Syscall& row, const Call& 
   // This comes first. All that the write could be mixed up with then has a higher number.
   note.number = run.file_writes.fetch_add(1);
   struct stat status;
-  if (ask(Call{SYS_fstat, {fd, reinterpret_cast<uint64_t>(&status)}}) != 0) return std::nullopt;
+  const auto look = [&] {
+    return ask(Call{SYS_fstat, {fd, reinterpret_cast<uint64_t>(&status)}}) == 0;
+  };
+  if (!look()) return std::nullopt;
   note.device = status.st_dev;
   note.inode = status.st_ino;
   note.old_size = status.st_size;
@@ -62,7 +65,11 @@ std::optional<UndoNote> NoteWrite(RunPage& run, const Syscall& row, const Call& 
   const std::optional<int64_t> given = OffsetOf(row, call);
   const int64_t offset = given ? *given : ask(Call{SYS_lseek, {fd, 0, SEEK_CUR}});
   if (offset < 0) return std::nullopt;
-  if (given || offset != note.old_size) note.offset = offset;
+  // A position beyond the end is still the end, if another writer that shares it has moved it
+  // there.
+  const bool is_at_end = !given && offset >= note.old_size &&
+                         (offset == note.old_size || (look() && offset <= status.st_size));
+  if (!is_at_end) note.offset = offset;
   return note;
 }
 

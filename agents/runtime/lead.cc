@@ -94,6 +94,7 @@ class LeadingCall {
       }
       SleepUntilTurn(TurnOf(slot_), ticket_);
     }
+    if (row_.receives) ProcessOf(slot_).hints[fd()].has_received.store(result > 0, kRelaxed);
     if (result >= 0) DescribeNewDescriptor(static_cast<uint32_t>(result));
     return Finish(result);
   }
@@ -132,7 +133,7 @@ class LeadingCall {
 
   // The monitor has to find the close after all sends, so none may be in another thread's ring.
   bool MayCloseQueue() const {
-    return (hint_ & DescriptorHint::kClosable) &&
+    return (hint_ & DescriptorHint::kClosable) && ProcessOf(slot_).hints[fd()].users.load() == 0 &&
            (Owner() == slot_.setup.index || Owner() == DescriptorHint::kNobody);
   }
 
@@ -212,10 +213,18 @@ class LeadingCall {
 
   // Leaves a call to the monitor, which makes it once the followers have verified its record.
   bool Hold() {
-    const int64_t result = TakeIntoQueue(slot_, row_, call_, access_.regions());
+    DescriptorHint& hint = ProcessOf(slot_).hints[fd()];
+    // The monitor takes the queue away and then looks at this, so one of the two sees the other.
+    if (ordered()) hint.users.fetch_add(1);
+    const int64_t result = hint.owner.load() == slot_.setup.index
+                               ? TakeIntoQueue(slot_, row_, call_, access_.regions())
+                               : -1;
+    if (result >= 0) {
+      uint8_t* entry = RoomFor(slot_, plan_.entry_size);
+      Publish(slot_, entry, Encode(entry));
+    }
+    if (ordered()) hint.users.fetch_sub(1);
     if (result < 0) return false;
-    uint8_t* entry = RoomFor(slot_, plan_.entry_size);
-    Publish(slot_, entry, Encode(entry));
     // Sends to one connection in a row are one reply. This is also the fence after publishing them.
     RunOf(slot_).replies_awaited.fetch_sub(slot_.outputs.last_held != fd() + 1 ? 1 : 0);
     slot_.outputs.last_held = fd() + 1;

@@ -15,9 +15,13 @@ namespace {
 constexpr size_t kHeader = sizeof(RecordHeader);
 constexpr int64_t kNotHeld = -1;
 
-// A send to a peer on this host fails at once if that is gone. Sends in a row need one look only.
-bool PeerHasLeft(const Slot& slot, uint32_t fd, SinkKind kind) {
-  if (kind == SinkKind::kTcp || kind == SinkKind::kFile || slot.outputs.last_held == fd + 1)
+// A send fails at once if the peer is known to be gone. Sends in a row need one look only. A reply
+// over TCP needs none: the network too could have delayed a reset that the last read did not meet.
+bool PeerHasLeft(const Slot& slot, uint32_t fd, DescriptorHint& hint, SinkKind kind) {
+  const bool is_reply = hint.has_received.load(kRelaxed);
+  if (is_reply) hint.has_received.store(false, kRelaxed);
+  if ((kind == SinkKind::kTcp && is_reply) || kind == SinkKind::kFile ||
+      slot.outputs.last_held == fd + 1)
     return false;
   pollfd trouble = {static_cast<int>(fd), 0, 0};
   return OwnCall(slot, {SYS_poll, {reinterpret_cast<uint64_t>(&trouble), 1, 0}}) != 0;
@@ -57,7 +61,7 @@ int64_t TakeIntoQueue(Slot& slot, const Syscall& row, const Call& call,
   const SinkKind kind = hint.sink.load(kRelaxed);
   const int64_t credit = hint.credit.load(kRelaxed);
   if (credit <= 0 || !SuitsQueue(row, call, kind) || RunOf(slot).queues_full.load(kRelaxed) ||
-      PeerHasLeft(slot, fd, kind)) {
+      PeerHasLeft(slot, fd, hint, kind)) {
     return kNotHeld;
   }
   if (row.payload == Payload::kFile) {
@@ -78,8 +82,8 @@ int64_t TakeIntoQueue(Slot& slot, const Syscall& row, const Call& call,
     // A record does not say where its messages end, so the monitor takes each piece for one.
     return (!several || message.pieces == 1) &&
            (kind != SinkKind::kDatagrams ||
-            message.size <=
-                process.destinations.LargestFor(hint.epoch.load(kRelaxed), DestinationOf(message)));
+            message.size <= process.destinations.LargestFor(hint.epoch.load(kRelaxed),
+                                                            DestinationOf(row, call, message)));
   };
   if (LocalAccess memory(slot); !ForEachMessage(row, call, plan, kind, add) ||
                                 charge > static_cast<uint64_t>(credit) ||

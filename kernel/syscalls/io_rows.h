@@ -35,7 +35,8 @@ constexpr Syscall WritingWithFlags() {
   return Writing(SYS_pwritev2, "pwritev2")
       .Args(Fd(), Iovec(kIn, 2), Int(), Long(), Unused(), Flags())
       .At(3)
-      .With(kOffsetIsOptional);
+      .With(kOffsetIsOptional)
+      .With(kTransfersAll);
 }
 
 inline constexpr Syscall kIoRows[] = {

@@ -67,7 +67,8 @@ inline constexpr Syscall kSocketRows[] = {
     Sending(SYS_sendmsg, "sendmsg")
         .Args(Fd(), MessageHeader(kIn), Flags())
         .Sends(Payload::kMemory)
-        .SocketFlags(2),
+        .SocketFlags(2)
+        .With(kTransfersAll),
     Sending(SYS_sendmmsg, "sendmmsg")
         .Args(Fd(), MessageArray(kIn, 2), Int(), Flags())
         .Sends(Payload::kMemory)

@@ -26,8 +26,10 @@ SignalSettings caller_signals;
 std::array<siginfo_t, 256> received;
 std::atomic<size_t> received_count = 0;
 std::atomic<size_t> taken_count = 0;
+std::atomic<uint64_t> requests_to_end = 0;
 
-void OnSignal(int /*signal*/, siginfo_t* info, void* /*context*/) {
+void OnSignal(int signal, siginfo_t* info, void* /*context*/) {
+  if (signal == SIGTERM || signal == SIGINT) ++requests_to_end;
   if (received_count - taken_count < received.size()) {
     received[received_count % received.size()] = *info;
     ++received_count;
@@ -149,6 +151,8 @@ std::vector<siginfo_t> TakeReceivedSignals() {
     signals.push_back(received[taken_count % received.size()]);
   return signals;
 }
+
+uint64_t RequestsToEnd() { return requests_to_end; }
 
 void ForwardSignal(pid_t pid, const siginfo_t& info) {
   // Only a queued signal may keep its sender and payload.

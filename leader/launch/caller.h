@@ -31,6 +31,8 @@ absl::StatusOr<pid_t> LaunchProgram(const RunOptions& options,
                                     const std::vector<sock_filter>& call_filter);
 
 std::vector<siginfo_t> TakeReceivedSignals();
+// How many of all such signals were SIGTERM or SIGINT.
+uint64_t RequestsToEnd();
 void ForwardSignal(pid_t pid, const siginfo_t& info);
 
 }  // namespace mvx

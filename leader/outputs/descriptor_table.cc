@@ -49,7 +49,7 @@ void DescriptorTable::NoteTwinsIn(pid_t pid) {
 
 void DescriptorTable::SetServes(uint32_t slot, bool serves) {
   strangers_.erase(slot);
-  senders_.erase(slot);
+  if (senders_.contains(slot)) OnSenderChanged(slot);
   if (!serves) strangers_.insert(slot);
 }
 
@@ -69,7 +69,8 @@ void DescriptorTable::SetHint(const FileCall& call, const FileFacts& facts) {
   const auto entry = queues_.find(call.fd);
   if (entry == queues_.end()) {
     const auto stored = facts.stored ? stored_.find(call.fd) : stored_.end();
-    if (stored == stored_.end() || !stored->second.appends) return hints_.Set(call.fd, facts, 0);
+    if (stored == stored_.end() || !stored->second.appends || stored->second.closed_by_agent)
+      return hints_.Set(call.fd, facts, 0);
     return hints_.Set(call.fd, facts,
                       DescriptorHint::kUndoable |
                           (stored->second.appends == true ? DescriptorHint::kAppends : 0));
@@ -87,8 +88,20 @@ void DescriptorTable::DropStaleQueue(const FileCall& call, const File& file) {
       entry->second.queue() == file.FindQueue()) {
     return;
   }
+  EndQueue(call.thread, call.fd);
+}
+
+// In the parallel modes another thread's agent may be in the middle of adding to the queue. That
+// takes a moment at most, unless the program has overwritten the hint.
+void DescriptorTable::EndQueue(CallingThread& thread, int fd) {
+  const Clock::time_point deadline = Clock::now() + std::chrono::seconds(5);
+  for (auto entry = queues_.find(fd); entry != queues_.end(); entry = queues_.find(fd)) {
+    entry->second.queue()->Revoke();
+    if (!entry->second.hint().is_in_use() || Clock::now() > deadline) break;
+    thread.AwaitFollowers();
+  }
   run_.DrainRings();
-  queues_.erase(call.fd);
+  queues_.erase(fd);
 }
 
 std::shared_ptr<FileWrite> DescriptorTable::NoteWrite(const FileCall& call, const File& file,
@@ -105,7 +118,23 @@ std::shared_ptr<FileWrite> DescriptorTable::NoteWrite(const FileCall& call, cons
     stored_[call.fd] = {tracked, (fcntl(duplicate.get(), F_GETFL) & O_APPEND) != 0};
     SetHint(call, file.facts());
   }
-  return run_.journal().NoteOwn(call.row, call.call, call.remote.regions(), duplicate.get(), entry);
+  return run_.journal().NoteOwn(tracked, call.remote, duplicate.get(), entry);
+}
+
+std::shared_ptr<FileWrite> DescriptorTable::NoteWaitedWrite(const FileCall& call,
+                                                            std::string_view entry) {
+  if (!run_.options_.undoes) return nullptr;
+  return run_.journal().NoteWaited(call.remote, call.thread.Borrow(call.fd).get(), entry);
+}
+
+// The monitor may have more rights than the program, so it undoes writes only in a file that this
+// process has open for writing.
+std::optional<std::shared_ptr<FileWrite>> DescriptorTable::OnUndoNote(std::string_view note,
+                                                                      std::string_view entry) {
+  if (entry.size() < sizeof(RecordHeader) + sizeof(int)) return std::nullopt;
+  const auto stored = stored_.find(Load<int>(&entry[sizeof(RecordHeader)]));
+  return run_.journal().NoteAgents(stored != stored_.end() ? stored->second.file : nullptr, note,
+                                   entry);
 }
 
 // A pipe is an output once it is passed to the outside. So is one that the kernel is told to
@@ -175,8 +204,11 @@ void DescriptorTable::AfterCall(const FileCall& call, const File& file, int64_t 
     case Effect::kMakesEpoll:
       epolls_.insert(new_fd);
       return KeepClosesFromAgent();
-    case Effect::kDuplicates:
     case Effect::kReplaces:
+      // Another thread may have come to the monitor with the old file during the call.
+      if (call.thread.others_run()) BeforeCall(call);
+      [[fallthrough]];
+    case Effect::kDuplicates:
       twins_.insert({call.fd_in(0), new_fd});
       hints_.Share(call.fd_in(0));
       if (epolls_.contains(call.fd_in(0))) epolls_.insert(new_fd);
@@ -201,7 +233,7 @@ void DescriptorTable::AfterCall(const FileCall& call, const File& file, int64_t 
 void DescriptorTable::ForgetStoredFiles() {
   for (auto& [fd, stored] : stored_) {
     stored.appends.reset();
-    hints_.Set(fd, {}, 0);
+    if (!stored.closed_by_agent) hints_.Set(fd, {}, 0);
   }
 }
 
@@ -225,7 +257,7 @@ void DescriptorTable::Release(CallingThread& thread, uint32_t first, uint32_t la
     const int fd = entry->first;
     const std::shared_ptr<Queue> queue = entry->second.queue();
     PrepareClose(thread, fd, *queue);
-    queues_.erase(fd);
+    EndQueue(thread, fd);
     entry = queues_.upper_bound(fd);
   }
 }
@@ -261,12 +293,19 @@ void DescriptorTable::OnCloseRecord(std::string_view record) {
   const std::optional<ParsedEntry> close = ParseEntry(record);
   if (!close) return;
   const auto fd = static_cast<int>(close->call.args[0]);
-  if (const auto stored = stored_.extract(fd))
-    run_.closed_.push_back({{}, fd, stored.mapped().file});
-  if (const auto entry = queues_.find(fd); entry != queues_.end()) {
-    entry->second.hint().OnClosedByAgent();
-    run_.closed_.push_back({weak_from_this(), fd, nullptr});
-  }
+  const auto stored = stored_.find(fd);
+  const auto entry = queues_.find(fd);
+  if (stored != stored_.end()) stored->second.closed_by_agent = true;
+  if (entry != queues_.end()) entry->second.hint().OnClosedByAgent();
+  if (stored != stored_.end() || entry != queues_.end())
+    run_.closed_.push_back({weak_from_this(), fd});
+}
+
+void DescriptorTable::ForgetClosed(int fd) {
+  const auto stored = stored_.find(fd);
+  if (stored != stored_.end() && stored->second.closed_by_agent) stored_.erase(stored);
+  const auto entry = queues_.find(fd);
+  if (entry != queues_.end() && entry->second.hint().closed_by_agent()) queues_.erase(entry);
 }
 
 }  // namespace mvx

@@ -39,12 +39,17 @@ class DescriptorTable : public std::enable_shared_from_this<DescriptorTable> {
 
   // Finds out what the call's descriptor leads to, and tells the agent.
   std::unique_ptr<File> Inspect(const FileCall& call);
+  // Whether the call may look at a regular file that has yet to get what was written to it, other
+  // than through that descriptor.
+  bool MayReadHeldOutput(const FileCall& call);
   // Queues the call, and returns its result. Empty if the call has to be made for real.
   std::optional<int64_t> Hold(const FileCall& call, File& file);
   // Notes a write to a stored file in the journal, once its `entry` is published. Null if the write
   // could not be undone, and so has to wait for the followers.
   std::shared_ptr<FileWrite> NoteWrite(const FileCall& call, const File& file,
                                        std::string_view entry);
+  // The same after that wait.
+  std::shared_ptr<FileWrite> NoteWaitedWrite(const FileCall& call, std::string_view entry);
   // Notes the pipes and sockets that lead outside from this call on. Call it before waiting for the
   // followers, since that wait then covers all that was written to them.
   void NoteEscapes(const FileCall& call, const File& file);
@@ -53,6 +58,9 @@ class DescriptorTable : public std::enable_shared_from_this<DescriptorTable> {
   // Learns from the effect of a call that has succeeded.
   void AfterCall(const FileCall& call, const File& file, int64_t result);
 
+  // Whether a Unix datagram of the process waits for its receiver. Natively the sender would still
+  // be waiting too, and the receiver may ask for its id.
+  bool OwesDatagrams() const;
   // The thread in `slot` has made a call with kChangesSender.
   void OnSenderChanged(uint32_t slot);
 
@@ -61,6 +69,9 @@ class DescriptorTable : public std::enable_shared_from_this<DescriptorTable> {
   // Queues what the agent in `slot` has held. `file_data` came just before the record. False if the
   // record is not one that the agent would write.
   bool OnHeldRecord(uint32_t slot, std::string_view record, std::string_view file_data);
+  // As Journal::NoteAgents.
+  std::optional<std::shared_ptr<FileWrite>> OnUndoNote(std::string_view note,
+                                                       std::string_view entry);
   // The agent has closed a descriptor, which may have had a queue or been in the journal.
   void OnCloseRecord(std::string_view record);
 
@@ -75,16 +86,19 @@ class DescriptorTable : public std::enable_shared_from_this<DescriptorTable> {
     Journal::TrackedFile file;
     // Whether the descriptor has O_APPEND, if that is known.
     std::optional<bool> appends;
+    bool closed_by_agent = false;
   };
 
   bool Serves(const FileCall& call) const { return Serves(call.thread.slot_index()); }
   std::unique_ptr<File> Identify(const FileCall& call);
   void SetHint(const FileCall& call, const FileFacts& facts);
   void DropStaleQueue(const FileCall& call, const File& file);
+  void EndQueue(CallingThread& thread, int fd);
   void Release(CallingThread& thread, uint32_t first, uint32_t last);
   void PrepareClose(CallingThread& thread, int fd, const Queue& queue);
   void LetAgentClose(int fd, const Queue& queue);
   void KeepClosesFromAgent();
+  void ForgetClosed(int fd);
   void ForgetStoredFiles();
   void NoteTwinsIn(pid_t pid);
   void NoteInsidePair(const FileCall& call, uint64_t address);

@@ -479,7 +479,7 @@ TEST_F(DescriptorTableTest, RunEndsWithOnlyItsVerifiedOutputs) {
   }
   table_ = nullptr;
   link_.server.Reset();
-  run_->outbox().Finish(1, /*halted=*/true, [] { return false; });
+  run_->outbox().Finish(1, /*halted=*/true, [](auto) { return true; });
   EXPECT_EQ(link_.Read(8), "verified");
   EXPECT_TRUE(link_.WasReset());
 }

@@ -93,6 +93,8 @@ class QueueHint {
   }
   void AddCredit(int64_t change) { hint_.credit += static_cast<int32_t>(change); }
   void Revoke() { hint_.owner = DescriptorHint::kNobody; }
+  // After Revoke: whether an agent may yet publish a send.
+  bool is_in_use() const { return hint_.users != 0; }
   void ForbidClose() { hint_.flags &= ~DescriptorHint::kClosable; }
   // The monitor has an error to report, so all calls have to come to it.
   void OnFailure() {

@@ -12,6 +12,17 @@
 
 namespace mvx {
 
+bool DescriptorTable::MayReadHeldOutput(const FileCall& call) {
+  const bool stats = call.row.effect == Effect::kStats;
+  if (!stats && call.row.source_arg == kNoArg) return false;
+  run_.DrainRings();
+  if (!run_.outbox().holds_file_output()) return false;
+  return stats || run_.files()
+                          .Identify(call.thread.pid(), call.thread.tracee().tid(),
+                                    call.fd_in(call.row.source_arg))
+                          ->FindQueue() != nullptr;
+}
+
 std::optional<int64_t> DescriptorTable::Hold(const FileCall& call, File& file) {
   if (!file.facts().may_be_queued) return std::nullopt;
   run_.DrainRings();
@@ -78,6 +89,13 @@ bool DescriptorTable::EndIdleQueue(uint32_t slot) {
 bool DescriptorTable::HasConnection() const {
   return std::ranges::any_of(queues_, [](const auto& entry) {
     return entry.second.queue()->sink().kind() == SinkKind::kTcp;
+  });
+}
+
+bool DescriptorTable::OwesDatagrams() const {
+  return std::ranges::any_of(queues_, [](const auto& entry) {
+    const Queue& queue = *entry.second.queue();
+    return queue.sink().lapses() && queue.state() != Queue::State::kFlowing;
   });
 }
 

@@ -32,7 +32,7 @@ Messages MessagesOf(const Syscall& row, const Call& call, std::span<const Region
     if (kind != SinkKind::kDatagrams) return true;
     message.address = BytesIn(planned.address);
     message.control = BytesIn(planned.control);
-    message.destination = DestinationOf(planned);
+    message.destination = DestinationOf(row, call, planned);
     return true;
   };
   if (!SuitsQueue(row, call, kind) || !ForEachMessage(row, call, plan, kind, add)) messages.clear();

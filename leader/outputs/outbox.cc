@@ -143,7 +143,8 @@ void Outbox::CutShort(const std::shared_ptr<Queue>& queue) {
   if (queue->sink().HasBytesOnTheirWay() || !queue->empty()) cut_short_.push_back(queue);
 }
 
-void Outbox::Finish(uint64_t verified, bool halted, absl::FunctionRef<bool()> interrupted) {
+void Outbox::Finish(uint64_t verified, bool halted,
+                    absl::FunctionRef<bool(Clock::duration)> has_patience) {
   Pump(verified);
   for (const Waiting& send : std::exchange(waiting_, {})) {
     if (send.queue->empty()) continue;
@@ -155,12 +156,17 @@ void Outbox::Finish(uint64_t verified, bool halted, absl::FunctionRef<bool()> in
 
   const Clock::time_point end =
       halted ? Clock::now() + kDrainLimitAtHalt : Clock::time_point::max();
-  for (;;) {
+  for (Clock::time_point last_progress = Clock::now();;) {
     const uint32_t count = bell_.Count();
+    const size_t before = total_;
     SendUnblocked();
+    const Clock::time_point now = Clock::now();
+    if (total_ != before) last_progress = now;
     std::erase_if(cut_short_,
                   [](const auto& queue) { return !queue->sink().HasBytesOnTheirWay(); });
-    if ((blocked_.empty() && cut_short_.empty()) || Clock::now() >= end || interrupted()) break;
+    if ((blocked_.empty() && cut_short_.empty()) || now >= end ||
+        !has_patience(now - last_progress))
+      break;
     const bool is_timed = polls() || halted;
     bell_.Wait(count, RunPage::kAsleep, is_timed ? kPollInterval : std::chrono::seconds(1));
   }

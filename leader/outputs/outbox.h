@@ -60,8 +60,10 @@ class Outbox final : private Queue::Owner {
   // Resets the connection of `queue`, once what is verified has had its time to arrive.
   void CutShort(const std::shared_ptr<Queue>& queue);
   // Ends the run's outputs: sends what `verified` covers, and drops the rest. After a halt that may
-  // take a second, and else as long as the peers need, unless it is `interrupted`.
-  void Finish(uint64_t verified, bool halted, absl::FunctionRef<bool()> interrupted);
+  // take a second, and else as long as the peers need. `has_patience` is asked how long none has
+  // taken anything, and can end the wait.
+  void Finish(uint64_t verified, bool halted,
+              absl::FunctionRef<bool(Clock::duration)> has_patience);
   // Says what was lost that the program counts as written. Empty if there is nothing.
   const std::string& loss() const { return loss_; }
 

@@ -53,7 +53,7 @@ TEST_F(OutboxTest, SendsOnlyWhatIsVerified) {
   link.reference = nullptr;
   link.queue = nullptr;
   link.server.Reset();
-  outbox_.Finish(1, /*halted=*/true, [] { return false; });
+  outbox_.Finish(1, /*halted=*/true, [](auto) { return true; });
   EXPECT_EQ(link.Read(3), "one");
   EXPECT_TRUE(link.WasReset());
 }
@@ -169,7 +169,7 @@ TEST_F(OutboxTest, SaysWhatItLosesWhenItIsToldToEnd) {
   ASSERT_NE(queue, nullptr);
   outbox_.Hold(queue, {.bytes = std::string(Queue::kLimit, '.')});
   outbox_.Assign(1, 1);
-  outbox_.Finish(1, /*halted=*/false, [] { return true; });
+  outbox_.Finish(1, /*halted=*/false, [](auto) { return false; });
   EXPECT_THAT(outbox_.loss(), testing::HasSubstr(ptsname(far.get())));
 }
 

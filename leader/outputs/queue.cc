@@ -13,9 +13,8 @@ uint32_t Queue::NewEpoch() {
 }
 
 size_t Queue::Room(bool blocks) const {
-  const size_t in_sink = sink_->Room(blocks);
-  if (state_ == State::kFull && in_sink != Sink::kAnyAmount) return 0;
-  const size_t limit = std::min(in_sink, owner_.limit());
+  if (state_ == State::kFull) return 0;
+  const size_t limit = std::min(sink_->Room(blocks), owner_.limit());
   return limit - std::min(held_, limit);
 }
 
@@ -107,7 +106,7 @@ void Queue::OnLetGo(bool run_has_ended) {
 
 void Queue::OnFailure(int error) {
   Reconsider();
-  failing_ = true;
+  in_doubt_ = true;
   if (error_ == 0 && sink_->Reports(error)) error_ = error;
   for (QueueReference* reference : references_) reference->hint().OnFailure();
 }
@@ -121,10 +120,10 @@ void Queue::DropUnverified() {
 }
 
 size_t Queue::DropAll() {
-  const size_t size = held_;
-  Release(size);
-  items_.clear();
-  sent_ = 0;
+  size_t size = 0;
+  for (const Item& item : std::exchange(items_, {})) size += item.message.bytes.size();
+  size -= std::exchange(sent_, 0);
+  Release(held_);
   owner_.OnState(*this, std::exchange(state_, State::kFlowing));
   return size;
 }

@@ -71,11 +71,12 @@ class Queue : public std::enable_shared_from_this<Queue> {
   // Forgets all, and returns how much that was.
   size_t DropAll();
 
-  // Whether a held send could be expected to succeed: the file is not shut down, and no send has
-  // failed since the last one that the program made itself.
-  bool open() const { return !shut_down_ && !failing_; }
+  // Whether a held send could be expected to succeed: the file is not shut down, no datagram is
+  // half made, and no send has failed since the last one that the program made itself.
+  bool open() const { return !shut_down_ && !in_doubt_; }
   void OnShutDown();
-  void OnOwnSend() { failing_ = false; }
+  // `is_unfinished` says that the program's send has only begun a datagram.
+  void OnOwnSend(bool is_unfinished) { in_doubt_ = is_unfinished; }
   // The error that the monitor's send met in the program's place, once; else 0.
   int TakeError() { return std::exchange(error_, 0); }
   bool has_error() const { return error_ != 0; }
@@ -120,7 +121,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
   uint64_t verified_ = 0;
   State state_ = State::kFlowing;
   bool shut_down_ = false;
-  bool failing_ = false;
+  bool in_doubt_ = false;
   bool is_enlarged_ = false;
   int error_ = 0;
   uint32_t epoch_ = NewEpoch();

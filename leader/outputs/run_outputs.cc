@@ -36,12 +36,8 @@ void RunOutputs::DrainRings() {
   if (closed_.empty()) return;
   const std::vector<ClosedDescriptor> closed = std::exchange(closed_, {});
   DrainEachRing();
-  for (const ClosedDescriptor& descriptor : closed) {
-    const std::shared_ptr<DescriptorTable> table = descriptor.table.lock();
-    if (table == nullptr) continue;
-    const auto entry = table->queues_.find(descriptor.fd);
-    if (entry != table->queues_.end() && entry->second.hint().closed_by_agent())
-      table->queues_.erase(entry);
+  for (const auto& [weak_table, fd] : closed) {
+    if (const std::shared_ptr<DescriptorTable> table = weak_table.lock()) table->ForgetClosed(fd);
   }
 }
 

@@ -71,7 +71,6 @@ class RunOutputs {
   struct ClosedDescriptor {
     std::weak_ptr<DescriptorTable> table;
     int fd = 0;
-    Journal::TrackedFile file;
   };
 
   void DrainEachRing();

@@ -22,8 +22,6 @@ class Sink {
   // What Write returns if the file is full, and if it wants to be tried again shortly.
   static constexpr ssize_t kFull = -EAGAIN;
   static constexpr ssize_t kNotYet = -EINPROGRESS;
-  // From Room, where only the outbox has a limit.
-  static constexpr size_t kAnyAmount = SIZE_MAX;
 
   // Null if nothing is known of the sender. Finding that out takes system calls.
   using FindSender = absl::FunctionRef<const Sender*()>;
@@ -41,7 +39,8 @@ class Sink {
 
   // Whether the monitor may send the message in the sender's place. It may add to it.
   virtual bool Prepare(Message& /*message*/, FindSender /*sender*/) { return true; }
-  // How many bytes a queue may hold. `blocks` says that the sender would wait for room.
+  // About how many bytes the file would take now. If the sender `blocks`, too many cost less: it
+  // would have waited for the rest, and not have been refused.
   virtual size_t Room(bool blocks) const = 0;
   // The size up to which the kernel is certain to take datagrams that are sent like this one.
   virtual size_t Vouch(const Message& /*datagram*/, Trial /*trial*/) { return 0; }

@@ -128,6 +128,8 @@ std::string Describe(const wire::UnverifiedFile& file) {
   const std::string writes =
       absl::StrCat(file.writes(), file.writes() == 1 ? " unverified write" : " unverified writes",
                    " to ", Escape(file.path()));
+  if (!file.undone() && file.problem().empty())
+    return absl::StrCat("left ", writes, " in place, since no follower has objected.");
   if (!file.undone()) {
     return absl::StrCat("cannot undo ", writes, ": ", Escape(file.problem()),
                         ".\nCheck that file, or restore it, before you start the program again.");

@@ -3,6 +3,7 @@
 #include <linux/prctl.h>
 #include <linux/sched.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -150,6 +151,12 @@ std::optional<int64_t> Calls::Perform(LeaderTask& task, RemoteCall& remote, wire
     case Handling::kSignalReturn:
       task.signals().ReturnFromHandler();
       return 0;
+    case Handling::kExitProcess:
+      // A signal ends the wait, as it would have ended the send.
+      while (task.uses_hints() && task.descriptors().OwesDatagrams() &&
+             task.Execute({SYS_poll, {0, 0, 1}}) == 0)
+        continue;
+      return task.tracee().Run(call);
     default:
       return task.tracee().Run(call);
   }

@@ -17,17 +17,26 @@ namespace {
 
 // Whether the call, on a descriptor that blocks, transfers all that it is asked to.
 bool TransfersAll(const Call& call) {
-  const Syscall& row = FirstRowOf(call.number);
-  return row.has(kTransfersAll) &&
-         (row.sends || (SocketFlagsOf(row, call) & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL);
+  const Syscall* row = FindRow(call);
+  return row != nullptr && row->has(kTransfersAll) && !OffsetOf(*row, call) &&
+         (row->payload == Payload::kMemory ||
+          (SocketFlagsOf(*row, call) & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL);
 }
 
 // The call that transfers what is left after `done` bytes, or the next part of that.
 std::optional<Call> Remainder(Tracee& tracee, Call call, uint64_t done) {
-  if (FirstRowOf(call.number).args[1].kind == Arg::kIovec) {
-    std::vector<iovec> parts(std::min<uint32_t>(call.args[2], UIO_MAXIOV));
-    tracee.Read(call.args[1], parts.data(), parts.size() * sizeof(iovec));
-    call = {SYS_write, {call.args[0]}};
+  const Syscall& row = FirstRowOf(call.number);
+  if (const Arg::Kind kind = row.args[1].kind; kind != Arg::kBuffer) {
+    // A message's address and control data have gone with its first bytes.
+    const msghdr message =
+        kind == Arg::kMessage ? tracee.Read<msghdr>(call.args[1]).value_or(msghdr()) : msghdr();
+    const uint64_t array =
+        kind == Arg::kMessage ? reinterpret_cast<uint64_t>(message.msg_iov) : call.args[1];
+    std::vector<iovec> parts(
+        std::min<uint32_t>(kind == Arg::kMessage ? message.msg_iovlen : call.args[2], UIO_MAXIOV));
+    tracee.Read(array, parts.data(), parts.size() * sizeof(iovec));
+    call = kind == Arg::kMessage ? Call{SYS_sendto, {call.args[0], 0, 0, SocketFlagsOf(row, call)}}
+                                 : Call{SYS_write, {call.args[0]}};
     for (const iovec& part : parts) {
       if (done < call.args[2]) break;
       done -= call.args[2];

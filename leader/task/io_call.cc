@@ -33,7 +33,7 @@ class IoCall : private CallingThread {
     rules_.file = file_->facts();
     if (rules_.file.maps == FileFacts::kLiveMaps && row_.receives)
       ReplaceMapsWithSnapshot(task_, call_.fd);
-
+    if (table_.MayReadHeldOutput(call_)) AwaitFollowers();
     if (remote_.summary().shortened) LimitSend();
 
     const std::optional<int64_t> held =
@@ -62,10 +62,11 @@ class IoCall : private CallingThread {
     const uint8_t flags = yields ? RecordHeader::kYields : 0;
     task_.Enter(remote_, flags);
     table_.NoteEscapes(call_, *file_);
-    const std::shared_ptr<FileWrite> write = rules_.stores() && rules_.relaxed()
-                                                 ? table_.NoteWrite(call_, *file_, task_.entry())
-                                                 : nullptr;
+    std::shared_ptr<FileWrite> write;
+    if (rules_.stores() && rules_.relaxed()) write = table_.NoteWrite(call_, *file_, task_.entry());
     AwaitVerdict(/*can_be_undone=*/write != nullptr);
+    if (rules_.stores() && rules_.relaxed() && write == nullptr)
+      write = table_.NoteWaitedWrite(call_, task_.entry());
     table_.BeforeCall(call_);
 
     Call real = WithinLimits();
@@ -98,11 +99,6 @@ class IoCall : private CallingThread {
   }
 
   void AwaitVerdict(bool can_be_undone) {
-    if (row_.effect == Effect::kStats) {
-      // It may be about a file that has yet to get what the program has written to it.
-      parts_.outputs.DrainRings();
-      if (parts_.outputs.outbox().holds_file_output()) return AwaitFollowers();
-    }
     const IoRules::Wait wait = rules_.WaitsFor(
         remote_.touches_segment() && segments_.Holds(task_, remote_), can_be_undone);
     if (wait == IoRules::Wait::kNone) return;

@@ -195,8 +195,9 @@ bool LeaderTask::ReadRecord(const AgentRecord& record) {
   if (record.kind == AgentRecord::kAccess)
     return parts_.shared_memory.TakeRecord(*this, record.bytes);
   if (record.kind == AgentRecord::kUndoNote) {
-    write_ = parts_.outputs.journal().NoteAgents(record.bytes, record.entry);
-    return true;
+    const auto noted = descriptors_->OnUndoNote(record.bytes, record.entry);
+    write_ = noted.value_or(nullptr);
+    return noted.has_value();
   }
   if (record.kind == AgentRecord::kResult) {
     if (write_ == nullptr) return true;

@@ -25,11 +25,14 @@ int main(void) {
   int sockets[2];
   CHECK(pipe(pipe_ends) == 0 && fcntl(pipe_ends[1], F_SETPIPE_SZ, kPiece) >= 0);
   CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) == 0);
+  CHECK(setsockopt(sockets[1], SOL_SOCKET, SO_SNDBUF, &(int){kPiece}, sizeof(int)) == 0);
   const pid_t child = fork();
   for (int round = 0; round < kRounds && child == 0; ++round) {
     Dribble(pipe_ends[0], true);
     Dribble(pipe_ends[0], true);
+    Dribble(pipe_ends[0], true);
     Dribble(sockets[0], false);
+    Dribble(sockets[0], true);
   }
   if (child == 0) _exit(0);
 
@@ -37,7 +40,10 @@ int main(void) {
   for (int round = 0; round < kRounds; ++round) {
     CHECK(write(pipe_ends[1], data, kSize) == kSize);
     CHECK(writev(pipe_ends[1], parts, 3) == kSize);
+    CHECK(pwritev2(pipe_ends[1], parts, 3, -1, 0) == kSize);
     CHECK(recv(sockets[1], data, kSize, MSG_WAITALL) == kSize);
+    const struct msghdr message = {.msg_iov = (struct iovec*)parts, .msg_iovlen = 3};
+    CHECK(sendmsg(sockets[1], &message, 0) == kSize);
   }
   int status = 0;
   CHECK(waitpid(child, &status, 0) == child && status == 0);

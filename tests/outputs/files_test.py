@@ -73,9 +73,11 @@ def test_file_that_was_closed_since_is_undone(bench: Bench) -> None:
     assert data.read_bytes().endswith((b"good", b"fine"))
 
 
-def test_appends_of_several_processes_are_undone(bench: Bench) -> None:
-    code = """
-        fd = os.open("data", os.O_WRONLY | os.O_APPEND)
+@pytest.mark.parametrize("mode", ["os.O_APPEND", "0"])
+def test_appends_of_several_processes_are_undone(bench: Bench, mode: str) -> None:
+    code = f"""
+        fd = os.open("data", os.O_WRONLY | {mode})
+        os.lseek(fd, 0, os.SEEK_END)
         gate, opener = os.pipe()
         leads = all(os.fork() for _ in range(3))
         for _ in OFTEN:

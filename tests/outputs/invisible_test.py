@@ -3,10 +3,11 @@
 import os
 import socket
 import struct
+import time
 
 import pytest
 
-from tests.harness import FAILED, PATIENCE, Bench
+from tests.harness import FAILED, PATIENCE, RUNFILES, Bench
 from tests.outputs.snippets import Flags, await_pause, run, unverified
 
 BOTH = pytest.mark.parametrize("flags", [None, []], ids=["native", "held"])
@@ -39,6 +40,7 @@ def unix_peer(bench: Bench, kind: int) -> socket.socket:
         "os.lseek(twin, 0, os.SEEK_END)",
         "len(os.pread(reader, 1000, 0))",
         "len(open('/dev/stdout', 'rb').read())",
+        "os.sendfile(os.pipe()[1], reader, 0, 1000)",
     ],
 )
 def test_inherited_file_has_all_that_was_written(bench: Bench, flags: Flags, size: str) -> None:
@@ -49,6 +51,26 @@ def test_inherited_file_has_all_that_was_written(bench: Bench, flags: Flags, siz
             assert {size} == 2 * round + 2
     """
     assert run(bench, flags, code).ends().stdout == "ab" * 20
+
+
+@BOTH
+def test_append_mode_applies_only_to_later_writes(bench: Bench, flags: Flags) -> None:
+    code = """
+        os.ftruncate(1, 25)
+        for _ in OFTEN: os.write(1, b"a")
+        fcntl.fcntl(1, fcntl.F_SETFL, os.O_APPEND), os.write(1, b"b")
+    """
+    assert run(bench, flags, code).ends().stdout == "a" * 20 + "\0" * 5 + "b"
+
+
+@BOTH
+def test_overwrite_leaves_a_lease_alone(bench: Bench, flags: Flags) -> None:
+    code = """
+        fd = os.open("leased", os.O_WRONLY | os.O_CREAT)
+        fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        for _ in OFTEN: os.pwrite(fd, b"a", 0)
+    """
+    run(bench, flags, code).ends()
 
 
 @BOTH
@@ -174,6 +196,69 @@ def test_program_finds_what_it_has_sent_to_itself(bench: Bench, flags: Flags, en
             assert select.select([r], [], [], 0)[0] and os.read(r, 9) == b"x"
     """
     run(bench, flags, code).ends()
+
+
+@BOTH
+def test_threads_that_follow_each_other_all_write(bench: Bench, flags: Flags) -> None:
+    code = """
+        import threading
+        for _ in OFTEN:
+            thread = threading.Thread(target=lambda: [os.write(1, b"x") for _ in OFTEN])
+            thread.start(), thread.join(), time.sleep(0.002)
+    """
+    assert run(bench, flags, code).ends().stdout == "x" * 400
+
+
+def test_descriptor_can_be_replaced_while_another_thread_writes(bench: Bench) -> None:
+    job = bench.leader("--threads=wall-of-clocks", RUNFILES / "tests/outputs/rotate")
+    assert job.verified().stdout == "line\n" * 30_000
+
+
+@BOTH
+def test_full_receiver_refuses_a_sender_that_does_not_wait(bench: Bench, flags: Flags) -> None:
+    peer = unix_peer(bench, socket.SOCK_DGRAM)
+    code = """
+        unix, sent = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM), 1
+        unix.sendto(b"x", "peer")
+        while not error_of(unix.sendto, b"x", socket.MSG_DONTWAIT, "peer"): sent += 1
+        print(sent)
+    """
+    sent = int(run(bench, flags, code).ends().stdout)
+    assert [peer.recv(9) for _ in range(sent)] == [b"x"] * sent
+
+
+@BOTH
+def test_writer_gets_no_further_ahead_than_the_pipe_lets_it(bench: Bench, flags: Flags) -> None:
+    reader, writer = os.pipe()
+    code = f"for _ in range(100): os.write({writer}, bytes(4096))\nos.mkdir('done')"
+    job = run(bench, flags, code, pass_fds=[writer])
+    os.close(writer)
+    with open(reader, "rb", buffering=0) as output:
+        taken = 0
+        while taken < 80 * 4096:
+            taken += len(output.read(4096))
+        time.sleep(0.2)
+        assert not (bench.work / "done").exists()
+        assert taken + len(output.readall()) == 100 * 4096
+    job.ends()
+
+
+@BOTH
+def test_first_send_after_a_reset_fails(bench: Bench, flags: Flags) -> None:
+    listener = bench.enter_context(socket.create_server(("127.0.0.1", 0)))
+    client = socket.create_connection(listener.getsockname(), PATIENCE)
+    code = f"""
+        peer, _ = socket.socket(fileno={listener.fileno()}).accept()
+        for _ in OFTEN: peer.send(b"x")
+        pause("ready")
+        assert error_of(peer.send, b"x") == "ECONNRESET"
+    """
+    job = run(bench, flags, code, pass_fds=[listener.fileno()])
+    with client, client.makefile("rb") as replies:
+        assert replies.read(20) == b"x" * 20
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    job.feed("\n")
+    job.ends()
 
 
 @BOTH

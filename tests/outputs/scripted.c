@@ -119,7 +119,10 @@ static ssize_t SendEach(int fd, struct msghdr header, int flags) {
     messages[count].msg_hdr.msg_iov += i;
     messages[count++].msg_hdr.msg_iovlen = 1;
   }
+  // Under ptrace even an ignored signal ends this call early, and mvx does not resume it.
+  Mask(SIG_BLOCK, SIGCHLD);
   const int sent = sendmmsg(fd, messages, count, flags);
+  Mask(SIG_UNBLOCK, SIGCHLD);
   ssize_t total = 0;
   for (int i = 0; i < sent; ++i) total += messages[i].msg_len;
   return sent < 0 ? -1 : total;

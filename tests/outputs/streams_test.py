@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.harness import PATIENCE, RUNFILES, Bench
-from tests.outputs.channels import Channel, Plan, every_kind
+from tests.outputs.channels import Channel, Plan, UnixDatagrams, every_kind
 from tests.outputs.peers import Names
 from tests.outputs.script import DATA, Op, Step
 
@@ -40,7 +40,9 @@ def add_child(plan: Plan, channels: list[Channel]) -> int:
     for _ in range(plan.chance.randint(0, 8)):
         plan.chance.choice(channels).act()
     plan.chance.choice(channels).burst()
-    plan.steps.append(Step(Op.EXIT, a=plan.chance.random() < 0.3))
+    # The datagrams of a killed sender may name the monitor's process, as docs/outputs.md says.
+    may_die = not any(isinstance(channel, UnixDatagrams) for channel in channels)
+    plan.steps.append(Step(Op.EXIT, a=plan.chance.random() < 0.4 and may_die))
     fork.a = len(plan.steps) - start
     return fork.slot
 

@@ -29,7 +29,7 @@ class FileSink : public Sink {
   size_t Room(bool /*blocks*/) const override {
     constexpr uint64_t kPlenty = uint64_t{16} << 20;
     struct statvfs disk = {};
-    return fstatvfs(fd(), &disk) == 0 && disk.f_bavail * disk.f_frsize >= kPlenty ? kAnyAmount : 0;
+    return fstatvfs(fd(), &disk) == 0 && disk.f_bavail * disk.f_frsize >= kPlenty ? SIZE_MAX : 0;
   }
 
   ssize_t Write(const Message& message, std::string_view rest) override {

@@ -31,14 +31,12 @@ class PipeSink : public Sink {
   // `flags` for pwritev2 keep a descriptor that blocks from doing so.
   PipeSink(UniqueFd pipe, int flags) : Sink(SinkKind::kStream, std::move(pipe)), flags_(flags) {}
 
-  // A pipe is small, and a writer that waits for room is woken for each page. So that it need not
-  // wait for the followers as often, the queue does the waiting for it.
   size_t Room(bool blocks) const override {
-    if (blocks) return kAnyAmount;
     int unread = 0;
     ioctl(fd(), FIONREAD, &unread);
-    // Each page may be half empty, and the first may have been read in part.
-    return std::max(fcntl(fd(), F_GETPIPE_SZ) / 2 - unread - PIPE_BUF, 0);
+    // At worst each page is half empty, and the first has been read in part.
+    const int size = fcntl(fd(), F_GETPIPE_SZ);
+    return std::max((blocks ? size : size / 2 - PIPE_BUF) - unread, 0);
   }
 
   // Writes up to this size must not be mixed with those of other writers.

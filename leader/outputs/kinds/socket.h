@@ -42,7 +42,10 @@ class SocketSink : public Sink {
 
   size_t Room(bool blocks) const override;
   ssize_t Write(const Message& message, std::string_view rest) override;
-  void Enlarge(size_t size, bool /*run_has_ended*/) override { TryToEnlarge(size); }
+  // The buffer's size also limits that of a datagram, which another descriptor may still send.
+  void Enlarge(size_t size, bool run_has_ended) override {
+    if (run_has_ended || kind() != SinkKind::kDatagrams) TryToEnlarge(size);
+  }
 
  protected:
   ssize_t Send(const Message& message, std::string_view bytes, int flags) const;

@@ -18,9 +18,10 @@ namespace mvx {
 namespace {
 
 // Whether the call changes how the file would treat the bytes that are still held, or ends it.
-bool HasToFollowAll(const FileCall& call) {
+bool HasToFollowAll(const FileCall& call, const FileFacts& file) {
   const Effect effect = call.row.effect;
-  return call.row.sends || effect == Effect::kSetsEncoding || effect == Effect::kConnects ||
+  return call.row.sends || effect == Effect::kSetsEncoding ||
+         (effect == Effect::kSetsMode && file.regular) || effect == Effect::kConnects ||
          (effect == Effect::kShutsDown && call.fd_in(1) != SHUT_RD);
 }
 
@@ -77,9 +78,9 @@ std::optional<int64_t> StreamFile::BeforeCall(const FileCall& call) {
     const bool meets = call.row.MeetsOutputOn(facts_.socket, facts_.datagrams);
     // The call may change what the file takes.
     if (meets ? facts_.socket
-              : !call.row.sends && (HasToFollowAll(call) || call.row.changes_mode()))
+              : !call.row.sends && (HasToFollowAll(call, facts_) || call.row.changes_mode()))
       queue->Reconsider();
-    if (HasToFollowAll(call)) {
+    if (HasToFollowAll(call, facts_)) {
       if (const std::optional<int64_t> result = LetQueueDrain(call, *queue)) return result;
     } else if (meets && !queue->empty()) {
       call.thread.AwaitFollowers();
@@ -124,7 +125,8 @@ std::optional<int64_t> StreamFile::LetQueueDrain(const FileCall& call, Queue& qu
 int64_t StreamFile::AfterCall(const FileCall& call, int64_t result) {
   const std::shared_ptr<Queue> queue = FindQueue();
   if (queue == nullptr || IsError(result)) return result;
-  if (call.row.sends) queue->OnOwnSend();
+  if (call.row.sends)
+    queue->OnOwnSend(facts_.datagrams && (SocketFlagsOf(call.row, call.call) & MSG_MORE));
   if (call.row.effect == Effect::kCountsUnsent)
     ChangeOutput(call, [&](int count) { return count + static_cast<int>(queue->held()); });
   // A held send may have taken the error that this call would have met.

@@ -22,9 +22,8 @@ class TerminalSink : public Sink {
  public:
   explicit TerminalSink(UniqueFd terminal) : Sink(SinkKind::kStream, std::move(terminal)) {}
 
-  // A terminal does not say how much it takes. Keep little, since a person who interrupts the
-  // program expects its output to end.
-  size_t Room(bool blocks) const override { return blocks ? kBlockingRoom : kRoom; }
+  // A terminal does not say how much it takes. Its smallest buffer has this size.
+  size_t Room(bool /*blocks*/) const override { return kRoom; }
   size_t unit() const override { return kRoom; }
 
   ssize_t Write(const Message& /*message*/, std::string_view rest) override {
@@ -33,7 +32,6 @@ class TerminalSink : public Sink {
 
  private:
   static constexpr size_t kRoom = size_t{4} << 10;
-  static constexpr size_t kBlockingRoom = size_t{32} << 10;
 };
 
 class TerminalFile : public StreamFile {

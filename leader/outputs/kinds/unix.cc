@@ -40,11 +40,12 @@ class UnixSink : public SocketSink {
   size_t Vouch(const Message& datagram, Trial trial) override {
     const size_t usual = SocketOption(fd(), SOL_SOCKET, SO_SNDBUF) / 4;
     if (has_connection_) return usual;
-    // A receiver that does not read must not hold up the datagrams for others, unless it would do
-    // so natively too.
-    const bool has_address = !datagram.address.empty();
-    if (trial == Trial::kNone || (has_address && trial == Trial::kSentAtOnce) ||
-        boundary_.IsOwnDestination(fd(), has_address ? datagram.address : PeerName(fd()))) {
+    // Nothing tells how many more a receiver takes. So the queue may take too many, and they hold
+    // up those for other receivers. That is right only for a sender that would wait as long itself.
+    const auto patience = SocketOption<timeval>(fd(), SOL_SOCKET, SO_SNDTIMEO);
+    if (trial != Trial::kSentOrWouldWait || patience.tv_sec != 0 || patience.tv_usec != 0 ||
+        boundary_.IsOwnDestination(fd(),
+                                   datagram.address.empty() ? PeerName(fd()) : datagram.address)) {
       return 0;
     }
     last_sent_ = Clock::now();

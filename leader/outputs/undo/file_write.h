@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "absl/time/time.h"
 #include "agents/abi/undo.h"
 #include "base/unique_fd.h"
 
@@ -17,12 +18,16 @@ struct FileWrite {
   std::shared_ptr<const UniqueFd> file;
   UndoNote note;
   std::string old_bytes;
-  // The call's entry record, which has the new bytes or their digests.
+  // The call's entry record, which has the new bytes or their digests. Empty if it does not.
   std::string entry;
+  // It has waited for the followers, and is noted only because it may land among unverified ones.
+  bool has_waited = false;
   // Empty until the call has returned.
   std::optional<int64_t> result = {};
   // Writes from this number on began after it had ended.
   uint64_t ended_before = UINT64_MAX;
+  // A moment after that, by the clock that dates files.
+  absl::Time ended_by = absl::InfiniteFuture();
 };
 
 }  // namespace mvx

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <utility>
 
 #include "base/files.h"
@@ -27,18 +28,35 @@ bool StoresBytes(int file) {
 }
 
 size_t SizeOf(const FileWrite& write) {
-  // Undoing an overwrite takes a copy of the sectors that it touches.
-  const size_t sectors = write.old_bytes.empty() ? 0 : 2 * kRollbackSector;
-  return sizeof write + write.old_bytes.size() + write.entry.size() + sectors;
+  return sizeof write + write.old_bytes.size() + write.entry.size();
+}
+
+// Reads bytes that a write through `file` is about to replace. Fewer if that cannot be done.
+std::string ReadOldBytes(int file, off_t offset, size_t size) {
+  const int flags = fcntl(file, F_GETFL);
+  if ((flags & (O_ACCMODE | O_DIRECT)) == O_RDWR) return ReadAt(file, offset, size).value_or("");
+  // Opening the file would break the program's lease.
+  if (fcntl(file, F_GETLEASE) != F_UNLCK) return "";
+  const UniqueFd reader(
+      open(DescriptorPath(getpid(), file).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  return ReadAt(reader.get(), offset, size).value_or("");
 }
 
 }  // namespace
 
+Journal::TrackedFile Journal::Find(FileId id) const {
+  const auto known = files_.find(id);
+  return known != files_.end() ? known->second.lock() : nullptr;
+}
+
 Journal::TrackedFile Journal::Track(int duplicate) {
   struct stat status = {};
-  if (fstat(duplicate, &status) != 0 || !S_ISREG(status.st_mode)) return nullptr;
+  if (fstat(duplicate, &status) != 0 || !S_ISREG(status.st_mode) ||
+      (fcntl(duplicate, F_GETFL) & O_ACCMODE) == O_RDONLY) {
+    return nullptr;
+  }
   const FileId id = {status.st_dev, status.st_ino};
-  if (const auto known = files_.find(id); known != files_.end()) return known->second.lock();
+  if (TrackedFile known = Find(id)) return known;
   if (!StoresBytes(duplicate)) return nullptr;
   UniqueFd path =
       WithinBudget(UniqueFd(open(DescriptorPath(getpid(), duplicate).c_str(), O_PATH | O_CLOEXEC)));
@@ -51,46 +69,56 @@ Journal::TrackedFile Journal::Track(int duplicate) {
   return file;
 }
 
-std::shared_ptr<FileWrite> Journal::NoteOwn(const Syscall& row, const Call& call,
-                                            std::span<const Region> plan, int duplicate,
-                                            std::string_view entry) {
-  if (size_ >= kLimit) return nullptr;
+std::optional<UndoNote> Journal::Locate(const RemoteCall& call, int duplicate, bool appends) {
   const auto ask = [](const Call& own) -> int64_t {
     const int64_t result = syscall(own.number, own.args[0], own.args[1], own.args[2]);
     return result < 0 ? -errno : result;
   };
-  const bool appends = fcntl(duplicate, F_GETFL) & O_APPEND;
-  const std::optional<UndoNote> note = NoteWrite(run_, row, call, duplicate, appends, ask);
-  if (!note) return nullptr;
-  const uint64_t replaced = note->Replaced(SizeOfWrite(plan));
-  if (replaced == 0) return Add(*note, "", entry);
-  if (replaced > kWriteLimit) return nullptr;
-  // The program's descriptor may be only for writing, or for direct I/O.
-  const UniqueFd reader(
-      open(DescriptorPath(getpid(), duplicate).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-  std::string old_bytes = ReadAt(reader.get(), note->offset, replaced).value_or("");
-  return old_bytes.size() == replaced ? Add(*note, std::move(old_bytes), entry) : nullptr;
+  appends |= (fcntl(duplicate, F_GETFL) & O_APPEND) != 0;
+  return NoteWrite(run_, *call.row(), call.call(), duplicate, appends, ask);
 }
 
-std::shared_ptr<FileWrite> Journal::NoteAgents(std::string_view note, std::string_view entry) {
+std::shared_ptr<FileWrite> Journal::NoteOwn(const TrackedFile& file, RemoteCall& call,
+                                            int duplicate, std::string_view entry) {
+  const std::optional<UndoNote> note =
+      size_ < kLimit ? Locate(call, duplicate, false) : std::nullopt;
+  if (!note) return nullptr;
+  const uint64_t replaced = note->Replaced(SizeOfWrite(call.regions()));
+  if (replaced > kWriteLimit) return nullptr;
+  std::string old_bytes = replaced != 0 ? ReadOldBytes(duplicate, note->offset, replaced) : "";
+  if (old_bytes.size() != replaced) return nullptr;
+  return Add({file, *note, std::move(old_bytes), std::string(entry)});
+}
+
+std::shared_ptr<FileWrite> Journal::NoteWaited(RemoteCall& call, int duplicate,
+                                               std::string_view entry) {
+  // Other calls have places of their own for the offset. Only what they add at the end matters.
+  const bool is_plain = call.row()->payload == Payload::kMemory;
+  const std::optional<UndoNote> note = Locate(call, duplicate, !is_plain);
+  TrackedFile file = note ? Find({note->device, note->inode}) : nullptr;
+  if (file == nullptr) return nullptr;
+  return Add({std::move(file), *note, "", std::string(is_plain ? entry : ""), /*has_waited=*/true});
+}
+
+std::optional<std::shared_ptr<FileWrite>> Journal::NoteAgents(const TrackedFile& file,
+                                                              std::string_view note,
+                                                              std::string_view entry) {
   constexpr size_t kHead = sizeof(RecordHeader) + sizeof(UndoNote);
-  // An agent stops adding well before this.
-  if (note.size() < kHead || size_ >= 2 * kLimit) return nullptr;
+  // Agents stop at half the limit, but for what they have in their rings by then.
+  if (note.size() < kHead || entry.empty() || size_ >= 8 * kLimit) return std::nullopt;
   const auto head = Load<UndoNote>(&note[sizeof(RecordHeader)]);
   const std::string_view old_bytes = note.substr(kHead);
   if (head.old_size < 0 || head.offset < UndoNote::kAtEnd ||
       head.Replaced(old_bytes.size()) != old_bytes.size()) {
-    return nullptr;
+    return std::nullopt;
   }
-  return Add(head, std::string(old_bytes), entry);
+  // Another thread may have closed the descriptor under the call.
+  if (file == nullptr || file != Find({head.device, head.inode})) return nullptr;
+  return Add({file, head, std::string(old_bytes), std::string(entry)});
 }
 
-std::shared_ptr<FileWrite> Journal::Add(const UndoNote& note, std::string old_bytes,
-                                        std::string_view entry) {
-  const auto file = files_.find(FileId(note.device, note.inode));
-  if (file == files_.end()) return nullptr;
-  writes_.push_back(std::make_shared<FileWrite>(
-      FileWrite{file->second.lock(), note, std::move(old_bytes), std::string(entry)}));
+std::shared_ptr<FileWrite> Journal::Add(FileWrite write) {
+  writes_.push_back(std::make_shared<FileWrite>(std::move(write)));
   size_ += SizeOf(*writes_.back());
   if (size_ > kLimit / 2) run_.journal_full = 1;
   return writes_.back();
@@ -99,6 +127,7 @@ std::shared_ptr<FileWrite> Journal::Add(const UndoNote& note, std::string old_by
 void Journal::OnResult(FileWrite& write, int64_t result) const {
   write.result = result;
   write.ended_before = next_number();
+  write.ended_by = absl::FromChrono(std::chrono::system_clock::now());
 }
 
 void Journal::Cover(uint64_t number, uint64_t batch) {
@@ -121,7 +150,7 @@ void Journal::Release(uint64_t verified) {
   if (size_ <= kLimit / 2 && run_.journal_full.load() != 0) run_.journal_full = 0;
 }
 
-std::vector<wire::UnverifiedFile> Journal::Undo(uint64_t verified) {
+std::vector<wire::UnverifiedFile> Journal::Conclude(uint64_t verified, bool undoes) {
   Release(verified);
   std::ranges::stable_sort(writes_, {}, [](const auto& write) { return write->note.number; });
   std::vector<FileHistory> histories;
@@ -131,11 +160,20 @@ std::vector<wire::UnverifiedFile> Journal::Undo(uint64_t verified) {
     if (is_new) histories.push_back({write->file->get()});
     FileHistory& history = histories[place->second];
     if (write->result.value_or(1) <= 0) continue;
-    (write->note.number < first_unverified_ ? history.verified : history.unverified)
+    (write->note.number < first_unverified_ || write->has_waited ? history.verified
+                                                                 : history.unverified)
         .push_back(write.get());
   }
   std::erase_if(histories, [](const FileHistory& history) { return history.unverified.empty(); });
-  return RollBack(histories);
+  std::vector<wire::UnverifiedFile> files;
+  RemovedBytes store;
+  for (const FileHistory& history : histories) {
+    wire::UnverifiedFile& file = files.emplace_back();
+    file.set_path(ReadLink(DescriptorPath(getpid(), history.file)));
+    file.set_writes(history.unverified.size());
+    if (undoes) file.set_problem(std::string(RollBack(history, store, file).message()));
+  }
+  return files;
 }
 
 }  // namespace mvx

@@ -14,12 +14,13 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
-#include <span>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "kernel/marshal/remote.h"
 #include "leader/outputs/file_facts.h"
 #include "leader/outputs/undo/file_write.h"
 #include "proto/report.pb.h"
@@ -38,16 +39,22 @@ class Journal {
   explicit Journal(RunPage& run) : run_(run) {}
 
   // Writes to the file behind the monitor's descriptor can be noted while the result lives. Null if
-  // they could not be undone, or if the monitor has no descriptor to spare.
+  // the descriptor is not for writing, if they could not be undone, or if the monitor has no
+  // descriptor to spare.
   TrackedFile Track(int duplicate);
 
-  // These note a write whose entry is published, and which is about to be made. Without a result,
-  // the monitor has to wait for the followers first.
-  std::shared_ptr<FileWrite> NoteOwn(const Syscall& row, const Call& call,
-                                     std::span<const Region> plan, int duplicate,
+  // These note a write whose entry is published, and which is about to be made.
+
+  // Null if it could not be undone, so that it has to wait for the followers.
+  std::shared_ptr<FileWrite> NoteOwn(const TrackedFile& file, RemoteCall& call, int duplicate,
                                      std::string_view entry);
-  // `note` is the record of an agent, which the program may have forged.
-  std::shared_ptr<FileWrite> NoteAgents(std::string_view note, std::string_view entry);
+  // After that wait. Null if the file has no writes here that it could be mixed up with.
+  std::shared_ptr<FileWrite> NoteWaited(RemoteCall& call, int duplicate, std::string_view entry);
+  // `note` is the record of an agent, which the program may have forged. `file` is the one that its
+  // descriptor may write to, if any. Empty if no agent would have written the record.
+  std::optional<std::shared_ptr<FileWrite>> NoteAgents(const TrackedFile& file,
+                                                       std::string_view note,
+                                                       std::string_view entry);
   void OnResult(FileWrite& write, int64_t result) const;
 
   // The number of the next write.
@@ -56,8 +63,8 @@ class Journal {
   void Cover(uint64_t number, uint64_t batch);
   // Forgets the writes that `verified` covers.
   void Release(uint64_t verified);
-  // Undoes the others, and says what it has done to each file. The program must have ended.
-  std::vector<wire::UnverifiedFile> Undo(uint64_t verified);
+  // Says which files have others, and if `undoes` is set undoes those. The program must have ended.
+  std::vector<wire::UnverifiedFile> Conclude(uint64_t verified, bool undoes);
 
  private:
   struct Cut {
@@ -65,8 +72,9 @@ class Journal {
     uint64_t batch = 0;
   };
 
-  std::shared_ptr<FileWrite> Add(const UndoNote& note, std::string old_bytes,
-                                 std::string_view entry);
+  TrackedFile Find(FileId id) const;
+  std::optional<UndoNote> Locate(const RemoteCall& call, int duplicate, bool appends);
+  std::shared_ptr<FileWrite> Add(FileWrite write);
 
   RunPage& run_;
   absl::flat_hash_map<FileId, std::weak_ptr<const UniqueFd>> files_;

@@ -33,8 +33,8 @@ class JournalTest : public testing::Test {
     RemoteCall remote(tracee_, FindRow(call_), call_);
     const Journal::TrackedFile tracked = journal_.Track(file.get());
     flags_ ^= RecordHeader::kStrongDigest;
-    return journal_.NoteOwn(*remote.row(), call_, remote.regions(), file.get(),
-                            remote.Entry({}, flags_));
+    return waits_ ? journal_.NoteWaited(remote, file.get(), remote.Entry({}, flags_))
+                  : journal_.NoteOwn(tracked, remote, file.get(), remote.Entry({}, flags_));
   }
 
   void Write(const UniqueFd& file, std::string_view bytes, off_t offset = -1) {
@@ -47,7 +47,7 @@ class JournalTest : public testing::Test {
   void VerifyAll() { journal_.Cover(journal_.next_number(), ++batch_); }
 
   wire::UnverifiedFile Undo() {
-    const std::vector<wire::UnverifiedFile> files = journal_.Undo(batch_);
+    const std::vector<wire::UnverifiedFile> files = journal_.Conclude(batch_, /*undoes=*/true);
     EXPECT_EQ(files.size(), 1);
     return files.empty() ? wire::UnverifiedFile() : files.front();
   }
@@ -59,6 +59,7 @@ class JournalTest : public testing::Test {
   Tracee tracee_{getpid()};
   Call call_;
   uint8_t flags_ = 0;
+  bool waits_ = false;
   uint64_t batch_ = 0;
 };
 
@@ -98,7 +99,7 @@ TEST_F(JournalTest, UndoesAnyMixOfWritesAndSavesWhatItRemoves) {
 TEST_F(JournalTest, NamesNoFileWhoseWritesAreVerified) {
   Write(Open(O_WRONLY), "good");
   VerifyAll();
-  EXPECT_TRUE(journal_.Undo(batch_).empty());
+  EXPECT_TRUE(journal_.Conclude(batch_, /*undoes=*/true).empty());
   EXPECT_EQ(Content(), "good");
 }
 
@@ -140,6 +141,48 @@ TEST_F(JournalTest, FindsAppendsOfSeveralThreadsInAnyOrder) {
   EXPECT_EQ(Content(), "");
 }
 
+TEST_F(JournalTest, KeepsAVerifiedAppendThatWasUnderWay) {
+  const UniqueFd file = Open(O_WRONLY | O_APPEND);
+  const auto verified = Note(file, "one whole line");
+  VerifyAll();
+  ASSERT_TRUE(WriteAll(file.get(), "one who").ok());
+  const auto unverified = Note(file, "bad");
+  ASSERT_TRUE(WriteAll(file.get(), "le linebad").ok());
+  journal_.OnResult(*verified, 14);
+  journal_.OnResult(*unverified, 3);
+  EXPECT_TRUE(Undo().undone());
+  EXPECT_EQ(Content(), "one whole line");
+}
+
+TEST_F(JournalTest, TakesAWriteThatHasWaitedForOneOfTheProgram) {
+  const UniqueFd file = Open(O_WRONLY | O_APPEND);
+  Write(file, "bad ");
+  waits_ = true;
+  Write(file, "approved earlier");
+  EXPECT_TRUE(Undo().undone());
+  EXPECT_EQ(Content(), "");
+}
+
+TEST_F(JournalTest, SavesNoHoleAndCutsNoneThatAnOutsiderHasFilled) {
+  constexpr off_t kFar = off_t{1} << 36;
+  const UniqueFd file = Open(O_WRONLY);
+  const auto write = Note(file, "wild", kFar);
+  ASSERT_EQ(pwrite(file.get(), "wild", 4, kFar), 4);
+  ASSERT_EQ(pwrite(file.get(), "x", 1, 100), 1);
+  journal_.OnResult(*write, 4);
+  EXPECT_FALSE(Undo().undone());
+  ASSERT_EQ(pwrite(file.get(), "", 1, 100), 1);
+  journal_.OnResult(*write, 4);
+  EXPECT_LT(ReadFile(Undo().saved()).value().size(), 8 << 20);
+  EXPECT_EQ(Content(), "");
+}
+
+TEST_F(JournalTest, OnlyNamesTheFilesOfARunThatHasNotDiverged) {
+  Write(Open(O_WRONLY), "unverified");
+  EXPECT_EQ(journal_.Conclude(batch_, /*undoes=*/false).at(0).path(), path_);
+  EXPECT_EQ(Content(), "unverified");
+}
+
 TEST_F(JournalTest, RestoresAFileThatWasCreatedReadOnly) {
   const UniqueFd file(open(path_.c_str(), O_WRONLY | O_CREAT, 0400));
   Write(file, "bad");
@@ -152,6 +195,7 @@ TEST_F(JournalTest, RestoresAFileThatWasCreatedReadOnly) {
 TEST_F(JournalTest, TakesNoWriteThatItCouldNotUndo) {
   const UniqueFd command(open("/proc/self/comm", O_WRONLY));
   EXPECT_EQ(journal_.Track(command.get()), nullptr);
+  EXPECT_EQ(journal_.Track(Open(O_RDONLY).get()), nullptr);
   const UniqueFd file = Open(O_WRONLY);
   const std::string large(Journal::kWriteLimit, '.');
   ASSERT_EQ(ftruncate(file.get(), 2 * large.size()), 0);
@@ -173,14 +217,15 @@ TEST_F(JournalTest, IgnoresNotesThatNoAgentWouldWrite) {
   const auto is_taken = [&](UndoNote note, std::string_view old_bytes) {
     std::string record(sizeof(RecordHeader) + sizeof note, '\0');
     Store(&record[sizeof(RecordHeader)], note);
-    return journal_.NoteAgents(record.append(old_bytes), "") != nullptr;
+    return journal_.NoteAgents(tracked, record.append(old_bytes), "entry").value_or(nullptr) !=
+           nullptr;
   };
   EXPECT_TRUE(is_taken({0, status.st_dev, status.st_ino, 5, 2}, "abc"));
   EXPECT_FALSE(is_taken({0, status.st_dev, status.st_ino, 5, 2}, "abcd"));
   EXPECT_FALSE(is_taken({0, status.st_dev, status.st_ino, -1, 0}, ""));
   EXPECT_FALSE(is_taken({0, status.st_dev, status.st_ino, 0, -2}, ""));
   EXPECT_FALSE(is_taken({0, status.st_dev, status.st_ino + 1, 0, 0}, ""));
-  EXPECT_EQ(journal_.NoteAgents("short", ""), nullptr);
+  EXPECT_EQ(journal_.NoteAgents(tracked, "short", "entry"), std::nullopt);
 }
 
 }  // namespace

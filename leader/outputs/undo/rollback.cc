@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "absl/functional/function_ref.h"
@@ -38,51 +39,24 @@ absl::StatusOr<UniqueFd> OpenForUndo(int file) {
 
 absl::Status ForEachPiece(std::span<const Range> ranges,
                           absl::FunctionRef<absl::Status(Range)> use) {
-  constexpr uint64_t kPiece = uint64_t{1} << 20;
   for (const Range range : ranges) {
-    for (uint64_t at = range.start; at < range.end; at += kPiece)
-      MVX_RETURN_IF_ERROR(use({at, std::min(at + kPiece, range.end)}));
+    for (uint64_t at = range.start; at < range.end; at += Draft::kPiece)
+      MVX_RETURN_IF_ERROR(use({at, std::min(at + Draft::kPiece, range.end)}));
   }
   return absl::OkStatus();
 }
 
-// Where removed bytes go: a folder that only this user can read, made when it is first needed.
-class RemovedBytes {
- public:
-  // Copies those parts of `file`, and returns the path of the copy.
-  absl::StatusOr<std::string> Save(int file, const std::string& path,
-                                   std::span<const Range> ranges) {
-    if (folder_.empty()) {
-      const char* temporary = getenv("TMPDIR");
-      std::string pattern = absl::StrCat(
-          temporary != nullptr && temporary[0] == '/' ? temporary : "/tmp", "/mvx-undone-XXXXXX");
-      if (mkdtemp(pattern.data()) == nullptr) return ErrnoError("cannot create " + pattern);
-      folder_ = pattern;
-    }
-    constexpr size_t kMaxName = 200;
-    const std::string saved =
-        absl::StrCat(folder_, "/", ++count_, "-", path.substr(path.rfind('/') + 1, kMaxName));
-    const UniqueFd copy(open(saved.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-    if (!copy.valid()) return ErrnoError("cannot create " + saved);
-    MVX_RETURN_IF_ERROR(ForEachPiece(ranges, [&](Range piece) -> absl::Status {
-      MVX_ASSIGN_OR_RETURN(const std::string bytes, ReadAt(file, piece.start, piece.size()));
-      return WriteAll(copy.get(), bytes);
-    }));
-    if (fsync(copy.get()) != 0) return ErrnoError("cannot write " + saved);
-    return saved;
-  }
-
- private:
-  std::string folder_;
-  int count_ = 0;
-};
+absl::Status Copy(int file, std::span<const Range> ranges, int copy) {
+  return ForEachPiece(ranges, [&](Range piece) -> absl::Status {
+    MVX_ASSIGN_OR_RETURN(const std::string bytes, ReadAt(file, piece.start, piece.size()));
+    return WriteAll(copy, bytes);
+  });
+}
 
 absl::Status Apply(const Draft& draft, int file, std::span<const Range> removed) {
   // Cutting comes first, since it makes room.
-  if (!removed.empty() && removed.back().end > draft.size() &&
-      ftruncate(file, static_cast<off_t>(draft.size())) != 0) {
+  if (draft.shortens() && ftruncate(file, static_cast<off_t>(draft.size())) != 0)
     return ErrnoError("cannot shorten it");
-  }
   MVX_RETURN_IF_ERROR(ForEachPiece(removed, [&](Range piece) {
     if (piece.start >= draft.size()) return absl::OkStatus();
     lseek(file, static_cast<off_t>(piece.start), SEEK_SET);
@@ -91,37 +65,50 @@ absl::Status Apply(const Draft& draft, int file, std::span<const Range> removed)
   return fsync(file) == 0 ? absl::OkStatus() : ErrnoError("cannot write it");
 }
 
-absl::Status RollBackOne(const FileHistory& history, RemovedBytes& store,
-                         wire::UnverifiedFile& account) {
+}  // namespace
+
+absl::StatusOr<UniqueFd> RemovedBytes::Create(const std::string& path, std::string& name) {
+  if (folder_.empty()) {
+    const char* temporary = getenv("TMPDIR");
+    std::string pattern = absl::StrCat(
+        temporary != nullptr && temporary[0] == '/' ? temporary : "/tmp", "/mvx-undone-XXXXXX");
+    if (mkdtemp(pattern.data()) == nullptr) return ErrnoError("cannot create " + pattern);
+    folder_ = pattern;
+  }
+  constexpr size_t kMaxName = 200;
+  name = absl::StrCat(folder_, "/", ++count_, "-", path.substr(path.rfind('/') + 1, kMaxName));
+  UniqueFd copy(open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (!copy.valid()) return ErrnoError("cannot create " + name);
+  return copy;
+}
+
+absl::Status RollBack(const FileHistory& history, RemovedBytes& store,
+                      wire::UnverifiedFile& account) {
+  const absl::Status changed = absl::AbortedError("another writer has changed it since");
   MVX_ASSIGN_OR_RETURN(const UniqueFd file, OpenForUndo(history.file));
   const std::optional<Draft> draft = Draft::Of(file.get(), history);
-  if (!draft) return absl::AbortedError("another writer has changed it since");
+  if (!draft) return changed;
   const std::vector<Range> removed = draft->Removed();
+
   // Bytes that cannot be saved go all the same: nobody was told of them, and they may do harm.
-  const absl::StatusOr<std::string> saved = store.Save(file.get(), account.path(), removed);
-  if (saved.ok()) account.set_saved(*saved);
+  std::string name;
+  const absl::StatusOr<UniqueFd> copy = store.Create(account.path(), name);
+  absl::Status saved = copy.ok() ? Copy(file.get(), removed, copy->get()) : copy.status();
+  // No lock keeps other writers out, so nothing slow may come between this look and the change.
+  const bool is_current = draft->IsCurrent();
+  if (copy.ok() && (!saved.ok() || !is_current)) unlink(name.c_str());
+  if (!is_current) return changed;
+  const absl::Status applied = Apply(*draft, file.get(), removed);
+
+  if (saved.ok() && fsync(copy->get()) != 0) saved = ErrnoError("cannot write " + name);
+  if (saved.ok()) account.set_saved(name);
   for (const Range range : removed) {
     wire::UnverifiedFile::Range& shown = *account.add_removed();
     shown.set_offset(range.start);
     shown.set_size(range.size());
   }
-  MVX_RETURN_IF_ERROR(Apply(*draft, file.get(), removed));
-  account.set_undone(true);
-  return saved.status();
-}
-
-}  // namespace
-
-std::vector<wire::UnverifiedFile> RollBack(std::span<const FileHistory> files) {
-  RemovedBytes store;
-  std::vector<wire::UnverifiedFile> accounts;
-  for (const FileHistory& history : files) {
-    wire::UnverifiedFile& account = accounts.emplace_back();
-    account.set_path(ReadLink(DescriptorPath(getpid(), history.file)));
-    account.set_writes(history.unverified.size());
-    account.set_problem(std::string(RollBackOne(history, store, account).message()));
-  }
-  return accounts;
+  account.set_undone(applied.ok());
+  return applied.ok() ? saved : applied;
 }
 
 }  // namespace mvx

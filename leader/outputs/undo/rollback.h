@@ -1,16 +1,15 @@
 #ifndef MVX_LEADER_OUTPUTS_UNDO_ROLLBACK_H_
 #define MVX_LEADER_OUTPUTS_UNDO_ROLLBACK_H_
 
-#include <cstddef>
-#include <span>
+#include <string>
 #include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "leader/outputs/undo/file_write.h"
 #include "proto/report.pb.h"
 
 namespace mvx {
-
-inline constexpr size_t kRollbackSector = 512;
 
 // The last writes to one file, each list by rising number.
 struct FileHistory {
@@ -21,9 +20,22 @@ struct FileHistory {
   std::vector<const FileWrite*> verified = {};
 };
 
-// Undoes the unverified writes, and saves the bytes that this removes in a new private folder. A
-// file that holds anything else than the writes account for stays as it is.
-std::vector<wire::UnverifiedFile> RollBack(std::span<const FileHistory> files);
+// Where removed bytes go: a folder that only this user can read, made when it is first needed.
+class RemovedBytes {
+ public:
+  // A new, empty file there, named after the one at `path`. `name` gets its path.
+  absl::StatusOr<UniqueFd> Create(const std::string& path, std::string& name);
+
+ private:
+  std::string folder_;
+  int count_ = 0;
+};
+
+// Undoes the unverified writes, saves the bytes that this removes, and says both in `account`,
+// which has the file's path. A file that holds anything else than the writes account for stays as
+// it is.
+absl::Status RollBack(const FileHistory& history, RemovedBytes& store,
+                      wire::UnverifiedFile& account);
 
 }  // namespace mvx
 
