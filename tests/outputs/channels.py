@@ -557,6 +557,11 @@ class Udp(Socket):
     def specials(self) -> list[Callable[[], None]]:
         return [*super().specials(), self._join, self._segment, self._misaddress, self._misaddress]
 
+    def shut_down(self) -> None:
+        # Afterwards the program could no longer ask the peer to make room.
+        self.ask()
+        super().shut_down()
+
     def outlive_peer(self) -> None:
         self.ask()
         # The refusal would not find this socket if the source were another address.
