@@ -75,8 +75,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
   // half made, and no send has failed since the last one that the program made itself.
   bool open() const { return !shut_down_ && !in_doubt_; }
   void OnShutDown();
-  // `is_unfinished` says that the program's send has only begun a datagram.
-  void OnOwnSend(bool is_unfinished) { in_doubt_ = is_unfinished; }
+  void OnOwnSend(bool leaves_doubt) { in_doubt_ = leaves_doubt; }
   // The error that the monitor's send met in the program's place, once; else 0.
   int TakeError() { return std::exchange(error_, 0); }
   bool has_error() const { return error_ != 0; }

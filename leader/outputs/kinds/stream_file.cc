@@ -124,9 +124,13 @@ std::optional<int64_t> StreamFile::LetQueueDrain(const FileCall& call, Queue& qu
 
 int64_t StreamFile::AfterCall(const FileCall& call, int64_t result) {
   const std::shared_ptr<Queue> queue = FindQueue();
-  if (queue == nullptr || IsError(result)) return result;
-  if (call.row.sends)
-    queue->OnOwnSend(facts_.datagrams && (SocketFlagsOf(call.row, call.call) & MSG_MORE));
+  if (queue == nullptr || result == -EAGAIN || IsInterrupted(result)) return result;
+  if (call.row.sends) {
+    // A failure may have disconnected the socket, and MSG_MORE leaves a datagram half made.
+    queue->OnOwnSend(/*leaves_doubt=*/IsError(result) ||
+                     (facts_.datagrams && (SocketFlagsOf(call.row, call.call) & MSG_MORE)));
+  }
+  if (IsError(result)) return result;
   if (call.row.effect == Effect::kCountsUnsent)
     ChangeOutput(call, [&](int count) { return count + static_cast<int>(queue->held()); });
   // A held send may have taken the error that this call would have met.
