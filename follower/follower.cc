@@ -1,10 +1,12 @@
 #include "follower/follower.h"
 
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -32,6 +34,9 @@ constexpr auto kGreetingPatience = std::chrono::seconds(30);
 // A verdict that nobody waits for costs the leader as much as one that it needs.
 constexpr auto kLazyVerdictInterval = milliseconds(50);
 constexpr auto kBusyNap = milliseconds(2);
+// A leader that was killed looks like one that is cut off, and its variant should not stay for
+// long.
+constexpr uint64_t kMaxResumePatienceMs = 20'000;
 
 FollowerTask& AsFollowing(Task& task) { return static_cast<FollowerTask&>(task); }
 
@@ -47,26 +52,28 @@ bool MakesSense(const wire::Hello& hello) {
 
 }  // namespace
 
-FollowOutcome FollowRun(std::unique_ptr<Channel> leader, FileCache& cache) {
+FollowOutcome FollowRun(std::unique_ptr<Channel> leader, FileCache& cache, RunHost host) {
   absl::StatusOr<std::unique_ptr<Bell>> bell = Bell::Create();
   if (!bell.ok()) return {bell.status(), std::nullopt};
-  return Follower(*std::move(bell), std::move(leader), cache).Run();
+  return Follower(*std::move(bell), std::move(leader), cache, std::move(host)).Run();
 }
 
-Follower::Follower(std::unique_ptr<Bell> bell, std::unique_ptr<Channel> leader, FileCache& cache)
+Follower::Follower(std::unique_ptr<Bell> bell, std::unique_ptr<Channel> leader, FileCache& cache,
+                   RunHost host)
     : Monitor(std::move(bell)),
       fetcher_(files(), cache, [this](const std::string& sha256) { Request(sha256); }),
       shared_memory_(MakeFollowerSharedMemory()),
-      inbox_(this->bell()),
-      leader_(std::move(leader)) {}
+      leader_(this->bell(), std::move(leader), std::move(host)) {}
 
 FollowOutcome Follower::Run() {
-  leader_->Start({[this](std::string message) { inbox_.Post(std::move(message)); },
-                  [this](absl::Status reason) { inbox_.Post(std::move(reason)); }});
-  leader_->Attend(SIGCHLD);  // Which rings the bell.
   for (const Clock::time_point began = Clock::now();;) {
     const uint32_t count = bell().Count();
     Receive();
+    // The variant rests while the line is cut, as nobody could be told of a divergence.
+    if (running() && leader_.is_cut()) {
+      bell().Wait(count, RunPage::kNapping, kLazyVerdictInterval);
+      continue;
+    }
     Reap();
     SyncStreams();
     if (running()) Fiber::RunReady();
@@ -110,12 +117,12 @@ FollowOutcome Follower::Run() {
   if (last.kind_case() != wire::FollowerMessage::KIND_NOT_SET) Send(last);
   run_stream_ = nullptr;
   KillAll();
-  leader_->Close(absl::Seconds(5));
+  leader_.Close(absl::Seconds(5));
   return outcome;
 }
 
 void Follower::Send(const wire::FollowerMessage& message) {
-  leader_->Send(std::make_shared<const std::string>(message.SerializeAsString()));
+  leader_.Send(std::make_shared<const std::string>(message.SerializeAsString()));
 }
 
 void Follower::Request(const std::string& sha256) {
@@ -132,21 +139,49 @@ void Follower::Acknowledge(uint64_t verified) {
 }
 
 void Follower::Receive() {
-  leader_->Poll();
-  for (auto& incoming : inbox_.Take()) {
+  for (LeaderLine::Incoming& incoming : leader_.Receive()) {
     if (!running()) return;
-    if (const auto* reason = std::get_if<absl::Status>(&incoming)) {
+    if (auto* bytes = std::get_if<std::string>(&incoming)) {
+      wire::LeaderMessage message;
+      ParseUntrusted(std::exchange(*bytes, {}), message);
+      if (const absl::Status taken = Handle(message); !taken.ok())
+        Fail(std::string(taken.message()));
+    } else if (const auto* reason = std::get_if<absl::Status>(&incoming)) {
       ended_ = reason->ok() ? absl::UnavailableError("the leader closed the connection") : *reason;
-      return;
+    } else if (std::holds_alternative<LeaderLine::Resumed>(incoming)) {
+      Resume();
+    } else {
+      draining_ = true;
+      AskToLeave();
     }
-    wire::LeaderMessage message;
-    ParseUntrusted(std::exchange(std::get<std::string>(incoming), {}), message);
-    if (const absl::Status taken = Handle(message); !taken.ok()) Fail(std::string(taken.message()));
   }
+}
+
+// Says again all that may have been lost.
+void Follower::Resume() {
+  wire::FollowerMessage message;
+  message.mutable_resumed()->set_received(streams_.received());
+  Send(message);
+  Acknowledge(acknowledged_);
+  fetcher_.RequestAgain();
+  AskToLeave();
+}
+
+void Follower::AskToLeave() {
+  if (!draining_ || !started_ || !hello_.resumes()) return;
+  wire::FollowerMessage message;
+  message.mutable_leaving();
+  Send(message);
 }
 
 absl::Status Follower::Handle(wire::LeaderMessage& message) {
   if (message.has_goodbye()) return *(ended_ = absl::OkStatus());
+  if (message.has_stay() && draining_) {
+    LogWarning(absl::StrCat("run ", getpid(), " goes on until its leader ends it, as that needs ",
+                            message.stay().min_followers(), " (--min-followers)."),
+               {{"event", "run_stays"}});
+    return absl::OkStatus();
+  }
   if (message.has_hello() && !started_) return Start(message.hello());
   if (message.has_batch() && started_ && message.batch().sequence() == streams_.received() + 1)
     return Distribute(*message.mutable_batch());
@@ -179,8 +214,13 @@ absl::Status Follower::Start(const wire::Hello& hello) {
   welcome.set_faults_on_cpuid(CanFaultOnCpuid());
   welcome.set_takes_repeats(true);
   welcome.set_takes_send_limits(true);
+  if (hello.resumes()) {
+    const milliseconds patience(std::min(hello.timeout_ms() / 4 * 3, kMaxResumePatienceMs));
+    welcome.set_resume_token(leader_.AllowResuming(patience));
+  }
   Send(message);
   started_ = true;
+  AskToLeave();
   last_verdict_ = Clock::now();
   return absl::OkStatus();
 }

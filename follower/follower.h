@@ -5,11 +5,11 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <variant>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "base/fiber/fiber.h"
+#include "follower/link/leader_line.h"
 #include "follower/link/streams.h"
 #include "follower/memory/file_fetcher.h"
 #include "follower/task/task.h"
@@ -27,12 +27,13 @@ struct FollowOutcome {
 
 // Follows one run to its end, over a channel that has not been started. It takes over SIGCHLD and
 // all children, so a process follows one run only.
-FollowOutcome FollowRun(std::unique_ptr<Channel> leader, FileCache& cache);
+FollowOutcome FollowRun(std::unique_ptr<Channel> leader, FileCache& cache, RunHost host = {});
 
 // A follower's monitor: one run, from the leader's greeting to its end.
 class Follower : public Monitor, public FollowerTask::Owner {
  public:
-  Follower(std::unique_ptr<Bell> bell, std::unique_ptr<Channel> leader, FileCache& cache);
+  Follower(std::unique_ptr<Bell> bell, std::unique_ptr<Channel> leader, FileCache& cache,
+           RunHost host);
 
   FollowOutcome Run();
 
@@ -41,6 +42,8 @@ class Follower : public Monitor, public FollowerTask::Owner {
   void Send(const wire::FollowerMessage& message);
   void Request(const std::string& sha256);
   void Receive();
+  void Resume();
+  void AskToLeave();
   absl::Status Handle(wire::LeaderMessage& message);
   absl::Status Start(const wire::Hello& hello);
   // Starts a sandbox, whose stream begins with an `exec` event.
@@ -64,10 +67,10 @@ class Follower : public Monitor, public FollowerTask::Owner {
 
   FileFetcher fetcher_;
   std::unique_ptr<FollowerSharedMemory> shared_memory_;
-  Mailbox<std::variant<std::string, absl::Status>> inbox_;
-  std::unique_ptr<Channel> leader_;
+  LeaderLine leader_;
   wire::Hello hello_;
   bool started_ = false;
+  bool draining_ = false;
   // Set when the leader has said goodbye or vanished.
   std::optional<absl::Status> ended_;
   std::optional<wire::Mismatch> mismatch_;

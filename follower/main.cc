@@ -2,6 +2,8 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <memory>
@@ -13,8 +15,10 @@
 #include "base/exit_status.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "base/process/detached.h"
 #include "base/process/spawn.h"
 #include "base/process/startup.h"
+#include "base/random.h"
 #include "base/status.h"
 #include "follower/daemon/admission.h"
 #include "follower/daemon/daemon.h"
@@ -24,6 +28,7 @@
 #include "follower/options.h"
 #include "proto/pki/credentials.h"
 #include "proto/transport/rdma/negotiate.h"
+#include "proto/transport/route.h"
 #include "proto/transport/socket_channel.h"
 #include "proto/transport/tcp.h"
 
@@ -65,12 +70,33 @@ int FollowParent() {
   return ExitStatus(outcome);
 }
 
+// Lets the run's leader come back, and the daemon ask the run to leave.
+RunHost MakeHost(const FollowerOptions& options, int daemon) {
+  std::array<uint64_t, 4> token = {};
+  std::ranges::generate(token, RandomWord);
+  const auto listen = [options, daemon](const RunHost::Listener& listener) {
+    const auto on_leader = [options, listener](std::unique_ptr<Channel> connection) {
+      // That waits for the peer's first message, for as long as the connection lasts.
+      StartDetached([options, listener, connection = std::move(connection)]() mutable {
+        auto channel = AnswerTransport(std::move(connection), options.transport);
+        if (channel.ok()) listener.on_connection(*std::move(channel));
+      }).IgnoreError();
+    };
+    const absl::Status started = StartDetached(
+        [=] { AttendToDaemon(daemon, options.credentials, on_leader, listener.on_drain); });
+    if (!started.ok())
+      LogWarning(absl::StrCat("this run cannot survive a cut connection: ", started.message()));
+  };
+  return {std::string(reinterpret_cast<const char*>(token.data()), sizeof token), listen};
+}
+
 int FollowConnection(const FollowerOptions& options) {
   // The kernel names a process after the path that started it, which was /proc/self/exe.
   prctl(PR_SET_NAME, kName);
   absl::StatusOr<UniqueFd> control = TakeCompanionSocket();
   if (!control.ok()) return Fail(control.status());
-  const UniqueFd daemon(fcntl(control->get(), F_DUPFD_CLOEXEC, 0));
+  // A thread reads from it until the process ends.
+  const int daemon = fcntl(control->get(), F_DUPFD_CLOEXEC, 0);
   absl::StatusOr<AdmittedLeader> leader = AwaitLeader(*std::move(control), options.credentials);
   if (!leader.ok()) return Fail(leader.status());
 
@@ -78,16 +104,18 @@ int FollowConnection(const FollowerOptions& options) {
   LogNotice(run + "started", {{"event", "run_started"}, {"leader", leader->address}});
   FileCache cache(options.cache, options.cache_size);
   auto channel = AnswerTransport(std::move(leader->channel), options.transport);
+  const RunHost host = MakeHost(options, daemon);
   RunNews news;
+  news.route = RouteOf(host.token);
   news.leader = leader->address;
   if (channel.ok()) news.transport = (*channel)->transport();
-  SendRunNews(daemon.get(), news);
-  const FollowOutcome outcome =
-      channel.ok() ? FollowRun(*std::move(channel), cache) : FollowOutcome{channel.status(), {}};
+  SendRunNews(daemon, news);
+  const FollowOutcome outcome = channel.ok() ? FollowRun(*std::move(channel), cache, host)
+                                             : FollowOutcome{channel.status(), {}};
   if (outcome.divergence.has_value()) {
     news.divergence_kind = outcome.divergence->kind();
     news.divergence_call = outcome.divergence->syscall();
-    SendRunNews(daemon.get(), news);
+    SendRunNews(daemon, news);
     LogError(run + Summary(outcome), {{"event", "divergence"},
                                       {"leader", news.leader},
                                       {"kind", news.divergence_kind},
@@ -141,6 +169,8 @@ int Main(const std::vector<std::string>& arguments) {
   // A log whose reader has gone must not end a run. Unlike SIG_IGN, a handler does not outlast
   // exec.
   std::signal(SIGPIPE, [](int) {});
+  // Nor must a signal that is meant to make the daemon read its files again.
+  std::signal(SIGHUP, [](int) {});
 
   FollowerOptions options;
   const absl::StatusOr<CommandLine> line = ParseFollowerOptions(arguments, options);

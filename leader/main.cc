@@ -68,7 +68,7 @@ Report Lead(LeaderOptions& options, std::vector<std::string> command) {
   const absl::StatusOr<std::unique_ptr<HttpServer>> status_port = StartStatusPort(options);
   if (!status_port.ok()) return FailToStart(options, status_port.status());
   absl::StatusOr<std::vector<FollowerLink>> followers =
-      ConnectFollowers(options.connect, options.run.link.follower_timeout);
+      ConnectFollowers(options.connect, options.run.link);
   if (!followers.ok()) return FailToStart(options, followers.status());
   if (options.record.empty()) return RunLeader(options.run, *std::move(followers));
 

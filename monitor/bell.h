@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -52,25 +53,40 @@ class Bell {
 template <typename T>
 class Mailbox {
  public:
-  explicit Mailbox(Bell& bell) : bell_(bell) {}
+  explicit Mailbox(Bell& bell) { box_->bell = &bell; }
+  Mailbox(const Mailbox&) = delete;
+  Mailbox& operator=(const Mailbox&) = delete;
+  ~Mailbox() {
+    const std::lock_guard lock(box_->mutex);
+    box_->bell = nullptr;
+  }
 
-  void Post(T value) {
-    {
-      const std::lock_guard lock(mutex_);
-      values_.push_back(std::move(value));
-    }
-    bell_.Ring();
+  void Post(T value) { box_->Post(std::move(value)); }
+  // Posts for a thread that may outlive the mailbox and its bell. Values are then dropped.
+  std::function<void(T)> Slit() const {
+    return [box = box_](T value) { box->Post(std::move(value)); };
   }
 
   std::vector<T> Take() {
-    const std::lock_guard lock(mutex_);
-    return std::exchange(values_, {});
+    const std::lock_guard lock(box_->mutex);
+    return std::exchange(box_->values, {});
   }
 
  private:
-  Bell& bell_;
-  std::mutex mutex_;
-  std::vector<T> values_;
+  struct Box {
+    void Post(T value) {
+      const std::lock_guard lock(mutex);
+      if (bell == nullptr) return;
+      values.push_back(std::move(value));
+      bell->Ring();
+    }
+
+    std::mutex mutex;
+    Bell* bell = nullptr;
+    std::vector<T> values;
+  };
+
+  const std::shared_ptr<Box> box_ = std::make_shared<Box>();
 };
 
 }  // namespace mvx

@@ -22,7 +22,9 @@ namespace {
 constexpr char kRequest = '?';
 constexpr char kAdmitted = '+';
 constexpr char kRefused = '-';  // The reason follows.
+constexpr char kDrain = '!';
 
+constexpr size_t kNewsFields = 5;
 constexpr size_t kMaxNewsField = 100;
 
 // One byte, with room for one descriptor.
@@ -42,9 +44,11 @@ struct DescriptorPacket {
   msghdr header = {};
 };
 
-UniqueFd ReceiveConnection(int control) {
-  DescriptorPacket packet;
-  if (TEMP_FAILURE_RETRY(recvmsg(control, &packet.header, MSG_CMSG_CLOEXEC)) <= 0) return {};
+bool Receive(int control, DescriptorPacket& packet) {
+  return TEMP_FAILURE_RETRY(recvmsg(control, &packet.header, MSG_CMSG_CLOEXEC)) > 0;
+}
+
+UniqueFd ConnectionIn(DescriptorPacket& packet) {
   const cmsghdr* rights = CMSG_FIRSTHDR(&packet.header);
   if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) return {};
   int connection = -1;
@@ -87,13 +91,16 @@ void AnswerAdmission(int control, const absl::Status& verdict) {
   send(control, answer.data(), answer.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
+void AnnounceDrain(int control) { send(control, &kDrain, 1, MSG_DONTWAIT | MSG_NOSIGNAL); }
+
 absl::StatusOr<AdmittedLeader> AwaitLeader(UniqueFd control,
                                            const std::string& credentials_folder) {
   // While no leader is waiting, get OpenSSL's one-time work done.
   LoadCredentials(credentials_folder, Role::kFollower).IgnoreError();
   WarmUpTls();
 
-  UniqueFd connection = ReceiveConnection(control.get());
+  DescriptorPacket packet;
+  UniqueFd connection = Receive(control.get(), packet) ? ConnectionIn(packet) : UniqueFd();
   if (!connection.valid()) return absl::CancelledError("the daemon sent no connection");
   std::string address = PeerEndpoint(connection.get()).ToString();
   const auto refusal = [&address](const absl::Status& cause) {
@@ -110,22 +117,48 @@ absl::StatusOr<AdmittedLeader> AwaitLeader(UniqueFd control,
   return AdmittedLeader{std::move(address), *std::move(channel)};
 }
 
+void AttendToDaemon(int control, const std::string& credentials_folder,
+                    const std::function<void(std::unique_ptr<Channel>)>& on_leader,
+                    const std::function<void()>& on_drain) {
+  // Handshakes take turns here, so one that stalls must leave time for the next.
+  constexpr absl::Duration kTimeout = absl::Seconds(3);
+  for (;;) {
+    DescriptorPacket packet;
+    if (!Receive(control, packet)) return;
+    if (packet.byte == kDrain) on_drain();
+    UniqueFd connection = ConnectionIn(packet);
+    if (!connection.valid()) continue;
+    const std::string address = PeerEndpoint(connection.get()).ToString();
+    const absl::StatusOr<Credentials> credentials =
+        LoadCredentials(credentials_folder, Role::kFollower);
+    absl::StatusOr<std::unique_ptr<Channel>> channel =
+        credentials.ok()
+            ? AcceptLeader(std::move(connection), *credentials, kTimeout, absl::OkStatus)
+            : credentials.status();
+    if (channel.ok()) {
+      on_leader(*std::move(channel));
+    } else {
+      LogError(absl::StrCat("refused ", address, ": ", channel.status().message()));
+    }
+  }
+}
+
 void SendRunNews(int control, const RunNews& news) {
   std::string packet;
   for (const std::string& field :
-       {news.leader, news.transport, news.divergence_kind, news.divergence_call}) {
+       {news.leader, news.transport, news.route, news.divergence_kind, news.divergence_call}) {
     packet += Escape(field).substr(0, kMaxNewsField) + "\n";
   }
   send(control, packet.data(), packet.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 std::optional<RunNews> ReceiveRunNews(int control) {
-  char packet[4 * (kMaxNewsField + 1)];
+  char packet[kNewsFields * (kMaxNewsField + 1)];
   const ssize_t size = recv(control, packet, sizeof packet, MSG_DONTWAIT);
   if (size <= 0) return std::nullopt;
   std::vector<std::string> fields = absl::StrSplit(std::string(packet, size), '\n');
-  fields.resize(4);
-  return RunNews{fields[0], fields[1], fields[2], fields[3]};
+  fields.resize(kNewsFields);
+  return RunNews{fields[0], fields[1], fields[2], fields[3], fields[4]};
 }
 
 }  // namespace mvx

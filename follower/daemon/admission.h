@@ -1,6 +1,7 @@
 #ifndef MVX_FOLLOWER_DAEMON_ADMISSION_H_
 #define MVX_FOLLOWER_DAEMON_ADMISSION_H_
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,7 +20,8 @@
 //   daemon       AnswerAdmission   yes, or the reason why not
 //
 // So the daemon never reads a byte from such a connection, and strangers take up no run. An
-// admitted process then sends RunNews on the same pair.
+// admitted process then sends RunNews on the same pair, and gets two kinds of packet: HandOver,
+// with a connection that names its route, and AnnounceDrain.
 
 namespace mvx {
 
@@ -31,6 +33,7 @@ absl::Status HandOver(int control, int connection);
 // Returns false if the run process has closed its end instead.
 bool ReadAdmissionRequest(int control);
 void AnswerAdmission(int control, const absl::Status& verdict);
+void AnnounceDrain(int control);
 
 struct AdmittedLeader {
   std::string address;
@@ -41,10 +44,17 @@ struct AdmittedLeader {
 // can be replaced while the daemon runs.
 absl::StatusOr<AdmittedLeader> AwaitLeader(UniqueFd control, const std::string& credentials_folder);
 
+// For an admitted process: takes what else the daemon sends, until that is gone. `on_leader` gets
+// each peer that proves to be a leader.
+void AttendToDaemon(int control, const std::string& credentials_folder,
+                    const std::function<void(std::unique_ptr<Channel>)>& on_leader,
+                    const std::function<void()>& on_drain);
+
 // All that a run process knows of its run so far. Each message replaces the one before.
 struct RunNews {
   std::string leader;
   std::string transport;
+  std::string route;
   // Empty unless the run has diverged.
   std::string divergence_kind;
   std::string divergence_call;

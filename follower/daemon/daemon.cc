@@ -16,6 +16,8 @@
 #include <cstdlib>
 #include <list>
 #include <optional>
+#include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -26,16 +28,17 @@
 #include "base/process/spawn.h"
 #include "base/status.h"
 #include "follower/daemon/admission.h"
+#include "follower/daemon/lobby.h"
 
 namespace mvx {
 namespace {
 
 using std::chrono_literals::operator""s;
 
-// Beyond this many unproven peers, connections wait in the listener's backlog...
+// Beyond this many unproven peers, connections wait in the lobby...
 constexpr size_t kMaxHandshakes = 32;
-// ...until the oldest has had this long, so that silent peers cannot keep leaders out.
-constexpr Clock::duration kHandshakeGrace = 3s;
+// ...until the oldest has had this long, so that peers which stall cannot keep leaders out.
+constexpr Clock::duration kHandshakeGrace = 1s;
 // A run process keeps to kHandshakeTimeout itself. The daemon kills one that a peer has wedged.
 const Clock::duration kHandshakeLimit = 2 * absl::ToChronoSeconds(kHandshakeTimeout);
 // How long the daemon pauses after running out of processes or descriptors.
@@ -68,6 +71,10 @@ struct Child {
   Companion process;
   State state = State::kSpare;
   Clock::time_point connected = {};
+  // With kHandshake: the peer wants to resume a run that is not here.
+  bool is_stray = false;
+  // With kRunning: what a peer names that wants to resume this run.
+  std::string route = {};
 };
 
 class Daemon {
@@ -79,6 +86,9 @@ class Daemon {
     while (!draining_ || !children_.empty()) {
       const Clock::time_point now = Clock::now();
       EndOverdueHandshakes(now);
+      lobby_.Offer([&](int connection, const std::string& route) {
+        return Dispatch(connection, route, now);
+      });
       // Starting a process would take CPU time from a handshake, which a leader is waiting for.
       if (!draining_ && now >= retry_at_ && Oldest(State::kHandshake) == nullptr) Spare();
       MVX_RETURN_IF_ERROR(HandleEvents(now));
@@ -98,12 +108,15 @@ class Daemon {
       watched.push_back({child.process.socket.get(), POLLIN, 0});
       asking.push_back(&child);
     }
+    const size_t first_guest = watched.size();
+    lobby_.Watch(watched);
     const size_t first_listener = watched.size();
-    if (MayAccept(now)) {
+    if (now >= retry_at_) {
       for (const UniqueFd& listener : listeners_) watched.push_back({listener.get(), POLLIN, 0});
     }
     // Every deadline is a matter of seconds, and an idle daemon has none.
-    const bool has_deadline = now < retry_at_ || Oldest(State::kHandshake) != nullptr;
+    const bool has_deadline =
+        now < retry_at_ || Oldest(State::kHandshake) != nullptr || !lobby_.empty();
     if (poll(watched.data(), watched.size(), has_deadline ? 250 : -1) < 0 && errno != EINTR) {
       return ErrnoError("poll");
     }
@@ -122,35 +135,54 @@ class Daemon {
         asking[i]->process.socket.Reset();
       }
     }
+    lobby_.Update(std::span(watched).subspan(first_guest, first_listener - first_guest),
+                  Clock::now());
     for (size_t i = first_listener; i < watched.size(); ++i) {
-      if (watched[i].revents != 0 && MayAccept(now)) Accept(watched[i].fd);
+      if (watched[i].revents != 0) Accept(watched[i].fd);
     }
     return absl::OkStatus();
   }
 
-  bool MayAccept(Clock::time_point now) {
+  bool MayShakeHands(Clock::time_point now) {
     return now >= retry_at_ && (Count(State::kHandshake) < kMaxHandshakes ||
                                 now - Oldest(State::kHandshake)->connected > kHandshakeGrace);
   }
 
   void Accept(int listener) {
-    const UniqueFd connection(accept4(listener, nullptr, nullptr, SOCK_CLOEXEC));
+    UniqueFd connection(accept4(listener, nullptr, nullptr, SOCK_CLOEXEC));
     if (!connection.valid()) {
       if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
         RetryLater(ErrnoError("cannot accept a connection"));
       }
       return;
     }
+    lobby_.Add(std::move(connection), Clock::now());
+  }
+
+  // Gives a connection to the run that it names, or to a process of its own. Returns false if it
+  // has to wait.
+  bool Dispatch(int connection, const std::string& route, Clock::time_point now) {
+    for (const Child& run : children_) {
+      if (!route.empty() && run.state == State::kRunning && run.route == route) {
+        // If the run is ending or busy, the peer tries again.
+        HandOver(run.process.socket.get(), connection).IgnoreError();
+        return true;
+      }
+    }
+    if (!MayShakeHands(now)) return false;
     if (Count(State::kHandshake) >= kMaxHandshakes) Kill(*Oldest(State::kHandshake));
     Child* child = Spare();
-    if (child == nullptr) return;
-    if (absl::Status status = HandOver(child->process.socket.get(), connection.get());
+    if (child == nullptr) return false;
+    if (const absl::Status status = HandOver(child->process.socket.get(), connection);
         !status.ok()) {
       Kill(*child);
-      return RetryLater(status);
+      RetryLater(status);
+      return false;
     }
     child->state = State::kHandshake;
     child->connected = Clock::now();
+    child->is_stray = !route.empty();
+    return true;
   }
 
   // Returns the spare process, starting one if there is none. Returns null if that fails.
@@ -167,6 +199,8 @@ class Daemon {
     UniqueFd control = std::move(child.process.socket);
     if (!ReadAdmissionRequest(control.get())) return;
     absl::Status verdict;
+    if (child.is_stray)
+      return AnswerAdmission(control.get(), absl::NotFoundError("it no longer has this run"));
     if (Count(State::kRunning) < settings_.max_runs) {
       child.state = State::kRunning;
     } else {
@@ -174,17 +208,19 @@ class Daemon {
           absl::StrCat("it is at its limit of --max-runs ", settings_.max_runs));
     }
     AnswerAdmission(control.get(), verdict);
+    if (verdict.ok()) child.process.socket = std::move(control);
     if (settings_.observer == nullptr) return;
     if (!verdict.ok()) return settings_.observer->OnRefused();
-    child.process.socket = std::move(control);
     settings_.observer->OnAdmitted(child.process.pid);
   }
 
   // Passes on one message from an admitted child. Returns false if there is none.
-  bool Hear(const Child& child) const {
+  bool Hear(Child& child) const {
     const std::optional<RunNews> news = ReceiveRunNews(child.process.socket.get());
-    if (news.has_value()) settings_.observer->OnNews(child.process.pid, *news);
-    return news.has_value();
+    if (!news.has_value()) return false;
+    child.route = news->route;
+    if (settings_.observer != nullptr) settings_.observer->OnNews(child.process.pid, *news);
+    return true;
   }
 
   void EndOverdueHandshakes(Clock::time_point now) {
@@ -197,10 +233,13 @@ class Daemon {
     signalfd_siginfo signal = {};
     if (read(signals_.get(), &signal, sizeof(signal)) != sizeof(signal)) return;
     if (signal.ssi_signo == SIGCHLD) return Reap();
+    if (signal.ssi_signo == SIGHUP)
+      return LogNotice("nothing to reload on SIGHUP: each connection reads the credentials anew");
 
     const bool let_runs_finish = signal.ssi_signo == SIGTERM && !draining_;
     draining_ = true;
     listeners_.clear();
+    lobby_ = Lobby();
     NotifyServiceManager("STOPPING=1");
     if (settings_.observer != nullptr) settings_.observer->OnDraining();
     if (const size_t runs = Count(State::kRunning); runs > 0) {
@@ -208,7 +247,11 @@ class Daemon {
           let_runs_finish ? "draining; runs left: " : "stopping; runs cut off: ", runs));
     }
     for (Child& child : children_) {
-      if (child.state != State::kRunning || !let_runs_finish) Kill(child);
+      if (child.state == State::kRunning && let_runs_finish) {
+        AnnounceDrain(child.process.socket.get());
+      } else {
+        Kill(child);
+      }
     }
   }
 
@@ -252,6 +295,7 @@ class Daemon {
   std::vector<UniqueFd> listeners_;
   const UniqueFd signals_;
   const DaemonSettings& settings_;
+  Lobby lobby_;
   std::list<Child> children_;  // Oldest first.
   Clock::time_point retry_at_;
   bool draining_ = false;
@@ -264,7 +308,7 @@ absl::Status RunDaemon(std::vector<UniqueFd> listeners, const DaemonSettings& se
   std::signal(SIGCHLD, SIG_DFL);
   sigset_t handled;
   sigemptyset(&handled);
-  for (const int number : {SIGCHLD, SIGTERM, SIGINT}) sigaddset(&handled, number);
+  for (const int number : {SIGCHLD, SIGTERM, SIGINT, SIGHUP}) sigaddset(&handled, number);
   sigprocmask(SIG_BLOCK, &handled, nullptr);
   UniqueFd signals(signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK));
   if (!signals.valid()) return ErrnoError("signalfd");

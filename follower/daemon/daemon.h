@@ -35,8 +35,9 @@ struct DaemonSettings {
 };
 
 // Gives each connection to a process of its own, so that no peer and no run can take the daemon
-// down. Returns after SIGTERM once the runs have ended, or at once after SIGINT or a second
-// SIGTERM. The process must have no other child, and its other threads must block all signals.
+// down. SIGTERM makes each run ask its leader to let it go. It returns once the runs have ended
+// then, or at once after SIGINT or a second SIGTERM. The process must have no other child, and its
+// other threads must block all signals.
 absl::Status RunDaemon(std::vector<UniqueFd> listeners, const DaemonSettings& settings);
 
 }  // namespace mvx

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "base/log.h"
 #include "proto/pki/credentials.h"
 
 namespace mvx {
@@ -87,6 +88,9 @@ Exposition DaemonStatus::Metrics() {
 
 Health DaemonStatus::CheckHealth() {
   using Level = Health::Level;
+  if (const auto loaded = LoadCredentials(credentials_folder_, Role::kFollower); !loaded.ok())
+    return {Level::kBad,
+            Printable(absl::StrCat("Refusing every leader: ", loaded.status().message()))};
   const std::lock_guard lock(mutex_);
   const std::string load = absl::StrCat(runs_.size(), " of at most ", max_runs_, " runs.");
   if (draining_) return {Level::kBad, "Draining: " + load};

@@ -25,6 +25,10 @@ class FileFetcher {
   absl::StatusOr<std::shared_ptr<const MappedFile>> Fetch(const wire::File& file);
 
   bool Awaits(const std::string& sha256) const { return requested_.contains(sha256); }
+  // The requests, or their answers, may have been lost.
+  void RequestAgain() const {
+    for (const auto& [sha256, name] : requested_) request_(sha256);
+  }
   // Takes the leader's answer, which must be awaited.
   absl::Status Store(const wire::FileContent& file);
 

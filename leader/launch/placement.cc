@@ -39,6 +39,7 @@ Placement ChoosePlacement(const RunOptions& options, size_t followers) {
   for (size_t i = 0; i < followers; ++i) {
     wire::Hello& hello = placement.hellos.emplace_back();
     hello.set_protocol_version(kProtocolVersion);
+    hello.set_resumes(true);
     hello.set_leader_window(window(0));
     hello.set_own_window(window(options.diversity == Diversity::kNone ? 0 : i + 1));
     if (options.diversity == Diversity::kFull)

@@ -12,14 +12,17 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "base/log.h"
 #include "base/process/blocked_signals.h"
 #include "base/process/spawn.h"
 #include "base/process/startup.h"
 #include "base/status.h"
 #include "proto/pki/credentials.h"
+#include "proto/transport/connect_error.h"
 #include "proto/transport/grpc_channel.h"
 #include "proto/transport/rdma/negotiate.h"
+#include "proto/transport/route.h"
 #include "proto/transport/socket_channel.h"
 
 namespace mvx {
@@ -56,14 +59,33 @@ absl::StatusOr<FollowerLink> StartEmbedded(std::string address, const ConnectOpt
 absl::StatusOr<std::unique_ptr<Channel>> ConnectDaemon(const Endpoint& follower,
                                                        const Credentials& credentials,
                                                        const TransportOptions& transport,
-                                                       absl::Duration timeout) {
-  auto channel = ConnectToFollower(follower, credentials, timeout);
+                                                       absl::Duration timeout,
+                                                       const std::string& route) {
+  auto channel = ConnectToFollower(follower, credentials, timeout, route);
   if (!channel.ok()) return channel;
   return OfferTransport(*std::move(channel), follower, transport, timeout);
 }
 
+// Each attempt looks the name up and reads the credentials anew.
+Redial MakeRedial(const Endpoint& follower, const std::string& folder,
+                  const TransportOptions& transport, absl::Duration timeout) {
+  return [=](const std::string& token) -> absl::StatusOr<std::unique_ptr<Channel>> {
+    const absl::StatusOr<Credentials> credentials = LoadCredentials(folder, Role::kLeader);
+    if (!credentials.ok()) return absl::FailedPreconditionError(credentials.status().message());
+    auto channel = ConnectDaemon(follower, *credentials, transport, timeout, RouteOf(token));
+    if (channel.ok()) return channel;
+    // The link names the follower, and has a remedy of its own.
+    absl::string_view cause = channel.status().message();
+    absl::ConsumePrefix(&cause, absl::StrCat("cannot use follower ", follower.ToString(), ": "));
+    cause = cause.substr(0, cause.find('\n'));
+    return MayPass(channel.status()) ? absl::UnavailableError(cause)
+                                     : absl::FailedPreconditionError(cause);
+  };
+}
+
+// Fails unless at least `needed` are there.
 absl::StatusOr<std::vector<FollowerLink>> ConnectDaemons(const ConnectOptions& options,
-                                                         absl::Duration timeout) {
+                                                         absl::Duration timeout, size_t needed) {
   std::vector<FollowerLink> links;
   if (options.followers.empty()) return links;
   MVX_ASSIGN_OR_RETURN(const std::string folder, FindCredentials(options.credentials));
@@ -74,26 +96,35 @@ absl::StatusOr<std::vector<FollowerLink>> ConnectDaemons(const ConnectOptions& o
   for (const Endpoint& follower : options.followers) {
     const BlockedSignals blocked;
     attempts.push_back(std::async(std::launch::async, ConnectDaemon, follower, credentials,
-                                  options.transport, timeout));
+                                  options.transport, timeout, std::string()));
   }
   std::vector<std::string> failures;
   for (size_t i = 0; i < attempts.size(); ++i) {
     absl::StatusOr<std::unique_ptr<Channel>> channel = attempts[i].get();
+    const Endpoint& follower = options.followers[i];
+    links.push_back(
+        {follower.ToString(), nullptr, MakeRedial(follower, folder, options.transport, timeout)});
     if (channel.ok()) {
-      links.push_back({options.followers[i].ToString(), *std::move(channel)});
+      links.back().channel = *std::move(channel);
       LogInfo("connected to follower " + links.back().address);
     } else {
       failures.emplace_back(channel.status().message());
     }
   }
-  if (!failures.empty()) return absl::UnavailableError(absl::StrJoin(failures, "\n"));
+  if (links.size() - failures.size() < needed)
+    return absl::UnavailableError(absl::StrJoin(failures, "\n"));
+  for (size_t i = 0, failure = 0; i < links.size(); ++i) {
+    if (links[i].channel != nullptr) continue;
+    LogWarning(failures[failure++] + "\nThe program starts without that follower.",
+               {{"event", "follower_lost"}, {"follower", links[i].address}});
+  }
   return links;
 }
 
 }  // namespace
 
 absl::StatusOr<std::vector<FollowerLink>> ConnectFollowers(const ConnectOptions& options,
-                                                           absl::Duration follower_timeout) {
+                                                           const LinkOptions& link_options) {
   MVX_RETURN_IF_ERROR(CheckTransportOptions(options.transport));
   // Start the embedded followers first, so that they load while the handshakes are under way.
   std::vector<FollowerLink> embedded;
@@ -101,8 +132,10 @@ absl::StatusOr<std::vector<FollowerLink>> ConnectFollowers(const ConnectOptions&
     MVX_ASSIGN_OR_RETURN(FollowerLink link, StartEmbedded(EmbeddedAddress(i), options));
     embedded.push_back(std::move(link));
   }
+  const size_t needed = link_options.followers_to_start();
   absl::StatusOr<std::vector<FollowerLink>> links =
-      ConnectDaemons(options, std::max(follower_timeout, kMinConnectTimeout));
+      ConnectDaemons(options, std::max(link_options.follower_timeout, kMinConnectTimeout),
+                     needed - std::min(needed, embedded.size()));
   if (links.ok()) std::ranges::move(embedded, std::back_inserter(*links));
   return links;
 }

@@ -24,10 +24,10 @@ struct ConnectOptions {
 };
 
 // Connects to every follower daemon and starts the embedded followers, which come last in the
-// result. Fails, naming each follower at fault, unless all are there. Call it on the main thread:
-// embedded followers die with the thread that starts them.
+// result. Fails, naming each follower at fault, unless enough are there. Call it on the main
+// thread: embedded followers die with the thread that starts them.
 absl::StatusOr<std::vector<FollowerLink>> ConnectFollowers(const ConnectOptions& options,
-                                                           absl::Duration follower_timeout);
+                                                           const LinkOptions& link_options);
 
 // Lists the same followers in the report of a run that never began.
 void AddPlannedFollowers(const ConnectOptions& options, Report& report);

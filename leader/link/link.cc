@@ -1,7 +1,6 @@
 #include "leader/link/link.h"
 
 #include <algorithm>
-#include <csignal>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -35,19 +34,16 @@ Link::Link(Bell& bell, FileTable& files, const RunLedger& ledger, const LinkOpti
       ledger_(ledger),
       options_(options),
       timeout_(absl::ToChronoNanoseconds(options.follower_timeout)),
-      explain_(std::move(explain)),
-      inbox_(bell) {
+      explain_(std::move(explain)) {
   for (FollowerLink& link : links) {
-    const size_t index = followers_.size();
     Follower& follower = followers_.emplace_back();
     follower.report.set_address(link.address);
-    follower.report.set_transport(std::string(link.channel->transport()));
+    follower.report.set_transport("grpc");
+    follower.report.set_state(FollowerReport::LOST);
+    if (link.channel == nullptr) continue;
+    follower.line = std::make_unique<Line>(bell, std::move(link));
+    follower.report.set_transport(follower.line->transport());
     follower.report.set_state(FollowerReport::CHECKING);
-    follower.channel = std::move(link.channel);
-    follower.channel->Start(
-        {[this, index](std::string message) { inbox_.Post({index, std::move(message)}); },
-         [this, index](absl::Status reason) { inbox_.Post({index, std::move(reason)}); }});
-    follower.channel->Attend(SIGCHLD);  // The handler of SIGCHLD rings the bell.
   }
 }
 
@@ -55,18 +51,21 @@ absl::StatusOr<Link::Agreement> Link::Greet(const std::vector<wire::Hello>& hell
   for (size_t i = 0; i < followers_.size(); ++i) {
     wire::LeaderMessage message;
     *message.mutable_hello() = hellos[i];
-    followers_[i].channel->Send(Serialize(message));
+    if (followers_[i].line != nullptr) followers_[i].line->Send(Serialize(message));
   }
   for (;;) {
     const uint32_t count = bell_.Count();
     Receive();
     if (halt_) return absl::UnavailableError(error_);
-    if (std::ranges::all_of(followers_, [](const Follower& f) { return f.welcome.has_value(); }))
+    if (std::ranges::all_of(followers_,
+                            [](const Follower& f) { return f.line == nullptr || f.welcome; }))
       break;
     bell_.Wait(count, RunPage::kAsleep, patience());
   }
   for (const Follower& follower : followers_) {
+    if (follower.line == nullptr) continue;
     const wire::Welcome& welcome = follower.welcome.value();
+    follower.line->AllowResuming(welcome.resume_token());
     const std::string name = absl::StrCat("follower ", follower.report.address());
     const absl::StatusOr<CpuModel> cpu =
         CpuModel::FromWords({welcome.cpu().data(), static_cast<size_t>(welcome.cpu_size())});
@@ -91,7 +90,7 @@ absl::StatusOr<Link::Agreement> Link::Greet(const std::vector<wire::Hello>& hell
   if (options_.recorder != nullptr) {
     options_.recorder->Begin(hellos.front(), own.cpu);
   } else if (std::ranges::all_of(followers_, [](const Follower& follower) {
-               return follower.welcome.value().takes_repeats();
+               return follower.line == nullptr || follower.welcome.value().takes_repeats();
              })) {
     repeats_ = std::make_unique<RepeatRemover>();
   }
@@ -168,8 +167,8 @@ void Link::Send() {
   message.mutable_batch()->Swap(&open_);
   const Channel::Message bytes = Serialize(message);
   for (Follower& follower : followers_) {
-    if (follower.channel == nullptr) continue;
-    follower.channel->Send(bytes);
+    if (follower.line == nullptr) continue;
+    follower.line->SendBatch(message.batch().sequence(), bytes);
     follower.bytes_sent += bytes->size();
   }
   if (options_.recorder != nullptr)
@@ -181,7 +180,7 @@ void Link::Advance() {
   // Nothing more counts as verified once a follower that the run needs has left it.
   uint64_t verified = verified_ + unverified_.size();
   for (const Follower& follower : followers_) {
-    if (follower.channel != nullptr || halt_) {
+    if (follower.line != nullptr || halt_) {
       verified = std::min(verified, std::max(follower.verified, verified_));
     }
   }
@@ -200,6 +199,8 @@ void Link::Publish() const {
       if (i == run.followers_size()) *run.add_followers() = follower.report;
       FollowerReport& shown = *run.mutable_followers(i);
       shown.set_state(follower.report.state());
+      shown.set_resumes(follower.report.resumes());
+      shown.set_transport(follower.report.transport());
       shown.set_events_verified(follower.report.events_verified());
       shown.set_stream_bytes(follower.bytes_sent);
       ShowLag(follower, shown);
@@ -212,7 +213,7 @@ void Link::ShowLag(const Follower& follower, FollowerReport& shown) const {
   shown.clear_behind_since_ns();
   const uint64_t ahead = follower.verified - verified_;
   const SentBatch* oldest = ahead < unverified_.size() ? &unverified_[ahead] : nullptr;
-  if (follower.channel == nullptr || (oldest == nullptr && open_size_ == 0)) return;
+  if (follower.line == nullptr || (oldest == nullptr && open_size_ == 0)) return;
   shown.set_lag_bytes(open_size_ + (oldest != nullptr ? flushed_size_ - oldest->offset : 0));
   const Clock::time_point since = oldest != nullptr ? oldest->opened_at : opened_at_;
   shown.set_behind_since_ns(std::chrono::nanoseconds(since.time_since_epoch()).count());
@@ -222,30 +223,41 @@ void Link::Receive() {
   // Time in which this process was stopped or busy is not the followers' silence.
   const Clock::time_point now = Clock::now();
   const Clock::duration elapsed = std::min(now - std::exchange(last_receive_, now), patience());
-  for (Follower& follower : followers_) {
-    follower.silence += elapsed;
-    if (follower.channel != nullptr) follower.channel->Poll();
-  }
-  for (Incoming& incoming : inbox_.Take()) {
-    Follower& follower = followers_[incoming.index];
-    if (follower.channel == nullptr) continue;
-    follower.silence = {};
-    if (const auto* bytes = std::get_if<std::string>(&incoming.content)) {
-      Handle(incoming.index, *bytes);
-    } else {
-      const absl::Status& reason = std::get<absl::Status>(incoming.content);
-      Lose(follower, reason.ok() ? "it closed the connection" : std::string(reason.message()),
-           "Look at the log of mvx-follower on that host.");
-    }
+  for (size_t index = 0; index < followers_.size(); ++index) {
+    followers_[index].silence += elapsed;
+    if (followers_[index].line != nullptr) Hear(index);
   }
   for (Follower& follower : followers_) {
-    if (follower.channel == nullptr || follower.silence < timeout_) continue;
+    if (follower.line == nullptr || follower.silence < timeout_) continue;
+    const std::string limit = absl::FormatDuration(options_.follower_timeout);
+    const std::optional<std::string>& cut = follower.line->cut();
     Lose(follower,
-         absl::StrCat("it was silent for ", absl::FormatDuration(options_.follower_timeout)),
+         cut ? absl::StrCat(*cut, ", and it could not be reached again within ", limit)
+             : absl::StrCat("it was silent for ", limit),
          "Check that host and the network, or raise --follower-timeout.");
   }
   Advance();
   grouping_.Update(verified_, now);
+}
+
+void Link::Hear(size_t index) {
+  Follower& follower = followers_[index];
+  const std::vector<Line::Incoming> news = follower.line->Receive();
+  if (follower.line->resumes() != follower.report.resumes()) {
+    follower.report.set_resumes(follower.line->resumes());
+    follower.report.set_transport(follower.line->transport());
+  }
+  for (const Line::Incoming& incoming : news) {
+    if (follower.line == nullptr) return;
+    follower.silence = {};
+    if (const auto* bytes = std::get_if<std::string>(&incoming)) {
+      Handle(index, *bytes);
+    } else {
+      const absl::Status& reason = std::get<absl::Status>(incoming);
+      Lose(follower, reason.ok() ? "it closed the connection" : std::string(reason.message()),
+           "Look at the log of mvx-follower on that host.");
+    }
+  }
 }
 
 void Link::Handle(size_t index, const std::string& bytes) {
@@ -271,6 +283,7 @@ void Link::Handle(size_t index, const std::string& bytes) {
         follower.report.set_events_verified(unverified_[verified - verified_ - 1].events);
       }
       follower.verified = verified;
+      follower.line->OnVerified(verified);
       return;
     }
     case wire::FollowerMessage::kFileRequest:
@@ -280,6 +293,9 @@ void Link::Handle(size_t index, const std::string& bytes) {
       return Diverge(index, *message.mutable_mismatch());
     case wire::FollowerMessage::kFailure:
       return Lose(follower, Printable(message.failure().substr(0, kMaxComplaint)), "");
+    case wire::FollowerMessage::kLeaving:
+      return OnLeaving(follower);
+    case wire::FollowerMessage::kResumed:
     case wire::FollowerMessage::KIND_NOT_SET:
       break;
   }
@@ -289,7 +305,7 @@ void Link::Handle(size_t index, const std::string& bytes) {
 void Link::SendFile(Follower& follower, const std::string& sha256) {
   const std::shared_ptr<const MappedFile> file = files_.ByHash(sha256);
   absl::StatusOr<std::string> content = absl::NotFoundError("this run has no such file");
-  if (file != nullptr && follower.channel->Backlog() < kMaxMessageSize) {
+  if (file != nullptr && follower.line->Backlog() < kMaxMessageSize) {
     content = ReadAt(file->fd.get(), 0, file->size);
   }
   if (!content.ok()) {
@@ -299,13 +315,13 @@ void Link::SendFile(Follower& follower, const std::string& sha256) {
   wire::LeaderMessage message;
   message.mutable_file()->set_sha256(sha256);
   message.mutable_file()->set_content(*std::move(content));
-  follower.channel->Send(Serialize(message));
+  follower.line->Send(Serialize(message));
 }
 
 void Link::Diverge(size_t index, wire::Mismatch& mismatch) {
   Follower& follower = followers_[index];
   follower.report.set_state(FollowerReport::DIVERGED);
-  follower.channel = nullptr;
+  follower.line = nullptr;
   if (halt_) return;
   mismatch.mutable_divergence()->set_follower(follower.report.address());
   mismatch.mutable_divergence()->clear_files();
@@ -333,9 +349,29 @@ void Link::Diverge(size_t index, wire::Mismatch& mismatch) {
   }
 }
 
+void Link::OnLeaving(Follower& follower) {
+  const size_t checking = std::ranges::count_if(
+      followers_, [](const Follower& other) { return other.line != nullptr; });
+  wire::LeaderMessage answer;
+  if (checking > options_.min_followers) {
+    answer.mutable_goodbye();
+    follower.line->Send(Serialize(answer));
+    follower.line->Close(absl::Milliseconds(20));
+    return Lose(follower, "its daemon is shutting down", "");
+  }
+  answer.mutable_stay()->set_min_followers(options_.min_followers);
+  follower.line->Send(Serialize(answer));
+  LogWarning(absl::StrCat(
+                 "follower ", follower.report.address(),
+                 " is shutting down, and waits for this run, which needs ", options_.min_followers,
+                 " (--min-followers).\nIf that follower is killed, the program stops. Restart "
+                 "the program with other followers before then."),
+             {{"event", "follower_draining"}, {"follower", follower.report.address()}});
+}
+
 void Link::Lose(Follower& follower, const std::string& cause, const std::string& remedy) {
   follower.report.set_state(FollowerReport::LOST);
-  follower.channel = nullptr;
+  follower.line = nullptr;
   if (halt_) return;
   std::string text = absl::StrCat(started_ ? "lost follower " : "cannot use follower ",
                                   follower.report.address(), ": ", cause);
@@ -345,7 +381,7 @@ void Link::Lose(Follower& follower, const std::string& cause, const std::string&
   const size_t left = std::ranges::count_if(followers_, [](const Follower& other) {
     return other.report.state() != FollowerReport::LOST;
   });
-  if (started_ && left >= options_.min_followers) {
+  if (left >= (started_ ? options_.min_followers : options_.followers_to_start())) {
     LogWarning(text, {{"event", "follower_lost"}, {"follower", follower.report.address()}});
     return WarnIfUnprotected();
   }
@@ -359,8 +395,7 @@ void Link::Lose(Follower& follower, const std::string& cause, const std::string&
 }
 
 void Link::WarnIfUnprotected() const {
-  if (std::ranges::any_of(followers_, [](const Follower& f) { return f.channel != nullptr; }))
-    return;
+  if (std::ranges::any_of(followers_, [](const Follower& f) { return f.line != nullptr; })) return;
   LogWarning("NO FOLLOWER IS LEFT: the program runs UNPROTECTED until it is restarted.",
              {{"event", "unprotected"}});
 }
@@ -369,13 +404,13 @@ void Link::Finish(Report& report) {
   wire::LeaderMessage goodbye;
   goodbye.mutable_goodbye();
   for (Follower& follower : followers_) {
-    if (follower.channel == nullptr) continue;
+    if (follower.line == nullptr) continue;
     follower.report.set_state(RanToItsEnd(report) ? FollowerReport::VERIFIED
                                                   : FollowerReport::STOPPED);
-    follower.channel->Send(Serialize(goodbye));
+    follower.line->Send(Serialize(goodbye));
   }
   for (Follower& follower : followers_) {
-    if (follower.channel != nullptr) follower.channel->Close(absl::Milliseconds(500));
+    if (follower.line != nullptr) follower.line->Close(absl::Milliseconds(500));
     *report.add_followers() = follower.report;
   }
   report.set_events(events_);

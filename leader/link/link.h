@@ -9,12 +9,12 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "kernel/cpu.h"
 #include "leader/link/batch_schedule.h"
+#include "leader/link/line.h"
 #include "leader/link/options.h"
 #include "leader/link/reply_grouping.h"
 #include "leader/report/ledger.h"
@@ -80,15 +80,11 @@ class Link {
   struct Follower {
     FollowerReport report;
     // Null once the follower has left the run.
-    std::unique_ptr<Channel> channel;
+    std::unique_ptr<Line> line;
     uint64_t verified = 0;
     uint64_t bytes_sent = 0;
     Clock::duration silence = {};
     std::optional<wire::Welcome> welcome;
-  };
-  struct Incoming {
-    size_t index = 0;
-    std::variant<std::string, absl::Status> content;
   };
   struct SentBatch {
     uint64_t events = 0;  // The events in this batch and all earlier ones.
@@ -100,9 +96,11 @@ class Link {
   bool HasOpenBatch() const { return !open_.chunks().empty() || open_.urgent() || has_outputs_; }
   wire::Chunk& NewChunk(ThreadId thread, size_t size, uint64_t cpu_ms);
   void Send();
+  void Hear(size_t index);
   void Handle(size_t index, const std::string& bytes);
   void SendFile(Follower& follower, const std::string& sha256);
   void Diverge(size_t index, wire::Mismatch& mismatch);
+  void OnLeaving(Follower& follower);
   void Lose(Follower& follower, const std::string& cause, const std::string& remedy);
   void WarnIfUnprotected() const;
   void Advance();
@@ -114,7 +112,6 @@ class Link {
   const LinkOptions options_;
   const Clock::duration timeout_;
   Explainer explain_;
-  Mailbox<Incoming> inbox_;
   std::vector<Follower> followers_;
   bool started_ = false;
   Clock::time_point last_receive_ = Clock::now();

@@ -1,10 +1,13 @@
 #ifndef MVX_LEADER_LINK_OPTIONS_H_
 #define MVX_LEADER_LINK_OPTIONS_H_
 
+#include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 
+#include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "monitor/settings.h"
 #include "proto/transport/channel.h"
@@ -14,6 +17,9 @@ namespace mvx {
 class Recorder;
 
 struct LinkOptions {
+  // No run begins unchecked.
+  size_t followers_to_start() const { return std::max<size_t>(min_followers, 1); }
+
   OnDivergence on_divergence = OnDivergence::kHalt;
   size_t min_followers = 0;
   absl::Duration follower_timeout = absl::Seconds(10);
@@ -24,10 +30,17 @@ struct LinkOptions {
   Recorder* recorder = nullptr;
 };
 
-// A connected follower whose channel has not been started.
+// Connects again to the run with this token, on any thread. A failure is UNAVAILABLE if it is worth
+// another attempt.
+using Redial = std::function<absl::StatusOr<std::unique_ptr<Channel>>(const std::string& token)>;
+
+// A follower whose channel has not been started.
 struct FollowerLink {
   std::string address;
+  // Null if the follower could not be reached.
   std::unique_ptr<Channel> channel;
+  // Null unless it is a daemon's.
+  Redial redial = nullptr;
 };
 
 }  // namespace mvx

@@ -98,7 +98,8 @@ std::string ToJson(const Report& report) {
     json["followers"].push_back({{"address", follower.address()},
                                  {"transport", follower.transport()},
                                  {"state", StateName(follower)},
-                                 {"events_verified", follower.events_verified()}});
+                                 {"events_verified", follower.events_verified()},
+                                 {"resumes", follower.resumes()}});
   }
   if (report.has_divergence()) json["divergence"] = JsonOf(report.divergence());
   // A path need not be UTF-8, and a follower's text could hold controls for a terminal.

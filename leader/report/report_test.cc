@@ -61,7 +61,8 @@ TEST(ReportTest, FollowsTheDocumentedFormat) {
     "calls": {"agent": 3, "monitor": 2, "lockstep": 1}, "sync_ops": 0,
     "shm_accesses": {"agent": 0, "monitor": 0}, "partial_entries": 0, "not_diversified": [],
     "followers": [
-      {"address": "hostB:7410", "transport": "grpc", "state": "diverged", "events_verified": 8}],
+      {"address": "hostB:7410", "transport": "grpc", "state": "diverged", "events_verified": 8,
+       "resumes": 0}],
     "divergence": {
       "follower": "hostB:7410", "kind": "data", "syscall": "write", "thread": 0, "offset": 0,
       "leader": {"call": "write(1, \"a\", 1)", "backtrace": []},

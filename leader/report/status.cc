@@ -49,6 +49,8 @@ void AddFollower(Exposition& out, const FollowerReport& follower) {
                static_cast<double>(follower.lag_bytes()), labels);
   out.AddCounter("mvx_stream_bytes_total", "Bytes of events and files sent to it.",
                  follower.stream_bytes(), labels);
+  out.AddCounter("mvx_follower_resumes_total", "Times that its connection was cut and resumed.",
+                 follower.resumes(), labels);
   const std::string seen = DivergenceKindOf(follower);
   for (const char* kind : kDivergenceKindNames) {
     out.AddCounter("mvx_divergences_total", "Divergences, by what differed.", seen == kind ? 1 : 0,

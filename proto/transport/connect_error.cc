@@ -64,10 +64,23 @@ bool IsUnreachable(const absl::Status& failure) {
          error == ConnectError::kNoRoute || error == ConnectError::kNoNetwork;
 }
 
+bool MayPass(const absl::Status& failure) {
+  const std::optional<ConnectError> error = ConnectErrorOf(failure);
+  if (error == ConnectError::kRefused || error == ConnectError::kOtherName ||
+      error == ConnectError::kUntrusted) {
+    return false;
+  }
+  return absl::IsUnavailable(failure) || absl::IsDeadlineExceeded(failure) ||
+         absl::IsNotFound(failure);
+}
+
 absl::Status ExplainConnectError(const Endpoint& follower, const absl::Status& failure) {
   const auto explain = [&](const std::string& cause, const char* remedy) {
-    return absl::Status(failure.code(), absl::StrCat("cannot use follower ", follower.ToString(),
-                                                     ": ", cause, ".\n", remedy));
+    absl::Status explained(failure.code(), absl::StrCat("cannot use follower ", follower.ToString(),
+                                                        ": ", cause, ".\n", remedy));
+    if (const auto payload = failure.GetPayload(kPayloadName))
+      explained.SetPayload(kPayloadName, *payload);
+    return explained;
   };
   const std::string text = Printable(std::string(failure.message()));
   switch (failure.code()) {

@@ -33,6 +33,9 @@ std::optional<ConnectError> ConnectErrorOf(const absl::Status& failure);
 // Whether `failure` means that nothing answered at the follower's address.
 bool IsUnreachable(const absl::Status& failure);
 
+// Whether it may come from the network, so that another attempt could reach the same process.
+bool MayPass(const absl::Status& failure);
+
 // Puts the failure in an operator's words: the follower, the cause and the remedy.
 absl::Status ExplainConnectError(const Endpoint& follower, const absl::Status& failure);
 

@@ -59,11 +59,12 @@ absl::StatusOr<UniqueFd> Dial(const NetworkAddress& address, absl::Time deadline
 
 absl::StatusOr<std::unique_ptr<Channel>> Call(const Endpoint& follower,
                                               const NetworkAddress& address,
-                                              const Credentials& credentials, absl::Time deadline) {
+                                              const Credentials& credentials, absl::Time deadline,
+                                              const std::string& route) {
   MVX_ASSIGN_OR_RETURN(UniqueFd socket, Dial(address, deadline));
   MVX_ASSIGN_OR_RETURN(
       TlsConnection connection,
-      TlsConnection::AsLeader(std::move(socket), credentials, follower.host, deadline));
+      TlsConnection::AsLeader(std::move(socket), credentials, follower.host, deadline, route));
 
   auto call = std::make_unique<GrpcCall>(std::move(connection), Role::kLeader);
   call->Place(follower.ToString(), kMethod);
@@ -90,7 +91,8 @@ void WarmUpTls() { SSL_CTX_free(SSL_CTX_new(TLS_method())); }
 
 absl::StatusOr<std::unique_ptr<Channel>> ConnectToFollower(const Endpoint& follower,
                                                            const Credentials& credentials,
-                                                           absl::Duration timeout) {
+                                                           absl::Duration timeout,
+                                                           const std::string& route) {
   const absl::StatusOr<std::vector<NetworkAddress>> addresses = Resolve(follower);
   if (!addresses.ok()) return ExplainConnectError(follower, addresses.status());
 
@@ -99,7 +101,7 @@ absl::StatusOr<std::unique_ptr<Channel>> ConnectToFollower(const Endpoint& follo
   absl::Status failure;
   for (const NetworkAddress& address : *addresses) {
     const absl::Time now = absl::Now();
-    auto channel = Call(follower, address, credentials, now + (deadline - now) / untried--);
+    auto channel = Call(follower, address, credentials, now + (deadline - now) / untried--, route);
     if (channel.ok()) return channel;
     // What a follower said matters more than that its other addresses are dead.
     if (failure.ok() || IsUnreachable(failure)) failure = channel.status();

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <string>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -20,10 +21,11 @@ namespace mvx {
 void WarmUpTls();
 
 // Returns once the follower has admitted this leader. An error names the follower, the cause and
-// the remedy.
+// the remedy. With a `route`, the connection is for a run that the follower has already.
 absl::StatusOr<std::unique_ptr<Channel>> ConnectToFollower(const Endpoint& follower,
                                                            const Credentials& credentials,
-                                                           absl::Duration timeout);
+                                                           absl::Duration timeout,
+                                                           const std::string& route = "");
 
 // Authenticates the leader at the other end of an accepted TCP connection, then asks `admit`
 // whether to serve it. The leader is told the message of a refusal.

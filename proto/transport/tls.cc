@@ -8,6 +8,7 @@
 
 #include <cerrno>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
@@ -115,10 +116,16 @@ absl::StatusOr<TlsConnection> TlsConnection::Create(UniqueFd socket,
 
 absl::StatusOr<TlsConnection> TlsConnection::AsLeader(UniqueFd socket,
                                                       const Credentials& credentials,
-                                                      const std::string& name,
-                                                      absl::Time deadline) {
+                                                      const std::string& name, absl::Time deadline,
+                                                      const std::string& route) {
   MVX_ASSIGN_OR_RETURN(TlsConnection connection, Create(std::move(socket), credentials));
   if (!ExpectName(connection.ssl_.get(), name)) return connection.Failure();
+  if (!route.empty()) {
+    std::vector<unsigned char> protocols(std::begin(kHttp2), std::end(kHttp2));
+    protocols.push_back(route.size());
+    protocols.insert(protocols.end(), route.begin(), route.end());
+    SSL_set_alpn_protos(connection.ssl_.get(), protocols.data(), protocols.size());
+  }
   SSL_set_connect_state(connection.ssl_.get());
   MVX_RETURN_IF_ERROR(connection.ShakeHands(deadline));
   return connection;

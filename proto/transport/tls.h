@@ -19,9 +19,11 @@ namespace mvx {
 // the socket, so that many records cost one system call.
 class TlsConnection {
  public:
-  // Both return once the peer's certificate is accepted. A follower's must bear `name`.
+  // Both return once the peer's certificate is accepted. A follower's must bear `name`. A leader's
+  // greeting names `route`, unless that is empty: see route.h.
   static absl::StatusOr<TlsConnection> AsLeader(UniqueFd socket, const Credentials& credentials,
-                                                const std::string& name, absl::Time deadline);
+                                                const std::string& name, absl::Time deadline,
+                                                const std::string& route = "");
   static absl::StatusOr<TlsConnection> AsFollower(UniqueFd socket, const Credentials& credentials,
                                                   absl::Time deadline);
 

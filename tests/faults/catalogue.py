@@ -12,6 +12,7 @@ from tests.faults.stage import Stage
 
 class Promise(enum.Enum):
     UNHARMED = "both followers verify"
+    RESUMED = "the connection resumes"
     LOST = "runs on with one follower"
     DIVERGED = "halts with status 121"
     DEAD = "the program dies too"
@@ -42,7 +43,7 @@ def partition(stage: Stage) -> None:
     stage.drop_packets(to_victim=False)
 
 
-def in_stream(name: str, promise: Promise = Promise.LOST) -> Fault:
+def in_stream(name: str, promise: Promise = Promise.RESUMED) -> Fault:
     def inject(stage: Stage) -> None:
         stage.relay.treatment = getattr(stage.relay, name)
 

@@ -22,7 +22,7 @@ def _receive(source: socket.socket, size: int) -> bytes:
 
 
 class Relay(contextlib.ExitStack):
-    """Serves one connection."""
+    """Serves one connection at a time."""
 
     def __init__(self, follower: tuple[str, int], dice: random.Random) -> None:
         super().__init__()
@@ -56,6 +56,7 @@ class Relay(contextlib.ExitStack):
         return self._next_record() + record
 
     def cut(self, record: bytes) -> bytes:
+        self.treatment = bytes
         self._far.sendall(record[: self._dice.randrange(1, len(record))])
         raise ConnectionError
 
@@ -64,11 +65,13 @@ class Relay(contextlib.ExitStack):
         return header + _receive(self._near, int.from_bytes(header[3:], "big"))
 
     def _serve(self) -> None:
-        with (
-            contextlib.suppress(OSError),
-            self._listener.accept()[0] as self._near,
-            socket.create_connection(self._follower) as self._far,
-        ):
+        with contextlib.suppress(OSError):
+            while True:
+                with self._listener.accept()[0] as self._near:
+                    self._pass_on()
+
+    def _pass_on(self) -> None:
+        with contextlib.suppress(OSError), socket.create_connection(self._follower) as self._far:
             for end in (self._near, self._far):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while True:

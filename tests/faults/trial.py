@@ -23,11 +23,13 @@ def run_trial(stage: Stage, fault: Fault, follower_timeout: str) -> float | None
     fault.inject(stage)
     if fault.promise is Promise.LOST:
         _await_loss(stage, fault)
+    elif fault.promise is Promise.RESUMED:
+        stage.leader.until("the connection to resume", lambda: "resumed" in stage.leader.stderr)
     elif fault.promise is not Promise.UNHARMED:
         eventually("the program to end", lambda: all(map(proc.has_ended, program)))
     detection = time.monotonic() - began
 
-    if fault.promise in (Promise.UNHARMED, Promise.LOST):
+    if fault.promise in (Promise.UNHARMED, Promise.RESUMED, Promise.LOST):
         _check_survival(stage, "lost" if fault.promise is Promise.LOST else "verified")
     else:
         _check_halt(stage, fault.promise)

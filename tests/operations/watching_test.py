@@ -112,6 +112,14 @@ def test_follower_counts_its_runs_and_drains(bench: Bench) -> None:
     daemon.ends()
 
 
+def test_follower_without_usable_credentials_is_not_healthy(bench: Bench) -> None:
+    port = Port()
+    follower(bench, port.flag)
+    assert port.get("/healthz")[0] == 200
+    (bench.credentials("127.0.0.1") / "key.pem").unlink()
+    assert port.get("/healthz")[0] == 503
+
+
 def test_program_gets_its_signals_and_no_descriptor_of_the_port(bench: Bench) -> None:
     script = "trap 'exit 3' TERM; ls /proc/$$/fd; echo ready; read -r line"
     run = waiting_run(bench, Port().flag, "sh", "-c", script)

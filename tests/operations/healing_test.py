@@ -1,0 +1,201 @@
+"""A run outlives its connections, and a follower's daemon can be stopped, signalled and crowded."""
+
+import contextlib
+import os
+import signal
+import socket
+import threading
+from collections.abc import Iterator
+
+import pytest
+
+from tests import proc
+from tests.harness import FAILED, FOLLOWERS_LOST, Bench, Daemon, Job, eventually
+from tests.operations.port import Port
+
+
+class Cable:
+    """Stands between the leader and a daemon."""
+
+    def __init__(self, bench: Bench, daemon: Daemon) -> None:
+        host, port = daemon.address.split(":")
+        self._far = (host, int(port))
+        self._listener = bench.enter_context(socket.create_server((host, 0)))
+        self._ends: list[tuple[socket.socket, socket.socket]] = []
+        # While this is clear, new connections lead nowhere.
+        self.plugged = threading.Event()
+        self.plugged.set()
+        # A connection is cut when the leader has sent this many bytes.
+        self.quota = 1 << 60
+        daemon.address = f"{host}:{self._listener.getsockname()[1]}"
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def cut(self, tell_follower: bool = True) -> None:
+        for near, far in self._ends:
+            for end in (near, far) if tell_follower else (near,):
+                with contextlib.suppress(OSError):
+                    end.shutdown(socket.SHUT_RDWR)
+
+    def _serve(self) -> None:
+        with contextlib.suppress(OSError):
+            while near := self._listener.accept()[0]:
+                if not self.plugged.is_set():
+                    near.close()
+                    continue
+                far = socket.create_connection(self._far)
+                self._ends.append((near, far))
+                for pair in ((near, far, True), (far, near, False)):
+                    pair[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    threading.Thread(target=self._copy, args=pair, daemon=True).start()
+
+    def _copy(self, source: socket.socket, target: socket.socket, from_leader: bool) -> None:
+        copied = 0
+        with contextlib.suppress(OSError):
+            while piece := source.recv(1 << 16):
+                copied += len(piece)
+                if from_leader and copied > self.quota:
+                    return self.cut()
+                target.sendall(piece)
+            if not from_leader:
+                target.shutdown(socket.SHUT_RDWR)
+
+
+def echoing(bench: Bench, *flags: str, followers: list[Daemon]) -> Job:
+    run = bench.leader(*flags, "cat", followers=followers)
+    say(run, "started")
+    return run
+
+
+def say(run: Job, word: str) -> None:
+    run.feed(word + "\n")
+    run.until_printed(word)
+
+
+def states(run: Job) -> list[str]:
+    return [follower["state"] for follower in run.report["followers"]]
+
+
+@pytest.mark.parametrize("tell_follower", [True, False])
+def test_only_follower_resumes_after_each_cut(bench: Bench, tell_follower: bool) -> None:
+    daemon, port = bench.follower(), Port()
+    cable = Cable(bench, daemon)
+    run = echoing(bench, port.flag, "--follower-timeout=1m", followers=[daemon])
+    for number in range(12):
+        cable.cut(tell_follower)
+        say(run, f"word {number}")
+    counter = f'mvx_follower_resumes_total{{follower="{daemon.address}"}}'
+    eventually("the metric", lambda: port.samples()[counter] == 12)
+    assert run.verified().report["followers"][0]["resumes"] == 12
+    assert run.stdout == "started\n" + "".join(f"word {number}\n" for number in range(12))
+    assert daemon.stderr.count("started") == 1
+
+
+def test_no_batch_or_file_is_lost_or_repeated(bench: Bench) -> None:
+    daemon = bench.follower()
+    Cable(bench, daemon).quota = 6 << 20
+    script = "head -c 30000000 /dev/urandom | tee data | sha256sum; sha256sum <data"
+    run = bench.leader("--follower-timeout=1m", "sh", "-c", script, followers=[daemon]).verified()
+    first, second = run.stdout.splitlines()
+    assert first == second
+    assert run.report["followers"][0]["resumes"] >= 5
+
+
+def test_corruption_during_a_cut_is_caught_after_it(bench: Bench) -> None:
+    daemon = bench.follower()
+    cable = Cable(bench, daemon)
+    script = "secret=balance-100; echo started; read go; echo $secret"
+    run = bench.leader("--follower-timeout=1m", "sh", "-c", script, followers=[daemon])
+    run.until_printed("started")
+    cable.plugged.clear()
+    cable.cut()
+    (variant,) = run.variants()
+    while address := proc.find(variant, b"balance-100"):
+        proc.poke(variant, address, b"balance-999")
+    run.feed("\n")
+    cable.plugged.set()
+    assert run.diverged()["syscall"] == "write"
+    assert run.stdout == "started\n"
+
+
+def test_follower_that_stays_out_of_reach_is_lost(bench: Bench) -> None:
+    daemon = bench.follower()
+    cable = Cable(bench, daemon)
+    run = echoing(bench, "--follower-timeout=3s", followers=[daemon])
+    cable.plugged.clear()
+    cable.cut()
+    assert "could not be reached again within 3s" in run.ends(FOLLOWERS_LOST).stderr
+    eventually("the run to end there too", lambda: "failed" in daemon.stderr)
+
+
+@pytest.mark.parametrize(("victim", "cause"), [("run", "no longer has"), ("daemon", "refused")])
+def test_dead_follower_is_lost_without_a_wait(bench: Bench, victim: str, cause: str) -> None:
+    daemon = bench.follower()
+    run = echoing(bench, "--follower-timeout=1h", followers=[daemon])
+    os.kill(proc.tracer(daemon.variants()[0]) if victim == "run" else daemon.pid, signal.SIGKILL)
+    assert cause in run.ends(FOLLOWERS_LOST).stderr
+
+
+def test_line_that_is_always_cut_at_one_batch_is_given_up(bench: Bench) -> None:
+    daemon = bench.follower()
+    cable = Cable(bench, daemon)
+    script = "echo started; read go; exec dd if=/dev/urandom of=/dev/null bs=1M count=1"
+    run = bench.leader("--follower-timeout=1h", "sh", "-c", script, followers=[daemon])
+    run.until_printed("started")
+    cable.quota = 500_000
+    assert "before it could verify anything" in run.ends(FOLLOWERS_LOST).stderr
+
+
+def test_stopped_daemon_leaves_the_runs_that_can_spare_it(bench: Bench) -> None:
+    daemons = [bench.follower(), bench.follower()]
+    run = echoing(bench, "--min-followers=1", followers=daemons)
+    daemons[0].signal(signal.SIGTERM)
+    daemons[0].ends()
+    run.until("the loss", lambda: "its daemon is shutting down" in run.stderr)
+
+    daemons[1].signal(signal.SIGTERM)
+    run.until("the warning", lambda: f"{daemons[1].address} is shutting down" in run.stderr)
+    daemons[1].until("its own warning", lambda: "--min-followers" in daemons[1].stderr)
+    say(run, "still checked")
+    assert states(run.ends()) == ["lost", "verified"]
+    daemons[1].ends()
+
+
+def test_run_starts_with_the_minimum(bench: Bench) -> None:
+    daemons = [bench.follower(), bench.follower()]
+    daemons[0].kill()
+    run = echoing(bench, "--min-followers=1", followers=daemons).ends()
+    assert f"cannot use follower {daemons[0].address}" in run.stderr
+    assert states(run) == ["lost", "verified"]
+    bench.leader("true", followers=daemons).ends(FAILED)
+    bench.leader("--min-followers=0", "true", followers=daemons[:1]).ends(FAILED)
+
+
+def test_hangup_ends_no_run(bench: Bench) -> None:
+    daemon = bench.follower()
+    run = echoing(bench, followers=[daemon])
+    for pid in (daemon.pid, proc.tracer(daemon.variants()[0])):
+        os.kill(pid, signal.SIGHUP)
+    daemon.until("its answer", lambda: "SIGHUP" in daemon.stderr)
+    say(run, "still checked")
+    run.verified()
+
+
+@contextlib.contextmanager
+def strangers(daemon: Daemon, count: int, greeting: bytes) -> Iterator[None]:
+    host, port = daemon.address.split(":")
+    with contextlib.ExitStack() as crowd:
+        for _ in range(count):
+            crowd.enter_context(socket.create_connection((host, int(port)))).sendall(greeting)
+        yield
+
+
+@pytest.mark.parametrize("greeting", [b"", b"\x16\x03\x01\x02\x00unfinished"])
+def test_idle_connections_cost_no_process_and_keep_no_leader_out(
+    bench: Bench, greeting: bytes
+) -> None:
+    daemon = bench.follower()
+    with strangers(daemon, 700, greeting):
+        run = echoing(bench, followers=[daemon])
+        # The run, its variant and a spare.
+        assert len(proc.descendants(daemon.pid)) <= 3
+        run.verified()
