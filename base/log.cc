@@ -17,6 +17,8 @@ namespace {
 struct Log {
   std::mutex mutex;
   std::string program = "mvx";
+  std::string run;
+  bool has_run_in_text = false;
   bool verbose = false;
   LogFormat format = LogFormat::kText;
 };
@@ -27,13 +29,14 @@ Log& TheLog() {
   return *log;
 }
 
-std::string JsonObject(const std::string& program, std::string_view level, std::string_view message,
+std::string JsonObject(const Log& log, std::string_view level, std::string_view message,
                        LogFields fields) {
   nlohmann::ordered_json object = {
       {"time", absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::Now(), absl::UTCTimeZone())},
       {"level", level},
-      {"program", program},
+      {"program", log.program},
       {"pid", getpid()}};
+  if (!log.run.empty()) object["name"] = Printable(log.run);
   // Text goes through Printable, since JSON cannot carry bytes that are not UTF-8.
   for (const auto& [name, value] : fields) {
     if (!value.empty()) object[std::string(name)] = Printable(value);
@@ -48,8 +51,9 @@ void Write(std::string_view level, std::string_view message, LogFields fields) {
   if (level == "info" && !log.verbose) return;
   const int callers_errno = errno;
   std::string line = log.format == LogFormat::kJson
-                         ? JsonObject(log.program, level, message, fields)
-                         : log.program + ": " + std::string(message);
+                         ? JsonObject(log, level, message, fields)
+                         : log.program + (log.has_run_in_text ? " (" + log.run + "): " : ": ") +
+                               std::string(message);
   line.push_back('\n');
   WriteAll(STDERR_FILENO, line).IgnoreError();  // There is nowhere left to report that.
   errno = callers_errno;
@@ -65,6 +69,13 @@ void InitLog(std::string_view program, bool verbose, LogFormat format) {
   log.program = program;
   log.verbose = verbose;
   log.format = format;
+}
+
+void NameRunInLog(std::string_view name, bool in_text) {
+  Log& log = TheLog();
+  const std::lock_guard lock(log.mutex);
+  log.run = name;
+  log.has_run_in_text = in_text;
 }
 
 void LogInfo(std::string_view message, LogFields fields) { Write("info", message, fields); }

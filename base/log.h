@@ -23,6 +23,10 @@ using LogFields = std::initializer_list<std::pair<std::string_view, std::string_
 // Names this process in every message, and says whether LogInfo prints.
 void InitLog(std::string_view program, bool verbose, LogFormat format = LogFormat::kText);
 
+// Names the run that this process serves, in each message in JSON. With `in_text` it follows the
+// program's name in the others.
+void NameRunInLog(std::string_view name, bool in_text);
+
 // Each writes to standard error in one piece, from any thread.
 void LogInfo(std::string_view message, LogFields fields = {});
 void LogNotice(std::string_view message, LogFields fields = {});

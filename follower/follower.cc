@@ -22,6 +22,7 @@
 #include "kernel/sandbox.h"
 #include "monitor/explain/explain.h"
 #include "proto/parse.h"
+#include "proto/run_name.h"
 #include "proto/version.h"
 
 namespace mvx {
@@ -63,6 +64,7 @@ Follower::Follower(std::unique_ptr<Bell> bell, std::unique_ptr<Channel> leader, 
     : Monitor(std::move(bell)),
       fetcher_(files(), cache, [this](const std::string& sha256) { Request(sha256); }),
       shared_memory_(MakeFollowerSharedMemory()),
+      on_greeting_(host.on_greeting),
       leader_(this->bell(), std::move(leader), std::move(host)) {}
 
 FollowOutcome Follower::Run() {
@@ -117,8 +119,28 @@ FollowOutcome Follower::Run() {
   if (last.kind_case() != wire::FollowerMessage::KIND_NOT_SET) Send(last);
   run_stream_ = nullptr;
   KillAll();
+  if (last.has_mismatch()) Insist(last);
   leader_.Close(absl::Seconds(5));
   return outcome;
+}
+
+// The connection may have been dead already, and a leader that hears nothing takes the divergence
+// for a loss.
+void Follower::Insist(const wire::FollowerMessage& mismatch) {
+  for (const Clock::time_point end = Clock::now() + leader_.patience(); Clock::now() < end;) {
+    const uint32_t count = bell().Count();
+    for (const LeaderLine::Incoming& incoming : leader_.Receive()) {
+      if (std::holds_alternative<absl::Status>(incoming)) return;
+      if (std::holds_alternative<LeaderLine::Resumed>(incoming)) {
+        SayWhatHasArrived();
+        Send(mismatch);
+      }
+      wire::LeaderMessage message;
+      const auto* bytes = std::get_if<std::string>(&incoming);
+      if (bytes != nullptr && ParseUntrusted(*bytes, message) && message.has_goodbye()) return;
+    }
+    bell().Wait(count, RunPage::kNapping, kLazyVerdictInterval);
+  }
 }
 
 void Follower::Send(const wire::FollowerMessage& message) {
@@ -157,12 +179,16 @@ void Follower::Receive() {
   }
 }
 
-// Says again all that may have been lost.
-void Follower::Resume() {
+void Follower::SayWhatHasArrived() {
   wire::FollowerMessage message;
   message.mutable_resumed()->set_received(streams_.received());
   Send(message);
   Acknowledge(acknowledged_);
+}
+
+// Says again all that may have been lost.
+void Follower::Resume() {
+  SayWhatHasArrived();
   fetcher_.RequestAgain();
   AskToLeave();
 }
@@ -191,6 +217,9 @@ absl::Status Follower::Handle(wire::LeaderMessage& message) {
 }
 
 absl::Status Follower::Start(const wire::Hello& hello) {
+  const std::string name = ToRunName(hello.name());
+  NameRunInLog(name, /*in_text=*/false);
+  if (on_greeting_) on_greeting_(name);
   wire::FollowerMessage message;
   wire::Welcome& welcome = *message.mutable_welcome();
   welcome.set_protocol_version(kProtocolVersion);

@@ -2,6 +2,7 @@
 #define MVX_FOLLOWER_FOLLOWER_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -42,7 +43,9 @@ class Follower : public Monitor, public FollowerTask::Owner {
   void Send(const wire::FollowerMessage& message);
   void Request(const std::string& sha256);
   void Receive();
+  void SayWhatHasArrived();
   void Resume();
+  void Insist(const wire::FollowerMessage& mismatch);
   void AskToLeave();
   absl::Status Handle(wire::LeaderMessage& message);
   absl::Status Start(const wire::Hello& hello);
@@ -67,6 +70,7 @@ class Follower : public Monitor, public FollowerTask::Owner {
 
   FileFetcher fetcher_;
   std::unique_ptr<FollowerSharedMemory> shared_memory_;
+  const std::function<void(const std::string&)> on_greeting_;
   LeaderLine leader_;
   wire::Hello hello_;
   bool started_ = false;

@@ -100,16 +100,27 @@ int FollowConnection(const FollowerOptions& options) {
   absl::StatusOr<AdmittedLeader> leader = AwaitLeader(*std::move(control), options.credentials);
   if (!leader.ok()) return Fail(leader.status());
 
-  const std::string run = absl::StrCat("run ", getpid(), " of leader ", leader->address, " ");
-  LogNotice(run + "started", {{"event", "run_started"}, {"leader", leader->address}});
+  std::string run = absl::StrCat("run ", getpid(), " of leader ", leader->address, " ");
   FileCache cache(options.cache, options.cache_size);
   auto channel = AnswerTransport(std::move(leader->channel), options.transport);
-  const RunHost host = MakeHost(options, daemon);
+  RunHost host = MakeHost(options, daemon);
   RunNews news;
   news.route = RouteOf(host.token);
   news.leader = leader->address;
   if (channel.ok()) news.transport = (*channel)->transport();
   SendRunNews(daemon, news);
+  host.on_greeting = [&](const std::string& name) {
+    if (!name.empty()) absl::StrAppend(&run, "(", name, ") ");
+    LogNotice(run + "started", {{"event", "run_started"}, {"leader", news.leader}});
+    news.name = name;
+    SendRunNews(daemon, news);
+  };
+  host.on_cut = [&](bool is_cut) {
+    news.is_cut = is_cut;
+    SendRunNews(daemon, news);
+    LogNotice(run + (is_cut ? "was cut off, and waits for its leader" : "has resumed"),
+              {{"event", is_cut ? "run_cut" : "run_resumed"}, {"leader", news.leader}});
+  };
   const FollowOutcome outcome = channel.ok() ? FollowRun(*std::move(channel), cache, host)
                                              : FollowOutcome{channel.status(), {}};
   if (outcome.divergence.has_value()) {

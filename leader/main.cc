@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/time/clock.h"
 #include "base/exit_status.h"
 #include "base/files.h"
 #include "base/log.h"
@@ -46,9 +47,7 @@ absl::StatusOr<std::unique_ptr<HttpServer>> StartStatusPort(LeaderOptions& optio
                          folder.ok() ? LoadCredentials(*folder, Role::kLeader) : folder.status());
     expiry = credentials.expiry;
   }
-  // The arguments may hold secrets.
-  const std::string& path = options.run.path;
-  const auto status = std::make_shared<LeaderStatus>(path.substr(path.rfind('/') + 1), expiry);
+  const auto status = std::make_shared<LeaderStatus>(options.run.name, expiry);
   auto server = ServeStatus(*options.status.listen, status);
   if (!server.ok()) return server;
   options.run.stats = &status->stats();
@@ -87,6 +86,7 @@ int Main(const std::vector<std::string>& arguments) {
 
   const absl::StatusOr<CommandLine> line = ParseLeaderOptions(arguments, options);
   InitLog(kName, options.verbose, options.status.log_format);
+  NameRunInLog(options.run.name, options.is_named);
   if (line.ok() && line->answer.has_value()) {
     return WriteAll(STDOUT_FILENO, *line->answer).ok() ? EXIT_SUCCESS : kExitFailed;
   }
@@ -100,7 +100,10 @@ int Main(const std::vector<std::string>& arguments) {
     if (created.ok()) report_file = *std::move(created);
   }
 
-  const Report report = ready.ok() ? Lead(options, line->operands) : FailToStart(options, ready);
+  const absl::Time started = absl::Now();
+  Report report = ready.ok() ? Lead(options, line->operands) : FailToStart(options, ready);
+  Identify(report, options.run.name, line.ok() ? line->operands : std::vector<std::string>(),
+           started);
   // The outcome is settled, so no late signal may cut the report short or change the status.
   const BlockedSignals blocked;
   if (report_file.has_value()) {

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/flags/values.h"
+#include "proto/run_name.h"
 
 namespace mvx {
 namespace {
@@ -14,6 +15,12 @@ constexpr char kUsage[] =
     "[FLAGS] [--] PROGRAM [ARGUMENTS]\n\n"
     "Runs PROGRAM while followers check each of its system calls against their own variants of\n"
     "it, and stops it if they diverge.";
+
+absl::StatusOr<std::string> ParseRunName(const std::string& text) {
+  if (!text.empty() && text == ToRunName(text)) return text;
+  return absl::InvalidArgumentError(absl::StrCat(
+      "expected 1 to ", kMaxRunName, " printable ASCII characters other than \" \\ < > &"));
+}
 
 void AddRunFlags(FlagSet& flags, RunOptions& run) {
   flags.Add("--policy", "LEVEL", "Which calls may run before followers agree (socket-rw)",
@@ -75,6 +82,8 @@ absl::StatusOr<CommandLine> ParseLeaderOptions(const std::vector<std::string>& a
   std::optional<size_t> min_followers;
 
   FlagSet flags("mvx-leader", kUsage);
+  flags.Add("--name", "NAME", "Names the run in logs, metrics and reports (the program's name)",
+            &options.run.name, ParseRunName);
   flags.Add("--followers", "HOST[:PORT],...", "Follower daemons; the default port is 7410",
             &options.connect.followers, ParseEndpoints);
   flags.Add("--local-followers", "N", "Embedded followers (1 without --followers, else 0)",
@@ -97,8 +106,11 @@ absl::StatusOr<CommandLine> ParseLeaderOptions(const std::vector<std::string>& a
   flags.AddSwitch("--verbose", "Prints progress on standard error", &options.verbose);
 
   absl::StatusOr<CommandLine> line = flags.Parse(arguments);
+  options.is_named = !options.run.name.empty();
   if (!line.ok() || line->answer.has_value()) return line;
   if (line->operands.empty()) return flags.Mistake("no program was named");
+  const std::string& program = line->operands.front();
+  if (!options.is_named) options.run.name = ToRunName(program.substr(program.rfind('/') + 1));
 
   options.connect.local_followers =
       local_followers.value_or(options.connect.followers.empty() ? 1 : 0);

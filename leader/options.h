@@ -22,6 +22,8 @@ struct LeaderOptions {
   std::string report;
   std::string record;
   uint64_t record_limit = uint64_t{4} << 30;
+  // The run's name was given, and is not just the program's.
+  bool is_named = false;
   bool verbose = false;
 };
 

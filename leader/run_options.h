@@ -13,6 +13,8 @@ namespace mvx {
 class RunStats;
 
 struct RunOptions {
+  // Names the run on every host.
+  std::string name;
   // The file to execute, and its arguments from argv[0] on.
   std::string path;
   std::vector<std::string> arguments;

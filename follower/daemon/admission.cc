@@ -1,10 +1,13 @@
 #include "follower/daemon/admission.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
+#include <deque>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -12,6 +15,7 @@
 #include "absl/strings/str_split.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "base/process/detached.h"
 #include "proto/pki/credentials.h"
 #include "proto/transport/grpc_channel.h"
 #include "proto/transport/tcp.h"
@@ -24,7 +28,7 @@ constexpr char kAdmitted = '+';
 constexpr char kRefused = '-';  // The reason follows.
 constexpr char kDrain = '!';
 
-constexpr size_t kNewsFields = 5;
+constexpr size_t kNewsFields = 7;
 constexpr size_t kMaxNewsField = 100;
 
 // One byte, with room for one descriptor.
@@ -63,6 +67,20 @@ absl::Status RequestAdmission(int control) {
   if (size <= 0) return absl::UnavailableError("it is shutting down");
   if (answer[0] == kAdmitted) return absl::OkStatus();
   return absl::ResourceExhaustedError(std::string(answer + 1, size - 1));
+}
+
+// Returns null if the peer is refused.
+std::unique_ptr<Channel> AcceptAgain(UniqueFd connection, const std::string& credentials_folder) {
+  const std::string address = PeerEndpoint(connection.get()).ToString();
+  const absl::StatusOr<Credentials> credentials =
+      LoadCredentials(credentials_folder, Role::kFollower);
+  absl::StatusOr<std::unique_ptr<Channel>> channel =
+      credentials.ok()
+          ? AcceptLeader(std::move(connection), *credentials, kHandshakeTimeout, absl::OkStatus)
+          : credentials.status();
+  if (channel.ok()) return *std::move(channel);
+  LogError(absl::StrCat("refused ", address, ": ", channel.status().message()));
+  return nullptr;
 }
 
 }  // namespace
@@ -120,33 +138,36 @@ absl::StatusOr<AdmittedLeader> AwaitLeader(UniqueFd control,
 void AttendToDaemon(int control, const std::string& credentials_folder,
                     const std::function<void(std::unique_ptr<Channel>)>& on_leader,
                     const std::function<void()>& on_drain) {
-  // Handshakes take turns here, so one that stalls must leave time for the next.
-  constexpr absl::Duration kTimeout = absl::Seconds(3);
+  // Anybody who has seen the route gets here, so a newcomer displaces the oldest handshake.
+  constexpr size_t kMaxHandshakes = 16;
+  std::deque<std::weak_ptr<UniqueFd>> under_way;
   for (;;) {
     DescriptorPacket packet;
     if (!Receive(control, packet)) return;
     if (packet.byte == kDrain) on_drain();
     UniqueFd connection = ConnectionIn(packet);
     if (!connection.valid()) continue;
-    const std::string address = PeerEndpoint(connection.get()).ToString();
-    const absl::StatusOr<Credentials> credentials =
-        LoadCredentials(credentials_folder, Role::kFollower);
-    absl::StatusOr<std::unique_ptr<Channel>> channel =
-        credentials.ok()
-            ? AcceptLeader(std::move(connection), *credentials, kTimeout, absl::OkStatus)
-            : credentials.status();
-    if (channel.ok()) {
-      on_leader(*std::move(channel));
-    } else {
-      LogError(absl::StrCat("refused ", address, ": ", channel.status().message()));
+    std::erase_if(under_way, [](const auto& handle) { return handle.expired(); });
+    if (under_way.size() == kMaxHandshakes) {
+      if (const auto oldest = under_way.front().lock()) shutdown(oldest->get(), SHUT_RDWR);
+      under_way.pop_front();
     }
+    auto handle = std::make_shared<UniqueFd>(fcntl(connection.get(), F_DUPFD_CLOEXEC, 0));
+    under_way.push_back(handle);
+    // If there is no thread to be had, the leader dials again.
+    StartDetached([=, handle = std::move(handle), connection = std::move(connection)]() mutable {
+      std::unique_ptr<Channel> channel = AcceptAgain(std::move(connection), credentials_folder);
+      handle.reset();
+      if (channel != nullptr) on_leader(std::move(channel));
+    }).IgnoreError();
   }
 }
 
 void SendRunNews(int control, const RunNews& news) {
   std::string packet;
   for (const std::string& field :
-       {news.leader, news.transport, news.route, news.divergence_kind, news.divergence_call}) {
+       {news.leader, news.transport, news.route, news.name, news.divergence_kind,
+        news.divergence_call, std::string(news.is_cut ? "cut" : "")}) {
     packet += Escape(field).substr(0, kMaxNewsField) + "\n";
   }
   send(control, packet.data(), packet.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -158,7 +179,8 @@ std::optional<RunNews> ReceiveRunNews(int control) {
   if (size <= 0) return std::nullopt;
   std::vector<std::string> fields = absl::StrSplit(std::string(packet, size), '\n');
   fields.resize(kNewsFields);
-  return RunNews{fields[0], fields[1], fields[2], fields[3], fields[4]};
+  return RunNews{fields[0], fields[1], fields[2],         fields[3],
+                 fields[4], fields[5], !fields[6].empty()};
 }
 
 }  // namespace mvx

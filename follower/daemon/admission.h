@@ -55,9 +55,12 @@ struct RunNews {
   std::string leader;
   std::string transport;
   std::string route;
+  std::string name;
   // Empty unless the run has diverged.
   std::string divergence_kind;
   std::string divergence_call;
+  // It waits for its leader to come back.
+  bool is_cut = false;
 };
 
 // Neither function blocks.

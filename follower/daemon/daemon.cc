@@ -75,6 +75,7 @@ struct Child {
   bool is_stray = false;
   // With kRunning: what a peer names that wants to resume this run.
   std::string route = {};
+  bool is_cut = false;
 };
 
 class Daemon {
@@ -201,7 +202,7 @@ class Daemon {
     absl::Status verdict;
     if (child.is_stray)
       return AnswerAdmission(control.get(), absl::NotFoundError("it no longer has this run"));
-    if (Count(State::kRunning) < settings_.max_runs) {
+    if (Count(State::kRunning) < settings_.max_runs || EndCutRun()) {
       child.state = State::kRunning;
     } else {
       verdict = absl::ResourceExhaustedError(
@@ -214,11 +215,25 @@ class Daemon {
     settings_.observer->OnAdmitted(child.process.pid);
   }
 
+  // Its leader may be dead, and the newcomer that leader's successor. Returns false if there is no
+  // such run.
+  bool EndCutRun() {
+    for (Child& run : children_) {
+      if (run.state != State::kRunning || !run.is_cut) continue;
+      LogWarning(absl::StrCat("run ", run.process.pid,
+                              " has lost its leader, and makes room for another (--max-runs)."));
+      Kill(run);
+      return true;
+    }
+    return false;
+  }
+
   // Passes on one message from an admitted child. Returns false if there is none.
   bool Hear(Child& child) const {
     const std::optional<RunNews> news = ReceiveRunNews(child.process.socket.get());
     if (!news.has_value()) return false;
     child.route = news->route;
+    child.is_cut = news->is_cut;
     if (settings_.observer != nullptr) settings_.observer->OnNews(child.process.pid, *news);
     return true;
   }

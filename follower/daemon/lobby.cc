@@ -52,9 +52,11 @@ bool Lobby::Listen(Guest& guest, bool has_hung_up) {
 }
 
 void Lobby::Offer(absl::FunctionRef<bool(int connection, const std::string& route)> take) {
-  guests_.remove_if([&](const Guest& guest) {
-    return guest.has_spoken && take(guest.connection.get(), guest.route);
-  });
+  for (auto guest = guests_.end(); guest != guests_.begin();) {
+    --guest;
+    if (guest->has_spoken && take(guest->connection.get(), guest->route))
+      guest = guests_.erase(guest);
+  }
 }
 
 }  // namespace mvx

@@ -30,8 +30,9 @@ class Lobby {
   // Adds what has to be polled. Update takes the same entries afterwards.
   void Watch(std::vector<pollfd>& watched) const;
   void Update(std::span<const pollfd> watched, Clock::time_point now);
-  // Shows `take` each connection whose peer has spoken, oldest first, with the route that it names
-  // or else an empty one. The lobby closes those for which that returns true.
+  // Shows `take` each connection whose peer has spoken, with the route that it names or else an
+  // empty one. The newest comes first, so that a crowd that stalls delays no later leader. The
+  // lobby closes those for which `take` returns true.
   void Offer(absl::FunctionRef<bool(int connection, const std::string& route)> take);
 
  private:

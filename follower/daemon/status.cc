@@ -41,8 +41,8 @@ void DaemonStatus::OnNews(pid_t run, const RunNews& news) {
   const DivergenceKind kind = ParseDivergenceKind(news.divergence_kind);
   ++divergences_[kind];
   if (recent_divergences_.size() == kRecentDivergences) recent_divergences_.pop_back();
-  recent_divergences_.push_front({Page::Moment(absl::Now()), absl::StrCat(run), news.leader,
-                                  NameOf(kind), news.divergence_call});
+  recent_divergences_.push_front({Page::Moment(absl::Now()), absl::StrCat(run), news.name,
+                                  news.leader, NameOf(kind), news.divergence_call});
 }
 
 void DaemonStatus::OnEnded(pid_t run, int wait_status) {
@@ -75,6 +75,10 @@ Exposition DaemonStatus::Metrics() {
                  static_cast<double>(std::ranges::count_if(runs_, uses_it)),
                  {{"transport", transport}});
   }
+  std::map<std::string, int> named;
+  for (const auto& [pid, run] : runs_) ++named[run.news.name];
+  for (const auto& [name, count] : named)
+    out.AddGauge("mvx_runs_named", "Runs being followed, by their names.", count, {{"name", name}});
   for (const auto& [outcome, count] : outcomes_) {
     out.AddCounter("mvx_runs_total", "Runs that are over or were refused.", count,
                    {{"outcome", outcome}});
@@ -109,12 +113,12 @@ Page DaemonStatus::Draw() {
   std::vector<Page::Row> runs;
   runs.reserve(runs_.size());
   for (const auto& [pid, run] : runs_) {
-    runs.push_back(
-        {Page::Moment(run.started), absl::StrCat(pid), run.news.leader, run.news.transport});
+    runs.push_back({Page::Moment(run.started), absl::StrCat(pid), run.news.name, run.news.leader,
+                    run.news.transport});
   }
-  page.AddTable("Runs", {"Started", "Run", "Leader", "Transport"}, runs);
+  page.AddTable("Runs", {"Started", "Run", "Name", "Leader", "Transport"}, runs);
   page.AddChart("Load", "", 2, {{"active runs", &active_}});
-  page.AddTable("Recent divergences", {"Time", "Run", "Leader", "Kind", "Call"},
+  page.AddTable("Recent divergences", {"Time", "Run", "Name", "Leader", "Kind", "Call"},
                 {recent_divergences_.begin(), recent_divergences_.end()});
   return page;
 }

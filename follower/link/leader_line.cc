@@ -10,7 +10,10 @@
 namespace mvx {
 
 LeaderLine::LeaderLine(Bell& bell, std::unique_ptr<Channel> channel, RunHost host)
-    : token_(std::move(host.token)), inbox_(bell), current_(Start(std::move(channel))) {
+    : token_(std::move(host.token)),
+      on_cut_(std::move(host.on_cut)),
+      inbox_(bell),
+      current_(Start(std::move(channel))) {
   current_.channel->Attend(SIGCHLD);  // Which rings the bell.
   if (!host.listen) return;
   const auto post = inbox_.Slit();
@@ -43,7 +46,8 @@ bool LeaderLine::ShowsToken(const Item& item) const {
 }
 
 std::vector<LeaderLine::Incoming> LeaderLine::Receive() {
-  if (!cut_) current_.channel->Poll();
+  const bool was_cut = is_cut();
+  if (!was_cut) current_.channel->Poll();
   std::vector<Incoming> incoming;
   for (Item& item : inbox_.Take()) {
     if (auto* channel = std::get_if<std::unique_ptr<Channel>>(&item.content)) {
@@ -70,6 +74,7 @@ std::vector<LeaderLine::Incoming> LeaderLine::Receive() {
       current_ = {};
     }
   }
+  if (on_cut_ && is_cut() != was_cut) on_cut_(is_cut());
   if (cut_ && Clock::now() >= cut_->deadline) incoming.emplace_back(cut_->reason);
   return incoming;
 }

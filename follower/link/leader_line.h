@@ -28,6 +28,10 @@ struct RunHost {
   // What the run's own leader has to show then.
   std::string token;
   std::function<void(Listener)> listen;
+  // Learns the run's name, when the leader greets. That is empty if it gives none.
+  std::function<void(const std::string&)> on_greeting = nullptr;
+  // Learns that the line has been cut, or is whole again.
+  std::function<void(bool is_cut)> on_cut = nullptr;
 };
 
 // A follower's end of the way to its leader, who may come back after a cut.
@@ -44,6 +48,8 @@ class LeaderLine {
   // From now on the line waits this long after a cut. Returns the token, which is empty if nobody
   // could come back.
   const std::string& AllowResuming(Clock::duration patience);
+  // Zero if nobody could come back.
+  Clock::duration patience() const { return patience_.value_or(Clock::duration()); }
 
   // Nothing can be sent while the line is cut, and Receive has to be called every so often.
   bool is_cut() const { return cut_.has_value(); }
@@ -69,6 +75,7 @@ class LeaderLine {
   bool ShowsToken(const Item& item) const;
 
   const std::string token_;
+  const std::function<void(bool)> on_cut_;
   Mailbox<Item> inbox_;
   uint64_t last_id_ = 0;
   Connection current_;

@@ -40,6 +40,7 @@ Placement ChoosePlacement(const RunOptions& options, size_t followers) {
     wire::Hello& hello = placement.hellos.emplace_back();
     hello.set_protocol_version(kProtocolVersion);
     hello.set_resumes(true);
+    hello.set_name(options.name);
     hello.set_leader_window(window(0));
     hello.set_own_window(window(options.diversity == Diversity::kNone ? 0 : i + 1));
     if (options.diversity == Diversity::kFull)

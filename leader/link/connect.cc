@@ -4,9 +4,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <filesystem>
 #include <future>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -14,7 +16,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "base/log.h"
-#include "base/process/blocked_signals.h"
+#include "base/process/detached.h"
 #include "base/process/spawn.h"
 #include "base/process/startup.h"
 #include "base/status.h"
@@ -83,6 +85,28 @@ Redial MakeRedial(const Endpoint& follower, const std::string& folder,
   };
 }
 
+using Connected = absl::StatusOr<std::unique_ptr<Channel>>;
+
+// Once `needed` have succeeded, the rest get little time, as those wait for the run to begin.
+std::vector<std::optional<Connected>> Await(std::vector<std::future<Connected>> attempts,
+                                            size_t needed) {
+  using std::chrono::steady_clock;
+  constexpr auto kPatienceWithTheRest = std::chrono::seconds(5);
+  std::vector<std::optional<Connected>> results(attempts.size());
+  steady_clock::time_point end = steady_clock::time_point::max();
+  for (size_t ended = 0, connected = 0; ended < attempts.size() && steady_clock::now() < end;) {
+    for (size_t i = 0; i < attempts.size(); ++i) {
+      if (!attempts[i].valid() ||
+          attempts[i].wait_for(std::chrono::milliseconds(10)) != std::future_status::ready)
+        continue;
+      ++ended;
+      if (results[i].emplace(attempts[i].get()).ok()) ++connected;
+    }
+    if (connected >= needed) end = std::min(end, steady_clock::now() + kPatienceWithTheRest);
+  }
+  return results;
+}
+
 // Fails unless at least `needed` are there.
 absl::StatusOr<std::vector<FollowerLink>> ConnectDaemons(const ConnectOptions& options,
                                                          absl::Duration timeout, size_t needed) {
@@ -92,16 +116,22 @@ absl::StatusOr<std::vector<FollowerLink>> ConnectDaemons(const ConnectOptions& o
   MVX_ASSIGN_OR_RETURN(const Credentials credentials, LoadCredentials(folder, Role::kLeader));
 
   WarmUpTls();
-  std::vector<std::future<absl::StatusOr<std::unique_ptr<Channel>>>> attempts;
+  std::vector<std::future<Connected>> attempts;
   for (const Endpoint& follower : options.followers) {
-    const BlockedSignals blocked;
-    attempts.push_back(std::async(std::launch::async, ConnectDaemon, follower, credentials,
-                                  options.transport, timeout, std::string()));
+    std::packaged_task<Connected()> attempt([=, transport = options.transport] {
+      return ConnectDaemon(follower, credentials, transport, timeout, "");
+    });
+    attempts.push_back(attempt.get_future());
+    MVX_RETURN_IF_ERROR(StartDetached(std::move(attempt)));
   }
+  std::vector<std::optional<Connected>> results = Await(std::move(attempts), needed);
   std::vector<std::string> failures;
-  for (size_t i = 0; i < attempts.size(); ++i) {
-    absl::StatusOr<std::unique_ptr<Channel>> channel = attempts[i].get();
+  for (size_t i = 0; i < results.size(); ++i) {
     const Endpoint& follower = options.followers[i];
+    Connected channel =
+        std::move(results[i])
+            .value_or(absl::UnavailableError(absl::StrCat(
+                "cannot use follower ", follower.ToString(), ": it did not answer in time.")));
     links.push_back(
         {follower.ToString(), nullptr, MakeRedial(follower, folder, options.transport, timeout)});
     if (channel.ok()) {

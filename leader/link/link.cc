@@ -25,6 +25,19 @@ Channel::Message Serialize(const wire::LeaderMessage& message) {
   return std::make_shared<const std::string>(message.SerializeAsString());
 }
 
+void MarkLost(FollowerReport& follower, const std::string& cause) {
+  follower.set_state(FollowerReport::LOST);
+  follower.set_lost_at_unix_ns(absl::ToUnixNanos(absl::Now()));
+  follower.set_loss_reason(cause.substr(0, cause.find('\n')));
+}
+
+void SayGoodbye(Line& line) {
+  wire::LeaderMessage message;
+  message.mutable_goodbye();
+  line.Send(Serialize(message));
+  line.Close(absl::Milliseconds(20));
+}
+
 }  // namespace
 
 Link::Link(Bell& bell, FileTable& files, const RunLedger& ledger, const LinkOptions& options,
@@ -39,8 +52,10 @@ Link::Link(Bell& bell, FileTable& files, const RunLedger& ledger, const LinkOpti
     Follower& follower = followers_.emplace_back();
     follower.report.set_address(link.address);
     follower.report.set_transport("grpc");
-    follower.report.set_state(FollowerReport::LOST);
-    if (link.channel == nullptr) continue;
+    if (link.channel == nullptr) {
+      MarkLost(follower.report, "it could not be used at the start");
+      continue;
+    }
     follower.line = std::make_unique<Line>(bell, std::move(link));
     follower.report.set_transport(follower.line->transport());
     follower.report.set_state(FollowerReport::CHECKING);
@@ -198,7 +213,11 @@ void Link::Publish() const {
       const Follower& follower = followers_[i];
       if (i == run.followers_size()) *run.add_followers() = follower.report;
       FollowerReport& shown = *run.mutable_followers(i);
-      shown.set_state(follower.report.state());
+      if (shown.state() != follower.report.state()) {
+        shown.set_state(follower.report.state());
+        shown.set_lost_at_unix_ns(follower.report.lost_at_unix_ns());
+        shown.set_loss_reason(follower.report.loss_reason());
+      }
       shown.set_resumes(follower.report.resumes());
       shown.set_transport(follower.report.transport());
       shown.set_events_verified(follower.report.events_verified());
@@ -228,6 +247,7 @@ void Link::Receive() {
     if (followers_[index].line != nullptr) Hear(index);
   }
   for (Follower& follower : followers_) {
+    if (follower.wants_to_leave) LetGo(follower);
     if (follower.line == nullptr || follower.silence < timeout_) continue;
     const std::string limit = absl::FormatDuration(options_.follower_timeout);
     const std::optional<std::string>& cut = follower.line->cut();
@@ -321,6 +341,7 @@ void Link::SendFile(Follower& follower, const std::string& sha256) {
 void Link::Diverge(size_t index, wire::Mismatch& mismatch) {
   Follower& follower = followers_[index];
   follower.report.set_state(FollowerReport::DIVERGED);
+  SayGoodbye(*follower.line);  // Until then it waits to repeat its finding.
   follower.line = nullptr;
   if (halt_) return;
   mismatch.mutable_divergence()->set_follower(follower.report.address());
@@ -349,16 +370,20 @@ void Link::Diverge(size_t index, wire::Mismatch& mismatch) {
   }
 }
 
+bool Link::LetGo(Follower& follower) {
+  const auto is_connected = [](const Follower& f) { return f.line != nullptr && !f.line->cut(); };
+  if (!is_connected(follower) ||
+      std::cmp_less_equal(std::ranges::count_if(followers_, is_connected), options_.min_followers))
+    return false;
+  SayGoodbye(*follower.line);
+  Lose(follower, "its daemon is shutting down", "");
+  return true;
+}
+
 void Link::OnLeaving(Follower& follower) {
-  const size_t checking = std::ranges::count_if(
-      followers_, [](const Follower& other) { return other.line != nullptr; });
+  follower.wants_to_leave = true;
+  if (LetGo(follower)) return;
   wire::LeaderMessage answer;
-  if (checking > options_.min_followers) {
-    answer.mutable_goodbye();
-    follower.line->Send(Serialize(answer));
-    follower.line->Close(absl::Milliseconds(20));
-    return Lose(follower, "its daemon is shutting down", "");
-  }
   answer.mutable_stay()->set_min_followers(options_.min_followers);
   follower.line->Send(Serialize(answer));
   LogWarning(absl::StrCat(
@@ -370,7 +395,7 @@ void Link::OnLeaving(Follower& follower) {
 }
 
 void Link::Lose(Follower& follower, const std::string& cause, const std::string& remedy) {
-  follower.report.set_state(FollowerReport::LOST);
+  MarkLost(follower.report, cause);
   follower.line = nullptr;
   if (halt_) return;
   std::string text = absl::StrCat(started_ ? "lost follower " : "cannot use follower ",

@@ -85,6 +85,7 @@ class Link {
     uint64_t bytes_sent = 0;
     Clock::duration silence = {};
     std::optional<wire::Welcome> welcome;
+    bool wants_to_leave = false;
   };
   struct SentBatch {
     uint64_t events = 0;  // The events in this batch and all earlier ones.
@@ -101,6 +102,8 @@ class Link {
   void SendFile(Follower& follower, const std::string& sha256);
   void Diverge(size_t index, wire::Mismatch& mismatch);
   void OnLeaving(Follower& follower);
+  // Returns false if the run cannot spare that follower at present.
+  bool LetGo(Follower& follower);
   void Lose(Follower& follower, const std::string& cause, const std::string& remedy);
   void WarnIfUnprotected() const;
   void Advance();

@@ -1,5 +1,7 @@
 #include "leader/report/report.h"
 
+#include <sys/utsname.h>
+
 #include <algorithm>
 #include <string>
 #include <utility>
@@ -7,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
 #include "base/log.h"
 #include "nlohmann/json.hpp"
 
@@ -20,6 +23,11 @@ constexpr int kFormatVersion = 1;
 template <typename Strings>
 Json ArrayOf(const Strings& strings) {
   return std::vector<std::string>(strings.begin(), strings.end());
+}
+
+std::string TimeText(int64_t unix_ns) {
+  return absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::FromUnixNanos(unix_ns),
+                          absl::UTCTimeZone());
 }
 
 Json JsonOf(const wire::Side& side) {
@@ -74,6 +82,17 @@ Report FailureReport(std::string error, int exit_status) {
   return report;
 }
 
+void Identify(Report& report, const std::string& name, const std::vector<std::string>& command,
+              absl::Time started) {
+  utsname host = {};
+  uname(&host);
+  report.set_name(name);
+  report.set_host(host.nodename);
+  report.mutable_command()->Assign(command.begin(), command.end());
+  report.set_started_unix_ns(absl::ToUnixNanos(started));
+  report.set_ended_unix_ns(absl::ToUnixNanos(absl::Now()));
+}
+
 std::string StateName(const FollowerReport& follower) {
   return absl::AsciiStrToLower(FollowerReport::State_Name(follower.state()));
 }
@@ -84,6 +103,13 @@ std::string ToJson(const Report& report) {
                {"outcome", absl::AsciiStrToLower(Report::Outcome_Name(report.outcome()))},
                {"exit_status", report.exit_status()}};
   if (!report.error().empty()) json["error"] = report.error();
+  if (report.ended_unix_ns() != 0) {
+    json["name"] = report.name();
+    json["host"] = report.host();
+    json["command"] = ArrayOf(report.command());
+    json["started"] = TimeText(report.started_unix_ns());
+    json["ended"] = TimeText(report.ended_unix_ns());
+  }
   json["events"] = report.events();
   json["calls"] = {{"agent", report.calls().agent()},
                    {"monitor", report.calls().monitor()},
@@ -100,6 +126,9 @@ std::string ToJson(const Report& report) {
                                  {"state", StateName(follower)},
                                  {"events_verified", follower.events_verified()},
                                  {"resumes", follower.resumes()}});
+    if (follower.state() != FollowerReport::LOST) continue;
+    json["followers"].back()["lost_at"] = TimeText(follower.lost_at_unix_ns());
+    json["followers"].back()["reason"] = follower.loss_reason();
   }
   if (report.has_divergence()) json["divergence"] = JsonOf(report.divergence());
   // A path need not be UTF-8, and a follower's text could hold controls for a terminal.

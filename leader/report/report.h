@@ -2,7 +2,9 @@
 #define MVX_LEADER_REPORT_REPORT_H_
 
 #include <string>
+#include <vector>
 
+#include "absl/time/time.h"
 #include "base/exit_status.h"
 #include "proto/report.pb.h"
 
@@ -28,6 +30,10 @@ std::string ToJson(const Report& report);
 std::string Describe(const wire::Divergence& divergence);
 // The same for what was done to a file after one.
 std::string Describe(const wire::UnverifiedFile& file);
+
+// Says which run the report is of, and that it has ended now.
+void Identify(Report& report, const std::string& name, const std::vector<std::string>& command,
+              absl::Time started);
 
 }  // namespace mvx
 

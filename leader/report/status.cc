@@ -51,6 +51,12 @@ void AddFollower(Exposition& out, const FollowerReport& follower) {
                  follower.stream_bytes(), labels);
   out.AddCounter("mvx_follower_resumes_total", "Times that its connection was cut and resumed.",
                  follower.resumes(), labels);
+  if (follower.state() == FollowerReport::LOST) {
+    out.AddGauge(
+        "mvx_follower_lost_timestamp_seconds", "When the follower was lost.",
+        static_cast<double>(absl::ToUnixSeconds(absl::FromUnixNanos(follower.lost_at_unix_ns()))),
+        labels);
+  }
   const std::string seen = DivergenceKindOf(follower);
   for (const char* kind : kDivergenceKindNames) {
     out.AddCounter("mvx_divergences_total", "Divergences, by what differed.", seen == kind ? 1 : 0,
@@ -60,14 +66,13 @@ void AddFollower(Exposition& out, const FollowerReport& follower) {
 
 }  // namespace
 
-LeaderStatus::LeaderStatus(std::string program, std::optional<absl::Time> credentials_expiry)
-    : program_(std::move(program)),
-      credentials_expiry_(credentials_expiry),
-      started_(absl::Now()) {}
+LeaderStatus::LeaderStatus(std::string name, std::optional<absl::Time> credentials_expiry)
+    : name_(std::move(name)), credentials_expiry_(credentials_expiry), started_(absl::Now()) {}
 
 Exposition LeaderStatus::Metrics() {
   const Report run = stats_.Read();
   Exposition out("leader");
+  out.AddGauge("mvx_run_info", "Always 1. The label gives the run's name.", 1, {{"name", name_}});
   for (const auto& [path, calls] :
        {std::pair("agent", run.calls().agent()), std::pair("monitor", run.calls().monitor())}) {
     out.AddCounter("mvx_syscalls_total", "System calls and clock reads, by who handled them.",
@@ -105,6 +110,7 @@ Page LeaderStatus::Draw() {
   lags_.resize(run.followers().size());
   std::vector<Page::Row> followers;
   std::vector<Page::Row> divergences;
+  std::vector<Page::Row> losses;
   std::vector<Page::Line> lines;
   for (const FollowerReport& follower : run.followers()) {
     const bool up = IsUp(follower);
@@ -118,14 +124,19 @@ Page LeaderStatus::Draw() {
                              follower.address(), DivergenceKindOf(follower),
                              follower.divergence().syscall()});
     }
+    if (follower.state() == FollowerReport::LOST) {
+      losses.push_back({Page::Moment(absl::FromUnixNanos(follower.lost_at_unix_ns())),
+                        follower.address(), follower.loss_reason()});
+    }
     lines.push_back({follower.address(), &lags_[lines.size()]});
   }
 
-  Page page("mvx-leader: " + program_, HealthOf(run));
+  Page page("mvx-leader: " + name_, HealthOf(run));
   page.AddTable("Followers",
                 {"Follower", "Transport", "State", "Lag", "Unverified", "Events verified", "Sent"},
                 followers);
   page.AddChart("Lag", "ms", 100, lines);
+  if (!losses.empty()) page.AddTable("Losses", {"Time", "Follower", "Reason"}, losses);
   page.AddTable("Divergences", {"Time", "Follower", "Kind", "Call"}, divergences);
   page.AddTable(
       "Run", {"Started", "Events", "Calls by agent", "Calls by monitor", "In lockstep"},

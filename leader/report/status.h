@@ -15,7 +15,7 @@ namespace mvx {
 class LeaderStatus : public StatusSource {
  public:
   // A run with embedded followers only has no credentials that could expire.
-  LeaderStatus(std::string program, std::optional<absl::Time> credentials_expiry);
+  LeaderStatus(std::string name, std::optional<absl::Time> credentials_expiry);
 
   RunStats& stats() { return stats_; }
 
@@ -25,7 +25,7 @@ class LeaderStatus : public StatusSource {
   void Sample() override;
 
  private:
-  const std::string program_;
+  const std::string name_;
   const std::optional<absl::Time> credentials_expiry_;
   const absl::Time started_;
   RunStats stats_;

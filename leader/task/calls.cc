@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <cstring>
 #include <optional>
 #include <utility>
@@ -20,6 +21,15 @@
 namespace mvx {
 
 namespace {
+
+// A Unix datagram names its sender only while that lives. The wait has a limit, as the thread that
+// exits need not be one that a full receiver would have blocked.
+void AwaitReceivers(LeaderTask& task) {
+  const Clock::time_point end = Clock::now() + std::chrono::seconds(5);
+  while (task.uses_hints() && task.descriptors().OwesDatagrams() && Clock::now() < end &&
+         task.Execute({SYS_poll, {0, 0, 1}}) == 0)
+    continue;
+}
 
 int64_t RefuseUnknown(RunLedger& ledger, const Call& call) {
   const std::span<const Syscall> rows = RowsOf(call.number);
@@ -152,10 +162,7 @@ std::optional<int64_t> Calls::Perform(LeaderTask& task, RemoteCall& remote, wire
       task.signals().ReturnFromHandler();
       return 0;
     case Handling::kExitProcess:
-      // A signal ends the wait, as it would have ended the send.
-      while (task.uses_hints() && task.descriptors().OwesDatagrams() &&
-             task.Execute({SYS_poll, {0, 0, 1}}) == 0)
-        continue;
+      AwaitReceivers(task);
       return task.tracee().Run(call);
     default:
       return task.tracee().Run(call);

@@ -41,7 +41,7 @@ class Program:
 
 @dataclass(frozen=True)
 class Lines:
-    """A program that writes short lines to one kind of file, which `cat` reads if it is a stream."""
+    """Writes short lines to one kind of file, which `cat` reads if it is a stream."""
 
     kind: str
 

@@ -1,6 +1,7 @@
 """A run outlives its connections, and a follower's daemon can be stopped, signalled and crowded."""
 
 import contextlib
+import copy
 import os
 import signal
 import socket
@@ -25,8 +26,13 @@ class Cable:
         # While this is clear, new connections lead nowhere.
         self.plugged = threading.Event()
         self.plugged.set()
+        self.turned_away = 0
         # A connection is cut when the leader has sent this many bytes.
         self.quota = 1 << 60
+        # While this is set, what the follower sends is lost.
+        self.deaf = False
+        # The first bytes of the latest connection.
+        self.greeting = b""
         daemon.address = f"{host}:{self._listener.getsockname()[1]}"
         threading.Thread(target=self._serve, daemon=True).start()
 
@@ -40,6 +46,7 @@ class Cable:
         with contextlib.suppress(OSError):
             while near := self._listener.accept()[0]:
                 if not self.plugged.is_set():
+                    self.turned_away += 1
                     near.close()
                     continue
                 far = socket.create_connection(self._far)
@@ -52,10 +59,13 @@ class Cable:
         copied = 0
         with contextlib.suppress(OSError):
             while piece := source.recv(1 << 16):
+                if from_leader and copied == 0:
+                    self.greeting = piece
                 copied += len(piece)
                 if from_leader and copied > self.quota:
                     return self.cut()
-                target.sendall(piece)
+                if from_leader or not self.deaf:
+                    target.sendall(piece)
             if not from_leader:
                 target.shutdown(socket.SHUT_RDWR)
 
@@ -100,18 +110,26 @@ def test_no_batch_or_file_is_lost_or_repeated(bench: Bench) -> None:
     assert run.report["followers"][0]["resumes"] >= 5
 
 
-def test_corruption_during_a_cut_is_caught_after_it(bench: Bench) -> None:
+@pytest.mark.parametrize("noticed", [True, False])
+def test_corruption_during_a_cut_is_caught_after_it(bench: Bench, noticed: bool) -> None:
     daemon = bench.follower()
     cable = Cable(bench, daemon)
     script = "secret=balance-100; echo started; read go; echo $secret"
-    run = bench.leader("--follower-timeout=1m", "sh", "-c", script, followers=[daemon])
+    flags = ["--follower-timeout=1m", "--min-followers=0"]
+    run = bench.leader(*flags, "sh", "-c", script, followers=[daemon])
     run.until_printed("started")
-    cable.plugged.clear()
-    cable.cut()
-    (variant,) = run.variants()
+    (variant,), (own,) = run.variants(), daemon.variants()
     while address := proc.find(variant, b"balance-100"):
         proc.poke(variant, address, b"balance-999")
+    cable.plugged.clear()
+    cable.deaf = True
+    if noticed:
+        cable.cut()
     run.feed("\n")
+    if not noticed:
+        eventually("the follower to find it", lambda: own not in proc.descendants(daemon.pid))
+        cable.cut()
+    cable.deaf = False
     cable.plugged.set()
     assert run.diverged()["syscall"] == "write"
     assert run.stdout == "started\n"
@@ -160,6 +178,37 @@ def test_stopped_daemon_leaves_the_runs_that_can_spare_it(bench: Bench) -> None:
     daemons[1].ends()
 
 
+def test_stopped_daemon_stays_while_the_other_is_cut_off(bench: Bench) -> None:
+    daemons = [bench.follower(), bench.follower()]
+    cable = Cable(bench, daemons[0])
+    run = echoing(bench, "--min-followers=1", "--follower-timeout=1m", followers=daemons)
+    cable.plugged.clear()
+    cable.cut()
+    eventually("the leader to dial", lambda: cable.turned_away)
+    daemons[1].signal(signal.SIGTERM)
+    run.until("the warning", lambda: f"{daemons[1].address} is shutting down" in run.stderr)
+    cable.plugged.set()
+    daemons[1].ends()
+    assert states(run.ends()) == ["verified", "lost"]
+
+
+def test_run_whose_leader_is_gone_makes_room(bench: Bench) -> None:
+    daemon = bench.follower(via=("sh", "-c", 'exec "$@" --max-runs=1', "sh"))
+    echoing(bench, "--follower-timeout=1m", followers=[daemon]).kill()
+    daemon.until("the cut", lambda: "was cut off" in daemon.stderr)
+    echoing(bench, followers=[daemon]).verified()
+    assert "makes room" in daemon.stderr
+
+
+def test_silent_host_holds_up_no_start(bench: Bench) -> None:
+    silent = bench.enter_context(socket.create_server(("127.0.0.1", 0)))
+    daemons = [bench.follower(), bench.follower()]
+    daemons[0].address = f"127.0.0.1:{silent.getsockname()[1]}"
+    run = echoing(bench, "--follower-timeout=1h", "--min-followers=1", followers=daemons).ends()
+    assert "did not answer in time" in run.stderr
+    assert states(run) == ["lost", "verified"]
+
+
 def test_run_starts_with_the_minimum(bench: Bench) -> None:
     daemons = [bench.follower(), bench.follower()]
     daemons[0].kill()
@@ -168,6 +217,24 @@ def test_run_starts_with_the_minimum(bench: Bench) -> None:
     assert states(run) == ["lost", "verified"]
     bench.leader("true", followers=daemons).ends(FAILED)
     bench.leader("--min-followers=0", "true", followers=daemons[:1]).ends(FAILED)
+
+
+def test_name_and_loss_show_on_every_host(bench: Bench) -> None:
+    daemons, port = [bench.follower(), bench.follower()], Port()
+    run = echoing(bench, port.flag, "--name=shop 1", "--min-followers=1", followers=daemons)
+    assert port.value("mvx_run_info", name="shop 1") == 1
+    assert "(shop 1) started" in daemons[1].stderr
+    daemons[0].signal(signal.SIGTERM)
+    eventually("the reason", lambda: "daemon is shutting down" in port.get("/")[1])
+    assert port.value("mvx_follower_lost_timestamp_seconds", follower=daemons[0].address) > 0
+    report = run.ends().report
+    assert run.stderr.startswith("mvx-leader (shop 1): lost follower")
+    assert (report["name"], report["command"]) == ("shop 1", ["cat"])
+    assert report["host"] == socket.gethostname()
+    assert report["started"] <= report["followers"][0]["lost_at"] <= report["ended"]
+    assert report["followers"][0]["reason"] == "its daemon is shutting down"
+    assert bench.leader("/bin/true").ends().report["name"] == "true"
+    assert "--name" in bench.leader("--name=a\nb", "true").ends(FAILED).stderr
 
 
 def test_hangup_ends_no_run(bench: Bench) -> None:
@@ -199,3 +266,22 @@ def test_idle_connections_cost_no_process_and_keep_no_leader_out(
         # The run, its variant and a spare.
         assert len(proc.descendants(daemon.pid)) <= 3
         run.verified()
+
+
+def test_crowd_that_stalls_its_handshakes_keeps_no_leader_out(bench: Bench) -> None:
+    daemon = bench.follower()
+    with strangers(daemon, 450, b"\x16\x03\x01\x00\x01\x01"):
+        echoing(bench, followers=[daemon]).verified()
+
+
+def test_strangers_who_name_the_run_prevent_no_resume(bench: Bench) -> None:
+    daemon = bench.follower()
+    direct = copy.copy(daemon)
+    cable = Cable(bench, daemon)
+    run = echoing(bench, "--follower-timeout=20s", followers=[daemon])
+    cable.cut()
+    say(run, "once")
+    with strangers(direct, 40, cable.greeting):
+        cable.cut()
+        say(run, "twice")
+    run.verified()

@@ -25,7 +25,7 @@ class Port:
         pairs = (line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
         return {series: float(value) for series, value in pairs}
 
-    def value(self, name: str, **labels: str) -> float:
+    def value(self, name: str, /, **labels: str) -> float:
         """The sum of the samples that have these labels. There must be one."""
         wanted = [f'{label}="{value}"' for label, value in labels.items()]
         values = [

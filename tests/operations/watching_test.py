@@ -87,7 +87,7 @@ def test_both_sides_show_a_divergence_without_its_data(bench: Bench) -> None:
         assert port.value("mvx_divergences_total", kind="data") == 1
         page = port.get("/")[1]
         assert "<td>data<td>write" in page and "secret" not in page
-    assert "mvx-leader: &lt;b&gt;\\x1b<" in leaders.get("/")[1]
+    assert "mvx-leader: _b__<" in leaders.get("/")[1]
     for job in (run, daemon):
         entries = [json.loads(line) for line in job.stderr.splitlines()]
         [entry] = [entry for entry in entries if entry.get("event") == "divergence"]
@@ -102,6 +102,7 @@ def test_follower_counts_its_runs_and_drains(bench: Bench) -> None:
     eventually("the first run's end", lambda: port.value("mvx_runs_total", outcome="ended"))
     run = waiting_run(bench, *WAITER, followers=[daemon])
     eventually("the transport", lambda: port.value("mvx_runs_connected", transport="grpc"))
+    eventually("the name", lambda: f'mvx_runs_named{{name="{WAITER[0]}"}}' in port.samples())
     bench.leader("true", followers=[daemon]).ends(FAILED)
     eventually("the refusal", lambda: port.value("mvx_runs_total", outcome="refused"))
     assert (port.value("mvx_runs_active"), port.get("/healthz")[0]) == (1, 200)

@@ -128,6 +128,25 @@ def test_datagram_fails_at_its_own_call(bench: Bench, flags: Flags) -> None:
 
 
 @BOTH
+def test_full_receiver_keeps_no_process_from_exiting(bench: Bench, flags: Flags) -> None:
+    unix_peer(bench, socket.SOCK_DGRAM)
+    code = """
+        import _thread
+        if child := os.fork():
+            os.waitpid(child, 0)
+            pause("gone")
+        log = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        log.connect("peer")
+        _thread.start_new_thread(lambda: [log.send(b"line") for _ in range(100_000)], ())
+        time.sleep(0.5)
+        os._exit(0)
+    """
+    job = run(bench, flags, code)
+    await_pause(job, "gone")
+    assert job.stderr == "gone\n"
+
+
+@BOTH
 def test_option_applies_only_to_later_datagrams(bench: Bench, flags: Flags) -> None:
     peer = udp_peer(bench)
     peer.setsockopt(socket.SOL_IP, socket.IP_RECVTOS, 1)

@@ -27,7 +27,7 @@ bool StoresBytes(int file) {
          (system.f_blocks != 0 || system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC);
 }
 
-size_t SizeOf(const FileWrite& write) {
+size_t MemoryFor(const FileWrite& write) {
   return sizeof write + write.old_bytes.size() + write.entry.size();
 }
 
@@ -119,7 +119,7 @@ std::optional<std::shared_ptr<FileWrite>> Journal::NoteAgents(const TrackedFile&
 
 std::shared_ptr<FileWrite> Journal::Add(FileWrite write) {
   writes_.push_back(std::make_shared<FileWrite>(std::move(write)));
-  size_ += SizeOf(*writes_.back());
+  size_ += MemoryFor(*writes_.back());
   if (size_ > kLimit / 2) run_.journal_full = 1;
   return writes_.back();
 }
@@ -146,7 +146,7 @@ void Journal::Release(uint64_t verified) {
            (write->ended_before <= first_unverified_ || thread_is_gone);
   };
   for (; !writes_.empty() && is_done(writes_.front()); writes_.pop_front())
-    size_ -= SizeOf(*writes_.front());
+    size_ -= MemoryFor(*writes_.front());
   if (size_ <= kLimit / 2 && run_.journal_full.load() != 0) run_.journal_full = 0;
 }
 

@@ -84,10 +84,10 @@ absl::StatusOr<UniqueFd> RemovedBytes::Create(const std::string& path, std::stri
 
 absl::Status RollBack(const FileHistory& history, RemovedBytes& store,
                       wire::UnverifiedFile& account) {
-  const absl::Status changed = absl::AbortedError("another writer has changed it since");
+  constexpr char kChanged[] = "another writer has changed it since";
   MVX_ASSIGN_OR_RETURN(const UniqueFd file, OpenForUndo(history.file));
   const std::optional<Draft> draft = Draft::Of(file.get(), history);
-  if (!draft) return changed;
+  if (!draft) return absl::AbortedError(kChanged);
   const std::vector<Range> removed = draft->Removed();
 
   // Bytes that cannot be saved go all the same: nobody was told of them, and they may do harm.
@@ -97,7 +97,7 @@ absl::Status RollBack(const FileHistory& history, RemovedBytes& store,
   // No lock keeps other writers out, so nothing slow may come between this look and the change.
   const bool is_current = draft->IsCurrent();
   if (copy.ok() && (!saved.ok() || !is_current)) unlink(name.c_str());
-  if (!is_current) return changed;
+  if (!is_current) return absl::AbortedError(kChanged);
   const absl::Status applied = Apply(*draft, file.get(), removed);
 
   if (saved.ok() && fsync(copy->get()) != 0) saved = ErrnoError("cannot write " + name);
