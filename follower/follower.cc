@@ -65,6 +65,7 @@ Follower::Follower(std::unique_ptr<Bell> bell, std::unique_ptr<Channel> leader, 
       fetcher_(files(), cache, [this](const std::string& sha256) { Request(sha256); }),
       shared_memory_(MakeFollowerSharedMemory()),
       on_greeting_(host.on_greeting),
+      on_divergence_(host.on_divergence),
       leader_(this->bell(), std::move(leader), std::move(host)) {}
 
 FollowOutcome Follower::Run() {
@@ -119,7 +120,8 @@ FollowOutcome Follower::Run() {
   if (last.kind_case() != wire::FollowerMessage::KIND_NOT_SET) Send(last);
   run_stream_ = nullptr;
   KillAll();
-  if (last.has_mismatch()) Insist(last);
+  if (outcome.divergence && on_divergence_) on_divergence_(*outcome.divergence);
+  if (outcome.divergence && leader_.may_resume()) Insist(last);
   leader_.Close(absl::Seconds(5));
   return outcome;
 }
@@ -127,13 +129,16 @@ FollowOutcome Follower::Run() {
 // The connection may have been dead already, and a leader that hears nothing takes the divergence
 // for a loss.
 void Follower::Insist(const wire::FollowerMessage& mismatch) {
-  for (const Clock::time_point end = Clock::now() + leader_.patience(); Clock::now() < end;) {
+  // After this much silence the leader has given up.
+  const milliseconds timeout(std::min<uint64_t>(hello_.timeout_ms(), INT32_MAX));
+  for (Clock::time_point sent = Clock::now(); Clock::now() - sent < timeout;) {
     const uint32_t count = bell().Count();
     for (const LeaderLine::Incoming& incoming : leader_.Receive()) {
       if (std::holds_alternative<absl::Status>(incoming)) return;
       if (std::holds_alternative<LeaderLine::Resumed>(incoming)) {
         SayWhatHasArrived();
         Send(mismatch);
+        sent = Clock::now();
       }
       wire::LeaderMessage message;
       const auto* bytes = std::get_if<std::string>(&incoming);

@@ -71,6 +71,7 @@ class Follower : public Monitor, public FollowerTask::Owner {
   FileFetcher fetcher_;
   std::unique_ptr<FollowerSharedMemory> shared_memory_;
   const std::function<void(const std::string&)> on_greeting_;
+  const std::function<void(const wire::Divergence&)> on_divergence_;
   LeaderLine leader_;
   wire::Hello hello_;
   bool started_ = false;

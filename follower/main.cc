@@ -100,7 +100,7 @@ int FollowConnection(const FollowerOptions& options) {
   absl::StatusOr<AdmittedLeader> leader = AwaitLeader(*std::move(control), options.credentials);
   if (!leader.ok()) return Fail(leader.status());
 
-  std::string run = absl::StrCat("run ", getpid(), " of leader ", leader->address, " ");
+  const std::string run = absl::StrCat("run ", getpid(), " of leader ", leader->address, " ");
   FileCache cache(options.cache, options.cache_size);
   auto channel = AnswerTransport(std::move(leader->channel), options.transport);
   RunHost host = MakeHost(options, daemon);
@@ -109,11 +109,22 @@ int FollowConnection(const FollowerOptions& options) {
   news.leader = leader->address;
   if (channel.ok()) news.transport = (*channel)->transport();
   SendRunNews(daemon, news);
+  bool has_started = false;
   host.on_greeting = [&](const std::string& name) {
-    if (!name.empty()) absl::StrAppend(&run, "(", name, ") ");
-    LogNotice(run + "started", {{"event", "run_started"}, {"leader", news.leader}});
+    if (std::exchange(has_started, true)) return;
+    LogNotice(absl::StrCat(run, "started", name.empty() ? "" : ": ", name),
+              {{"event", "run_started"}, {"leader", news.leader}});
     news.name = name;
     SendRunNews(daemon, news);
+  };
+  host.on_divergence = [&](const wire::Divergence& divergence) {
+    news.divergence_kind = divergence.kind();
+    news.divergence_call = divergence.syscall();
+    SendRunNews(daemon, news);
+    LogError(run + Summary({absl::OkStatus(), divergence}), {{"event", "divergence"},
+                                                             {"leader", news.leader},
+                                                             {"kind", news.divergence_kind},
+                                                             {"syscall", news.divergence_call}});
   };
   host.on_cut = [&](bool is_cut) {
     news.is_cut = is_cut;
@@ -123,15 +134,9 @@ int FollowConnection(const FollowerOptions& options) {
   };
   const FollowOutcome outcome = channel.ok() ? FollowRun(*std::move(channel), cache, host)
                                              : FollowOutcome{channel.status(), {}};
-  if (outcome.divergence.has_value()) {
-    news.divergence_kind = outcome.divergence->kind();
-    news.divergence_call = outcome.divergence->syscall();
-    SendRunNews(daemon, news);
-    LogError(run + Summary(outcome), {{"event", "divergence"},
-                                      {"leader", news.leader},
-                                      {"kind", news.divergence_kind},
-                                      {"syscall", news.divergence_call}});
-  } else if (outcome.status.ok()) {
+  host.on_greeting("");  // In case no greeting came.
+  if (outcome.divergence.has_value()) return ExitStatus(outcome);
+  if (outcome.status.ok()) {
     LogNotice(run + Summary(outcome), {{"event", "run_ended"}, {"leader", news.leader}});
   } else {
     LogWarning(run + Summary(outcome), {{"event", "run_failed"}, {"leader", news.leader}});

@@ -75,7 +75,8 @@ struct Child {
   bool is_stray = false;
   // With kRunning: what a peer names that wants to resume this run.
   std::string route = {};
-  bool is_cut = false;
+  // Since when it waits for its leader to come back. The end of time if it does not.
+  Clock::time_point cut = Clock::time_point::max();
 };
 
 class Daemon {
@@ -218,14 +219,16 @@ class Daemon {
   // Its leader may be dead, and the newcomer that leader's successor. Returns false if there is no
   // such run.
   bool EndCutRun() {
-    for (Child& run : children_) {
-      if (run.state != State::kRunning || !run.is_cut) continue;
-      LogWarning(absl::StrCat("run ", run.process.pid,
-                              " has lost its leader, and makes room for another (--max-runs)."));
-      Kill(run);
-      return true;
-    }
-    return false;
+    const auto cut = [](const Child& child) {
+      return child.state == State::kRunning ? child.cut : Clock::time_point::max();
+    };
+    Child& run = *std::ranges::min_element(children_, {}, cut);
+    if (cut(run) == Clock::time_point::max()) return false;
+    LogWarning(absl::StrCat("run ", run.process.pid,
+                            " has lost its leader, and makes room for another (--max-runs)."),
+               {{"event", "run_failed"}});
+    Kill(run);
+    return true;
   }
 
   // Passes on one message from an admitted child. Returns false if there is none.
@@ -233,7 +236,7 @@ class Daemon {
     const std::optional<RunNews> news = ReceiveRunNews(child.process.socket.get());
     if (!news.has_value()) return false;
     child.route = news->route;
-    child.is_cut = news->is_cut;
+    child.cut = news->is_cut ? std::min(child.cut, Clock::now()) : Clock::time_point::max();
     if (settings_.observer != nullptr) settings_.observer->OnNews(child.process.pid, *news);
     return true;
   }

@@ -36,8 +36,8 @@ void DaemonStatus::OnNews(pid_t run, const RunNews& news) {
   const std::lock_guard lock(mutex_);
   const auto found = runs_.find(run);
   if (found == runs_.end()) return;
-  found->second.news = news;
-  if (news.divergence_kind.empty()) return;
+  const RunNews before = std::exchange(found->second.news, news);
+  if (news.divergence_kind.empty() || !before.divergence_kind.empty()) return;
   const DivergenceKind kind = ParseDivergenceKind(news.divergence_kind);
   ++divergences_[kind];
   if (recent_divergences_.size() == kRecentDivergences) recent_divergences_.pop_back();

@@ -12,6 +12,7 @@
 #include "absl/status/status.h"
 #include "monitor/bell.h"
 #include "proto/transport/channel.h"
+#include "proto/wire.pb.h"
 
 namespace mvx {
 
@@ -32,6 +33,8 @@ struct RunHost {
   std::function<void(const std::string&)> on_greeting = nullptr;
   // Learns that the line has been cut, or is whole again.
   std::function<void(bool is_cut)> on_cut = nullptr;
+  // Learns of a divergence at once, as telling the leader may take long.
+  std::function<void(const wire::Divergence&)> on_divergence = nullptr;
 };
 
 // A follower's end of the way to its leader, who may come back after a cut.
@@ -48,8 +51,7 @@ class LeaderLine {
   // From now on the line waits this long after a cut. Returns the token, which is empty if nobody
   // could come back.
   const std::string& AllowResuming(Clock::duration patience);
-  // Zero if nobody could come back.
-  Clock::duration patience() const { return patience_.value_or(Clock::duration()); }
+  bool may_resume() const { return patience_.has_value(); }
 
   // Nothing can be sent while the line is cut, and Receive has to be called every so often.
   bool is_cut() const { return cut_.has_value(); }

@@ -91,7 +91,7 @@ using Connected = absl::StatusOr<std::unique_ptr<Channel>>;
 std::vector<std::optional<Connected>> Await(std::vector<std::future<Connected>> attempts,
                                             size_t needed) {
   using std::chrono::steady_clock;
-  constexpr auto kPatienceWithTheRest = std::chrono::seconds(5);
+  constexpr auto kPatienceWithTheRest = std::chrono::seconds(10);
   std::vector<std::optional<Connected>> results(attempts.size());
   steady_clock::time_point end = steady_clock::time_point::max();
   for (size_t ended = 0, connected = 0; ended < attempts.size() && steady_clock::now() < end;) {

@@ -371,7 +371,11 @@ void Link::Diverge(size_t index, wire::Mismatch& mismatch) {
 }
 
 bool Link::LetGo(Follower& follower) {
-  const auto is_connected = [](const Follower& f) { return f.line != nullptr && !f.line->cut(); };
+  // A host that has lost its power cuts no connection, but misses its heartbeats.
+  const Clock::duration quiet = std::min<Clock::duration>(timeout_ / 2, std::chrono::seconds(4));
+  const auto is_connected = [quiet](const Follower& f) {
+    return f.line != nullptr && !f.line->cut() && f.silence < quiet;
+  };
   if (!is_connected(follower) ||
       std::cmp_less_equal(std::ranges::count_if(followers_, is_connected), options_.min_followers))
     return false;

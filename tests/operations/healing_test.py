@@ -118,7 +118,7 @@ def test_corruption_during_a_cut_is_caught_after_it(bench: Bench, noticed: bool)
     flags = ["--follower-timeout=1m", "--min-followers=0"]
     run = bench.leader(*flags, "sh", "-c", script, followers=[daemon])
     run.until_printed("started")
-    (variant,), (own,) = run.variants(), daemon.variants()
+    (variant,) = run.variants()
     while address := proc.find(variant, b"balance-100"):
         proc.poke(variant, address, b"balance-999")
     cable.plugged.clear()
@@ -127,7 +127,7 @@ def test_corruption_during_a_cut_is_caught_after_it(bench: Bench, noticed: bool)
         cable.cut()
     run.feed("\n")
     if not noticed:
-        eventually("the follower to find it", lambda: own not in proc.descendants(daemon.pid))
+        eventually("the follower to find it", lambda: "diverged" in daemon.stderr)
         cable.cut()
     cable.deaf = False
     cable.plugged.set()
@@ -223,7 +223,7 @@ def test_name_and_loss_show_on_every_host(bench: Bench) -> None:
     daemons, port = [bench.follower(), bench.follower()], Port()
     run = echoing(bench, port.flag, "--name=shop 1", "--min-followers=1", followers=daemons)
     assert port.value("mvx_run_info", name="shop 1") == 1
-    assert "(shop 1) started" in daemons[1].stderr
+    assert "started: shop 1\n" in daemons[1].stderr
     daemons[0].signal(signal.SIGTERM)
     eventually("the reason", lambda: "daemon is shutting down" in port.get("/")[1])
     assert port.value("mvx_follower_lost_timestamp_seconds", follower=daemons[0].address) > 0
