@@ -88,7 +88,7 @@ void Identify(Report& report, const std::string& name, const std::vector<std::st
   uname(&host);
   report.set_name(name);
   report.set_host(host.nodename);
-  report.mutable_command()->Assign(command.begin(), command.end());
+  for (const std::string& word : command) report.add_command(Printable(word));
   report.set_started_unix_ns(absl::ToUnixNanos(started));
   report.set_ended_unix_ns(absl::ToUnixNanos(absl::Now()));
 }
