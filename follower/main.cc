@@ -77,10 +77,8 @@ RunHost MakeHost(const FollowerOptions& options, int daemon) {
   const auto listen = [options, daemon](const RunHost::Listener& listener) {
     const auto on_leader = [options, listener](std::unique_ptr<Channel> connection) {
       // That waits for the peer's first message, for as long as the connection lasts.
-      StartDetached([options, listener, connection = std::move(connection)]() mutable {
-        auto channel = AnswerTransport(std::move(connection), options.transport);
-        if (channel.ok()) listener.on_connection(*std::move(channel));
-      }).IgnoreError();
+      auto channel = AnswerTransport(std::move(connection), options.transport);
+      if (channel.ok()) listener.on_connection(*std::move(channel));
     };
     const absl::Status started = StartDetached(
         [=] { AttendToDaemon(daemon, options.credentials, on_leader, listener.on_drain); });

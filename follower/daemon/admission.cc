@@ -69,18 +69,21 @@ absl::Status RequestAdmission(int control) {
   return absl::ResourceExhaustedError(std::string(answer + 1, size - 1));
 }
 
-// Returns null if the peer is refused.
-std::unique_ptr<Channel> AcceptAgain(UniqueFd connection, const std::string& credentials_folder) {
-  const std::string address = PeerEndpoint(connection.get()).ToString();
+absl::StatusOr<AdmittedLeader> ShakeHands(UniqueFd connection,
+                                          const std::string& credentials_folder,
+                                          const std::function<absl::Status()>& admit) {
+  std::string address = PeerEndpoint(connection.get()).ToString();
+  const auto refusal = [&address](const absl::Status& cause) {
+    return absl::Status(cause.code(), absl::StrCat("refused ", address, ": ", cause.message()));
+  };
+
   const absl::StatusOr<Credentials> credentials =
       LoadCredentials(credentials_folder, Role::kFollower);
+  if (!credentials.ok()) return refusal(credentials.status());
   absl::StatusOr<std::unique_ptr<Channel>> channel =
-      credentials.ok()
-          ? AcceptLeader(std::move(connection), *credentials, kHandshakeTimeout, absl::OkStatus)
-          : credentials.status();
-  if (channel.ok()) return *std::move(channel);
-  LogError(absl::StrCat("refused ", address, ": ", channel.status().message()));
-  return nullptr;
+      AcceptLeader(std::move(connection), *credentials, kHandshakeTimeout, admit);
+  if (!channel.ok()) return refusal(channel.status());
+  return AdmittedLeader{std::move(address), *std::move(channel)};
 }
 
 }  // namespace
@@ -120,19 +123,8 @@ absl::StatusOr<AdmittedLeader> AwaitLeader(UniqueFd control,
   DescriptorPacket packet;
   UniqueFd connection = Receive(control.get(), packet) ? ConnectionIn(packet) : UniqueFd();
   if (!connection.valid()) return absl::CancelledError("the daemon sent no connection");
-  std::string address = PeerEndpoint(connection.get()).ToString();
-  const auto refusal = [&address](const absl::Status& cause) {
-    return absl::Status(cause.code(), absl::StrCat("refused ", address, ": ", cause.message()));
-  };
-
-  const absl::StatusOr<Credentials> credentials =
-      LoadCredentials(credentials_folder, Role::kFollower);
-  if (!credentials.ok()) return refusal(credentials.status());
-  absl::StatusOr<std::unique_ptr<Channel>> channel =
-      AcceptLeader(std::move(connection), *credentials, kHandshakeTimeout,
-                   [&control] { return RequestAdmission(control.get()); });
-  if (!channel.ok()) return refusal(channel.status());
-  return AdmittedLeader{std::move(address), *std::move(channel)};
+  return ShakeHands(std::move(connection), credentials_folder,
+                    [&control] { return RequestAdmission(control.get()); });
 }
 
 void AttendToDaemon(int control, const std::string& credentials_folder,
@@ -156,9 +148,10 @@ void AttendToDaemon(int control, const std::string& credentials_folder,
     under_way.push_back(handle);
     // If there is no thread to be had, the leader dials again.
     StartDetached([=, handle = std::move(handle), connection = std::move(connection)]() mutable {
-      std::unique_ptr<Channel> channel = AcceptAgain(std::move(connection), credentials_folder);
+      auto leader = ShakeHands(std::move(connection), credentials_folder, absl::OkStatus);
       handle.reset();
-      if (channel != nullptr) on_leader(std::move(channel));
+      if (!leader.ok()) return LogError(std::string(leader.status().message()));
+      on_leader(std::move(leader->channel));
     }).IgnoreError();
   }
 }

@@ -45,7 +45,7 @@ struct AdmittedLeader {
 absl::StatusOr<AdmittedLeader> AwaitLeader(UniqueFd control, const std::string& credentials_folder);
 
 // For an admitted process: takes what else the daemon sends, until that is gone. `on_leader` gets
-// each peer that proves to be a leader.
+// each peer that proves to be a leader, on a thread of its own, and so may wait.
 void AttendToDaemon(int control, const std::string& credentials_folder,
                     const std::function<void(std::unique_ptr<Channel>)>& on_leader,
                     const std::function<void()>& on_drain);

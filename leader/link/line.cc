@@ -92,7 +92,7 @@ std::optional<absl::Status> Line::OnDialled(Dialled dialled) {
   Adopt(*std::move(dialled.channel));
   wire::LeaderMessage message;
   message.mutable_resume()->set_token(token_);
-  channel_->Send(std::make_shared<const std::string>(message.SerializeAsString()));
+  channel_->Send(Serialize(message));
   return std::nullopt;
 }
 

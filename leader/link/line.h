@@ -13,8 +13,13 @@
 #include "absl/status/statusor.h"
 #include "leader/link/options.h"
 #include "monitor/bell.h"
+#include "proto/wire.pb.h"
 
 namespace mvx {
+
+inline Channel::Message Serialize(const wire::LeaderMessage& message) {
+  return std::make_shared<const std::string>(message.SerializeAsString());
+}
 
 // The leader's end of the way to one follower. If the connection is cut, it dials again and sends
 // what the follower has missed. It has no time limit of its own: meanwhile the follower is silent.

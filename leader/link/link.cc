@@ -21,10 +21,6 @@ constexpr uint64_t kBatchSize = uint64_t{512} << 10;
 constexpr uint64_t kChunkOverhead = 16;
 constexpr size_t kMaxComplaint = 2000;
 
-Channel::Message Serialize(const wire::LeaderMessage& message) {
-  return std::make_shared<const std::string>(message.SerializeAsString());
-}
-
 void MarkLost(FollowerReport& follower, const std::string& cause) {
   follower.set_state(FollowerReport::LOST);
   follower.set_lost_at_unix_ns(absl::ToUnixNanos(absl::Now()));

@@ -11,9 +11,18 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.harness import PATIENCE, RUNFILES, Bench
-from tests.outputs.channels import Channel, Plan, UnixDatagrams, every_kind
+from tests.outputs.channels import Channel, Fifo, File, Pipe, Plan, Terminal
 from tests.outputs.peers import Names
 from tests.outputs.script import DATA, Op, Step
+from tests.outputs.sockets import (
+    Tcp,
+    Udp,
+    UdpAddressed,
+    Unix,
+    UnixAddressed,
+    UnixDatagrams,
+    UnixPackets,
+)
 
 # The flags of mvx-leader, or None to run without it.
 Flags = list[str] | None
@@ -29,6 +38,18 @@ SEEDS: list[tuple[Flags, range]] = [
 if chosen := os.environ.get("MVX_TEST_SEEDS"):
     first, _, last = chosen.partition("-")
     SEEDS = [(flags, range(int(first), int(last or first) + 1)) for flags, _ in SEEDS]
+
+
+def every_kind(plan: Plan) -> list[Channel]:
+    kinds = [Tcp, Tcp, Udp, UdpAddressed, Unix, UnixPackets, UnixDatagrams, UnixAddressed]
+    kinds += [Pipe, Fifo, Terminal]
+    twice = [plan.chance.choice([0, os.O_APPEND]) for _ in range(2)]
+    return [
+        *(kind(plan, f"{kind.__name__}{number}") for number, kind in enumerate(kinds)),
+        File(plan, "File", 0),
+        File(plan, "AppendedFile", os.O_APPEND),
+        File(plan, "FileOpenedTwice", *twice),
+    ]
 
 
 def add_child(plan: Plan, channels: list[Channel]) -> int:
