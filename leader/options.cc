@@ -90,6 +90,8 @@ absl::StatusOr<CommandLine> ParseLeaderOptions(const std::vector<std::string>& a
             &local_followers, CountParser{0, kMaxFollowers});
   flags.Add("--min-followers", "N", "Halt when losses leave fewer followers (all)", &min_followers,
             CountParser{0, kMaxFollowers});
+  flags.Add("--quorum", "N", "How many followers have to agree (all that are checking)",
+            &options.run.link.quorum, CountParser{1, kMaxFollowers});
   flags.Add("--credentials", "DIR",
             "From `mvxctl certs` ($MVX_CREDENTIALS, ~/.config/mvx, /etc/mvx)",
             &options.connect.credentials, ParsePath);
@@ -123,6 +125,10 @@ absl::StatusOr<CommandLine> ParseLeaderOptions(const std::vector<std::string>& a
   if (options.run.link.min_followers > total) {
     return flags.Mistake(absl::StrCat("--min-followers is ", options.run.link.min_followers,
                                       ", but the run has only ", total));
+  }
+  if (options.run.link.quorum > total) {
+    return flags.Mistake(
+        absl::StrCat("--quorum is ", options.run.link.quorum, ", but the run has only ", total));
   }
   if (options.verbose) options.connect.embedded_flags.emplace_back("--verbose");
   if (options.status.log_format == LogFormat::kJson)

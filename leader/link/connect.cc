@@ -55,7 +55,7 @@ absl::StatusOr<FollowerLink> StartEmbedded(std::string address, const ConnectOpt
   MVX_ASSIGN_OR_RETURN(Companion process, SpawnCompanion(binary, arguments, SOCK_STREAM));
   MVX_ASSIGN_OR_RETURN(std::unique_ptr<Channel> channel,
                        MakeSocketChannel(std::move(process.socket)));
-  return FollowerLink{std::move(address), std::move(channel)};
+  return FollowerLink{std::move(address), "", std::move(channel)};
 }
 
 absl::StatusOr<std::unique_ptr<Channel>> ConnectDaemon(const Endpoint& follower,
@@ -133,7 +133,7 @@ absl::StatusOr<std::vector<FollowerLink>> ConnectDaemons(const ConnectOptions& o
             .value_or(absl::UnavailableError(absl::StrCat(
                 "cannot use follower ", follower.ToString(), ": it did not answer in time.")));
     links.push_back(
-        {follower.ToString(), nullptr, MakeRedial(follower, folder, options.transport, timeout)});
+        {follower.ToString(), "", nullptr, MakeRedial(follower, folder, options.transport, timeout)});
     if (channel.ok()) {
       links.back().channel = *std::move(channel);
       LogInfo("connected to follower " + links.back().address);

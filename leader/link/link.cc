@@ -311,6 +311,8 @@ void Link::Handle(size_t index, const std::string& bytes) {
       return Lose(follower, Printable(message.failure().substr(0, kMaxComplaint)), "");
     case wire::FollowerMessage::kLeaving:
       return OnLeaving(follower);
+    case wire::FollowerMessage::kPiece:
+    case wire::FollowerMessage::kPiecesTaken:
     case wire::FollowerMessage::kResumed:
     case wire::FollowerMessage::KIND_NOT_SET:
       break;
