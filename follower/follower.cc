@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "agents/abi/turn.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "follower/parallel/thread.h"
@@ -35,11 +34,10 @@ constexpr auto kGreetingPatience = std::chrono::seconds(30);
 // A verdict that nobody waits for costs the leader as much as one that it needs.
 constexpr auto kLazyVerdictInterval = milliseconds(50);
 constexpr auto kBusyNap = milliseconds(2);
+constexpr size_t kMaxDismissal = 500;
 // A leader that was killed looks like one that is cut off, and its variant should not stay for
 // long.
 constexpr uint64_t kMaxResumePatienceMs = 20'000;
-
-FollowerTask& AsFollowing(Task& task) { return static_cast<FollowerTask&>(task); }
 
 bool IsCodeWindow(uint64_t address) {
   return kCodeWindows.Contains(address) && address % kWindowSize == 0;
@@ -48,7 +46,8 @@ bool IsCodeWindow(uint64_t address) {
 bool MakesSense(const wire::Hello& hello) {
   return IsCodeWindow(hello.leader_window()) && IsCodeWindow(hello.own_window()) &&
          hello.data_shift() <= kMaxDataShift && hello.data_shift() % kWindowSize == 0 &&
-         hello.agent_offset() <= Zone::kMaxOffset / 2 && hello.agent_offset() % kPageSize == 0;
+         hello.agent_offset() <= Zone::kMaxOffset / 2 && hello.agent_offset() % kPageSize == 0 &&
+         (hello.joins_at() == 0 || (!hello.has_partial() && hello.joins_at() < UINT64_MAX / 2));
 }
 
 }  // namespace
@@ -66,12 +65,14 @@ Follower::Follower(std::unique_ptr<Bell> bell, std::unique_ptr<Channel> leader, 
       shared_memory_(MakeFollowerSharedMemory()),
       on_greeting_(host.on_greeting),
       on_divergence_(host.on_divergence),
-      leader_(this->bell(), std::move(leader), std::move(host)) {}
+      leader_(this->bell(), std::move(leader), std::move(host)),
+      source_(clone_parts_, [this] { return run_stream_.resting(); }) {}
 
 FollowOutcome Follower::Run() {
   for (const Clock::time_point began = Clock::now();;) {
     const uint32_t count = bell().Count();
     Receive();
+    if (leader_.is_cut()) OnCut();
     // The variant rests while the line is cut, as nobody could be told of a divergence.
     if (running() && leader_.is_cut()) {
       bell().Wait(count, RunPage::kNapping, kLazyVerdictInterval);
@@ -79,6 +80,7 @@ FollowOutcome Follower::Run() {
     }
     Reap();
     SyncStreams();
+    source_.Serve();
     if (running()) Fiber::RunReady();
     if (!started_ && Clock::now() - began > kGreetingPatience)
       Fail("the leader never began its run");
@@ -94,7 +96,7 @@ FollowOutcome Follower::Run() {
       Acknowledge(verified);
     }
     const bool awaited =
-        verified < demanded_ ||
+        verified < demanded_ || source_.busy() ||
         std::ranges::any_of(
             tasks(),
             [](const auto& task) { return AsFollowing(*task.second).stream().awaits_monitor(); });
@@ -116,9 +118,12 @@ FollowOutcome Follower::Run() {
     outcome.status = absl::InternalError(last.failure());
   } else {
     outcome.status = ended_.value_or(absl::OkStatus());
+    outcome.dismissal = dismissal_;
   }
   if (last.kind_case() != wire::FollowerMessage::KIND_NOT_SET) Send(last);
-  run_stream_ = nullptr;
+  run_stream_.Stop();
+  source_.Stop();
+  if (joiner_) joiner_->Stop();
   KillAll();
   if (outcome.divergence && on_divergence_) on_divergence_(*outcome.divergence);
   if (outcome.divergence && leader_.may_resume()) Insist(last);
@@ -159,10 +164,18 @@ void Follower::Request(const std::string& sha256) {
 }
 
 void Follower::Acknowledge(uint64_t verified) {
+  last_verdict_ = Clock::now();
+  if (joiner_ && !joiner_->done()) return joiner_->SayProgress();
   wire::FollowerMessage message;
   message.mutable_verdict()->set_verified(acknowledged_ = verified);
   Send(message);
-  last_verdict_ = Clock::now();
+}
+
+// The leader gives up a join when either of its connections is cut.
+void Follower::OnCut() {
+  source_.Order({});
+  source_.Serve();
+  if (is_joining()) ended_ = absl::UnavailableError("the connection was cut while it was joining");
 }
 
 void Follower::Receive() {
@@ -193,6 +206,7 @@ void Follower::SayWhatHasArrived() {
 
 // Says again all that may have been lost.
 void Follower::Resume() {
+  source_.Order({});
   SayWhatHasArrived();
   fetcher_.RequestAgain();
   AskToLeave();
@@ -206,7 +220,10 @@ void Follower::AskToLeave() {
 }
 
 absl::Status Follower::Handle(wire::LeaderMessage& message) {
-  if (message.has_goodbye()) return *(ended_ = absl::OkStatus());
+  if (message.has_goodbye()) {
+    dismissal_ = message.goodbye().reason().substr(0, kMaxDismissal);
+    return *(ended_ = absl::OkStatus());
+  }
   if (message.has_stay() && draining_) {
     LogWarning(absl::StrCat("run ", getpid(), " goes on until its leader ends it, as that needs ",
                             message.stay().min_followers(), " (--min-followers)."),
@@ -218,6 +235,13 @@ absl::Status Follower::Handle(wire::LeaderMessage& message) {
     return Distribute(*message.mutable_batch());
   if (message.has_file() && fetcher_.Awaits(message.file().sha256()))
     return fetcher_.Store(message.file());
+  if (message.has_piece() && joiner_) return joiner_->Take(*message.mutable_piece());
+  if ((message.has_clone() || message.has_credit()) && started_ && !is_joining() &&
+      !hello_.has_partial()) {
+    if (message.has_clone()) source_.Order(message.clone());
+    if (message.has_credit()) source_.Credit(message.credit());
+    return absl::OkStatus();
+  }
   return absl::DataLossError("the leader sent a message that is damaged or out of order");
 }
 
@@ -239,15 +263,21 @@ absl::Status Follower::Start(const wire::Hello& hello) {
     return absl::InvalidArgumentError("the leader asked for an impossible layout");
   MVX_ASSIGN_OR_RETURN(const CpuModel cpu, CpuModel::Local());
   hello_ = hello;
-  MVX_RETURN_IF_ERROR(Place(LayoutOf(hello), hello.agent_offset()));
   RaiseOwnDescriptorLimit();
-  MVX_RETURN_IF_ERROR(BeginProcess(ThreadId::kFirst));
-  run_stream_ = std::make_unique<Fiber>([this] { FollowRunStream(); });
+  if (hello.joins_at() == 0) {
+    MVX_RETURN_IF_ERROR(BeginProcess(ThreadId::kFirst));
+    FollowRunStream();
+  } else {
+    streams_.BeginAt(hello.joins_at());
+    joiner_.emplace(clone_parts_, std::bind_front(&Follower::StartProcess, this),
+                    [this] { FollowRunStream(); });
+  }
 
   welcome.mutable_cpu()->Add(cpu.words().begin(), cpu.words().end());
   welcome.set_faults_on_cpuid(CanFaultOnCpuid());
   welcome.set_takes_repeats(true);
   welcome.set_takes_send_limits(true);
+  welcome.set_clones(true);
   if (hello.resumes()) {
     const milliseconds patience(std::min(hello.timeout_ms() / 4 * 3, kMaxResumePatienceMs));
     welcome.set_resume_token(leader_.AllowResuming(patience));
@@ -259,14 +289,27 @@ absl::Status Follower::Start(const wire::Hello& hello) {
   return absl::OkStatus();
 }
 
+void Follower::FollowRunStream() {
+  std::function<absl::Status(ThreadId)> begin_replica;
+  if (hello_.has_partial()) begin_replica = std::bind_front(&Follower::BeginProcess, this);
+  run_stream_.Start(streams_.Of(ThreadId::kRun), std::move(begin_replica));
+}
+
 absl::Status Follower::BeginProcess(ThreadId id) {
+  MVX_ASSIGN_OR_RETURN(FollowerTask * task, StartProcess(id));
+  task->BeginFirst();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<FollowerTask*> Follower::StartProcess(ThreadId id) {
+  // A joiner's agent is known only by now.
+  if (agent_file() < 0) MVX_RETURN_IF_ERROR(Place(LayoutOf(hello_), hello_.agent_offset()));
   MVX_ASSIGN_OR_RETURN(
       const pid_t pid,
       StartSandbox(zone().agent,
                    BuildCallFilter(hello_.uses_agent() || hello_.parallel() ? AgentSites()
                                                                             : FilterRules())));
-  AddThread(id, pid).BeginFirst();
-  return absl::OkStatus();
+  return &AddThread(id, pid);
 }
 
 FollowerTask& Follower::AddThread(ThreadId id, pid_t tid) {
@@ -289,6 +332,7 @@ absl::Status Follower::Distribute(wire::Batch& batch) {
 
 // Returns the last batch of which nothing is left.
 uint64_t Follower::SyncStreams() {
+  if (is_joining()) return 0;
   // Agents must know this before they are fed, or they would finish without a word.
   RunPage& page = bell().page();
   if (acknowledged_ < prompt_) page.wants_progress = 1;
@@ -303,67 +347,6 @@ uint64_t Follower::SyncStreams() {
 
 void Follower::OnDivergence(wire::Mismatch mismatch) {
   if (running()) mismatch_ = std::move(mismatch);
-}
-
-void Follower::OnTurnGroup(const std::shared_ptr<TurnGroup>& group) {
-  if (turns_.size() > 2 * tasks().size() + 16) {
-    absl::erase_if(turns_, [](const auto& entry) { return entry.second.expired(); });
-  }
-  turns_[group->id] = group;
-}
-
-// Each of these events waits only for events that the leader published before it.
-void Follower::FollowRunStream() {
-  for (Stream& stream = streams_.Of(ThreadId::kRun);; stream.Pop()) {
-    Fiber::Until([&] { return !stream.empty(); });
-    const wire::Event* event = stream.event();
-    if (event != nullptr && event->has_killed()) {
-      Kill(event->killed());
-    } else if (event != nullptr && event->has_skipped_turn()) {
-      SkipTurn(event->skipped_turn());
-    } else if (event != nullptr && hello_.has_partial() &&
-               IsUnused(ThreadId{event->partial().birth()})) {
-      const absl::Status begun = BeginProcess(ThreadId{event->partial().birth()});
-      if (!begun.ok()) return Fail(std::string(begun.message()));
-    } else {
-      return Fail("the leader sent an event that belongs to no thread");
-    }
-  }
-}
-
-void Follower::Kill(const wire::Killed& killed) {
-  const auto for_all = [&](const auto& test) {
-    return std::ranges::all_of(killed.threads(), [&](uint64_t id) { return test(ThreadId{id}); });
-  };
-  if (killed.threads().empty()) return;
-  const ThreadId first_id{killed.threads(0)};
-  // A thread that was killed as it ended on its own is not listed, and has events left too.
-  Fiber::Until([&] {
-    return for_all([this](ThreadId id) { return tasks().contains(id); }) &&
-           std::ranges::all_of(tasks().at(first_id)->process().threads,
-                               [](Task* thread) { return AsFollowing(*thread).stream().empty(); });
-  });
-  const bool shares_memory = tasks().at(first_id)->SharesWithOtherProcess();
-  if (shares_memory && killed.has_ticket())
-    AwaitTicket(tasks().at(first_id)->turn().page, killed.ticket());
-  const Task* first = Find(first_id);
-  if (first == nullptr) return Fail("the leader ended a thread twice");
-  for (Task* thread : first->process().threads) {
-    thread->End();
-    AsFollowing(*thread).state().doomed = true;
-    if (shares_memory) AsFollowing(*thread).DoExitDuties();
-  }
-  kill(first->process().pid, SIGKILL);
-  Fiber::Until([&] { return for_all([this](ThreadId id) { return !tasks().contains(id); }); });
-}
-
-void Follower::SkipTurn(const wire::SkippedTurn& skipped) {
-  const std::shared_ptr<TurnGroup> group = turns_[skipped.turn_group()].lock();
-  if (group == nullptr) return;
-  if (skipped.has_clock()) return SkipClock(group, skipped, bell().page());
-  AwaitTicket(group->page, skipped.ticket());
-  // A thread that was killed just after it announced a yield has passed the turn on here.
-  if (group->page->serving.load() == skipped.ticket()) PassTurn(*group->page, bell().page());
 }
 
 void Follower::Forget(Task& task) {

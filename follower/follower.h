@@ -7,12 +7,13 @@
 #include <optional>
 #include <string>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
-#include "base/fiber/fiber.h"
+#include "follower/clone/joiner.h"
+#include "follower/clone/source.h"
 #include "follower/link/leader_line.h"
 #include "follower/link/streams.h"
 #include "follower/memory/file_fetcher.h"
+#include "follower/run_stream.h"
 #include "follower/task/task.h"
 #include "monitor/monitor.h"
 #include "proto/transport/channel.h"
@@ -24,6 +25,8 @@ struct FollowOutcome {
   // Not OK if this follower failed or the leader vanished.
   absl::Status status;
   std::optional<wire::Divergence> divergence;
+  // Why the leader has sent this follower away, if it has and said so.
+  std::string dismissal = {};
 };
 
 // Follows one run to its end, over a channel that has not been started. It takes over SIGCHLD and
@@ -40,10 +43,12 @@ class Follower : public Monitor, public FollowerTask::Owner {
 
  private:
   bool running() const { return !failure() && !mismatch_ && !ended_; }
+  bool is_joining() const { return joiner_ && !joiner_->done(); }
   void Send(const wire::FollowerMessage& message);
   void Request(const std::string& sha256);
   void Receive();
   void SayWhatHasArrived();
+  void OnCut();
   void Resume();
   void Insist(const wire::FollowerMessage& mismatch);
   void AskToLeave();
@@ -51,17 +56,20 @@ class Follower : public Monitor, public FollowerTask::Owner {
   absl::Status Start(const wire::Hello& hello);
   // Starts a sandbox, whose stream begins with an `exec` event.
   absl::Status BeginProcess(ThreadId id);
+  // The same without a fiber.
+  absl::StatusOr<FollowerTask*> StartProcess(ThreadId id);
   absl::Status Distribute(wire::Batch& batch);
   uint64_t SyncStreams();
   void Acknowledge(uint64_t verified);
   void FollowRunStream();
-  void Kill(const wire::Killed& killed);
-  void SkipTurn(const wire::SkippedTurn& skipped);
   void Forget(Task& task);
 
   bool IsUnused(ThreadId id) const override { return id > ThreadId::kFirst && Find(id) == nullptr; }
   FollowerTask& AddThread(ThreadId id, pid_t tid) override;
-  void OnTurnGroup(const std::shared_ptr<TurnGroup>& group) override;
+  void OnTurnGroup(const std::shared_ptr<TurnGroup>& group) override {
+    run_stream_.OnTurnGroup(group);
+  }
+  bool holds_still() const override { return source_.holds_still(); }
   void OnDivergence(wire::Mismatch mismatch) override;
   FileFetcher& fetcher() override { return fetcher_; }
   FollowerSharedMemory& shared_memory() override { return *shared_memory_; }
@@ -78,11 +86,15 @@ class Follower : public Monitor, public FollowerTask::Owner {
   bool draining_ = false;
   // Set when the leader has said goodbye or vanished.
   std::optional<absl::Status> ended_;
+  std::string dismissal_;
   std::optional<wire::Mismatch> mismatch_;
 
   Streams streams_;
-  absl::flat_hash_map<uint64_t, std::weak_ptr<TurnGroup>> turns_;
-  std::unique_ptr<Fiber> run_stream_;
+  RunStream run_stream_{*this, *this};
+  const CloneParts clone_parts_ = {*this, *this, streams_, std::bind_front(&Follower::Send, this)};
+  CloneSource source_;
+  // Absent if this follower was there from the start.
+  std::optional<Joiner> joiner_;
 
   // Batches: the last urgent one, the last to be answered as soon as it is
   // verified, and the last that the leader knows verified.

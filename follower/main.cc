@@ -54,6 +54,7 @@ std::string Summary(const FollowOutcome& outcome) {
     return Printable(
         absl::StrCat("diverged", call.empty() ? "" : " at ", call, " (", divergence->kind(), ")"));
   }
+  if (!outcome.dismissal.empty()) return "ended here: " + Escape(outcome.dismissal);
   if (outcome.status.ok()) return "ended";
   return Printable(absl::StrCat("failed: ", outcome.status.message()));
 }

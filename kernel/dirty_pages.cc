@@ -64,6 +64,14 @@ bool Scan(int pagemap, ScanRequest request, std::vector<uint64_t>& pages) {
   return true;
 }
 
+ScanRequest OwnPagesIn(Range range) {
+  return {.start = range.start,
+          .end = range.end,
+          .inverted = kFile,
+          .all_of = kFile,
+          .reported = kFile};
+}
+
 void ReadOwnPages(int pagemap, Range range, std::vector<uint64_t>& pages) {
   constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62;
   constexpr uint64_t kOfFile = uint64_t{1} << 61;
@@ -156,16 +164,13 @@ void DirtyPages::Notice(pid_t tid) {
   }
 }
 
+void AddOwnPages(int pagemap, Range range, std::vector<uint64_t>& pages) {
+  if (!Scan(pagemap, OwnPagesIn(range), pages)) ReadOwnPages(pagemap, range, pages);
+}
+
 void DirtyPages::AddOwnPages(Range range, std::vector<uint64_t>& pages) const {
-  if (!kernel_tracks() || !Scan(pagemap_.get(),
-                                {.start = range.start,
-                                 .end = range.end,
-                                 .inverted = kFile,
-                                 .all_of = kFile,
-                                 .reported = kFile},
-                                pages)) {
-    ReadOwnPages(pagemap_.get(), range, pages);
-  }
+  if (kernel_tracks()) return mvx::AddOwnPages(pagemap_.get(), range, pages);
+  ReadOwnPages(pagemap_.get(), range, pages);
 }
 
 }  // namespace mvx

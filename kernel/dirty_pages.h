@@ -20,6 +20,10 @@
 
 namespace mvx {
 
+// Adds the pages of a private mapping that may differ from its file, or from zeros, in rising
+// order. `pagemap` is the process's file of that name.
+void AddOwnPages(int pagemap, Range range, std::vector<uint64_t>& pages);
+
 class DirtyPages {
  public:
   // The call that gives a process its userfaultfd.
@@ -41,7 +45,7 @@ class DirtyPages {
   // Makes sure that the next Take reports what has been written until now, even if that is undone.
   void Notice(pid_t tid);
 
-  // Adds the pages of a private mapping that may differ from its file, or from zeros.
+  // As the function of the same name.
   void AddOwnPages(Range range, std::vector<uint64_t>& pages) const;
 
  private:

@@ -28,6 +28,10 @@ struct MemoryCall {
   // Whether the advice makes private pages forget what was written to them.
   bool discards() const;
   bool punches_hole() const { return use == MemoryUse::kAdvise && command == MADV_REMOVE; }
+  // Whether the advice changes what a fork's child gets.
+  bool concerns_forks() const {
+    return use == MemoryUse::kAdvise && (command == MADV_DONTFORK || command == MADV_WIPEONFORK);
+  }
   bool maps_file() const { return use == MemoryUse::kMap && !(flags & MAP_ANONYMOUS); }
   // For kMap.
   bool shared() const { return (flags & MAP_TYPE) != MAP_PRIVATE; }

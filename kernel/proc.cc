@@ -73,6 +73,29 @@ std::vector<MapsEntry> ParseMaps(std::string_view text) {
   return entries;
 }
 
+std::vector<SmapsEntry> ParseSmaps(std::string_view text) {
+  std::vector<SmapsEntry> entries;
+  while (!text.empty()) {
+    std::string_view line = Take(text, '\n');
+    std::string_view first = Take(line, ' ');
+    if (!first.ends_with(':')) {
+      const uint64_t start = Number(Take(first, '-'), 16);
+      entries.push_back({.range = {start, Number(first, 16)}});
+    }
+    if (entries.empty()) continue;
+    SmapsEntry& entry = entries.back();
+    if (first == "Anonymous:" || first == "Swap:")
+      entry.own_bytes += Number(Trimmed(line), 10) << 10;
+    while (first == "VmFlags:" && !line.empty()) {
+      const std::string_view flag = Take(line, ' ');
+      entry.grows_down |= flag == "gd";
+      entry.dont_fork |= flag == "dc";
+      entry.wipe_on_fork |= flag == "wf";
+    }
+  }
+  return entries;
+}
+
 std::optional<uint64_t> FindGap(std::span<const MapsEntry> maps, Range within, uint64_t from,
                                 uint64_t size) {
   if (size > within.size()) return std::nullopt;
@@ -109,6 +132,13 @@ absl::Duration ThreadCpuTime(pid_t tid) {
       ReadFile(absl::StrCat("/proc/", tid, "/task/", tid, "/stat")).value_or("");
   const auto ticks = static_cast<int64_t>(StatField(text, 14) + StatField(text, 15));
   return absl::Seconds(ticks) / sysconf(_SC_CLK_TCK);
+}
+
+uint64_t AvailableMemory() {
+  const std::string text = ReadFile("/proc/meminfo").value_or("");
+  // A service may be kept from reading that file.
+  if (text.empty()) return UINT64_MAX;
+  return (Number(FieldIn(text, "MemAvailable"), 10) + Number(FieldIn(text, "SwapFree"), 10)) << 10;
 }
 
 uint64_t InitialBreak(pid_t pid) {

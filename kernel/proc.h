@@ -34,6 +34,17 @@ struct MapsEntry {
 // Parses a maps file. The monitors ask a MemoryMap instead, which reads that file if it has to.
 std::vector<MapsEntry> ParseMaps(std::string_view text);
 
+// What only the smaps file says about a mapping. Reading that takes time for each page.
+struct SmapsEntry {
+  Range range;
+  // The size of the pages that are not, or no longer, those of a file.
+  uint64_t own_bytes = 0;
+  bool grows_down = false;
+  bool dont_fork = false;
+  bool wipe_on_fork = false;
+};
+std::vector<SmapsEntry> ParseSmaps(std::string_view text);
+
 // The lowest free address for `size` bytes in `within`, from `from` on, or else from its start.
 std::optional<uint64_t> FindGap(std::span<const MapsEntry> maps, Range within, uint64_t from,
                                 uint64_t size);
@@ -53,6 +64,9 @@ pid_t OwnTid(pid_t tid);
 
 // The processor time that one thread has used; zero if it is gone.
 absl::Duration ThreadCpuTime(pid_t tid);
+
+// How many bytes of memory this host could still give out, swap included.
+uint64_t AvailableMemory();
 
 // Where the heap begins.
 uint64_t InitialBreak(pid_t pid);

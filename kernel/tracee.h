@@ -58,6 +58,7 @@ class Tracee {
   void set_tid(pid_t tid) { tid_ = tid; }
   // The address of a `syscall` instruction that stops in the monitor.
   void set_gadget(uint64_t address) { gadget_ = address; }
+  uint64_t gadget() const { return gadget_; }
   void set_observer(CallObserver* observer) { observer_ = observer; }
   // Handles signals that arrive while the monitor makes calls. Returns the one to pass on, or 0.
   void set_signal_handler(std::function<int(const siginfo_t&)> handler) {

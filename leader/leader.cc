@@ -44,6 +44,16 @@ RunSettings SettingsOf(const RunOptions& options, uint32_t secret) {
           .secret = secret};
 }
 
+LinkOptions LinkOptionsOf(const RunSettings& run, const RunOptions& options) {
+  LinkOptions link = options.link;
+  if (!run.whole) {
+    link.bars_joining =
+        "under --partial followers have only the pages that the leader has sent each of them since "
+        "the start, so none can join later.\nRestart the program with it among --followers.";
+  }
+  return link;
+}
+
 OutputOptions OutputOptionsOf(const RunSettings& run, const RunOptions& options) {
   // Outside the gates of a partial run, threads send at once and read pipes unchecked.
   return {.holds = run.holds_outputs,
@@ -71,8 +81,8 @@ Leader::Leader(std::unique_ptr<Bell> bell, const RunOptions& options,
       placement_(ChoosePlacement(options, followers.size())),
       settings_(SettingsOf(options, placement_.secret)),
       ledger_(options.stats),
-      link_(this->bell(), files(), ledger_, options.link, std::move(followers),
-            [this](size_t follower, wire::Mismatch& mismatch) { Explain(follower, mismatch); }),
+      link_(this->bell(), files(), ledger_, LinkOptionsOf(settings_, options), std::move(followers),
+            std::bind_front(&Leader::Explain, this)),
       outputs_(OutputOptionsOf(settings_, options), this->bell(), ledger_.hold_times(),
                {[this] { DrainEachRing(); },
                 [this] { return link_.open_batch(); },
@@ -145,7 +155,7 @@ absl::Status Leader::Greet() {
   }
   MVX_ASSIGN_OR_RETURN(const CpuModel own, CpuModel::Local());
   MVX_RETURN_IF_ERROR(Place(placement_.layout, placement_.agent_offset));
-  MVX_ASSIGN_OR_RETURN(const Link::Agreement agreed,
+  MVX_ASSIGN_OR_RETURN(const Agreement agreed,
                        link_.Greet(placement_.hellos, {own, CanFaultOnCpuid()}));
   settings_.cpu = agreed.cpu;
   settings_.faults_on_cpuid = agreed.faults_on_cpuid;
@@ -233,7 +243,7 @@ std::vector<std::pair<pid_t, pid_t>> Leader::ListProcesses() const {
 bool Leader::Finished() {
   if (!tasks().empty()) return false;
   if (!last_batch_) last_batch_ = link_.Demand();
-  return lockstep_.released() >= *last_batch_;
+  return lockstep_.released() >= *last_batch_ && !link_.AwaitsStragglers();
 }
 
 bool Leader::Watch() {
@@ -315,12 +325,12 @@ void Leader::OnLaunchFailure(int error) {
   Fail(absl::StrCat("cannot execute ", Escape(options_.path), ": ", strerror(error), ".", hint));
 }
 
-void Leader::Explain(size_t follower, wire::Mismatch& mismatch) {
-  ExplainCall(follower, mismatch);
+void Leader::Explain(const wire::Hello& hello, wire::Mismatch& mismatch) {
+  ExplainCall(hello, mismatch);
   for (const auto& feature : features_) feature->Explain(*mismatch.mutable_divergence());
 }
 
-void Leader::ExplainCall(size_t follower, wire::Mismatch& mismatch) {
+void Leader::ExplainCall(const wire::Hello& hello, wire::Mismatch& mismatch) {
   Task* found = Find(ThreadId{mismatch.thread()});
   if (found == nullptr) return;
   LeaderTask& task = AsLeading(*found);
@@ -330,7 +340,7 @@ void Leader::ExplainCall(size_t follower, wire::Mismatch& mismatch) {
   wire::Divergence& divergence = *mismatch.mutable_divergence();
   Symbols symbols(task);
   if (mismatch.has_blob() && !call->BlobData(mismatch.blob()).starts_with(mismatch.data())) {
-    const Clues clues = {LayoutOf(placement_.hellos[follower]),
+    const Clues clues = {LayoutOf(hello),
                          [&](uint64_t address) { return symbols.Describe(address); },
                          ReadGuards(task)};
     ExplainData(call->BlobData(mismatch.blob()), mismatch.data(), clues, divergence);

@@ -54,8 +54,8 @@ class Leader : public Monitor {
   void Conclude(bool failed);
   bool Watch();
   void ForwardSignals();
-  void Explain(size_t follower, wire::Mismatch& mismatch);
-  void ExplainCall(size_t follower, wire::Mismatch& mismatch);
+  void Explain(const wire::Hello& hello, wire::Mismatch& mismatch);
+  void ExplainCall(const wire::Hello& hello, wire::Mismatch& mismatch);
 
   void OnDeath(Task& task, int status) override;
   void OnExec(Task& task) override;

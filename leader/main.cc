@@ -69,6 +69,9 @@ Report Lead(LeaderOptions& options, std::vector<std::string> command) {
   absl::StatusOr<std::vector<FollowerLink>> followers =
       ConnectFollowers(options.connect, options.run.link);
   if (!followers.ok()) return FailToStart(options, followers.status());
+  options.run.link.locate = [&options](const std::string& follower) {
+    return LocateFollower(options.connect, options.run.link, follower);
+  };
   if (options.record.empty()) return RunLeader(options.run, *std::move(followers));
 
   const auto recorder = Recorder::Create(options.record, options.record_limit);

@@ -9,8 +9,6 @@
 namespace mvx {
 namespace {
 
-constexpr size_t kMaxFollowers = 64;
-
 constexpr char kUsage[] =
     "[FLAGS] [--] PROGRAM [ARGUMENTS]\n\n"
     "Runs PROGRAM while followers check each of its system calls against their own variants of\n"

@@ -25,6 +25,18 @@ Task& Monitor::Adopt(std::unique_ptr<Task> task) {
   return *(place = std::move(task));
 }
 
+Monitor::Guest::Guest(Monitor& monitor, pid_t pid) : monitor_(monitor), tracee_(pid) {
+  tracee_.set_signal_handler([](const siginfo_t& /*info*/) { return 0; });
+  monitor.guests_[pid] = this;
+  if (!monitor.strays_.empty()) monitor.bell().Ring();
+}
+
+Monitor::Guest::~Guest() {
+  if (!alive_) return;
+  monitor_.guests_.erase(tracee_.tid());
+  Kill(tracee_.tid());
+}
+
 void Monitor::Remove(Task& task) {
   task.End();
   task.LeaveSpace();
@@ -42,6 +54,11 @@ void Monitor::Reap() {
 
 void Monitor::Dispatch(pid_t tid, int status) {
   if (WIFSTOPPED(status) && status >> 16 == PTRACE_EVENT_EXEC) TakeOverProcess(tid);
+  if (const auto guest = guests_.find(tid); guest != guests_.end()) {
+    if (WIFSTOPPED(status)) return guest->second->tracee_.Report(status);
+    guest->second->alive_ = false;
+    return guests_.erase(guest);
+  }
   const auto entry = living_.find(tid);
   if (entry == living_.end()) {
     if (expects_child()) {

@@ -31,6 +31,27 @@ class Monitor : public Variant {
   // Null if it is gone.
   Task* Find(ThreadId id) const { return tasks_.contains(id) ? tasks_.at(id).get() : nullptr; }
   bool IsTraced(pid_t tid) const { return living_.contains(tid); }
+  const std::map<ThreadId, std::unique_ptr<Task>>& tasks() const { return tasks_; }
+
+  // A process that a thread has just created for the monitor's own use. It never runs the program,
+  // and is killed with this object.
+  class Guest {
+   public:
+    Guest(Monitor& monitor, pid_t pid);
+    Guest(const Guest&) = delete;
+    Guest& operator=(const Guest&) = delete;
+    ~Guest();
+
+    Tracee& tracee() { return tracee_; }
+    bool alive() const { return alive_; }
+
+   private:
+    friend class Monitor;
+
+    Monitor& monitor_;
+    Tracee tracee_;
+    bool alive_ = true;
+  };
 
  protected:
   // Passes on what waitpid has to report.
@@ -48,13 +69,12 @@ class Monitor : public Variant {
   // Ends every thread and process of the variant, and waits for that.
   void KillAll();
 
-  const std::map<ThreadId, std::unique_ptr<Task>>& tasks() const { return tasks_; }
-
  private:
   void Dispatch(pid_t tid, int status);
   void TakeOverProcess(pid_t pid);
 
   absl::flat_hash_map<pid_t, Task*> living_;
+  absl::flat_hash_map<pid_t, Guest*> guests_;
   // The last report of each tid that has no task, as a child's often comes before its parent's.
   absl::flat_hash_map<pid_t, int> strays_;
   std::map<ThreadId, std::unique_ptr<Task>> tasks_;

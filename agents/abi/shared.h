@@ -16,6 +16,10 @@
 
 namespace mvx {
 
+// A follower that joins a run gets the agent of its source, which may be of another release. Raise
+// this when a follower's monitor can no longer work with an earlier agent.
+inline constexpr uint64_t kAgentInterfaceVersion = 1;
+
 // The page through which all agents of a run wake their monitor.
 struct RunPage {
   enum MonitorState : uint32_t {

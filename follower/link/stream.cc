@@ -67,6 +67,27 @@ void Stream::Add(wire::Chunk chunk, uint64_t batch) {
   received_ = items_.emplace_back(Item{std::move(chunk), batch, received_, size}).end();
 }
 
+void Stream::Save(snapshot::Stream& saved) const {
+  saved.set_start(empty() ? consumed_ : items_.front().start);
+  saved.set_consumed(consumed_);
+  for (const Item& item : items_) {
+    snapshot::Stream::Item& copy = *saved.add_items();
+    *copy.mutable_chunk() = item.chunk;
+    copy.set_batch(item.batch);
+  }
+}
+
+bool Stream::SkipTo(uint64_t consumed) {
+  if (consumed == consumed_) return true;
+  if (empty() || consumed < consumed_ || consumed >= items_.front().end()) return false;
+  written_ = consumed_ = consumed;
+  return true;
+}
+
+void Stream::Drain(absl::FunctionRef<void(wire::Chunk, uint64_t)> take) {
+  for (Item& item : std::exchange(items_, {})) take(std::move(item.chunk), item.batch);
+}
+
 void Stream::Attach(Slot* slot) {
   slot_ = slot;
   written_ = consumed_;

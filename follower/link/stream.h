@@ -13,7 +13,9 @@
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "agents/abi/shared.h"
+#include "proto/snapshot.pb.h"
 #include "proto/wire.pb.h"
 
 namespace mvx {
@@ -21,6 +23,14 @@ namespace mvx {
 class Stream {
  public:
   void Add(wire::Chunk chunk, uint64_t batch);
+
+  // For a join. A saved stream is rebuilt with BeginAt, Add and SkipTo, which passes over what had
+  // been verified of the first item, and fails if there is no such place.
+  void Save(snapshot::Stream& saved) const;
+  void BeginAt(uint64_t start) { received_ = written_ = consumed_ = start; }
+  bool SkipTo(uint64_t consumed);
+  // Empties the stream, and shows `take` its chunks with their batches.
+  void Drain(absl::FunctionRef<void(wire::Chunk, uint64_t)> take);
 
   // The agent to feed, or none.
   void Attach(Slot* slot);

@@ -37,9 +37,20 @@ class Streams {
   // Removes the stream of a thread that has ended. Fails if it still has events.
   bool Remove(ThreadId id);
 
+  // For the source of a join: all streams but those of threads that it `omits`.
+  void Save(snapshot::Streams& saved, absl::FunctionRef<bool(ThreadId)> omits);
+  // For the joiner, before any batch: the first will have this number.
+  void BeginAt(uint64_t batch) { received_ = (first_ = batch) - 1; }
+  // Puts the source's streams in place of the batches that it had received. No task may exist yet.
+  absl::Status Restore(snapshot::Streams& saved);
+
  private:
+  // Fails if no leader would send that.
+  bool Append(ThreadId id, wire::Chunk chunk, uint64_t batch);
+
   RepeatRestorer repeats_;
   std::map<ThreadId, Stream> streams_;
+  uint64_t first_ = 1;
   uint64_t received_ = 0;
   // The bytes of all unverified events.
   uint64_t backlog_ = 0;

@@ -58,7 +58,9 @@ class FollowingParallelThread : public ParallelThread {
     if (!record || !record->Is(tag)) DivergeAt(task_, DivergenceKind::kSync, "returns from a call");
     SyncClock& clock = wall()[record->clock()];
     wall().state().waits = true;
-    AwaitClock(clock, [&] { return Wall::Reached(clock, record->time) || deadlocked_; });
+    task_.Rest([&] {
+      AwaitClock(clock, [&] { return Wall::Reached(clock, record->time) || deadlocked_; });
+    });
     wall().state().waits = false;
     OnInterrupt();
     task_.stream().Pop();

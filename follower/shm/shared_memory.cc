@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/files.h"
+#include "follower/shm/sources.h"
 #include "follower/task/divergence.h"
 #include "follower/task/task.h"
 #include "kernel/marshal/remote.h"
@@ -41,14 +42,16 @@ class FollowerSegmentMemory : public SegmentMemory {
   }
 
   bool AgreeOnInterlude() override {
-    if (!task_.AwaitEvent().shm().attention()) return false;
-    task_.stream().Pop();
-    return true;
+    const bool attention = task_.AwaitEvent().shm().attention();
+    task_.MarkMidway();
+    if (attention) task_.stream().Pop();
+    return attention;
   }
 
  private:
   void Replicate(Access& access, const Segment& segment) override {
     const Layout& layout = task_.variant().layout();
+    task_.MarkMidway();
     for (bool announced = true; announced; task_.stream().Pop()) {
       task_.AwaitEvent();
       const std::string_view record = task_.stream().record();
@@ -80,13 +83,6 @@ class FollowerSegmentMemory : public SegmentMemory {
   }
 
   FollowerTask& task_;
-};
-
-// The variant's own copy of an internal segment, or its shadow of an external one.
-struct FollowerSource : SegmentSource {
-  UniqueFd file;
-  // For an internal segment, the turn that its users take.
-  std::shared_ptr<TurnGroup> group;
 };
 
 // A copy has no end of its own: only the leader knows where the segment's file ends. Returns the
@@ -191,6 +187,16 @@ class FollowerSegments : public FollowerSharedMemory {
     return HandleSegmentFault(memory, info);
   }
 
+  absl::Status Save(std::span<SegmentState* const> spaces, const SnapshotNames& names,
+                    snapshot::State& state) override {
+    return SaveSegments(sources_, spaces, names, state);
+  }
+
+  absl::Status Restore(std::span<SegmentState* const> spaces, const SnapshotThings& things,
+                       const snapshot::State& state) override {
+    return RestoreSegments(sources_, spaces, things, state);
+  }
+
  private:
   std::shared_ptr<FollowerSource> Open(FollowerTask& task, const wire::ShmMapping& mapping) {
     // The leader forgets a segment only when all have unmapped it, and a shadow is not for all.
@@ -231,9 +237,7 @@ class FollowerSegments : public FollowerSharedMemory {
     AddInternal(memory, segment, mapping);
   }
 
-  // By the segment's number. Only processes that take turns can share a shadow, so each group of
-  // them has its own, under the group's number.
-  std::map<std::pair<uint64_t, uint64_t>, std::shared_ptr<FollowerSource>> sources_;
+  FollowerSources sources_;
 };
 
 }  // namespace

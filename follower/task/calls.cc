@@ -149,7 +149,7 @@ Phase TakeResult(FollowerTask& task, RemoteCall& call) {
   }
   const auto header = Load<ResultHeader>(record.data());
   if (RunsWithoutTurn(flags, task.stream().event() == nullptr, task.mode().parallel()))
-    task.AwaitTurn(Load<uint32_t>(&record[sizeof header]));
+    task.RestUntilTurn(Load<uint32_t>(&record[sizeof header]));
   const std::optional<int64_t> value = HandlingOf(call, flags) != Handling::kRefused
                                            ? MirrorCall(task, call, header.value, result)
                                            : header.value;

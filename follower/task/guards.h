@@ -16,6 +16,14 @@ namespace mvx {
 
 class Guards {
  public:
+  enum class Step : uint8_t { kSetFs, kTidAddress, kRobustList, kExchanged, kDone };
+
+  Guards() = default;
+  // Goes on from another follower's step(), which must not be kExchanged, and address().
+  Guards(Step step, uint64_t address) : step_(step), address_(address) {}
+  Step step() const { return step_; }
+  uint64_t address() const { return address_; }
+
   // A program has started, with AT_RANDOM at `address`.
   void Arm(uint64_t address) {
     address_ = address;
@@ -29,8 +37,6 @@ class Guards {
   bool exchanged() const { return step_ == Step::kExchanged; }
 
  private:
-  enum class Step : uint8_t { kSetFs, kTidAddress, kRobustList, kExchanged, kDone };
-
   Step step_ = Step::kDone;
   uint64_t address_ = 0;
   std::array<uint64_t, 2> leaders_ = {};

@@ -99,6 +99,7 @@ void Repeat(FollowerTask& task, const Call& call) {
 int64_t MirrorMemoryCall(FollowerTask& task, const RemoteCall& remote, int64_t value,
                          const wire::Result& result) {
   const MemoryCall call = MemoryCall(remote.row(), remote.call()).Normalized();
+  task.space_state().has_fork_advice |= call.concerns_forks();
   FollowerSharedMemory& shared = task.owner().shared_memory();
   const bool has_segments =
       task.space_state().has_segments() || result.has_shm() || call.use == MemoryUse::kDetach;

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/status.h"
 #include "follower/task/mappings.h"
 #include "follower/task/task.h"
 #include "kernel/initial_stack.h"
@@ -24,15 +25,50 @@ namespace {
 
 // Starts a call that stops with `event` on its way. A signal from outside makes the kernel abandon
 // such a call, and is dropped before the next attempt.
-void StartUntil(FollowerTask& task, const Call& call, Stop event, const char* purpose) {
-  while (task.tracee().Start(call) != event) {
-    const int64_t result = task.tracee().Result();
-    if (!IsRestart(result))
-      task.Fail(absl::StrCat("cannot ", purpose, ": ", strerror(static_cast<int>(-result))));
+absl::Status StartUntil(Tracee& tracee, const Call& call, Stop event, const char* purpose) {
+  while (tracee.Start(call) != event) {
+    const int64_t result = tracee.Result();
+    if (!IsRestart(result)) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("cannot ", purpose, ": ", strerror(static_cast<int>(-result))));
+    }
+  }
+  return absl::OkStatus();
+}
+
+void MirrorLimit(FollowerTask& task, const RemoteCall& remote) {
+  const Call& call = remote.call();
+  // The resource and its new limit come first, or after the id of a process.
+  const int first = remote.row()->args[1].points_to_memory() ? 0 : 1;
+  const auto pid = first == 1 ? static_cast<int32_t>(call.args[0]) : 0;
+  const bool own = pid == 0 || std::ranges::any_of(task.process().threads, [pid](Task* thread) {
+                     return AsFollowing(*thread).state().exit_duties.tid == pid;
+                   });
+  const uint8_t* limit = remote.Input(first + 1, sizeof(rlimit));
+  if (own && limit != nullptr && static_cast<int>(call.args[first]) == RLIMIT_STACK) {
+    LimitStack(task, Load<uint64_t>(limit));
   }
 }
 
-// The stack has to overflow at the same depth in all variants.
+}  // namespace
+
+absl::Status Spawn(Task& task, uint64_t flags, absl::FunctionRef<void(pid_t)> adopt) {
+  // Every process is the monitor's child, since waiting for one is the leader's business. The ids
+  // that the kernel would store are the wrong ones, and the order after a vfork comes from turns.
+  const uint64_t own_flags = (flags & (CLONE_VM | CLONE_THREAD | CLONE_SIGHAND)) |
+                             (flags & CLONE_VM ? CLONE_FILES : 0) |
+                             (flags & CLONE_THREAD ? 0 : CLONE_PARENT);
+  Tracee& tracee = task.tracee();
+  {
+    const Variant::ExpectedChild expected(task.variant());
+    MVX_RETURN_IF_ERROR(
+        StartUntil(tracee, {SYS_clone, {own_flags}}, Stop::kSpawn, "create a thread or process"));
+    adopt(static_cast<pid_t>(tracee.EventMessage()));
+  }
+  tracee.Continue();
+  return absl::OkStatus();
+}
+
 void LimitStack(FollowerTask& task, uint64_t size) {
   rlimit limit = {};
   getrlimit(RLIMIT_STACK, &limit);
@@ -42,21 +78,22 @@ void LimitStack(FollowerTask& task, uint64_t size) {
   Repeat(task, {SYS_setrlimit, {RLIMIT_STACK, page}});
 }
 
-void MirrorLimit(FollowerTask& task, const RemoteCall& remote) {
-  const Call& call = remote.call();
-  // The resource and its new limit come first, or after the id of a process.
-  const int first = remote.row()->args[1].points_to_memory() ? 0 : 1;
-  const auto pid = first == 1 ? static_cast<int32_t>(call.args[0]) : 0;
-  const bool own = pid == 0 || std::ranges::any_of(task.process().threads, [pid](Task* thread) {
-                     return static_cast<FollowerTask*>(thread)->state().exit_duties.tid == pid;
-                   });
-  const uint8_t* limit = remote.Input(first + 1, sizeof(rlimit));
-  if (own && limit != nullptr && static_cast<int>(call.args[first]) == RLIMIT_STACK) {
-    LimitStack(task, Load<uint64_t>(limit));
-  }
+Call AwaitStubCall(FollowerTask& task) {
+  Tracee& tracee = task.tracee();
+  for (Stop stop = tracee.Await(); stop != Stop::kSyscall;) stop = tracee.Resume();
+  return tracee.call();
 }
 
-}  // namespace
+void ExecuteStub(FollowerTask& task, const Call& stub_call) {
+  Tracee& tracee = task.tracee();
+  task.Check(StartUntil(tracee, stub_call, Stop::kExec, "start a variant"));
+  tracee.Continue();
+  tracee.AdoptRegisters();
+  tracee.set_gadget(tracee.regs.rip);
+  // A kernel may refuse to part with its vDSO. The variant is not told where that is.
+  const uint64_t end = task.variant().layout().reserved().end;
+  tracee.Run({SYS_munmap, {end, kUserSpaceEnd - end}});
+}
 
 std::optional<int64_t> MirrorCall(FollowerTask& task, const RemoteCall& remote, int64_t value,
                                   const wire::Result& result) {
@@ -104,23 +141,14 @@ void MirrorSpawn(FollowerTask& task, const Call& call) {
   Task::ChildResources resources = task.Check(
       task.PrepareChild(*request, spawn.turn_group() == task.turn().id, spawn.turn_group()));
 
-  // Every process is the monitor's child, since waiting for one is the leader's business. The ids
-  // that the kernel would store are the wrong ones, and the order after a vfork comes from turns.
-  const uint64_t own_flags = (flags & (CLONE_VM | CLONE_THREAD | CLONE_SIGHAND)) |
-                             (flags & CLONE_VM ? CLONE_FILES : 0) |
-                             (flags & CLONE_THREAD ? 0 : CLONE_PARENT);
-  {
-    const Variant::ExpectedChild expected(task.variant());
-    StartUntil(task, {SYS_clone, {own_flags}}, Stop::kSpawn, "create a thread or process");
-    task.owner()
-        .AddThread(id, static_cast<pid_t>(tracee.EventMessage()))
-        .BeginChild(task, *request, std::move(resources), spawn.own_tid());
-  }
-  if (flags & CLONE_PARENT_SETTID) tracee.Write<int32_t>(request->parent_tid, spawn.tid());
-  if (flags & CLONE_PIDFD) tracee.Write<int32_t>(request->pidfd, spawn.pidfd());
-  if ((flags & CLONE_CHILD_SETTID) && (flags & CLONE_VM))
-    tracee.Write<int32_t>(request->child_tid, spawn.own_tid());
-  tracee.Continue();
+  task.Check(Spawn(task, flags, [&](pid_t tid) {
+    task.owner().AddThread(id, tid).BeginChild(task, *request, std::move(resources),
+                                               spawn.own_tid());
+    if (flags & CLONE_PARENT_SETTID) tracee.Write<int32_t>(request->parent_tid, spawn.tid());
+    if (flags & CLONE_PIDFD) tracee.Write<int32_t>(request->pidfd, spawn.pidfd());
+    if ((flags & CLONE_CHILD_SETTID) && (flags & CLONE_VM))
+      tracee.Write<int32_t>(request->child_tid, spawn.own_tid());
+  }));
   task.stream().Pop();
 }
 
@@ -136,15 +164,10 @@ void MirrorExec(FollowerTask& task, const Call& stub_call) {
   const Layout& layout = task.variant().layout();
   Tracee& tracee = task.tracee();
   for (Task* thread : task.process().threads) {
-    if (thread != &task) static_cast<FollowerTask*>(thread)->state().doomed = true;
+    if (thread != &task) AsFollowing(*thread).state().doomed = true;
   }
-  StartUntil(task, stub_call, Stop::kExec, "start a variant");
-  tracee.Continue();
-  tracee.AdoptRegisters();
-  tracee.set_gadget(tracee.regs.rip);
+  ExecuteStub(task, stub_call);
   task.EnterNewProgram(exec.turn_group(), exec.faults_on_cpuid());
-  // A kernel may refuse to part with its vDSO. The variant is not told where that is.
-  tracee.Run({SYS_munmap, {layout.reserved().end, kUserSpaceEnd - layout.reserved().end}});
   LimitStack(task, exec.stack_limit());
   for (const wire::Mapping& mapping : exec.mappings()) MirrorMapping(task, mapping);
   for (const wire::Patch& patch : exec.patches()) MirrorPatch(task, patch);

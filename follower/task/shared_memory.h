@@ -6,17 +6,36 @@
 
 #include <csignal>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <span>
 
+#include "absl/status/statusor.h"
+#include "base/unique_fd.h"
 #include "kernel/marshal/remote.h"
 #include "monitor/task/shared_memory.h"
+#include "proto/snapshot.pb.h"
 #include "proto/wire.pb.h"
 
 namespace mvx {
 
 class FollowerTask;
+struct TurnGroup;
 
-// All of it is for the fiber of a task whose address space has segments, or is getting its first.
+// How a snapshot names what several of its parts refer to.
+struct SnapshotNames {
+  // The index of the object with the contents of a shared file, and that of a turn group.
+  std::function<absl::StatusOr<uint32_t>(int fd)> object;
+  std::function<uint32_t(const std::shared_ptr<TurnGroup>&)> turn_group;
+};
+// What those indices stand for in the follower that joins.
+struct SnapshotThings {
+  std::span<const UniqueFd> objects;
+  std::span<const std::shared_ptr<TurnGroup>> turn_groups;
+};
+
+// But for the last two functions, all of it is for the fiber of a task whose address space has
+// segments, or is getting its first.
 class FollowerSharedMemory {
  public:
   virtual ~FollowerSharedMemory() = default;
@@ -33,6 +52,12 @@ class FollowerSharedMemory {
   virtual std::unique_ptr<SegmentBuffers> BuffersOf(FollowerTask& task) = 0;
 
   virtual SegmentFault OnFault(FollowerTask& task, siginfo_t& info) = 0;
+
+  // For a join, while no thread moves. `spaces` are those of `state`, in the same order.
+  virtual absl::Status Save(std::span<SegmentState* const> spaces, const SnapshotNames& names,
+                            snapshot::State& state) = 0;
+  virtual absl::Status Restore(std::span<SegmentState* const> spaces, const SnapshotThings& things,
+                               const snapshot::State& state) = 0;
 };
 
 }  // namespace mvx

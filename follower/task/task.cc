@@ -39,8 +39,7 @@ void FollowerTask::LeaveSpace() {
 
 void FollowerTask::BeginFirst() {
   Begin([this] {
-    for (Stop stop = tracee().Await(); stop != Stop::kSyscall;) stop = tracee().Resume();
-    MirrorExec(*this, tracee().call());
+    MirrorExec(*this, AwaitStubCall(*this));
     Live();
   });
 }
@@ -64,6 +63,30 @@ void FollowerTask::BeginChild(FollowerTask& parent, const CloneRequest& request,
   });
 }
 
+void FollowerTask::BeginCopy(const Position& position) {
+  position_ = position;
+  Begin([this] { Live(); });
+}
+
+void FollowerTask::BetweenSteps() {
+  // The leader's bytes for AT_RANDOM are back in place after a call or two.
+  midway_ = state_.guards.exchanged();
+  Rest([] {});
+}
+
+void FollowerTask::Rest(absl::FunctionRef<void()> wait) {
+  resting_ = !midway_;
+  wait();
+  while (resting_ && owner_.holds_still()) Fiber::Park();
+  resting_ = false;
+}
+
+void FollowerTask::RestUntilTurn(uint32_t ticket) {
+  slot().sync.waits = true;
+  Rest([&] { AwaitTicket(turn().page, ticket); });
+  AwaitTurn(ticket);
+}
+
 void FollowerTask::DoExitDuties() {
   const ExitDuties exit_duties = std::exchange(state_.exit_duties, {.tid = state_.exit_duties.tid});
   AbandonRobustMutexes(tracee().tid(), exit_duties.robust_list, exit_duties.tid);
@@ -77,7 +100,11 @@ void FollowerTask::Reject(const std::string& what) {
 }
 
 const wire::Event& FollowerTask::AwaitEvent() {
-  while (stream_.empty()) Fiber::Park();
+  if (stream_.empty()) {
+    Rest([this] {
+      while (stream_.empty()) Fiber::Park();
+    });
+  }
   return stream_.event() != nullptr ? *stream_.event() : wire::Event::default_instance();
 }
 
@@ -95,7 +122,7 @@ bool FollowerTask::FollowTurn() {
     mode().ReleaseClocks();
     GiveUpTurn();
   } else if (event.has_turn()) {
-    AwaitTurn(event.turn());
+    RestUntilTurn(event.turn());
   } else {
     return false;
   }

@@ -26,12 +26,14 @@ class FileFetcher;
 struct FollowerSpace {
   bool has_segments() const { return segments.has_value(); }
   // The state of a fork's child.
-  FollowerSpace Fork() const { return {segments, heap_end, cookies}; }
+  FollowerSpace Fork() const { return {segments, heap_end, cookies, has_fork_advice}; }
 
   SegmentState segments;
   uint64_t heap_end = 0;
   // The variant's own epoll cookies, by the leader's, where translation does not give them.
   absl::flat_hash_map<uint64_t, uint64_t> cookies;
+  // Some mapping may be marked MADV_DONTFORK or MADV_WIPEONFORK.
+  bool has_fork_advice = false;
 
   // The variant has no descriptors of the program's, so these stay open from one mapping to the
   // next: the injector's socket, and the file with this hash.
@@ -64,6 +66,8 @@ class FollowerTask : public RunningTask {
     virtual void OnTurnGroup(const std::shared_ptr<TurnGroup>& group) = 0;
     virtual void OnDivergence(wire::Mismatch mismatch) = 0;
     virtual FileFetcher& fetcher() = 0;
+    // Whether threads have to stay where they rest. They are woken when that ends.
+    virtual bool holds_still() const = 0;
     virtual FollowerSharedMemory& shared_memory() = 0;
   };
 
@@ -86,6 +90,14 @@ class FollowerTask : public RunningTask {
   // Begins as the child that `parent`'s call has just created.
   void BeginChild(FollowerTask& parent, const CloneRequest& request, ChildResources resources,
                   int32_t own_tid);
+  // Begins as the copy of a thread that was resting at `position`. Recall comes first.
+  void BeginCopy(const Position& position);
+  void set_space_state(std::shared_ptr<FollowerSpace> state) { space_state_ = std::move(state); }
+
+  // Whether the thread is stopped, and a new fiber could carry it on from its position().
+  bool resting() const { return resting_; }
+  const Position& position() const { return position_; }
+
   // Steps in if the thread runs on although an event waits for it.
   void Watch(Clock::time_point now);
   // Does what the kernel does to the memory that outlives the leader's thread.
@@ -93,6 +105,14 @@ class FollowerTask : public RunningTask {
   void LeaveSpace() override;
 
   // For the task's own fiber.
+
+  // Runs `wait`, which must change nothing that a snapshot has. Unless the step is midway, the
+  // thread rests meanwhile, and so all that the step has done before must bear being done again.
+  void Rest(absl::FunctionRef<void()> wait);
+  // The present step has done something that cannot be done again.
+  void MarkMidway() { midway_ = true; }
+  // AwaitTurn, resting.
+  void RestUntilTurn(uint32_t ticket);
 
   // Waits until the stream is not empty. Returns its next event, or an empty one if a record of the
   // leader's agent is next.
@@ -106,6 +126,7 @@ class FollowerTask : public RunningTask {
 
  private:
   void ConfigureSlot(Slot& slot) override;
+  void BetweenSteps() override;
   void SyncRing(bool resuming) override;
   Phase OnCall(const Call& call) override;
   Phase OnInterrupt() override;
@@ -122,7 +143,13 @@ class FollowerTask : public RunningTask {
   std::unique_ptr<FollowerScope> scope_ = std::make_unique<FollowerScope>();
   ThreadState state_;
   StallWatch stall_watch_;
+  bool resting_ = false;
+  // So is all that comes before the first step.
+  bool midway_ = true;
 };
+
+// For any task of a follower's monitor.
+inline FollowerTask& AsFollowing(Task& task) { return static_cast<FollowerTask&>(task); }
 
 }  // namespace mvx
 

@@ -48,14 +48,17 @@ absl::StatusOr<std::string> FindFollowerBinary() {
                    folder.string(), ".\nInstall it there, or use --followers."));
 }
 
-absl::StatusOr<FollowerLink> StartEmbedded(std::string address, const ConnectOptions& options) {
+absl::StatusOr<std::unique_ptr<Channel>> StartEmbedded(const std::vector<std::string>& flags) {
   MVX_ASSIGN_OR_RETURN(const std::string binary, FindFollowerBinary());
   std::vector<std::string> arguments = {binary, "--role=embedded"};
-  std::ranges::copy(options.embedded_flags, std::back_inserter(arguments));
+  std::ranges::copy(flags, std::back_inserter(arguments));
   MVX_ASSIGN_OR_RETURN(Companion process, SpawnCompanion(binary, arguments, SOCK_STREAM));
-  MVX_ASSIGN_OR_RETURN(std::unique_ptr<Channel> channel,
-                       MakeSocketChannel(std::move(process.socket)));
-  return FollowerLink{std::move(address), "", std::move(channel)};
+  return MakeSocketChannel(std::move(process.socket));
+}
+
+FollowerLink WayToEmbedded(size_t index, const ConnectOptions& options) {
+  return {.address = EmbeddedAddress(index),
+          .respawn = [flags = options.embedded_flags] { return StartEmbedded(flags); }};
 }
 
 absl::StatusOr<std::unique_ptr<Channel>> ConnectDaemon(const Endpoint& follower,
@@ -68,21 +71,32 @@ absl::StatusOr<std::unique_ptr<Channel>> ConnectDaemon(const Endpoint& follower,
   return OfferTransport(*std::move(channel), follower, transport, timeout);
 }
 
+// The link names the follower itself.
+std::string CauseIn(const absl::Status& failure, const Endpoint& follower) {
+  return std::string(absl::StripPrefix(
+      failure.message(), absl::StrCat("cannot use follower ", follower.ToString(), ": ")));
+}
+
 // Each attempt looks the name up and reads the credentials anew.
-Redial MakeRedial(const Endpoint& follower, const std::string& folder,
-                  const TransportOptions& transport, absl::Duration timeout) {
-  return [=](const std::string& token) -> absl::StatusOr<std::unique_ptr<Channel>> {
-    const absl::StatusOr<Credentials> credentials = LoadCredentials(folder, Role::kLeader);
+FollowerLink WayToDaemon(const Endpoint& follower, const ConnectOptions& options,
+                         absl::Duration timeout) {
+  const auto dial = [=](const std::string& token) -> absl::StatusOr<std::unique_ptr<Channel>> {
+    const absl::StatusOr<std::string> folder = FindCredentials(options.credentials);
+    const absl::StatusOr<Credentials> credentials =
+        folder.ok() ? LoadCredentials(*folder, Role::kLeader) : folder.status();
     if (!credentials.ok()) return absl::FailedPreconditionError(credentials.status().message());
-    auto channel = ConnectDaemon(follower, *credentials, transport, timeout, RouteOf(token));
+    auto channel = ConnectDaemon(follower, *credentials, options.transport, timeout,
+                                 token.empty() ? "" : RouteOf(token));
     if (channel.ok()) return channel;
-    // The link names the follower, and has a remedy of its own.
-    absl::string_view cause = channel.status().message();
-    absl::ConsumePrefix(&cause, absl::StrCat("cannot use follower ", follower.ToString(), ": "));
-    cause = cause.substr(0, cause.find('\n'));
+    const std::string cause = CauseIn(channel.status(), follower);
     return MayPass(channel.status()) ? absl::UnavailableError(cause)
                                      : absl::FailedPreconditionError(cause);
   };
+  return {.address = follower.ToString(), .redial = dial};
+}
+
+absl::Duration ConnectTimeout(const LinkOptions& options) {
+  return std::max(options.follower_timeout, kMinConnectTimeout);
 }
 
 using Connected = absl::StatusOr<std::unique_ptr<Channel>>;
@@ -132,20 +146,21 @@ absl::StatusOr<std::vector<FollowerLink>> ConnectDaemons(const ConnectOptions& o
         std::move(results[i])
             .value_or(absl::UnavailableError(absl::StrCat(
                 "cannot use follower ", follower.ToString(), ": it did not answer in time.")));
-    links.push_back(
-        {follower.ToString(), "", nullptr, MakeRedial(follower, folder, options.transport, timeout)});
+    links.push_back(WayToDaemon(follower, options, timeout));
     if (channel.ok()) {
       links.back().channel = *std::move(channel);
       LogInfo("connected to follower " + links.back().address);
     } else {
       failures.emplace_back(channel.status().message());
+      links.back().problem = CauseIn(channel.status(), follower);
     }
   }
   if (links.size() - failures.size() < needed)
     return absl::UnavailableError(absl::StrJoin(failures, "\n"));
   for (size_t i = 0, failure = 0; i < links.size(); ++i) {
     if (links[i].channel != nullptr) continue;
-    LogWarning(failures[failure++] + "\nThe program starts without that follower.",
+    LogWarning(failures[failure++] +
+                   "\nThe program starts without that follower, which joins when it is there.",
                {{"event", "follower_lost"}, {"follower", links[i].address}});
   }
   return links;
@@ -159,15 +174,24 @@ absl::StatusOr<std::vector<FollowerLink>> ConnectFollowers(const ConnectOptions&
   // Start the embedded followers first, so that they load while the handshakes are under way.
   std::vector<FollowerLink> embedded;
   for (size_t i = 0; i < options.local_followers; ++i) {
-    MVX_ASSIGN_OR_RETURN(FollowerLink link, StartEmbedded(EmbeddedAddress(i), options));
-    embedded.push_back(std::move(link));
+    FollowerLink& link = embedded.emplace_back(WayToEmbedded(i, options));
+    MVX_ASSIGN_OR_RETURN(link.channel, link.respawn());
   }
   const size_t needed = link_options.followers_to_start();
-  absl::StatusOr<std::vector<FollowerLink>> links =
-      ConnectDaemons(options, std::max(link_options.follower_timeout, kMinConnectTimeout),
-                     needed - std::min(needed, embedded.size()));
+  absl::StatusOr<std::vector<FollowerLink>> links = ConnectDaemons(
+      options, ConnectTimeout(link_options), needed - std::min(needed, embedded.size()));
   if (links.ok()) std::ranges::move(embedded, std::back_inserter(*links));
   return links;
+}
+
+absl::StatusOr<FollowerLink> LocateFollower(const ConnectOptions& options,
+                                            const LinkOptions& link_options,
+                                            const std::string& follower) {
+  for (size_t i = 0; i < kMaxFollowers; ++i) {
+    if (follower == EmbeddedAddress(i)) return WayToEmbedded(i, options);
+  }
+  MVX_ASSIGN_OR_RETURN(const Endpoint endpoint, ParseEndpoint(follower));
+  return WayToDaemon(endpoint, options, ConnectTimeout(link_options));
 }
 
 void AddPlannedFollowers(const ConnectOptions& options, Report& report) {

@@ -29,6 +29,11 @@ struct ConnectOptions {
 absl::StatusOr<std::vector<FollowerLink>> ConnectFollowers(const ConnectOptions& options,
                                                            const LinkOptions& link_options);
 
+// The way to one follower, which is HOST[:PORT] or an embedded one's name. It does not connect.
+absl::StatusOr<FollowerLink> LocateFollower(const ConnectOptions& options,
+                                            const LinkOptions& link_options,
+                                            const std::string& follower);
+
 // Lists the same followers in the report of a run that never began.
 void AddPlannedFollowers(const ConnectOptions& options, Report& report);
 

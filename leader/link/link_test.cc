@@ -68,10 +68,10 @@ class LinkTest : public testing::Test {
   // Returns why it failed, or nothing.
   std::string Greet() {
     std::vector<FollowerLink> links;
-    links.push_back({"a", std::make_unique<FakeChannel>(a_)});
-    links.push_back({"b", std::make_unique<FakeChannel>(b_)});
+    links.push_back({"a", "", std::make_unique<FakeChannel>(a_)});
+    links.push_back({"b", "", std::make_unique<FakeChannel>(b_)});
     link_.emplace(*bell_, files_, ledger_, options_, std::move(links),
-                  [](size_t, wire::Mismatch&) {});
+                  [](const wire::Hello&, wire::Mismatch&) {});
     return std::string(link_->Greet({{}, {}}, {*CpuModel::Local()}).status().message());
   }
 

@@ -17,6 +17,8 @@ namespace mvx {
 
 class Recorder;
 
+inline constexpr size_t kMaxFollowers = 64;
+
 // Connects to a follower, on any thread: to its run with this token, or with none for a new run. A
 // failure is UNAVAILABLE if it is worth another attempt.
 using Redial = std::function<absl::StatusOr<std::unique_ptr<Channel>>(const std::string& token)>;

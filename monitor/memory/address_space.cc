@@ -39,6 +39,12 @@ absl::Status MapFixed(Tracee& tracee, Range range, uint64_t protection, uint64_t
       "cannot map %d bytes in the variant: %s", range.size(), strerror(static_cast<int>(-result))));
 }
 
+absl::StatusOr<std::shared_ptr<TurnGroup>> TurnGroup::Create(uint64_t id, UniqueFd file) {
+  if (!file.valid()) return ErrnoError("cannot create shared memory");
+  MVX_ASSIGN_OR_RETURN(auto page, MapShared<TurnPage>(file.get(), 0));
+  return std::make_shared<TurnGroup>(TurnGroup{id, std::move(page), {}, std::move(file)});
+}
+
 // The file holds the zone from the turn page on.
 absl::StatusOr<std::shared_ptr<AddressSpace>> AddressSpace::Create(
     const FileTable& files, Zone zone, uint64_t turn_id, std::shared_ptr<TurnGroup> turn) {
@@ -48,10 +54,9 @@ absl::StatusOr<std::shared_ptr<AddressSpace>> AddressSpace::Create(
   std::shared_ptr<AddressSpace> space(new AddressSpace(files));
   space->owns_turn_ = turn == nullptr;
   if (space->owns_turn_) {
-    MVX_ASSIGN_OR_RETURN(auto turn_page, MapShared<TurnPage>(file.get(), 0));
-    turn_page->next = 1;
-    turn = std::make_shared<TurnGroup>(TurnGroup{
-        turn_id, std::move(turn_page), {}, UniqueFd(fcntl(file.get(), F_DUPFD_CLOEXEC, 0))});
+    MVX_ASSIGN_OR_RETURN(
+        turn, TurnGroup::Create(turn_id, UniqueFd(fcntl(file.get(), F_DUPFD_CLOEXEC, 0))));
+    turn->page->next = 1;
   }
   space->zone_ = zone;
   space->file_ = std::move(file);
@@ -132,6 +137,11 @@ absl::StatusOr<AddressSpace::Lease> AddressSpace::LeaseSlot(
     space->free_slots_.push_back(index);
   };
   return Lease{index, std::shared_ptr<Slot>(mapped.get(), release)};
+}
+
+absl::StatusOr<std::vector<FileExtent>> AddressSpace::ReadSlot(uint32_t index,
+                                                               uint64_t size) const {
+  return ReadExtents(file_.get(), Span(zone_.slot(index) - zone_.turn_page(), size));
 }
 
 bool AddressSpace::Poke(uint64_t address, std::string_view bytes) const {

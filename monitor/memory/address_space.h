@@ -19,6 +19,7 @@
 #include "kernel/layout.h"
 #include "kernel/tracee.h"
 #include "monitor/memory/memory_map.h"
+#include "monitor/memory/shared_file.h"
 
 namespace mvx {
 
@@ -49,6 +50,9 @@ struct Zone {
 
 // The threads, of one process or several, that take turns.
 struct TurnGroup {
+  // One without members, whose page is all zeros. It takes over `file`, which is shared.
+  static absl::StatusOr<std::shared_ptr<TurnGroup>> Create(uint64_t id, UniqueFd file);
+
   uint64_t id = 0;
   std::shared_ptr<TurnPage> page;
   std::vector<Task*> members;
@@ -96,6 +100,9 @@ class AddressSpace {
   // A zeroed slot. For all but the first, `tracee` is a stopped thread of this address space.
   static absl::StatusOr<Lease> LeaseSlot(const std::shared_ptr<AddressSpace>& space,
                                          Tracee& tracee);
+
+  // What has been written to the first `size` bytes of a slot.
+  absl::StatusOr<std::vector<FileExtent>> ReadSlot(uint32_t index, uint64_t size) const;
 
   // Writes whatever the memory's protection.
   bool Poke(uint64_t address, std::string_view bytes) const;

@@ -36,6 +36,7 @@ class FileTable {
   std::shared_ptr<const MappedFile> ByHash(std::string_view sha256);
   // The very file, and not a copy of it, which could change. This does not count as a use.
   std::shared_ptr<const MappedFile> Exactly(std::string_view sha256, uint64_t inode) const;
+  const std::deque<std::shared_ptr<const MappedFile>>& all() const { return files_; }
 
  private:
   // Mapping a file waits for the followers, so they have all but the last few that were added.

@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "base/files.h"
+#include "base/status.h"
 
 namespace mvx {
 
@@ -16,6 +17,21 @@ absl::StatusOr<UniqueFd> CreateSharedFile(const char* name) {
     return ErrnoError("cannot create shared memory");
   }
   return file;
+}
+
+absl::StatusOr<std::vector<FileExtent>> ReadExtents(int fd, Range range) {
+  std::vector<FileExtent> extents;
+  for (uint64_t at = range.start; at < range.end;) {
+    const off_t data = lseek(fd, static_cast<off_t>(at), SEEK_DATA);
+    if (data < 0 && errno == ENXIO) break;
+    const off_t hole = data < 0 ? data : lseek(fd, data, SEEK_HOLE);
+    if (hole < 0) return ErrnoError("cannot read shared memory");
+    if (static_cast<uint64_t>(data) >= range.end) break;
+    at = std::min<uint64_t>(hole, range.end);
+    MVX_ASSIGN_OR_RETURN(std::string bytes, ReadAt(fd, data, at - data));
+    extents.push_back({data - range.start, std::move(bytes)});
+  }
+  return extents;
 }
 
 absl::StatusOr<std::shared_ptr<void>> MapSharedBytes(int fd, uint64_t offset, size_t size) {

@@ -69,6 +69,20 @@ void ParallelThread::LeaveHandler(uint64_t frame) {
   interrupted_.erase(entry);
 }
 
+ThreadMode::Memento ParallelThread::Remember() const {
+  Memento memento = {shares_memory_, {}};
+  for (const auto& [frame, wanted] : interrupted_)
+    memento.interrupted.insert(memento.interrupted.end(), {frame, std::bit_cast<uint64_t>(wanted)});
+  return memento;
+}
+
+void ParallelThread::Recall(const Memento& memento) {
+  shares_memory_ = memento.parallel;
+  const std::vector<uint64_t>& words = memento.interrupted;
+  for (size_t i = 0; i + 1 < words.size() && interrupted_.size() < kMaxInterrupted; i += 2)
+    interrupted_.emplace_back(words[i], std::bit_cast<ClockSet>(words[i + 1]));
+}
+
 void AwaitClock(SyncClock& clock, const std::function<bool()>& done) {
   ++clock.monitor_waits;
   const absl::Cleanup leave = [&clock] { --clock.monitor_waits; };

@@ -33,6 +33,8 @@ class ParallelThread : public ThreadMode {
   // A handler runs outside the section that its signal interrupted.
   void EnterHandler(int signal, uint64_t frame) override;
   void LeaveHandler(uint64_t frame) override;
+  Memento Remember() const override;
+  void Recall(const Memento& memento) override;
 
   Wall wall() const;
 

@@ -9,6 +9,7 @@ namespace mvx {
 
 void RunningTask::Live() {
   for (Phase& phase = position_.phase;;) {
+    BetweenSteps();
     switch (phase) {
       case Phase::kProgram:
         phase = RunProgram();

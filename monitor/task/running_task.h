@@ -54,6 +54,8 @@ class RunningTask : public Task {
   [[noreturn]] void Live();
 
   virtual ExecutionScope& scope() const = 0;
+  // The thread is between two steps of its loop, so no local variable holds any of its state.
+  virtual void BetweenSteps() {}
   // Moves records between the agent's ring and the stream. The thread is about to run, or has run.
   virtual void SyncRing(bool resuming) = 0;
 

@@ -162,6 +162,14 @@ void Task::BeginAsChild(Task& parent, const CloneRequest& request, ChildResource
   });
 }
 
+void Task::Recall(const Memento& memento, Task& sibling, ChildResources resources) {
+  Join(sibling.process_);
+  EnterSpace(std::move(resources.space), std::move(resources.lease));
+  tracee_.set_gadget(variant_.zone().agent + AgentOffsets().gadget);
+  took_turn_ = memento.took_turn;
+  interrupted_ = memento.interrupted;
+}
+
 void Task::EnterNewProgram(uint64_t turn_id, bool fault_on_cpuid) {
   LeaveSpace();
   process_->actions =

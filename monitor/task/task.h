@@ -116,6 +116,16 @@ class Task {
   void BeginAsChild(Task& parent, const CloneRequest& request, ChildResources resources,
                     std::function<void()> life);
 
+  // What a task knows besides its slot, for a thread that goes on in another follower.
+  struct Memento {
+    bool took_turn = false;
+    std::optional<uint64_t> interrupted;
+  };
+  Memento Remember() const { return {took_turn_, interrupted_}; }
+  // Makes a task that has no fiber yet that thread, in the process of `sibling`, which may be
+  // itself.
+  void Recall(const Memento& memento, Task& sibling, ChildResources resources);
+
   // After exec: replaces the address space. The tracee's gadget must work.
   void EnterNewProgram(uint64_t turn_id, bool fault_on_cpuid);
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
 #include "base/clock.h"
 
@@ -38,6 +39,15 @@ class ThreadMode {
   // `frame` is the stack pointer of the signal's handler.
   virtual void EnterHandler(int /*signal*/, uint64_t /*frame*/) {}
   virtual void LeaveHandler(uint64_t /*frame*/) {}
+
+  // What the mode knows besides the slot, for a thread that goes on in another follower.
+  struct Memento {
+    bool parallel = false;
+    // A frame and a ClockSet for each section that a handler has interrupted.
+    std::vector<uint64_t> interrupted;
+  };
+  virtual Memento Remember() const { return {}; }
+  virtual void Recall(const Memento& /*memento*/) {}
 
   // On the leader: checks and counts the record of a sync op. False if no agent would write it.
   virtual bool TakeSyncRecord(std::string_view /*record*/) { return false; }

@@ -51,10 +51,12 @@ void Lead(std::string_view input) {
   Channel::Receiver ears[2];
   const bool greets = !script.steps().empty() && script.steps(0).message().has_welcome();
   std::vector<FollowerLink> links;
-  links.push_back({"a", std::make_unique<ScriptedFollower>(
-                            ears[0], greets ? script.steps(0).message() : Welcome())});
-  links.push_back({"b", std::make_unique<ScriptedFollower>(ears[1], Welcome())});
-  Link link(*bell, files, ledger, options, std::move(links), [](size_t, wire::Mismatch&) {});
+  links.push_back({"a", "",
+                   std::make_unique<ScriptedFollower>(
+                       ears[0], greets ? script.steps(0).message() : Welcome())});
+  links.push_back({"b", "", std::make_unique<ScriptedFollower>(ears[1], Welcome())});
+  Link link(*bell, files, ledger, options, std::move(links),
+            [](const wire::Hello&, wire::Mismatch&) {});
   if (const auto agreed = link.Greet({{}, {}}, {cpu}); !agreed.ok()) {
     return FUZZ_CHECK(IsPlainText(std::string(agreed.status().message())));
   }

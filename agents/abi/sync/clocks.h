@@ -111,13 +111,13 @@ class Wall {
     state_.after_call = true;
   }
 
-  // Takes whatever the thread lacks to run the program's code.
+  // Takes whatever the thread lacks to run the program's code. A wait in here can be begun again.
   template <typename Side>
   void Regain(Side& side, uint64_t subject = 0) const {
     if (!state_.ordered) return;
     if (state_.after_call) [[unlikely]] {
-      state_.after_call = false;
       side.Observe(call_clock(), SyncRecord::Tag(SyncOp::kAfterCall));
+      state_.after_call = false;
     }
     for (int tier = kProcessTier; tier < kBriefTier; ++tier) {
       if (state_.wanted.of[tier] == 0 || state_.held.of[tier] != 0) continue;
