@@ -14,6 +14,7 @@
 #include "base/process/blocked_signals.h"
 #include "base/process/startup.h"
 #include "base/status.h"
+#include "leader/control/port.h"
 #include "leader/launch/caller.h"
 #include "leader/launch/program.h"
 #include "leader/leader.h"
@@ -38,7 +39,8 @@ Report FailToStart(const LeaderOptions& options, const absl::Status& cause,
 }
 
 // Returns null if there is no --metrics-listen.
-absl::StatusOr<std::unique_ptr<HttpServer>> StartStatusPort(LeaderOptions& options) {
+absl::StatusOr<std::unique_ptr<HttpServer>> StartStatusPort(const LeaderOptions& options,
+                                                            std::shared_ptr<RunStats> stats) {
   if (!options.status.listen.has_value()) return nullptr;
   std::optional<absl::Time> expiry;
   if (!options.connect.followers.empty()) {
@@ -47,15 +49,29 @@ absl::StatusOr<std::unique_ptr<HttpServer>> StartStatusPort(LeaderOptions& optio
                          folder.ok() ? LoadCredentials(*folder, Role::kLeader) : folder.status());
     expiry = credentials.expiry;
   }
-  const auto status = std::make_shared<LeaderStatus>(options.run.name, expiry);
-  auto server = ServeStatus(*options.status.listen, status);
+  auto server =
+      ServeStatus(*options.status.listen,
+                  std::make_shared<LeaderStatus>(options.run.name, std::move(stats), expiry));
   if (!server.ok()) return server;
-  options.run.stats = &status->stats();
   LogInfo("serving metrics on " + (*server)->address().ToString());
   return server;
 }
 
-Report Lead(LeaderOptions& options, std::vector<std::string> command) {
+// Returns null if there is no --control.
+absl::StatusOr<std::unique_ptr<ControlPort>> StartControlPort(LeaderOptions& options,
+                                                              std::shared_ptr<RunStats> stats,
+                                                              Report plan) {
+  if (options.control.empty()) return nullptr;
+  AddPlannedFollowers(options.connect, plan);
+  plan.set_min_followers(options.run.link.min_followers);
+  plan.set_quorum(options.run.link.quorum);
+  const auto desk = std::make_shared<ControlDesk>(std::move(plan), std::move(stats));
+  options.run.link.on_open_to_orders = [desk](OrderSlit slit) { desk->Open(std::move(slit)); };
+  return ControlPort::Start(options.control, desk);
+}
+
+// `identity` says which run this is.
+Report Lead(LeaderOptions& options, std::vector<std::string> command, const Report& identity) {
   absl::StatusOr<Program> program = FindProgram(std::move(command), std::getenv("PATH"));
   if (!program.ok()) {
     return FailToStart(options, program.status(),
@@ -64,8 +80,13 @@ Report Lead(LeaderOptions& options, std::vector<std::string> command) {
   options.run.path = std::move(program->path);
   options.run.arguments = std::move(program->arguments);
 
-  const absl::StatusOr<std::unique_ptr<HttpServer>> status_port = StartStatusPort(options);
+  const auto stats = std::make_shared<RunStats>();
+  const auto status_port = StartStatusPort(options, stats);
   if (!status_port.ok()) return FailToStart(options, status_port.status());
+  const auto control_port = StartControlPort(options, stats, identity);
+  if (!control_port.ok()) return FailToStart(options, control_port.status());
+  if (*status_port != nullptr || *control_port != nullptr) options.run.stats = stats.get();
+
   absl::StatusOr<std::vector<FollowerLink>> followers =
       ConnectFollowers(options.connect, options.run.link);
   if (!followers.ok()) return FailToStart(options, followers.status());
@@ -103,10 +124,12 @@ int Main(const std::vector<std::string>& arguments) {
     if (created.ok()) report_file = *std::move(created);
   }
 
-  const absl::Time started = absl::Now();
-  Report report = ready.ok() ? Lead(options, line->operands) : FailToStart(options, ready);
-  Identify(report, options.run.name, line.ok() ? line->operands : std::vector<std::string>(),
-           started);
+  const Report identity =
+      IdentifyRun(options.run.name, line.ok() ? line->operands : std::vector<std::string>());
+  Report report =
+      ready.ok() ? Lead(options, line->operands, identity) : FailToStart(options, ready);
+  report.MergeFrom(identity);
+  report.set_ended_unix_ns(absl::ToUnixNanos(absl::Now()));
   // The outcome is settled, so no late signal may cut the report short or change the status.
   const BlockedSignals blocked;
   if (report_file.has_value()) {

@@ -102,6 +102,8 @@ absl::StatusOr<CommandLine> ParseLeaderOptions(const std::vector<std::string>& a
             ParsePath);
   flags.Add("--record-limit", "SIZE", "Size at which the recording ends, but not the run (4GiB)",
             &options.record_limit, ParseSize);
+  flags.Add("--control", "SOCKET", "Where `mvxctl status` and `mvxctl follower` reach the run",
+            &options.control, ParsePath);
   AddStatusFlags(flags, options.status);
   flags.AddSwitch("--verbose", "Prints progress on standard error", &options.verbose);
 

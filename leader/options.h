@@ -19,6 +19,7 @@ struct LeaderOptions {
   ConnectOptions connect;
   StatusOptions status;
   // These paths are empty unless given.
+  std::string control;
   std::string report;
   std::string record;
   uint64_t record_limit = uint64_t{4} << 30;

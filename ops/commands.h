@@ -14,10 +14,13 @@ namespace mvx {
 // The commands of mvxctl. Each takes the words after its name, and returns the exit status or the
 // reason why it could not do its job.
 absl::StatusOr<int> RunCerts(const std::vector<std::string>& arguments);
+absl::StatusOr<int> RunControlServer(const std::vector<std::string>& arguments);
 absl::StatusOr<int> RunDoctor(const std::vector<std::string>& arguments);
 absl::StatusOr<int> RunDump(const std::vector<std::string>& arguments);
+absl::StatusOr<int> RunFollowerCommand(const std::vector<std::string>& arguments);
 absl::StatusOr<int> RunReplay(const std::vector<std::string>& arguments);
 absl::StatusOr<int> RunScan(const std::vector<std::string>& arguments);
+absl::StatusOr<int> RunStatusCommand(const std::vector<std::string>& arguments);
 
 // Ends a command whose line has a mistake, or asks only for --help or --version.
 inline absl::StatusOr<int> AnswerOrMistake(const absl::StatusOr<CommandLine>& line) {

@@ -17,6 +17,7 @@ namespace {
 
 struct Command {
   const char* name;
+  // Null for a command that only mvx itself runs.
   const char* summary;
   absl::StatusOr<int> (*run)(const std::vector<std::string>& arguments);
 };
@@ -24,14 +25,18 @@ struct Command {
 constexpr Command kCommands[] = {
     {"certs", "Issues the credentials by which leaders and followers know each other", RunCerts},
     {"doctor", "Checks this host and each follower", RunDoctor},
+    {"status", "Shows a live run and its followers", RunStatusCommand},
+    {"follower", "Adds a follower to a live run, or removes one", RunFollowerCommand},
     {"replay", "Runs a follower against a recording", RunReplay},
     {"dump", "Prints a recording in the manner of strace", RunDump},
     {"scan", "Lists how a program synchronises, and says which thread mode suits it", RunScan},
+    {"serve-control", nullptr, RunControlServer},
 };
 
 std::string Usage() {
   std::string usage = "COMMAND [ARGUMENTS]\n\nCommands, each with its own --help:";
   for (const Command& command : kCommands) {
+    if (command.summary == nullptr) continue;
     absl::StrAppendFormat(&usage, "\n  %-8s %s", command.name, command.summary);
   }
   return usage;

@@ -9,11 +9,13 @@
 
 #include <cerrno>
 #include <csignal>
+#include <filesystem>
 #include <utility>
 
 #include "base/exit_status.h"
 #include "base/files.h"
 #include "base/process/blocked_signals.h"
+#include "base/process/startup.h"
 
 namespace mvx {
 namespace {
@@ -24,13 +26,16 @@ bool Install(int fd, int number) {
 }
 
 // Runs between fork and exec, so it makes system calls only. Returns if it fails.
-void Exec(const char* path, char* const* argv, int socket, pid_t parent) {
+void Exec(const char* path, char* const* argv, int socket, int extra, pid_t parent) {
   if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) return;
+  // Move it out of the way first, as it may have the number that the socket is about to get.
+  if (extra >= 0 && (extra = fcntl(extra, F_DUPFD_CLOEXEC, kCompanionExtra + 1)) < 0) return;
   if (!Install(socket, kCompanionSocket)) return;
   const int null = open("/dev/null", O_RDWR | O_CLOEXEC);
   if (null < 0 || !Install(null, STDIN_FILENO) || !Install(null, STDOUT_FILENO)) return;
   if (fcntl(STDERR_FILENO, F_GETFD) != 0 && !Install(null, STDERR_FILENO)) return;
   if (close_range(kCompanionSocket + 1, ~0U, CLOSE_RANGE_CLOEXEC) != 0) return;
+  if (extra >= 0 && !Install(extra, kCompanionExtra)) return;
 
   for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
   sigset_t none;
@@ -42,8 +47,8 @@ void Exec(const char* path, char* const* argv, int socket, pid_t parent) {
 }  // namespace
 
 absl::StatusOr<Companion> SpawnCompanion(const std::string& path,
-                                         const std::vector<std::string>& arguments,
-                                         int socket_type) {
+                                         const std::vector<std::string>& arguments, int socket_type,
+                                         int extra) {
   const std::string context = "cannot start " + path;
   int ends[2] = {-1, -1};
   if (socketpair(AF_UNIX, socket_type | SOCK_CLOEXEC, 0, ends) != 0) return ErrnoError(context);
@@ -64,7 +69,7 @@ absl::StatusOr<Companion> SpawnCompanion(const std::string& path,
   const pid_t pid = fork();
   if (pid < 0) return ErrnoError(context);
   if (pid == 0) {
-    Exec(path.c_str(), argv.data(), theirs.get(), parent);
+    Exec(path.c_str(), argv.data(), theirs.get(), extra, parent);
     const int error = errno;
     [[maybe_unused]] const ssize_t ignored = write(error_sink.get(), &error, sizeof(error));
     _exit(kExitFailed);
@@ -75,6 +80,14 @@ absl::StatusOr<Companion> SpawnCompanion(const std::string& path,
   waitpid(pid, nullptr, 0);
   errno = error;
   return ErrnoError(context);
+}
+
+absl::StatusOr<std::string> FindCompanion(const std::string& package, const std::string& name) {
+  const std::filesystem::path folder = std::filesystem::path(OwnExecutable()).parent_path();
+  for (const auto& path : {folder / name, folder.parent_path() / package / name}) {
+    if (path.is_absolute() && access(path.c_str(), X_OK) == 0) return path.string();
+  }
+  return absl::NotFoundError("there is no " + name + " in " + folder.string());
 }
 
 absl::StatusOr<UniqueFd> TakeCompanionSocket() {

@@ -19,6 +19,7 @@ void RunLedger::NoteNotDiversified(const std::string& name) {
   std::vector<std::string>& names = not_diversified_;
   if (names.size() == kMaxNotDiversified || std::ranges::count(names, name) != 0) return;
   names.push_back(name);
+  Publish([&name](Report& run) { run.add_not_diversified(name); });
   LogInfo(absl::StrCat(Escape(name), " cannot be moved, so its code is not diversified."));
 }
 

@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "base/log.h"
+#include "base/text/units.h"
 #include "nlohmann/json.hpp"
 
 namespace mvx {
@@ -23,11 +24,6 @@ constexpr int kFormatVersion = 1;
 template <typename Strings>
 Json ArrayOf(const Strings& strings) {
   return std::vector<std::string>(strings.begin(), strings.end());
-}
-
-std::string TimeText(int64_t unix_ns) {
-  return absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::FromUnixNanos(unix_ns),
-                          absl::UTCTimeZone());
 }
 
 Json JsonOf(const wire::Side& side) {
@@ -61,6 +57,58 @@ Json JsonOf(const wire::Divergence& divergence) {
   return json;
 }
 
+Json JsonOf(const FollowerReport& follower) {
+  Json json = {{"address", follower.address()},
+               {"transport", follower.transport()},
+               {"state", StateName(follower)},
+               {"events_verified", follower.events_verified()},
+               {"resumes", follower.resumes()},
+               {"joins", follower.joins()},
+               {"failed_joins", follower.failed_joins()},
+               {"losses", follower.losses()},
+               {"outvotes", follower.outvotes()}};
+  if (follower.joined_at_unix_ns() != 0) json["joined_at"] = TimeText(follower.joined_at_unix_ns());
+  if (HasBeenLost(follower)) {
+    json["lost_at"] = TimeText(follower.lost_at_unix_ns());
+    json["reason"] = follower.loss_reason();
+  }
+  if (!follower.join_problem().empty()) json["join_problem"] = follower.join_problem();
+  if (follower.state() == FollowerReport::JOINING) {
+    json["snapshot_bytes"] = follower.snapshot_bytes();
+    json["snapshot_size"] = follower.snapshot_size();
+  }
+  return json;
+}
+
+// Adds the fields that a run has both while it lasts and afterwards. Protobuf's own JSON printer
+// would not do: it writes 64-bit numbers as strings.
+std::string Complete(Json json, const Report& report) {
+  if (report.started_unix_ns() != 0) {
+    json["name"] = report.name();
+    json["host"] = report.host();
+    json["command"] = ArrayOf(report.command());
+    json["started"] = TimeText(report.started_unix_ns());
+  }
+  if (report.ended_unix_ns() != 0) json["ended"] = TimeText(report.ended_unix_ns());
+  json["events"] = report.events();
+  json["calls"] = {{"agent", report.calls().agent()},
+                   {"monitor", report.calls().monitor()},
+                   {"lockstep", report.calls().lockstep()}};
+  json["sync_ops"] = report.sync_ops();
+  json["shm_accesses"] = {{"agent", report.shm_accesses().agent()},
+                          {"monitor", report.shm_accesses().monitor()}};
+  json["partial_entries"] = report.partial_entries();
+  json["not_diversified"] = ArrayOf(report.not_diversified());
+  json["min_followers"] = report.min_followers();
+  if (report.quorum() != 0) json["quorum"] = report.quorum();
+  json["followers"] = Json::array();
+  for (const FollowerReport& follower : report.followers())
+    json["followers"].push_back(JsonOf(follower));
+  if (report.has_divergence()) json["divergence"] = JsonOf(report.divergence());
+  // A path need not be UTF-8, and a follower's text could hold controls for a terminal.
+  return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+}
+
 // Adds nothing for empty text.
 void AddLine(std::string& lines, const std::string& label, const std::string& text) {
   if (!text.empty()) absl::StrAppend(&lines, "\n", label, text);
@@ -82,57 +130,49 @@ Report FailureReport(std::string error, int exit_status) {
   return report;
 }
 
-void Identify(Report& report, const std::string& name, const std::vector<std::string>& command,
-              absl::Time started) {
+Report IdentifyRun(const std::string& name, const std::vector<std::string>& command) {
   utsname host = {};
   uname(&host);
+  Report report;
   report.set_name(name);
   report.set_host(host.nodename);
   for (const std::string& word : command) report.add_command(Printable(word));
-  report.set_started_unix_ns(absl::ToUnixNanos(started));
-  report.set_ended_unix_ns(absl::ToUnixNanos(absl::Now()));
+  report.set_started_unix_ns(absl::ToUnixNanos(absl::Now()));
+  return report;
 }
+
+std::string TimeText(int64_t unix_ns) { return Timestamp(absl::FromUnixNanos(unix_ns)); }
 
 std::string StateName(const FollowerReport& follower) {
   return absl::AsciiStrToLower(FollowerReport::State_Name(follower.state()));
 }
 
-// Protobuf's own JSON printer would not do: it writes 64-bit numbers as strings.
+size_t CountChecking(const Report& run) {
+  return std::ranges::count_if(run.followers(), IsChecking);
+}
+
+std::string JoinProgressText(const FollowerReport& follower) {
+  const uint64_t copied = follower.snapshot_bytes();
+  if (copied == 0) return "connecting";
+  // The size is an estimate.
+  return absl::StrCat("copied ", SizeText(copied), " of about ",
+                      SizeText(std::max(copied, follower.snapshot_size())));
+}
+
+std::string QuorumText(const Report& run) {
+  return run.quorum() == 0 ? "all" : absl::StrCat(run.quorum());
+}
+
 std::string ToJson(const Report& report) {
   Json json = {{"format_version", kFormatVersion},
                {"outcome", absl::AsciiStrToLower(Report::Outcome_Name(report.outcome()))},
                {"exit_status", report.exit_status()}};
   if (!report.error().empty()) json["error"] = report.error();
-  if (report.ended_unix_ns() != 0) {
-    json["name"] = report.name();
-    json["host"] = report.host();
-    json["command"] = ArrayOf(report.command());
-    json["started"] = TimeText(report.started_unix_ns());
-    json["ended"] = TimeText(report.ended_unix_ns());
-  }
-  json["events"] = report.events();
-  json["calls"] = {{"agent", report.calls().agent()},
-                   {"monitor", report.calls().monitor()},
-                   {"lockstep", report.calls().lockstep()}};
-  json["sync_ops"] = report.sync_ops();
-  json["shm_accesses"] = {{"agent", report.shm_accesses().agent()},
-                          {"monitor", report.shm_accesses().monitor()}};
-  json["partial_entries"] = report.partial_entries();
-  json["not_diversified"] = ArrayOf(report.not_diversified());
-  json["followers"] = Json::array();
-  for (const FollowerReport& follower : report.followers()) {
-    json["followers"].push_back({{"address", follower.address()},
-                                 {"transport", follower.transport()},
-                                 {"state", StateName(follower)},
-                                 {"events_verified", follower.events_verified()},
-                                 {"resumes", follower.resumes()}});
-    if (follower.state() != FollowerReport::LOST) continue;
-    json["followers"].back()["lost_at"] = TimeText(follower.lost_at_unix_ns());
-    json["followers"].back()["reason"] = follower.loss_reason();
-  }
-  if (report.has_divergence()) json["divergence"] = JsonOf(report.divergence());
-  // A path need not be UTF-8, and a follower's text could hold controls for a terminal.
-  return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+  return Complete(std::move(json), report);
+}
+
+std::string ToLiveJson(const Report& report, const std::string& phase) {
+  return Complete({{"format_version", kFormatVersion}, {"phase", phase}}, report);
 }
 
 std::string Describe(const wire::Divergence& divergence) {

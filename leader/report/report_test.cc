@@ -60,9 +60,10 @@ TEST(ReportTest, FollowsTheDocumentedFormat) {
     "format_version": 1, "outcome": "diverged", "exit_status": 121, "events": 9,
     "calls": {"agent": 3, "monitor": 2, "lockstep": 1}, "sync_ops": 0,
     "shm_accesses": {"agent": 0, "monitor": 0}, "partial_entries": 0, "not_diversified": [],
+    "min_followers": 0,
     "followers": [
       {"address": "hostB:7410", "transport": "grpc", "state": "diverged", "events_verified": 8,
-       "resumes": 0}],
+       "resumes": 0, "joins": 0, "failed_joins": 0, "losses": 0, "outvotes": 0}],
     "divergence": {
       "follower": "hostB:7410", "kind": "data", "syscall": "write", "thread": 0, "offset": 0,
       "leader": {"call": "write(1, \"a\", 1)", "backtrace": []},
@@ -70,6 +71,22 @@ TEST(ReportTest, FollowsTheDocumentedFormat) {
       "hint": "A hint.", "recent_events": [],
       "files": [{"path": "/srv/log", "writes": 2, "undone": true, "saved": "/tmp/x/1-log",
                  "removed": [{"offset": 10, "size": 5}]}]}})json"));
+}
+
+TEST(ReportTest, KeepsTheLastLossOfAFollowerThatHasJoinedAgain) {
+  Report report;
+  report.set_quorum(1);
+  FollowerReport& follower = *report.add_followers();
+  follower.set_state(FollowerReport::CHECKING);
+  follower.set_lost_at_unix_ns(1'500'000'000);
+  follower.set_loss_reason("it was outvoted");
+  follower.set_joined_at_unix_ns(2'000'000'000);
+  const json live = json::parse(ToLiveJson(report, "running"));
+  EXPECT_EQ(live["quorum"], 1);
+  EXPECT_EQ(live["followers"][0]["lost_at"], "1970-01-01T00:00:01.500Z");
+  EXPECT_EQ(live["followers"][0]["reason"], "it was outvoted");
+  EXPECT_EQ(live["followers"][0]["joined_at"], "1970-01-01T00:00:02.000Z");
+  EXPECT_FALSE(live.contains("outcome") || live.contains("exit_status"));
 }
 
 TEST(ReportTest, StaysJsonWhateverBytesItQuotes) {

@@ -66,11 +66,15 @@ void AddFollower(Exposition& out, const FollowerReport& follower) {
 
 }  // namespace
 
-LeaderStatus::LeaderStatus(std::string name, std::optional<absl::Time> credentials_expiry)
-    : name_(std::move(name)), credentials_expiry_(credentials_expiry), started_(absl::Now()) {}
+LeaderStatus::LeaderStatus(std::string name, std::shared_ptr<const RunStats> stats,
+                           std::optional<absl::Time> credentials_expiry)
+    : name_(std::move(name)),
+      credentials_expiry_(credentials_expiry),
+      started_(absl::Now()),
+      stats_(std::move(stats)) {}
 
 Exposition LeaderStatus::Metrics() {
-  const Report run = stats_.Read();
+  const Report run = stats_->Read();
   Exposition out("leader");
   out.AddGauge("mvx_run_info", "Always 1. The label gives the run's name.", 1, {{"name", name_}});
   for (const auto& [path, calls] :
@@ -86,18 +90,18 @@ Exposition LeaderStatus::Metrics() {
   out.AddCounter("mvx_events_total", "Events that the leader has produced.", run.events());
   out.AddCounter("mvx_sync_ops_total", "Synchronising operations between threads.", run.sync_ops());
   out.AddHistogram("mvx_lockstep_wait_seconds", "Time that a call waited for the followers.",
-                   stats_.lockstep_wait);
+                   stats_->lockstep_wait);
   out.AddHistogram("mvx_output_hold_seconds", "Time that a queued output waited to be verified.",
-                   stats_.output_hold);
+                   stats_->output_hold);
   for (const FollowerReport& follower : run.followers()) AddFollower(out, follower);
   if (credentials_expiry_) out.AddCertificateExpiry(*credentials_expiry_);
   return out;
 }
 
-Health LeaderStatus::CheckHealth() { return HealthOf(stats_.Read()); }
+Health LeaderStatus::CheckHealth() { return HealthOf(stats_->Read()); }
 
 void LeaderStatus::Sample() {
-  const Report run = stats_.Read();
+  const Report run = stats_->Read();
   lags_.resize(run.followers().size());
   auto lag = lags_.begin();
   for (const FollowerReport& follower : run.followers()) {
@@ -106,7 +110,7 @@ void LeaderStatus::Sample() {
 }
 
 Page LeaderStatus::Draw() {
-  const Report run = stats_.Read();
+  const Report run = stats_->Read();
   lags_.resize(run.followers().size());
   std::vector<Page::Row> followers;
   std::vector<Page::Row> divergences;

@@ -1,6 +1,7 @@
 #ifndef MVX_LEADER_REPORT_STATUS_H_
 #define MVX_LEADER_REPORT_STATUS_H_
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,9 +16,8 @@ namespace mvx {
 class LeaderStatus : public StatusSource {
  public:
   // A run with embedded followers only has no credentials that could expire.
-  LeaderStatus(std::string name, std::optional<absl::Time> credentials_expiry);
-
-  RunStats& stats() { return stats_; }
+  LeaderStatus(std::string name, std::shared_ptr<const RunStats> stats,
+               std::optional<absl::Time> credentials_expiry);
 
   Exposition Metrics() override;
   Health CheckHealth() override;
@@ -28,7 +28,7 @@ class LeaderStatus : public StatusSource {
   const std::string name_;
   const std::optional<absl::Time> credentials_expiry_;
   const absl::Time started_;
-  RunStats stats_;
+  const std::shared_ptr<const RunStats> stats_;
   // Each follower's lag, in milliseconds.
   std::vector<History> lags_;
 };
