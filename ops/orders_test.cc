@@ -74,6 +74,7 @@ TEST_F(OrdersTest, AddShowsProgressAndWaitsForTheEnd) {
   EXPECT_EQ(order.follower, "hostC");
   FollowerReport joiner;
   joiner.set_address("hostC:7410");
+  joiner.set_state(FollowerReport::JOINING);
   order.on_progress(joiner);
   EXPECT_EQ(add.ReadLine(), "mvxctl: hostC:7410: connecting\n");
   joiner.set_snapshot_bytes(1 << 20);

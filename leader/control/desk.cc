@@ -21,11 +21,11 @@ void MakeSendable(FollowerReport& follower) {
     follower.mutable_divergence()->set_syscall(Printable(follower.divergence().syscall()));
 }
 
-// Followers stay in the list after they have diverged, with the kind and the call.
+// The link publishes only the kind and the call of a divergence, with its follower.
 void ShowFirstDivergence(Report& run) {
   const FollowerReport* first = nullptr;
   for (const FollowerReport& follower : run.followers()) {
-    if (follower.state() != FollowerReport::DIVERGED) continue;
+    if (!follower.has_divergence()) continue;
     if (first == nullptr || follower.diverged_at_unix_ns() < first->diverged_at_unix_ns())
       first = &follower;
   }

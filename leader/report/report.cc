@@ -153,10 +153,13 @@ size_t CountChecking(const Report& run) {
 
 std::string JoinProgressText(const FollowerReport& follower) {
   const uint64_t copied = follower.snapshot_bytes();
-  if (copied == 0) return "connecting";
+  if (follower.state() != FollowerReport::JOINING || copied == 0) return "connecting";
   // The size is an estimate.
-  return absl::StrCat("copied ", SizeText(copied), " of about ",
-                      SizeText(std::max(copied, follower.snapshot_size())));
+  std::string text = absl::StrCat("copied ", SizeText(copied), " of about ",
+                                  SizeText(std::max(copied, follower.snapshot_size())));
+  if (follower.lag_bytes() != 0)
+    absl::StrAppend(&text, ", ", SizeText(follower.lag_bytes()), " of events to catch up on");
+  return text;
 }
 
 std::string QuorumText(const Report& run) {

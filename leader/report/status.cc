@@ -3,20 +3,42 @@
 #include <algorithm>
 #include <cmath>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "base/clock.h"
+#include "base/log.h"
+#include "base/text/units.h"
 #include "proto/divergence_kind.h"
 
 namespace mvx {
 namespace {
 
-bool IsUp(const FollowerReport& follower) { return follower.state() == FollowerReport::CHECKING; }
+// Whether it has been lost, and is not checking again yet.
+bool IsMissing(const FollowerReport& follower) {
+  return follower.state() == FollowerReport::LOST ||
+         (follower.state() == FollowerReport::JOINING &&
+          follower.lost_at_unix_ns() > follower.joined_at_unix_ns());
+}
 
+// Whether an operator is adding it. The run lacks nothing until then.
+bool IsBeingAdded(const FollowerReport& follower) {
+  return follower.state() == FollowerReport::JOINING && !IsMissing(follower);
+}
+
+double UnixSeconds(int64_t unix_ns) {
+  return static_cast<double>(absl::ToUnixSeconds(absl::FromUnixNanos(unix_ns)));
+}
+
+std::string MomentOf(int64_t unix_ns) {
+  return unix_ns == 0 ? "" : Page::Moment(absl::FromUnixNanos(unix_ns));
+}
+
+// One that is joining is behind by design, and keeps nobody waiting.
 double LagSeconds(const FollowerReport& follower) {
-  if (!follower.has_behind_since_ns()) return 0;
+  if (!IsChecking(follower) || !follower.has_behind_since_ns()) return 0;
   const Clock::time_point since{std::chrono::nanoseconds(follower.behind_since_ns())};
   return std::chrono::duration<double>(Clock::now() - since).count();
 }
@@ -28,40 +50,92 @@ std::string DivergenceKindOf(const FollowerReport& follower) {
 
 Health HealthOf(const Report& run) {
   using Level = Health::Level;
-  const size_t all = run.followers().size();
-  const size_t up = std::ranges::count_if(run.followers(), IsUp);
-  if (all == 0) return {Level::kBad, "Starting: waiting for the followers."};
+  if (run.followers().empty()) return {Level::kBad, "Starting: waiting for the followers."};
+  const size_t up = CountChecking(run);
   if (up == 0) return {Level::kBad, "Unprotected: no follower is left."};
-  const std::string count = absl::StrCat(up, " of ", all, " followers checking.");
+  const size_t all = std::ranges::count_if(run.followers(), [](const FollowerReport& follower) {
+    return follower.state() != FollowerReport::REMOVED && !IsBeingAdded(follower);
+  });
+  const size_t added = std::ranges::count_if(run.followers(), IsBeingAdded);
+  const std::string count = absl::StrCat(up, " of ", all, " followers checking",
+                                         added == 0 ? "" : absl::StrCat(", ", added, " more joining"), ".");
   if (up < all) return {Level::kDegraded, "Degraded: " + count};
   return {Level::kGood, "Protected: " + count};
 }
 
-void AddFollower(Exposition& out, const FollowerReport& follower) {
+void AddFollowerGauges(Exposition& out, const FollowerReport& follower) {
   const Exposition::Labels labels = {{"follower", follower.address()}};
+  for (const char* state : {"joining", "checking", "lost", "diverged", "removed"}) {
+    out.AddGauge("mvx_follower_state", "1 for the state that the follower is in.",
+                 StateName(follower) == state ? 1 : 0, {labels[0], {"state", state}});
+  }
+  if (HasBeenLost(follower)) {
+    out.AddGauge("mvx_follower_last_loss_timestamp_seconds",
+                 "When the follower was last lost, even if it has joined again.",
+                 UnixSeconds(follower.lost_at_unix_ns()), labels);
+  }
+  // Rules take a follower that is not up for a fault.
+  if (follower.state() == FollowerReport::REMOVED) return;
+  const bool up = IsChecking(follower);
   out.AddGauge("mvx_follower_info", "Always 1. The labels give the transport in use.", 1,
                {labels[0], {"transport", follower.transport()}});
-  out.AddGauge("mvx_follower_up", "1 while the follower is in the run.", IsUp(follower) ? 1 : 0,
-               labels);
+  out.AddGauge("mvx_follower_up", "1 while the follower is checking.", up ? 1 : 0, labels);
   out.AddGauge("mvx_follower_lag_seconds", "Age of the oldest event that it has not verified.",
                LagSeconds(follower), labels);
   out.AddGauge("mvx_follower_lag_bytes", "Size of the events that it has not verified.",
-               static_cast<double>(follower.lag_bytes()), labels);
+               up ? static_cast<double>(follower.lag_bytes()) : 0, labels);
+  if (IsMissing(follower)) {
+    out.AddGauge("mvx_follower_lost_timestamp_seconds", "When the follower was lost.",
+                 UnixSeconds(follower.lost_at_unix_ns()), labels);
+  }
+}
+
+void AddFollowerCounters(Exposition& out, const FollowerReport& follower,
+                         const std::map<std::string, uint64_t>& divergences) {
+  // A new address is forgotten if its first join fails, and its counts would then start again.
+  if (IsBeingAdded(follower) && follower.joins() == 0) return;
+  const Exposition::Labels labels = {{"follower", follower.address()}};
   out.AddCounter("mvx_stream_bytes_total", "Bytes of events and files sent to it.",
                  follower.stream_bytes(), labels);
   out.AddCounter("mvx_follower_resumes_total", "Times that its connection was cut and resumed.",
                  follower.resumes(), labels);
-  if (follower.state() == FollowerReport::LOST) {
-    out.AddGauge(
-        "mvx_follower_lost_timestamp_seconds", "When the follower was lost.",
-        static_cast<double>(absl::ToUnixSeconds(absl::FromUnixNanos(follower.lost_at_unix_ns()))),
-        labels);
-  }
-  const std::string seen = DivergenceKindOf(follower);
+  out.AddCounter("mvx_follower_joins_total", "Times that it has joined, the start included.",
+                 follower.joins(), labels);
+  out.AddCounter("mvx_follower_failed_joins_total", "Joins that failed after it had answered.",
+                 follower.failed_joins(), labels);
+  out.AddCounter("mvx_follower_losses_total", "Times that it was lost while it was checking.",
+                 follower.losses(), labels);
+  out.AddCounter("mvx_follower_outvotes_total", "Times that a quorum has outvoted it.",
+                 follower.outvotes(), labels);
   for (const char* kind : kDivergenceKindNames) {
-    out.AddCounter("mvx_divergences_total", "Divergences, by what differed.", seen == kind ? 1 : 0,
-                   {labels[0], {"kind", kind}});
+    const auto seen = divergences.find(kind);
+    out.AddCounter("mvx_divergences_total", "Divergences, by what differed.",
+                   seen == divergences.end() ? 0 : seen->second, {labels[0], {"kind", kind}});
   }
+}
+
+void AddHeadCounts(Exposition& out, const Report& run) {
+  out.AddGauge("mvx_followers_checking", "Followers that are checking.",
+               static_cast<double>(CountChecking(run)));
+  out.AddGauge("mvx_followers_minimum", "The value of --min-followers.",
+               static_cast<double>(run.min_followers()));
+  out.AddGauge("mvx_followers_quorum", "The value of --quorum, or 0 if all have to agree.",
+               static_cast<double>(run.quorum()));
+}
+
+Page::Row FollowerRow(const FollowerReport& follower) {
+  const bool up = IsChecking(follower);
+  return {follower.address(), follower.transport(), StateName(follower),
+          up ? absl::StrFormat("%.1f ms", 1000 * LagSeconds(follower)) : "",
+          up ? SizeText(follower.lag_bytes()) : "",
+          CountText(follower.events_verified()), SizeText(follower.stream_bytes())};
+}
+
+Page::Row JoinsRow(const FollowerReport& follower) {
+  const bool joining = follower.state() == FollowerReport::JOINING;
+  return {follower.address(), CountText(follower.joins()), MomentOf(follower.joined_at_unix_ns()),
+          CountText(follower.resumes()), CountText(follower.failed_joins()),
+          joining ? JoinProgressText(follower) : Printable(follower.join_problem())};
 }
 
 }  // namespace
@@ -73,8 +147,22 @@ LeaderStatus::LeaderStatus(std::string name, std::shared_ptr<const RunStats> sta
       started_(absl::Now()),
       stats_(std::move(stats)) {}
 
+Report LeaderStatus::Observe() {
+  Report run = stats_->Read();
+  std::map<std::string, Past> earlier = std::exchange(pasts_, {});
+  for (const FollowerReport& follower : run.followers()) {
+    pasts_.insert(earlier.extract(follower.address()));
+    Past& past = pasts_[follower.address()];
+    if (!follower.has_divergence() || past.diverged_at_unix_ns == follower.diverged_at_unix_ns())
+      continue;
+    past.diverged_at_unix_ns = follower.diverged_at_unix_ns();
+    ++past.divergences[DivergenceKindOf(follower)];
+  }
+  return run;
+}
+
 Exposition LeaderStatus::Metrics() {
-  const Report run = stats_->Read();
+  const Report run = Observe();
   Exposition out("leader");
   out.AddGauge("mvx_run_info", "Always 1. The label gives the run's name.", 1, {{"name", name_}});
   for (const auto& [path, calls] :
@@ -93,7 +181,11 @@ Exposition LeaderStatus::Metrics() {
                    stats_->lockstep_wait);
   out.AddHistogram("mvx_output_hold_seconds", "Time that a queued output waited to be verified.",
                    stats_->output_hold);
-  for (const FollowerReport& follower : run.followers()) AddFollower(out, follower);
+  if (!run.followers().empty()) AddHeadCounts(out, run);
+  for (const FollowerReport& follower : run.followers()) {
+    AddFollowerGauges(out, follower);
+    AddFollowerCounters(out, follower, pasts_[follower.address()].divergences);
+  }
   if (credentials_expiry_) out.AddCertificateExpiry(*credentials_expiry_);
   return out;
 }
@@ -101,38 +193,32 @@ Exposition LeaderStatus::Metrics() {
 Health LeaderStatus::CheckHealth() { return HealthOf(stats_->Read()); }
 
 void LeaderStatus::Sample() {
-  const Report run = stats_->Read();
-  lags_.resize(run.followers().size());
-  auto lag = lags_.begin();
-  for (const FollowerReport& follower : run.followers()) {
-    (lag++)->Add(IsUp(follower) ? 1000 * LagSeconds(follower) : NAN);
-  }
+  const Report run = Observe();
+  for (const FollowerReport& follower : run.followers())
+    pasts_[follower.address()].lag.Add(IsChecking(follower) ? 1000 * LagSeconds(follower) : NAN);
 }
 
 Page LeaderStatus::Draw() {
-  const Report run = stats_->Read();
-  lags_.resize(run.followers().size());
+  const Report run = Observe();
   std::vector<Page::Row> followers;
-  std::vector<Page::Row> divergences;
+  std::vector<Page::Row> joins;
   std::vector<Page::Row> losses;
+  std::vector<Page::Row> divergences;
   std::vector<Page::Line> lines;
   for (const FollowerReport& follower : run.followers()) {
-    const bool up = IsUp(follower);
-    followers.push_back({follower.address(), follower.transport(), StateName(follower),
-                         up ? absl::StrFormat("%.1f ms", 1000 * LagSeconds(follower)) : "",
-                         up ? Page::Size(follower.lag_bytes()) : "",
-                         Page::Count(follower.events_verified()),
-                         Page::Size(follower.stream_bytes())});
+    followers.push_back(FollowerRow(follower));
+    joins.push_back(JoinsRow(follower));
+    if (HasBeenLost(follower)) {
+      losses.push_back({MomentOf(follower.lost_at_unix_ns()), follower.address(),
+                        Printable(follower.loss_reason()), CountText(follower.losses()),
+                        CountText(follower.outvotes())});
+    }
     if (follower.has_divergence()) {
-      divergences.push_back({Page::Moment(absl::FromUnixNanos(follower.diverged_at_unix_ns())),
-                             follower.address(), DivergenceKindOf(follower),
-                             follower.divergence().syscall()});
+      divergences.push_back({MomentOf(follower.diverged_at_unix_ns()), follower.address(),
+                             DivergenceKindOf(follower), follower.divergence().syscall()});
     }
-    if (follower.state() == FollowerReport::LOST) {
-      losses.push_back({Page::Moment(absl::FromUnixNanos(follower.lost_at_unix_ns())),
-                        follower.address(), follower.loss_reason()});
-    }
-    lines.push_back({follower.address(), &lags_[lines.size()]});
+    if (follower.state() != FollowerReport::REMOVED)
+      lines.push_back({follower.address(), &pasts_[follower.address()].lag});
   }
 
   Page page("mvx-leader: " + name_, HealthOf(run));
@@ -140,12 +226,17 @@ Page LeaderStatus::Draw() {
                 {"Follower", "Transport", "State", "Lag", "Unverified", "Events verified", "Sent"},
                 followers);
   page.AddChart("Lag", "ms", 100, lines);
-  if (!losses.empty()) page.AddTable("Losses", {"Time", "Follower", "Reason"}, losses);
+  page.AddTable("Joins",
+                {"Follower", "Joins", "Last joined", "Resumes", "Failed joins", "Latest attempt"}, joins);
+  if (!losses.empty())
+    page.AddTable("Losses", {"Last lost", "Follower", "Reason", "Losses", "Outvoted"}, losses);
   page.AddTable("Divergences", {"Time", "Follower", "Kind", "Call"}, divergences);
-  page.AddTable(
-      "Run", {"Started", "Events", "Calls by agent", "Calls by monitor", "In lockstep"},
-      {{Page::Moment(started_), Page::Count(run.events()), Page::Count(run.calls().agent()),
-        Page::Count(run.calls().monitor()), Page::Count(run.calls().lockstep())}});
+  const bool started = !run.followers().empty();
+  page.AddTable("Run",
+                {"Started", "Minimum", "Quorum", "Events", "Calls by agent", "Calls by monitor", "In lockstep"},
+                {{Page::Moment(started_), started ? CountText(run.min_followers()) : "",
+                  started ? QuorumText(run) : "", CountText(run.events()), CountText(run.calls().agent()),
+                  CountText(run.calls().monitor()), CountText(run.calls().lockstep())}});
   return page;
 }
 

@@ -1,10 +1,11 @@
 #ifndef MVX_LEADER_REPORT_STATUS_H_
 #define MVX_LEADER_REPORT_STATUS_H_
 
+#include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "absl/time/time.h"
 #include "leader/report/ledger.h"
@@ -25,12 +26,24 @@ class LeaderStatus : public StatusSource {
   void Sample() override;
 
  private:
+  // What the report does not keep of a follower.
+  struct Past {
+    // In milliseconds.
+    History lag;
+    // By kind. One that is added again can diverge again, and the report has only the last time.
+    std::map<std::string, uint64_t> divergences;
+    int64_t diverged_at_unix_ns = 0;
+  };
+
+  // Reads the run's state, and leaves `pasts_` with an entry for just its followers.
+  Report Observe();
+
   const std::string name_;
   const std::optional<absl::Time> credentials_expiry_;
   const absl::Time started_;
   const std::shared_ptr<const RunStats> stats_;
-  // Each follower's lag, in milliseconds.
-  std::vector<History> lags_;
+  // By address, since followers come and go.
+  std::map<std::string, Past> pasts_;
 };
 
 }  // namespace mvx

@@ -52,9 +52,7 @@ class Page {
 
   std::string Html() const;
 
-  // Text for cells.
-  static std::string Count(uint64_t count);
-  static std::string Size(uint64_t bytes);
+  // A time, for a cell.
   static std::string Moment(absl::Time time);
 
  private:

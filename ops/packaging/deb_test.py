@@ -43,7 +43,7 @@ def test_names_its_libraries() -> None:
 @pytest.mark.parametrize(
     "command",
     ["mvx-leader", "mvx-follower"]
-    + [f"mvxctl {verb}" for verb in ("certs", "doctor", "replay", "scan")],
+    + [f"mvxctl {verb}" for verb in ("certs", "doctor", "status", "follower", "replay", "scan")],
 )
 def test_every_flag_is_in_the_man_page_and_the_reference(root: Path, command: str) -> None:
     program, *verb = command.split()

@@ -39,7 +39,7 @@ def seven_unused_ports() -> int | None:
     return None
 
 
-@pytest.mark.parametrize("name", ["mvx-divergence", "mvx-lag"])
+@pytest.mark.parametrize("name", ["mvx-divergence", "mvx-followers", "mvx-lag"])
 def test_dashboard_explains_itself(name: str) -> None:
     dashboard = DASHBOARDS[name]
     variables = [variable["name"] for variable in dashboard["templating"]["list"]]
