@@ -1,0 +1,56 @@
+"""Every guest passes while its only follower is replaced, again and again, at seeded moments."""
+
+import os
+import random
+from pathlib import Path
+
+import pytest
+
+from tests.harness import GUESTS, Bench
+from tests.healing.steering import Control
+from tests.shm.programs import GUESTS as SHM_GUESTS
+from tests.threads.programs import GUESTS as THREAD_GUESTS
+from tests.threads.programs import PARALLEL_MODES
+
+SEED = os.environ.get("MVX_TEST_SEED", "1")
+REPLACEMENTS = int(os.environ.get("MVX_TEST_REPLACEMENTS", 4))
+
+# Most guests end sooner than a join, so they run in a loop.
+LOOP = """echo started; n=0
+until [ -e stop ]; do n=$((n + 1)); mkdir $n; (cd $n; exec "$0" >out) || { cat $n/out; exit 1; }; done"""
+
+
+def passes(bench: Bench, guest: Path, *flags: str) -> None:
+    control = Control(bench)
+    run = bench.leader(control.flag, *flags, "sh", "-c", LOOP, guest)
+    run.until_printed("started")
+    try:
+        control.replace_embedded(REPLACEMENTS, (SEED, guest.name))
+    except AssertionError as failure:
+        raise AssertionError(f"{failure}\n{run.stdout}\n{run.stderr}") from None
+    (bench.work / "stop").touch()
+    report = run.ends().report
+    [last] = [each for each in report["followers"] if each["state"] != "removed"]
+    assert (last["state"], last["events_verified"]) == ("verified", report["events"])
+    assert (bench.work / "1/out").read_text().endswith("ok\n")
+
+
+def one_of(name: str, *choices: str) -> str:
+    return random.Random(SEED + name).choice(choices)
+
+
+@pytest.mark.parametrize("name", [name for name in GUESTS if not name.endswith("pie")])
+def test_guest(bench: Bench, name: str) -> None:
+    policy = one_of(name, "socket-rw", "socket-rw", "nonsocket-ro", "lockstep")
+    passes(bench, GUESTS[name], f"--policy={policy}")
+
+
+@pytest.mark.parametrize("name", THREAD_GUESTS)
+def test_parallel_threads(bench: Bench, name: str) -> None:
+    passes(bench, THREAD_GUESTS[name], f"--threads={one_of(name, *PARALLEL_MODES)}")
+
+
+@pytest.mark.parametrize("name", SHM_GUESTS)
+def test_shared_memory(bench: Bench, name: str) -> None:
+    flag = one_of(name, "--diversity=full", "--shm-pointers", "--policy=lockstep")
+    passes(bench, SHM_GUESTS[name], flag)
