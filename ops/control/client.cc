@@ -52,7 +52,7 @@ struct ControlSession {
 absl::Status Unreachable(const std::string& socket, const absl::Status& cause) {
   const char* remedy = "Start mvx-leader with that --control, or name the socket of one that runs.";
   if (absl::IsPermissionDenied(cause))
-    remedy = "Run mvxctl as the leader's user or as root, and from outside the protected program.";
+    remedy = "Run mvxctl as root or as the leader's user, and from outside the protected program.";
   if (absl::IsDeadlineExceeded(cause))
     remedy = "If the leader's processes are stopped or frozen, continue them.";
   return absl::UnavailableError(absl::StrCat("cannot reach a leader at ", Escape(socket), ": ",

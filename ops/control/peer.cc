@@ -33,6 +33,11 @@ bool StartedBefore(pid_t pid, uint64_t ticks) {
          start < ticks;
 }
 
+// A process that is traced without privilege gains none, not even from a set-user-ID file.
+bool KeepsProgramFromRoot(pid_t leader) {
+  return getuid() != 0 && geteuid() != 0 && StatusField(leader, "CapPrm") == "0000000000000000";
+}
+
 PeerStanding JudgeProcess(pid_t pid, const UniqueFd& pidfd, pid_t leader) {
   const std::string tracer = StatusField(pid, "TracerPid");
   // A dead process has no tracer, and its pid may be another's. So what was read counts only if the
@@ -60,9 +65,13 @@ PeerStanding JudgePeer(int connection, pid_t leader, uint64_t not_before) {
   socklen_t size = sizeof(peer);
   if (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
     return PeerStanding::kUnknown;
+  // The leader acts for the program, and has no business of its own here.
+  if (peer.pid == leader) return PeerStanding::kOfTheRun;
   // The peer has no pid here, so it is outside the leader's container. The program can enter only
   // pid namespaces below the leader's, and has a pid here in each of those.
   if (peer.pid == 0) return PeerStanding::kOutsider;
+  // This needs no look at the peer, which a service's /proc often hides (ProtectProc=invisible).
+  if (peer.uid == 0 && KeepsProgramFromRoot(leader)) return PeerStanding::kOutsider;
   int pidfd = -1;
   size = sizeof(pidfd);
   if (getsockopt(connection, SOL_SOCKET, kPeerPidfd, &pidfd, &size) == 0)

@@ -60,7 +60,11 @@ TEST_F(PeerTest, IsOfTheRunOnlyIfTheLeaderTracesIt) {
   ASSERT_EQ(ptrace(PTRACE_SEIZE, child_, nullptr, nullptr), 0);
   EXPECT_EQ(Judge(), PeerStanding::kOfTheRun);
   EXPECT_EQ(JudgePeerByAge(child_, getpid(), after_birth_), PeerStanding::kOfTheRun);
-  EXPECT_EQ(Judge(/*leader=*/child_), PeerStanding::kOutsider);
+  EXPECT_EQ(Judge(/*leader=*/getppid()), PeerStanding::kOutsider);
+}
+
+TEST_F(PeerTest, LeaderItselfIsOfTheRun) {
+  EXPECT_EQ(Judge(/*leader=*/child_), PeerStanding::kOfTheRun);
 }
 
 TEST_F(PeerTest, IsUnknownOnceItHasEnded) {

@@ -181,6 +181,17 @@ def test_program_gets_no_byte(bench, how):
     assert run.verified().stdout == "0\n"
 
 
+def test_program_gets_no_byte_from_a_pid_namespace_of_its_own(bench):
+    knock = ("/usr/bin/python3", "-c", KNOCK + "print(os.getpid()); connect(); listen()")
+    run = bench.leader(*CONTROL, "unshare", "--user", "--pid", "--fork", *knock)
+    assert run.verified().stdout == "1\n0\n"
+
+
+def test_operator_outside_the_leaders_pid_namespace_is_served(bench):
+    running(bench, *CONTROL, via=["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"])
+    assert status(bench)["phase"] == "running"
+
+
 def test_program_gets_no_byte_through_a_child_that_has_ended(bench):
     how = """
 print("ready", flush=True); input()
