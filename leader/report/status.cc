@@ -57,8 +57,9 @@ Health HealthOf(const Report& run) {
     return follower.state() != FollowerReport::REMOVED && !IsBeingAdded(follower);
   });
   const size_t added = std::ranges::count_if(run.followers(), IsBeingAdded);
-  const std::string count = absl::StrCat(up, " of ", all, " followers checking",
-                                         added == 0 ? "" : absl::StrCat(", ", added, " more joining"), ".");
+  const std::string count =
+      absl::StrCat(up, " of ", all, " followers checking",
+                   added == 0 ? "" : absl::StrCat(", ", added, " more joining"), ".");
   if (up < all) return {Level::kDegraded, "Degraded: " + count};
   return {Level::kGood, "Protected: " + count};
 }
@@ -125,16 +126,22 @@ void AddHeadCounts(Exposition& out, const Report& run) {
 
 Page::Row FollowerRow(const FollowerReport& follower) {
   const bool up = IsChecking(follower);
-  return {follower.address(), follower.transport(), StateName(follower),
+  return {follower.address(),
+          follower.transport(),
+          StateName(follower),
           up ? absl::StrFormat("%.1f ms", 1000 * LagSeconds(follower)) : "",
           up ? SizeText(follower.lag_bytes()) : "",
-          CountText(follower.events_verified()), SizeText(follower.stream_bytes())};
+          CountText(follower.events_verified()),
+          SizeText(follower.stream_bytes())};
 }
 
 Page::Row JoinsRow(const FollowerReport& follower) {
   const bool joining = follower.state() == FollowerReport::JOINING;
-  return {follower.address(), CountText(follower.joins()), MomentOf(follower.joined_at_unix_ns()),
-          CountText(follower.resumes()), CountText(follower.failed_joins()),
+  return {follower.address(),
+          CountText(follower.joins()),
+          MomentOf(follower.joined_at_unix_ns()),
+          CountText(follower.resumes()),
+          CountText(follower.failed_joins()),
           joining ? JoinProgressText(follower) : Printable(follower.join_problem())};
 }
 
@@ -227,16 +234,19 @@ Page LeaderStatus::Draw() {
                 followers);
   page.AddChart("Lag", "ms", 100, lines);
   page.AddTable("Joins",
-                {"Follower", "Joins", "Last joined", "Resumes", "Failed joins", "Latest attempt"}, joins);
+                {"Follower", "Joins", "Last joined", "Resumes", "Failed joins", "Latest attempt"},
+                joins);
   if (!losses.empty())
     page.AddTable("Losses", {"Last lost", "Follower", "Reason", "Losses", "Outvoted"}, losses);
   page.AddTable("Divergences", {"Time", "Follower", "Kind", "Call"}, divergences);
   const bool started = !run.followers().empty();
-  page.AddTable("Run",
-                {"Started", "Minimum", "Quorum", "Events", "Calls by agent", "Calls by monitor", "In lockstep"},
-                {{Page::Moment(started_), started ? CountText(run.min_followers()) : "",
-                  started ? QuorumText(run) : "", CountText(run.events()), CountText(run.calls().agent()),
-                  CountText(run.calls().monitor()), CountText(run.calls().lockstep())}});
+  page.AddTable(
+      "Run",
+      {"Started", "Minimum", "Quorum", "Events", "Calls by agent", "Calls by monitor",
+       "In lockstep"},
+      {{Page::Moment(started_), started ? CountText(run.min_followers()) : "",
+        started ? QuorumText(run) : "", CountText(run.events()), CountText(run.calls().agent()),
+        CountText(run.calls().monitor()), CountText(run.calls().lockstep())}});
   return page;
 }
 
