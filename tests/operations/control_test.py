@@ -12,6 +12,7 @@ import pytest
 
 from tests import proc
 from tests.harness import FAILED, FOLLOWER, LEADER, MVXCTL, PATIENCE, Bench, Job, eventually
+from tests.operations.port import Port
 
 CONTROL = ("--control", "control.sock")
 
@@ -75,6 +76,21 @@ def test_status_shows_a_divergence_that_the_run_outlives(bench):
     found = eventually("the divergence", lambda: status(bench).get("divergence"))
     assert (found["follower"], found["syscall"]) == ("local-1", "write")
     assert "diverged at" in bench.run(MVXCTL, "status", *CONTROL)
+
+
+def test_replacing_a_follower_shows_everywhere_and_is_no_fault(bench):
+    port, old, new = Port(), bench.follower(), bench.follower()
+    run = running(bench, *CONTROL, port.flag, followers=[old])
+    assert "--min-followers" in refusal(bench, "follower", "remove", *CONTROL, old.address)
+    for verb, daemon in (("add", new), ("remove", old)):
+        bench.run(MVXCTL, "follower", verb, *CONTROL, daemon.address)
+    eventually("the removal", lambda: status(bench)["followers"][0]["state"] == "removed")
+    assert port.get("/healthz") == (200, "Protected: 1 of 1 followers checking.\n")
+    assert port.value("mvx_follower_up") == port.value("mvx_followers_checking") == 1
+    assert port.value("mvx_follower_joins_total") == 2
+    assert port.value("mvx_follower_losses_total") == 0
+    followers = run.ends().report["followers"]
+    assert [(f["state"], f["joins"]) for f in followers] == [("removed", 1), ("verified", 1)]
 
 
 def test_leader_neither_loads_the_library_nor_leaks_a_descriptor(bench):
