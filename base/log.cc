@@ -7,8 +7,8 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
-#include "absl/time/time.h"
 #include "base/files.h"
+#include "base/text/units.h"
 #include "nlohmann/json.hpp"
 
 namespace mvx {
@@ -31,11 +31,10 @@ Log& TheLog() {
 
 std::string JsonObject(const Log& log, std::string_view level, std::string_view message,
                        LogFields fields) {
-  nlohmann::ordered_json object = {
-      {"time", absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::Now(), absl::UTCTimeZone())},
-      {"level", level},
-      {"program", log.program},
-      {"pid", getpid()}};
+  nlohmann::ordered_json object = {{"time", Timestamp(absl::Now())},
+                                   {"level", level},
+                                   {"program", log.program},
+                                   {"pid", getpid()}};
   if (!log.run.empty()) object["name"] = Printable(log.run);
   // Text goes through Printable, since JSON cannot carry bytes that are not UTF-8.
   for (const auto& [name, value] : fields) {
