@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
@@ -49,6 +50,10 @@ class Channel {
   // Queues a message and never blocks. Safe from any thread, and from a callback. After a failure,
   // which on_closed reports, it drops the message.
   virtual void Send(Message message) = 0;
+
+  // Like Send, for the messages by which the two ends agree on another transport. A transport that
+  // declares the type of its messages has to tell these from the ones of wire.proto.
+  virtual void SendNegotiation(Message message) { Send(std::move(message)); }
 
   // The bytes that Send has queued and the network has not yet taken.
   virtual size_t Backlog() const = 0;

@@ -17,7 +17,7 @@ constexpr char kCheckAuthority[] =
     "Give both ends unexpired credentials from one `mvxctl certs` folder, and check that the port "
     "is mvx-follower's.";
 
-// One row for each ConnectError, in its order.
+// One row for each ConnectError, in its order. Without a cause, the failure's message is shown.
 constexpr struct {
   const char* cause;
   const char* remedy;
@@ -32,12 +32,17 @@ constexpr struct {
      "See the follower's log, and check that the port is mvx-follower's."},
     {"it did not accept this leader's certificate", kCheckAuthority},
     {"the TLS handshake failed", kCheckAuthority},
+    {nullptr, "Check that mvx-follower runs there, and that any proxy before it can reach it."},
+    {nullptr, "Have the proxy at that address let this leader through, or bypass it."},
+    {nullptr,
+     "Check that the port is mvx-follower's, and that any proxy before it passes gRPC on."},
+    {nullptr, "Try again, and see the logs of the follower and of any proxy before it."},
 };
 
 }  // namespace
 
-absl::Status ConnectFailure(ConnectError error, const std::string& message) {
-  absl::Status failure = absl::UnavailableError(message);
+absl::Status ConnectFailure(ConnectError error, const std::string& message, absl::StatusCode code) {
+  absl::Status failure(code, message);
   failure.SetPayload(kPayloadName, absl::Cord(std::string(1, static_cast<char>(error))));
   return failure;
 }
@@ -70,6 +75,8 @@ bool MayPass(const absl::Status& failure) {
       error == ConnectError::kUntrusted) {
     return false;
   }
+  // A proxy that restarts resets its calls, with whichever code it likes.
+  if (error == ConnectError::kInterrupted) return true;
   return absl::IsUnavailable(failure) || absl::IsDeadlineExceeded(failure) ||
          absl::IsNotFound(failure);
 }
@@ -83,6 +90,10 @@ absl::Status ExplainConnectError(const Endpoint& follower, const absl::Status& f
     return explained;
   };
   const std::string text = Printable(std::string(failure.message()));
+  if (const std::optional<ConnectError> error = ConnectErrorOf(failure)) {
+    const auto& [cause, remedy] = kConnectErrors[static_cast<size_t>(*error)];
+    return explain(cause != nullptr ? cause : text, remedy);
+  }
   switch (failure.code()) {
     case absl::StatusCode::kNotFound:
       return explain(text, "Check the spelling, or use the follower's IP address.");
@@ -96,10 +107,7 @@ absl::Status ExplainConnectError(const Endpoint& follower, const absl::Status& f
     case absl::StatusCode::kUnimplemented:
       return explain("it speaks another protocol", "Run the same release of mvx at both ends.");
     default:
-      const std::optional<ConnectError> error = ConnectErrorOf(failure);
-      if (!error) return explain(text, kCheckAuthority);
-      const auto& [cause, remedy] = kConnectErrors[static_cast<size_t>(*error)];
-      return explain(cause, remedy);
+      return explain(text, kCheckAuthority);
   }
 }
 

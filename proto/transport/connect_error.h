@@ -22,10 +22,16 @@ enum class ConnectError : uint8_t {
   // handshake, from an alert or from the end of the connection.
   kNotAccepted,
   kTlsFailed,
+  // The rest come from HTTP/2 or gRPC, often by way of a proxy, and the message has the cause.
+  kNotServed,    // The call was understood, and nothing could serve it.
+  kForbidden,    // HTTP does not let this leader through.
+  kNotGrpc,      // The answer is not that of a follower's service.
+  kInterrupted,  // The call was reset, or its connection shut down.
 };
 
 // A status that carries `error` as a payload, for ConnectErrorOf to find.
-absl::Status ConnectFailure(ConnectError error, const std::string& message);
+absl::Status ConnectFailure(ConnectError error, const std::string& message,
+                            absl::StatusCode code = absl::StatusCode::kUnavailable);
 // The status for a socket's errno, which carries the matching ConnectError if there is one.
 absl::Status SocketFailure(int error);
 std::optional<ConnectError> ConnectErrorOf(const absl::Status& failure);

@@ -23,6 +23,7 @@ namespace mvx {
 
 namespace {
 
+// Declared in proto/follower.proto.
 constexpr char kMethod[] = "/mvx.wire.Follower/Follow";
 
 absl::Status TimedOut() { return absl::DeadlineExceededError("the handshake timed out"); }
@@ -32,9 +33,11 @@ absl::Status Drive(GrpcCall& call, absl::Time deadline, const std::function<bool
   for (const TlsConnection& connection = call.connection();;) {
     // What the peer said before it hung up explains more than a write that failed for it.
     absl::Status status = call.Read().status();
-    status.Update(call.Write().status());
+    const absl::StatusOr<bool> more = call.Write();
+    status.Update(more.status());
     if (done()) return absl::OkStatus();
     if (!status.ok()) return status;
+    if (*more && absl::Now() < deadline) continue;
     if (!AwaitSocket(connection.socket(), connection.flushed() ? POLLIN : POLLIN | POLLOUT,
                      deadline)) {
       return TimedOut();
@@ -112,7 +115,8 @@ absl::StatusOr<std::unique_ptr<Channel>> ConnectToFollower(const Endpoint& follo
 absl::StatusOr<std::unique_ptr<Channel>> AcceptLeader(UniqueFd connection,
                                                       const Credentials& credentials,
                                                       absl::Duration timeout,
-                                                      const std::function<absl::Status()>& admit) {
+                                                      const std::function<absl::Status()>& admit,
+                                                      const KeyLimits& key_limits) {
   const absl::Time deadline = absl::Now() + timeout;
   MVX_RETURN_IF_ERROR(PrepareConnection(connection.get()));
   absl::StatusOr<TlsConnection> secured =
@@ -124,14 +128,20 @@ absl::StatusOr<std::unique_ptr<Channel>> AcceptLeader(UniqueFd connection,
         cause.message(), ")"));
   };
   if (!secured.ok()) return distrust(secured.status());
+  secured->LimitKeys(key_limits);
 
   auto call = std::make_unique<GrpcCall>(*std::move(secured), Role::kFollower);
-  MVX_RETURN_IF_ERROR(Drive(*call, deadline, [&] { return !call->method().empty(); }));
+  MVX_RETURN_IF_ERROR(Drive(*call, deadline, [&] { return call->request().has_value(); }));
   if (!HasRole(call->connection().PeerCertificate(), Role::kLeader)) {
     return Refuse(*call, absl::PermissionDeniedError("the certificate is not a leader's"),
                   deadline);
   }
-  if (call->method() != kMethod) {
+  const GrpcHeaders request = call->request().value_or(GrpcHeaders());
+  if (!request.has_grpc_content()) {
+    return Refuse(*call, absl::InvalidArgumentError("the request's content-type is not gRPC's"),
+                  deadline);
+  }
+  if (request.path != kMethod) {
     return Refuse(*call, absl::UnimplementedError("the call is not mvx's"), deadline);
   }
   if (const absl::Status admitted = admit(); !admitted.ok()) {

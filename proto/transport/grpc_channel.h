@@ -12,8 +12,10 @@
 #include "proto/pki/credentials.h"
 #include "proto/transport/channel.h"
 #include "proto/transport/endpoint.h"
+#include "proto/transport/key_renewal.h"
 
-// The "grpc" transport: one streaming call on a connection of its own, under mutual TLS.
+// The "grpc" transport: one call of proto/follower.proto on a connection of its own, under mutual
+// TLS.
 
 namespace mvx {
 
@@ -32,7 +34,8 @@ absl::StatusOr<std::unique_ptr<Channel>> ConnectToFollower(const Endpoint& follo
 absl::StatusOr<std::unique_ptr<Channel>> AcceptLeader(UniqueFd connection,
                                                       const Credentials& credentials,
                                                       absl::Duration timeout,
-                                                      const std::function<absl::Status()>& admit);
+                                                      const std::function<absl::Status()>& admit,
+                                                      const KeyLimits& key_limits = {});
 
 }  // namespace mvx
 

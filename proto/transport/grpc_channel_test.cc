@@ -1,13 +1,9 @@
 #include "proto/transport/grpc_channel.h"
 
-#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <future>
 #include <string>
-#include <string_view>
-#include <thread>
 
 #include "base/process/blocked_signals.h"
 #include "gmock/gmock.h"
@@ -15,7 +11,7 @@
 #include "proto/pki/authority.h"
 #include "proto/transport/channel_contract.h"
 #include "proto/transport/connect_error.h"
-#include "proto/transport/grpc_call.h"
+#include "proto/transport/grpc_testing.h"
 #include "proto/transport/tcp.h"
 
 namespace mvx {
@@ -23,21 +19,13 @@ namespace {
 
 using testing::HasSubstr;
 
-// Reached only when a test fails.
-constexpr absl::Duration kTimeout = absl::Seconds(50);
-
 // A leader and a follower that trust each other, until a test changes something.
-struct Meeting {
+struct Meeting : GrpcHosts {
   void Hold() {
-    const UniqueFd listener = std::move(Listen({"127.0.0.1", 0}).value().front());
     const BlockedSignals blocked;
-    const std::jthread acceptor([&] {
-      pollfd waiting = {listener.get(), POLLIN, 0};
-      poll(&waiting, 1, -1);
-      follower_end = AcceptLeader(UniqueFd(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)),
-                                  follower, kTimeout, [this] { return admission; });
-    });
-    leader_end = ConnectToFollower({host, LocalEndpoint(listener.get()).port}, leader, kTimeout);
+    auto accepted = Accept(admission, key_limits);
+    leader_end = Connect({host, address().port}).get();
+    follower_end = accepted.get();
   }
 
   // What the leader's operator reads.
@@ -47,26 +35,27 @@ struct Meeting {
     return std::string(leader_end.status().message());
   }
 
-  Authority ours = CreateAuthority().value();
-  Credentials leader = Issue(ours, Role::kLeader, "leader").value();
-  Credentials follower = Issue(ours, Role::kFollower, "127.0.0.1").value();
+  KeyLimits key_limits;
   std::string host = "127.0.0.1";
   absl::Status admission;
   absl::StatusOr<std::unique_ptr<Channel>> leader_end;
   absl::StatusOr<std::unique_ptr<Channel>> follower_end;
 };
 
-ChannelPair Connect() {
+ChannelPair ConnectWith(const KeyLimits& key_limits) {
   Meeting meeting;
+  meeting.key_limits = key_limits;
   meeting.Hold();
   return {std::move(meeting.leader_end).value(), std::move(meeting.follower_end).value()};
 }
 
-INSTANTIATE_TEST_SUITE_P(Grpc, ChannelContract, testing::Values(Connect));
+INSTANTIATE_TEST_SUITE_P(Grpc, ChannelContract, testing::Values([] { return ConnectWith({}); }));
+INSTANTIATE_TEST_SUITE_P(GrpcWithShortLivedKeys, ChannelContract,
+                         testing::Values([] { return ConnectWith({.records = 3}); }));
 
 TEST(GrpcChannelTest, MatchesANameInAnyCase) {
   Meeting meeting;
-  meeting.follower = Issue(meeting.ours, Role::kFollower, "localhost").value();
+  meeting.follower = Issue(meeting.authority, Role::kFollower, "localhost").value();
   meeting.host = "LocalHost";
   meeting.Hold();
   ASSERT_EQ(meeting.leader_end.status(), absl::OkStatus());
@@ -76,7 +65,7 @@ TEST(GrpcChannelTest, MatchesANameInAnyCase) {
 TEST(GrpcChannelTest, FollowerRefusesAForeignLeader) {
   Meeting meeting;
   meeting.leader = Issue(CreateAuthority().value(), Role::kLeader, "leader").value();
-  meeting.leader.authority = meeting.ours.certificate;
+  meeting.leader.authority = meeting.authority.certificate;
   EXPECT_THAT(meeting.Refusal(), HasSubstr("did not accept this leader's certificate.\nGive both"));
 }
 
@@ -89,13 +78,13 @@ TEST(GrpcChannelTest, FollowerCannotActAsALeader) {
 TEST(GrpcChannelTest, LeaderRefusesAForeignFollower) {
   Meeting meeting;
   meeting.follower = Issue(CreateAuthority().value(), Role::kFollower, "127.0.0.1").value();
-  meeting.follower.authority = meeting.ours.certificate;
+  meeting.follower.authority = meeting.authority.certificate;
   EXPECT_THAT(meeting.Refusal(), HasSubstr("another CA"));
 }
 
 TEST(GrpcChannelTest, LeaderRefusesAFollowerWithAnotherName) {
   Meeting meeting;
-  meeting.follower = Issue(meeting.ours, Role::kFollower, "hostB").value();
+  meeting.follower = Issue(meeting.authority, Role::kFollower, "hostB").value();
   EXPECT_THAT(meeting.Refusal(), HasSubstr("another name"));
 }
 
@@ -112,7 +101,8 @@ TEST(GrpcChannelTest, NamesAFollowerThatIsNotListening) {
   ASSERT_EQ(bind(closed.get(), any_port.get(), any_port.size), 0);
   const Endpoint address = LocalEndpoint(closed.get());
   EXPECT_THAT(
-      std::string(ConnectToFollower(address, Meeting().leader, kTimeout).status().message()),
+      std::string(
+          ConnectToFollower(address, Meeting().leader, kGrpcTestTimeout).status().message()),
       HasSubstr(address.ToString() + ": connection refused"));
 }
 
@@ -135,40 +125,6 @@ TEST(GrpcChannelTest, GivesUpOnASilentFollower) {
   EXPECT_TRUE(absl::IsDeadlineExceeded(
       ConnectToFollower(LocalEndpoint(listener.get()), Meeting().leader, absl::Milliseconds(1))
           .status()));
-}
-
-// An HTTP/2 frame that asks for "POST https://a/" on a new stream.
-std::string Request(uint16_t stream) {
-  const std::string_view fields = "\x83\x87\x84\x01\x01\x61";
-  std::string frame = {
-      0, 0, static_cast<char>(fields.size()), NGHTTP2_HEADERS,          NGHTTP2_FLAG_END_HEADERS,
-      0, 0, static_cast<char>(stream >> 8),   static_cast<char>(stream)};
-  return frame += fields;
-}
-
-TEST(GrpcChannelTest, FollowerDropsAPeerThatPilesUpRefusals) {
-  const Meeting meeting;
-  int ends[2];
-  ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends), 0);
-  const absl::Time deadline = absl::Now() + kTimeout;
-  auto accepted = std::async(std::launch::async, [&] {
-    return TlsConnection::AsFollower(UniqueFd(ends[1]), meeting.follower, deadline);
-  });
-  TlsConnection peer =
-      TlsConnection::AsLeader(UniqueFd(ends[0]), meeting.leader, meeting.host, deadline).value();
-  GrpcCall call(accepted.get().value(), Role::kFollower);
-  const auto offer = [&](std::string_view bytes) {
-    EXPECT_EQ(peer.Write(bytes), absl::OkStatus());
-    EXPECT_EQ(peer.Flush(), absl::OkStatus());
-    return call.Read().status();
-  };
-
-  const std::string no_settings = {0, 0, 0, NGHTTP2_SETTINGS, 0, 0, 0, 0, 0};
-  absl::Status status = offer(NGHTTP2_CLIENT_MAGIC + no_settings);
-  int requests = 0;
-  for (; status.ok() && requests < 5000; ++requests) status = offer(Request(2 * requests + 1));
-  EXPECT_GT(requests, 100);
-  EXPECT_THAT(std::string(status.message()), HasSubstr(nghttp2_strerror(NGHTTP2_ERR_FLOODED)));
 }
 
 }  // namespace

@@ -35,12 +35,9 @@ class GrpcChannel final : public Channel {
   void Attend(int signal) override { pump_.Attend(signal); }
   void Poll() override { pump_.Poll(); }
 
-  void Send(Message message) override {
-    const std::lock_guard lock(mutex_);
-    if (broken_ || said_goodbye_ || heard_goodbye_) return;
-    const bool idle = call_->drained();
-    call_->Send(PartKind::kLast, std::move(message));
-    if (idle && Write() != Pump::Need::kInput) pump_.Nudge();
+  void Send(Message message) override { Queue(PartKind::kLast, std::move(message)); }
+  void SendNegotiation(Message message) override {
+    Queue(PartKind::kNegotiation, std::move(message));
   }
 
   size_t Backlog() const override {
@@ -67,6 +64,14 @@ class GrpcChannel final : public Channel {
 
  private:
   int socket() const { return call_->connection().socket(); }
+
+  void Queue(PartKind kind, Message message) {
+    const std::lock_guard lock(mutex_);
+    if (broken_ || said_goodbye_ || heard_goodbye_) return;
+    const bool idle = call_->drained();
+    call_->Send(kind, std::move(message));
+    if (idle && Write() != Pump::Need::kInput) pump_.Nudge();
+  }
 
   // A failure is left for the read to report, after all that arrived before it.
   Pump::Need Write() {
@@ -111,10 +116,11 @@ class GrpcChannel final : public Channel {
     std::unique_lock lock(mutex_);
     const absl::StatusOr<bool> more = call_->Read();
     std::optional<absl::Status> end = Sort();
-    if (!end && (!more.ok() || IsForsaken())) {
-      end = absl::IsDataLoss(more.status()) ? more.status() : ConnectionLost();
-    }
+    if (!end && !more.ok()) end = call_->lost() ? ConnectionLost() : more.status();
+    if (!end && IsForsaken()) end = ConnectionLost();
+    if (end && !end->ok() && !heard_goodbye_) call_->Abort(*end);
     Pump::Need need = Write();
+    if (!end && heard_goodbye_ && call_->finished()) end = absl::OkStatus();
     if (end) {
       ended_ = broken_ = true;
       need = Pump::Need::kNoMoreSteps;

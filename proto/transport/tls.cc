@@ -111,6 +111,7 @@ absl::StatusOr<TlsConnection> TlsConnection::Create(UniqueFd socket,
   }
   SSL_set_bio(connection.ssl_.get(), inner, inner);
   connection.network_.reset(outer);
+  connection.keys_->Watch(connection.ssl_.get());
   return connection;
 }
 
@@ -187,6 +188,7 @@ bool TlsConnection::HasRoomForRecord() const {
 }
 
 absl::Status TlsConnection::Write(std::string_view bytes) {
+  if (!keys_->RenewIfDue(ssl_.get())) return Failure();
   size_t written = 0;
   return SSL_write_ex(ssl_.get(), bytes.data(), bytes.size(), &written) == 1 ? absl::OkStatus()
                                                                              : Failure();

@@ -12,6 +12,7 @@
 #include "absl/time/time.h"
 #include "base/unique_fd.h"
 #include "proto/pki/credentials.h"
+#include "proto/transport/key_renewal.h"
 
 namespace mvx {
 
@@ -30,10 +31,13 @@ class TlsConnection {
   int socket() const { return socket_.get(); }
   std::string PeerCertificate() const;
 
+  void LimitKeys(const KeyLimits& limits) { keys_->set_limits(limits); }
+  const KeyRenewal& keys() const { return *keys_; }
+
   // The most that one record holds, and that Write takes.
   static constexpr size_t kRecordSize = 16384;
   bool HasRoomForRecord() const;
-  // Encrypts one record. HasRoomForRecord must hold.
+  // Encrypts one record, under a new key if one is due. HasRoomForRecord must hold.
   absl::Status Write(std::string_view bytes);
   // Gives the socket as much of what was written as it takes.
   absl::Status Flush();
@@ -50,6 +54,8 @@ class TlsConnection {
   absl::Status Failure();
 
   UniqueFd socket_;
+  // OpenSSL holds its address, so it must not move and has to outlive `ssl_`.
+  std::unique_ptr<KeyRenewal> keys_ = std::make_unique<KeyRenewal>();
   std::unique_ptr<SSL, decltype(&SSL_free)> ssl_ = {nullptr, SSL_free};
   // The socket's end of OpenSSL's buffers.
   std::unique_ptr<BIO, decltype(&BIO_free)> network_ = {nullptr, BIO_free};

@@ -1,6 +1,9 @@
 // Compares mvx's own gRPC framing with the gRPC library, and with the local transport. Two
 // processes on this host exchange a message and a short answer. The contenders take turns, and each
 // figure is the median of its ratios to the framing's cost in the same round.
+//
+// mvx's ends wrap each message in a protobuf part, as in a run. The library gets bare bytes, which
+// spares it the work of generated stubs and so errs in its favour.
 
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/generic/generic_stub.h>
@@ -28,6 +31,7 @@
 #include "absl/time/clock.h"
 #include "proto/pki/authority.h"
 #include "proto/transport/grpc_channel.h"
+#include "proto/transport/library_peer.h"
 #include "proto/transport/socket_channel.h"
 #include "proto/transport/tcp.h"
 
@@ -200,12 +204,7 @@ Costs MeasureLibrary(const Identities& ids, bool threaded) {
   const auto call = [&](const Use& use) {
     eventfd_t port = 0;
     eventfd_read(chosen_port.get(), &port);
-    grpc::ChannelArguments arguments;
-    arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-    grpc::GenericStub stub(grpc::CreateCustomChannel(
-        "ipv4:127.0.0.1:" + std::to_string(port),
-        grpc::SslCredentials({ids.leader.authority, ids.leader.key, ids.leader.certificate}),
-        arguments));
+    grpc::GenericStub stub(LibraryChannel("127.0.0.1:" + std::to_string(port), ids.leader));
     grpc::ClientContext context;
     grpc::CompletionQueue queue;
     const auto stream = stub.PrepareCall(&context, "/mvx.wire.Follower/Follow", &queue);
@@ -214,14 +213,10 @@ Costs MeasureLibrary(const Identities& ids, bool threaded) {
     UseLibrary(*stream, queue, threaded, use);
   };
   const auto serve = [&](const Use& use) {
-    grpc::SslServerCredentialsOptions tls(
-        GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-    tls.pem_root_certs = ids.follower.authority;
-    tls.pem_key_cert_pairs.push_back({ids.follower.key, ids.follower.certificate});
     grpc::AsyncGenericService service;
     grpc::ServerBuilder builder;
     int port = 0;
-    builder.AddListeningPort("127.0.0.1:0", grpc::SslServerCredentials(tls), &port);
+    ListenAsFollower(builder, ids.follower, &port);
     builder.RegisterAsyncGenericService(&service);
     const auto queue = builder.AddCompletionQueue();
     const std::unique_ptr<grpc::Server> server = builder.BuildAndStart();

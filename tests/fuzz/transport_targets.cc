@@ -4,11 +4,14 @@
 
 #include <future>
 
+#include "absl/strings/str_split.h"
 #include "base/unique_fd.h"
 #include "monitor/status/http_server.h"
 #include "proto/repeats.h"
 #include "proto/ring.h"
+#include "proto/transport/connect_error.h"
 #include "proto/transport/grpc_parts.h"
+#include "proto/transport/grpc_status.h"
 #include "proto/transport/rdma/ring_reader.h"
 #include "proto/transport/socket_channel.h"
 #include "tests/fuzz/target.h"
@@ -59,18 +62,58 @@ void GrpcParts(std::string_view input) {
   FUZZ_CHECK(std::ranges::equal(
       at_once.complete(), in_pieces.complete(),
       [](const auto& a, const auto& b) { return a.kind == b.kind && a.message == b.message; }));
+  FUZZ_CHECK(at_once.framing() == in_pieces.framing());
+  if (at_once.complete().empty() || at_once.framing() != Framing::kProtobuf) return;
+
+  // The first message survives being written and read again, and takes no more bytes than it did.
+  const PartReader::Incoming& first = at_once.complete().front();
+  PartWriter writer;
+  writer.set_framing(Framing::kProtobuf);
+  writer.Add(first.kind, std::make_shared<const std::string>(first.message));
+  std::string stream(input.size(), '\0');
+  stream.resize(writer.Take(stream));
+  PartReader again;
+  FUZZ_CHECK(again.Add(stream).ok() && again.End().ok());
+  FUZZ_CHECK(again.complete().front().message == first.message);
 }
 
-const Registered grpc_parts({"grpc_parts", GrpcParts, [] {
-                               PartWriter writer;
-                               writer.Add(PartKind::kWelcome);
-                               writer.Add(PartKind::kLast,
-                                          std::make_shared<const std::string>("message"));
-                               writer.Add(PartKind::kGoodbye);
-                               std::string stream(100, '\0');
-                               stream.resize(writer.Take(stream));
-                               return Seeds{"\3" + stream};
-                             }});
+Seeds GrpcStreams() {
+  const auto message = std::make_shared<const std::string>("\x0a\5hello");
+  Seeds seeds;
+  for (const Framing framing : {Framing::kProtobuf, Framing::kPlain}) {
+    PartWriter writer;
+    writer.set_framing(framing);
+    if (framing == Framing::kProtobuf) writer.Add(PartKind::kWelcome);
+    for (const PartKind kind : {PartKind::kNegotiation, PartKind::kLast, PartKind::kMore})
+      writer.Add(kind, message);
+    writer.Add(PartKind::kGoodbye);
+    std::string stream(100, '\0');
+    stream.resize(writer.Take(stream));
+    seeds.push_back("\3" + stream);
+  }
+  return seeds;
+}
+
+const Registered grpc_parts({"grpc_parts", GrpcParts, GrpcStreams});
+
+// Each line is a header: its name, a space and its value.
+void GrpcStatus(std::string_view input) {
+  GrpcHeaders headers;
+  for (const std::string& line :
+       std::vector<std::string>(absl::StrSplit(std::string(input), '\n'))) {
+    const size_t space = line.find(' ');
+    headers.Add(line.substr(0, space), line.substr(space + 1));
+  }
+  const absl::Status status = StatusOfResponse(headers, /*last=*/true);
+  FUZZ_CHECK(!status.ok() || !headers.grpc_status.empty());
+  for (const absl::Status& failure : {status, StatusOfGoaway(input.size(), input)})
+    FUZZ_CHECK(IsPlainText(std::string(ExplainConnectError({"b"}, failure).message())));
+}
+
+const Registered grpc_status({"grpc_status", GrpcStatus, [] {
+                                return Seeds{":status 200\ncontent-type application/grpc; a",
+                                             ":status 503", "grpc-status 8\ngrpc-message a%20b"};
+                              }});
 
 void Repeats(std::string_view input) {
   wire::Batch batch;

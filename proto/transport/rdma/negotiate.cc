@@ -50,7 +50,7 @@ absl::Status PeerError(absl::string_view peer, const std::string& text) {
 
 void Send(Prelude& control, const google::protobuf::MessageLite& message,
           std::string_view mark = {}) {
-  control.Send(
+  control.SendNegotiation(
       std::make_shared<const std::string>(std::string(mark) + message.SerializeAsString()));
 }
 

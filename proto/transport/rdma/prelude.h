@@ -36,6 +36,7 @@ class Prelude final : public Channel {
   void Attend(int signal) override { channel_->Attend(signal); }
   void Poll() override { channel_->Poll(); }
   void Send(Message message) override { channel_->Send(std::move(message)); }
+  void SendNegotiation(Message message) override { channel_->SendNegotiation(std::move(message)); }
   size_t Backlog() const override { return channel_->Backlog(); }
   void Close(absl::Duration patience) override { channel_->Close(patience); }
   std::string_view transport() const override { return channel_->transport(); }

@@ -68,11 +68,15 @@ class RdmaChannel final : public Channel {
   }
 
   void Close(absl::Duration patience) override {
+    const absl::Time deadline = absl::Now() + patience;
     std::unique_lock lock(mutex_);
     writer_.Finish();
     FlushLocked();
-    changed_.wait_until(lock, absl::ToChronoTime(absl::Now() + patience),
-                        [this] { return ended_; });
+    changed_.wait_until(lock, absl::ToChronoTime(deadline), [this] { return ended_; });
+    if (!ended_well_) return;
+    lock.unlock();
+    // The peer gives RDMA up when the gRPC call ends, so that must come last.
+    control_->Close(deadline - absl::Now());
   }
 
   std::string_view transport() const override { return "rdma"; }
@@ -155,6 +159,7 @@ class RdmaChannel final : public Channel {
       const std::lock_guard lock(mutex_);
       // A peer that has our goodbye may leave before its own is out.
       if (!writer_.delivered()) reason.Update(failure_);
+      ended_well_ = heard_goodbye_ && writer_.delivered();
       writer_.Abandon();
       ended_ = true;
     }
@@ -174,11 +179,12 @@ class RdmaChannel final : public Channel {
   RingReader reader_;
   bool heard_goodbye_ = false;
 
-  mutable std::mutex mutex_;  // Guards the next four members, and the connection's sending half.
+  mutable std::mutex mutex_;  // Guards the next five members, and the connection's sending half.
   std::condition_variable changed_;
   RingWriter writer_;
   absl::Status failure_;
   bool ended_ = false;
+  bool ended_well_ = false;  // Both goodbyes have arrived.
 
   const std::unique_ptr<Channel> control_;  // Last, so that its callbacks end first.
 };
