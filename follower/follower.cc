@@ -325,9 +325,7 @@ absl::Status Follower::Distribute(wire::Batch& batch) {
   const Clock::time_point now = Clock::now();
   const bool lone = now - std::exchange(last_batch_, now) >= kLazyVerdictInterval;
   if (batch.urgent() || lone) prompt_ = batch.sequence();
-  return streams_.Add(batch, hello_.max_lag(), tasks().size(), [this](ThreadId id) {
-    if (Task* task = Find(id)) task->Wake();
-  });
+  return streams_.Add(batch, hello_.max_lag(), tasks().size());
 }
 
 // Returns the last batch of which nothing is left.
@@ -336,10 +334,10 @@ uint64_t Follower::SyncStreams() {
   // Agents must know this before they are fed, or they would finish without a word.
   RunPage& page = bell().page();
   if (acknowledged_ < prompt_) page.wants_progress = 1;
-  const auto [verified, starved] = streams_.Sync();
+  const auto [verified, starved, grew] = streams_.Sync();
   const bool wants_progress = starved || verified < prompt_;
   // An agent may have run out just before it could see this, so look once more.
-  if (page.wants_progress.exchange(wants_progress) == 0 && wants_progress) bell().Ring();
+  if ((page.wants_progress.exchange(wants_progress) == 0 && wants_progress) || grew) bell().Ring();
   const Clock::time_point now = Clock::now();
   for (const auto& [id, task] : tasks()) AsFollowing(*task).Watch(now);
   return verified;

@@ -89,7 +89,9 @@ class Follower : public Monitor, public FollowerTask::Owner {
   std::string dismissal_;
   std::optional<wire::Mismatch> mismatch_;
 
-  Streams streams_;
+  Streams streams_{[this](ThreadId id) {
+    if (Task* task = Find(id)) task->Wake();
+  }};
   RunStream run_stream_{*this, *this};
   const CloneParts clone_parts_ = {*this, *this, streams_, std::bind_front(&Follower::Send, this)};
   CloneSource source_;

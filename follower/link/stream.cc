@@ -84,10 +84,6 @@ bool Stream::SkipTo(uint64_t consumed) {
   return true;
 }
 
-void Stream::Drain(absl::FunctionRef<void(wire::Chunk, uint64_t)> take) {
-  for (Item& item : std::exchange(items_, {})) take(std::move(item.chunk), item.batch);
-}
-
 void Stream::Attach(Slot* slot) {
   slot_ = slot;
   written_ = consumed_;

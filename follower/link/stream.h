@@ -13,7 +13,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "agents/abi/shared.h"
 #include "proto/snapshot.pb.h"
 #include "proto/wire.pb.h"
@@ -29,8 +28,6 @@ class Stream {
   void Save(snapshot::Stream& saved) const;
   void BeginAt(uint64_t start) { received_ = written_ = consumed_ = start; }
   bool SkipTo(uint64_t consumed);
-  // Empties the stream, and shows `take` its chunks with their batches.
-  void Drain(absl::FunctionRef<void(wire::Chunk, uint64_t)> take);
 
   // The agent to feed, or none.
   void Attach(Slot* slot);

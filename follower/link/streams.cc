@@ -1,45 +1,72 @@
 #include "follower/link/streams.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "proto/transport/channel.h"
 
 namespace mvx {
 
-bool Streams::Append(ThreadId id, wire::Chunk chunk, uint64_t batch) {
-  if (!chunk.has_event() && (chunk.records().empty() || chunk.records().size() > Ring::kCapacity))
-    return false;
+namespace {
+
+constexpr size_t kMaxUnbornThreads = size_t{1} << 16;
+
+}  // namespace
+
+bool Streams::Count(const wire::Chunk& chunk) {
   backlog_ += chunk.ByteSizeLong();
-  streams_[id].Add(std::move(chunk), batch);
-  return true;
+  return chunk.has_event() ||
+         (!chunk.records().empty() && chunk.records().size() <= Ring::kCapacity);
 }
 
-absl::Status Streams::Add(wire::Batch& batch, uint64_t max_lag, size_t threads,
-                          absl::FunctionRef<void(ThreadId)> wake) {
+bool Streams::Enqueue(wire::Batch& batch) {
+  batch.set_sequence(++received_);
+  backlog_ += sizeof batch;
+  return batch.after() < received_ &&
+         std::ranges::all_of(waiting_.emplace_back(std::move(batch)).chunks(),
+                             std::bind_front(&Streams::Count, this));
+}
+
+bool Streams::Admit(uint64_t verified) {
+  const size_t before = waiting_.size();
+  // With that many streams the next Add fails.
+  for (; !awaits_snapshot_ && !waiting_.empty() && waiting_.front().after() <= verified &&
+         streams_.size() < 4 * kMaxUnbornThreads;
+       waiting_.pop_front()) {
+    wire::Batch& batch = waiting_.front();
+    backlog_ -= sizeof batch;
+    for (wire::Chunk& chunk : *batch.mutable_chunks()) {
+      const ThreadId id{chunk.thread()};
+      streams_[id].Add(std::move(chunk), batch.sequence());
+      wake_(id);
+    }
+  }
+  return waiting_.size() != before;
+}
+
+absl::Status Streams::Add(wire::Batch& batch, uint64_t max_lag, size_t threads) {
   // Beside the allowed lag a leader may have sent its rings' contents, and one largest result. That
   // also covers a follower that is joining, or that a quorum does not wait for.
   constexpr uint64_t kAllowance = 3 * kMaxMessageSize;
-  constexpr size_t kMaxUnbornThreads = size_t{1} << 16;
-  ++received_;
+  std::set<ThreadId> unborn;
   for (wire::Chunk& chunk : *batch.mutable_chunks()) {
-    const ThreadId id{chunk.thread()};
     if (!repeats_.Restore(chunk)) return absl::DataLossError("the leader sent a damaged batch");
-    if (streams_.size() > threads + kMaxUnbornThreads)
+    if (const ThreadId id{chunk.thread()}; !streams_.contains(id)) unborn.insert(id);
+    if (streams_.size() + unborn.size() > threads + kMaxUnbornThreads)
       return absl::DataLossError("the leader sent events for threads that it never created");
-    if (!Append(id, std::move(chunk), received_) ||
-        (backlog_ > kAllowance && backlog_ - kAllowance > max_lag)) {
-      return absl::DataLossError(
-          "the leader sent a damaged batch, or more than its --max-lag allows");
-    }
-    wake(id);
   }
+  if (!Enqueue(batch) || (backlog_ > kAllowance && backlog_ - kAllowance > max_lag))
+    return absl::DataLossError(
+        "the leader sent a damaged batch, or more than its --max-lag allows");
+  Admit(verified_);
   return absl::OkStatus();
 }
 
 void Streams::Save(snapshot::Streams& saved, absl::FunctionRef<bool(ThreadId)> omits) {
   Sync();
   saved.set_received(received_);
+  saved.mutable_waiting()->Add(waiting_.begin(), waiting_.end());
   for (const auto& [id, stream] : streams_) {
     if (omits(id)) continue;
     snapshot::Stream& copy = *saved.add_streams();
@@ -48,13 +75,20 @@ void Streams::Save(snapshot::Streams& saved, absl::FunctionRef<bool(ThreadId)> o
   }
 }
 
+void Streams::BeginAt(uint64_t batch) {
+  received_ = batch - 1;
+  awaits_snapshot_ = true;
+}
+
 absl::Status Streams::Restore(snapshot::Streams& saved) {
   // Positions in a ring must not wrap around.
   constexpr uint64_t kMaxStart = UINT64_MAX / 2;
-  std::map<ThreadId, Stream> later = std::exchange(streams_, {});
+  std::deque<wire::Batch> own = std::exchange(waiting_, {});
+  bool sound = saved.received() <= received_ && saved.received() >= received_ - own.size() &&
+               std::cmp_less_equal(saved.waiting_size(), saved.received()) &&
+               std::cmp_less_equal(saved.streams_size(), 2 * kMaxUnbornThreads);
   backlog_ = 0;
-  bool sound = saved.received() <= received_ && saved.received() + 1 >= first_ &&
-               saved.streams_size() <= 1 << 17;
+  received_ = saved.received() - saved.waiting_size();
   for (snapshot::Stream& stream : *saved.mutable_streams()) {
     const ThreadId id{stream.thread()};
     sound = sound && !streams_.contains(id) && stream.start() <= kMaxStart;
@@ -62,22 +96,20 @@ absl::Status Streams::Restore(snapshot::Streams& saved) {
     streams_[id].BeginAt(stream.start());
     uint64_t batch = 1;
     for (snapshot::Stream::Item& item : *stream.mutable_items()) {
-      sound = sound && item.batch() >= std::exchange(batch, item.batch()) &&
-              batch <= saved.received() && Append(id, std::move(*item.mutable_chunk()), batch);
+      sound = sound && item.batch() >= std::exchange(batch, item.batch()) && batch <= received_ &&
+              Count(item.chunk());
+      if (sound) streams_[id].Add(std::move(*item.mutable_chunk()), batch);
     }
     sound = sound && streams_[id].SkipTo(stream.consumed());
   }
-  if (!sound) return absl::DataLossError("the snapshot has damaged events");
-  for (auto& [id, stream] : later) {
-    stream.Drain([&, id = id](wire::Chunk chunk, uint64_t batch) {
-      if (batch > saved.received()) Append(id, std::move(chunk), batch);
-    });
-  }
-  return absl::OkStatus();
+  for (wire::Batch& batch : *saved.mutable_waiting()) sound = sound && Enqueue(batch);
+  for (wire::Batch& batch : own) sound = sound && (batch.sequence() <= received_ || Enqueue(batch));
+  awaits_snapshot_ = !sound;
+  return sound ? absl::OkStatus() : absl::DataLossError("the snapshot has damaged events");
 }
 
-Streams::Progress Streams::Sync() {
-  Progress progress = {received_};
+Streams::Progress Streams::SyncEach() {
+  Progress progress = {received_ - waiting_.size(), !waiting_.empty()};
   for (auto& [id, stream] : streams_) {
     stream.Sync();
     backlog_ -= stream.TakeDropped();
@@ -85,6 +117,14 @@ Streams::Progress Streams::Sync() {
     progress.starved |= stream.starved();
   }
   return progress;
+}
+
+Streams::Progress Streams::Sync() {
+  for (bool grew = false;; grew = true) {
+    Progress progress = SyncEach();
+    progress.grew = grew;
+    if (!Admit(verified_ = progress.verified)) return progress;
+  }
 }
 
 bool Streams::Remove(ThreadId id) {

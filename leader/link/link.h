@@ -3,6 +3,7 @@
 #ifndef MVX_LEADER_LINK_LINK_H_
 #define MVX_LEADER_LINK_LINK_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -45,6 +46,8 @@ class Link {
   uint64_t Demand();
   // Like Demand, but the batch may wait briefly so that more held outputs share its round trip.
   uint64_t DemandForOutputs();
+  // Says that all that is added from now on may depend on the verdict on `batch`.
+  void OrderAfter(uint64_t batch) { open_.set_after(std::max(open_.after(), batch)); }
   // The last batch that enough followers have verified: the quorum, or all that are checking.
   uint64_t verified() const { return verified_; }
   bool lagging() const { return lag_ + open_size_ > options_.max_lag; }

@@ -17,6 +17,7 @@ void Lockstep::AwaitFollowers() {
   const uint64_t batch = Demand();
   const Clock::time_point began = Clock::now();
   Fiber::Until([&] { return released_ >= batch; });
+  link_.OrderAfter(batch);
   ledger_.NoteLockstepWait(began);
 }
 
