@@ -26,7 +26,8 @@ class StallWatch {
  private:
   // The stream's progress at the last look, since when it has been so, and the processor time that
   // the thread had used a little after that.
-  uint64_t progress_ = 0;
+  // A joiner's thread can be stalled at the first look, which therefore counts as progress.
+  uint64_t progress_ = UINT64_MAX;
   Clock::time_point stalled_since_;
   std::optional<absl::Duration> stalled_cpu_;
   Clock::time_point next_look_;

@@ -58,8 +58,9 @@ TEST_F(StallWatchTest, ForgivesAThreadThatArrivesJustInTime) {
 }
 
 TEST_F(StallWatchTest, LooksForTheLeadersLoopAtOnceAndThenLessOften) {
+  now_ += std::chrono::hours(1);
   AddEvent(0, true);
-  EXPECT_EQ(Run(4), 4);
+  EXPECT_EQ(Run(5), 4);
   EXPECT_LT(Run(1000), 40);
   EXPECT_FALSE(watch_.TakeOverdue(stream_));
 }

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <filesystem>
 #include <future>
 #include <memory>
 #include <optional>
@@ -36,23 +35,16 @@ constexpr absl::Duration kMinConnectTimeout = absl::Seconds(10);
 
 std::string EmbeddedAddress(size_t index) { return absl::StrCat("local-", index + 1); }
 
-absl::StatusOr<std::string> FindFollowerBinary() {
-  const std::filesystem::path folder = std::filesystem::path(OwnExecutable()).parent_path();
-  // An installed mvx-follower lies beside the leader, and one that Bazel built in a sibling folder.
-  for (const auto& path :
-       {folder / "mvx-follower", folder.parent_path() / "follower/mvx-follower"}) {
-    if (path.is_absolute() && access(path.c_str(), X_OK) == 0) return path.string();
-  }
-  return absl::NotFoundError(
-      absl::StrCat("cannot start an embedded follower: there is no mvx-follower in ",
-                   folder.string(), ".\nInstall it there, or use --followers."));
-}
-
 absl::StatusOr<std::unique_ptr<Channel>> StartEmbedded(const std::vector<std::string>& flags) {
-  MVX_ASSIGN_OR_RETURN(const std::string binary, FindFollowerBinary());
-  std::vector<std::string> arguments = {binary, "--role=embedded"};
+  const absl::StatusOr<std::string> binary = FindCompanion("follower", "mvx-follower");
+  if (!binary.ok()) {
+    return absl::NotFoundError(
+        absl::StrCat("cannot start an embedded follower: ", binary.status().message(),
+                     ".\nInstall it there, or use --followers."));
+  }
+  std::vector<std::string> arguments = {*binary, "--role=embedded"};
   std::ranges::copy(flags, std::back_inserter(arguments));
-  MVX_ASSIGN_OR_RETURN(Companion process, SpawnCompanion(binary, arguments, SOCK_STREAM));
+  MVX_ASSIGN_OR_RETURN(Companion process, SpawnCompanion(*binary, arguments, SOCK_STREAM));
   return MakeSocketChannel(std::move(process.socket));
 }
 

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
+#include "leader/report/report.h"
 #include "proto/divergence_kind.h"
 #include "proto/join.h"
 #include "proto/parse.h"
@@ -24,6 +25,15 @@ constexpr uint64_t kMaxQueued = kMaxMessageSize + (uint64_t{64} << 20);
 absl::Status CannotCatchUp(const std::string& sign) {
   return absl::ResourceExhaustedError(absl::StrCat(
       "it cannot catch up: ", sign, ".\nUse a faster host or network, or a quieter moment."));
+}
+
+absl::Status Disagreed(const RunMember& joiner, wire::Divergence& found) {
+  found.set_follower(joiner.address());
+  found.clear_files();
+  found.clear_hint();
+  return absl::DataLossError(absl::StrCat(
+      "it disagreed (", NameOf(ParseDivergenceKind(found.kind())), ") before it had caught up.\n",
+      Describe(found), "\nIf that happens again, check the memory of that host."));
 }
 
 }  // namespace
@@ -87,9 +97,7 @@ absl::Status Join::Handle(const std::string& bytes) {
       stage_ = Stage::kCatchingUp;
       return absl::OkStatus();
     case wire::FollowerMessage::kMismatch:
-      return absl::DataLossError(absl::StrCat(
-          "it disagreed (", NameOf(ParseDivergenceKind(message.mismatch().divergence().kind())),
-          ") before it had caught up.\nIf that happens again, check the memory of that host."));
+      return Disagreed(joiner_, *message.mutable_mismatch()->mutable_divergence());
     case wire::FollowerMessage::kFailure:
       return absl::UnavailableError(Complaint(message.failure()));
     case wire::FollowerMessage::kLeaving:
@@ -168,8 +176,10 @@ absl::Status Join::CheckLimits() const {
 // never get as close as the others, so what is close enough grows slowly.
 absl::StatusOr<bool> Join::HasCaughtUp(uint64_t verified) {
   const std::optional<Clock::time_point> oldest = parts_.log.FirstEventAfter(joiner_.verified());
+  // The others lag too.
   if (joiner_.verified() >= verified || !oldest ||
-      Clock::now() - *oldest < milliseconds(10) + catching_up_ / 50) {
+      parts_.log.FirstEventAfter(verified).value_or(Clock::now()) - *oldest <
+          milliseconds(10) + catching_up_ / 50) {
     return true;
   }
   if (catching_up_ < next_review_) return false;
