@@ -170,6 +170,18 @@ TEST(Maps, AreParsed) {
   EXPECT_EQ(fields(maps[2]), fields({{0x1f000, 0x20000}, PROT_NONE, false, 0, 0, "[stack]"}));
 }
 
+TEST(Maps, SmapsGiveOwnPagesAndForkAdvice) {
+  const std::vector<SmapsEntry> entries = ParseSmaps(
+      "10000-12000 rw-p 00000000 00:00 0\nAnonymous:  4 kB\nSwap:  4 kB\nVmFlags: rd wr gd dc \n"
+      "13000-14000 rw-p 00000000 00:00 0\nAnonymous:  0 kB\nVmFlags: rd wr wf \n");
+  ASSERT_EQ(entries.size(), 2);
+  const auto fields = [](const SmapsEntry& e) {
+    return std::tuple(e.range.start, e.own_bytes, e.grows_down, e.dont_fork, e.wipe_on_fork);
+  };
+  EXPECT_EQ(fields(entries[0]), fields({{0x10000, 0x12000}, 8192, true, true, false}));
+  EXPECT_EQ(fields(entries[1]), fields({{0x13000, 0x14000}, 0, false, false, true}));
+}
+
 TEST(Maps, GapIsTheFirstThatFits) {
   const std::vector<MapsEntry> maps = ParseMaps(kMaps);
   const Range within = {0x10000, 0x20000};

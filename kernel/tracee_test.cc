@@ -22,6 +22,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "kernel/call_filter.h"
+#include "kernel/extended_registers.h"
 #include "kernel/launch.h"
 #include "kernel/layout.h"
 #include "kernel/signals.h"
@@ -306,7 +307,8 @@ TEST_F(TraceeTest, SetsVectorRegisters) {
     ASSERT_GT(state.size(), kPartsInUse);
     memcpy(&state[kXmm0], &kValue, sizeof kValue);
     state[kPartsInUse] |= 2;
-    tracee_.SetExtendedRegisters(state);
+    tracee_.SetExtendedRegisters(
+        MergeRegisters(tracee_.ExtendedRegisters(), SplitRegisters(state)));
     EXPECT_EQ(Shown(), kValue);
   });
 }

@@ -169,7 +169,7 @@ class Daemon(Job):
     def __init__(
         self, command: Sequence[Word], logs: Path, host: str, port: int, **options: Any
     ) -> None:
-        self.address = f"{host}:{port}"
+        self.address, self.port = f"{host}:{port}", port
         super().__init__([*command, "--listen", self.address], logs, **options)
 
 
@@ -208,10 +208,14 @@ class Bench(contextlib.ExitStack):
         return issued / holder
 
     def follower(
-        self, host: str = "127.0.0.1", credentials: Path | None = None, via: Sequence[Word] = ()
+        self,
+        host: str = "127.0.0.1",
+        credentials: Path | None = None,
+        via: Sequence[Word] = (),
+        port: int = 0,
     ) -> Daemon:
         """A daemon that is ready for leaders. `via` is a command that execs its arguments."""
-        own, port = self.new_folder(), unused_port()
+        own, port = self.new_folder(), port or unused_port()
         flags: list[Word] = ["--credentials", credentials or self.credentials(host)]
         command = [*via, FOLLOWER, *flags, "--cache", own / "cache"]
         daemon = Daemon(command, own, host, port, cwd=own, env=self.environment)

@@ -25,6 +25,8 @@ TAIL_LATENCY = Measure("p99 latency")
 TIME = Measure("time")
 STREAM = Measure("stream per request and follower", "bytes")
 MEMORY = Measure("monitor's peak memory", "MiB")
+JOIN_TIME = Measure("time to join", "s per GiB")
+LONGEST_WAIT = Measure("longest wait of a client", "ms")
 IDLE_CPU = Measure("monitor's CPU", "% of a core")
 
 Costs = dict[Measure, float]

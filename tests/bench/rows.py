@@ -7,6 +7,8 @@ from tests.bench import programs
 from tests.bench.costs import (
     CPU,
     IDLE_CPU,
+    JOIN_TIME,
+    LONGEST_WAIT,
     MEDIAN_LATENCY,
     MEMORY,
     MONITOR_CPU,
@@ -18,6 +20,7 @@ from tests.bench.costs import (
     Costs,
     Measure,
 )
+from tests.bench.joining import Join
 from tests.bench.programs import Program
 from tests.bench.servers import Server, Start, idle_redis
 from tests.harness import RUNFILES, Bench
@@ -79,6 +82,11 @@ def followers() -> Iterator[Row]:
         yield Row(f"redis, direct, {count} followers", BRIEF_REDIS, goals, DIRECT, followers=count)
 
 
+def joins() -> Iterator[Row]:
+    for size in (100, 1024):
+        yield Row(f"joining redis of {size} MiB", Join(size), {JOIN_TIME: None, LONGEST_WAIT: 50})
+
+
 def distance() -> Iterator[Row]:
     goals = {**COST, **LATENCY}
     for delay in (0.1, 0.5, 1, 5):
@@ -109,5 +117,15 @@ def monitor() -> Iterator[Row]:
 
 GROUPS = {
     group.__name__: list(group())
-    for group in (servers, traffic, policies, followers, distance, commands, outputs, monitor)
+    for group in (
+        servers,
+        traffic,
+        policies,
+        followers,
+        joins,
+        distance,
+        commands,
+        outputs,
+        monitor,
+    )
 }

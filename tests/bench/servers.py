@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from tests.bench import costs
 from tests.harness import Bench, Job, Word, unused_port
+from tests.healing.load import redis_command
 from tests.operations.port import Port
 from tests.web_servers import configure
 
@@ -67,12 +68,12 @@ class Server:
             costs.STREAM: (streamed() - stream) / served.requests,
             costs.MEMORY: costs.peak_mebibytes(server.pid),
         }
-        _stop(server, protected)
+        stop(server, protected)
         return found
 
     def _command(self, bench: Bench, port: int) -> list[Word]:
         if self.name == "redis":
-            return _redis_command(port)
+            return redis_command(port)
         for number in range(self.pages):
             (bench.work / f"{number}.html").write_bytes(random.Random(number).randbytes(PAGE_SIZE))
         return [*configure(bench, self.name, port)]
@@ -123,11 +124,7 @@ class Server:
         return Served(int(total[1]), float(total[2]), median, tail)
 
 
-def _redis_command(port: int) -> list[Word]:
-    return ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""]
-
-
-def _stop(server: Job, protected: bool) -> None:
+def stop(server: Job, protected: bool) -> None:
     server.signal(signal.SIGTERM)
     if protected:
         server.verified()
@@ -139,11 +136,11 @@ def idle_redis(bench: Bench, start: Start, protected: bool) -> costs.Costs:
     if not protected:
         return {}
     port = unused_port()
-    server = start(*_redis_command(port))
+    server = start(*redis_command(port))
     server.until_listening(port)
     time.sleep(1)  # Its timer's calls take a few rounds to reach the agent.
     cpu, began = costs.own_cpu_seconds(server.pid), time.monotonic()
     time.sleep(3)
     share = (costs.own_cpu_seconds(server.pid) - cpu) / (time.monotonic() - began)
-    _stop(server, protected)
+    stop(server, protected)
     return {costs.IDLE_CPU: 100 * share}

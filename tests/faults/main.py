@@ -51,7 +51,7 @@ def report_trial(workload: Workload, fault: Fault, seed: int, follower_timeout: 
     detection, verdict = None, "ok"
     try:
         with tempfile.TemporaryDirectory() as folder, Bench(Path(folder)) as bench:
-            stage = Stage(bench, workload, f"{fault.name} {seed}")
+            stage = Stage(bench, workload, f"{fault.name} {seed}", fault.followers)
             detection = run_trial(stage, fault, follower_timeout)
     except (AssertionError, OSError, subprocess.TimeoutExpired) as broken:
         # It may quote the program.

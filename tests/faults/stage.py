@@ -1,8 +1,9 @@
-"""One run to do harm to: a leader in this network namespace, and two followers in their own."""
+"""One run to do harm to: a leader in this network namespace, and followers in others."""
 
 import contextlib
 import os
 import random
+import re
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,12 @@ from tests.faults.files import Damage, contents_of, occurrences
 from tests.faults.relay import Relay
 from tests.faults.workload import Client, Workload
 from tests.harness import Bench, Daemon, Word, eventually
+from tests.healing.steering import Control
+
+
+def monitor_of(daemon: Daemon) -> int:
+    # A variant may end between the two looks.
+    return daemon.until("a monitor", lambda: proc.tracer(daemon.variants()[0]))
 
 
 class Host:
@@ -34,7 +41,7 @@ class Host:
 class Stage:
     """Faults befall `victim`, or the leader. The run needs only one of its followers."""
 
-    def __init__(self, bench: Bench, workload: Workload, seed: str) -> None:
+    def __init__(self, bench: Bench, workload: Workload, seed: str, followers: int) -> None:
         self.bench = bench
         self.workload = workload
         # Threads draw at their own pace, so each has its own dice.
@@ -43,7 +50,8 @@ class Stage:
         self.damage = Damage()
         self.host = Host(bench, 1)
         other = Host(bench, 2)
-        self.bystander = bench.follower(other.ip, via=other.enter)
+        self.bystanders = [bench.follower(other.ip, via=other.enter) for _ in range(followers - 1)]
+        self.control = Control(bench)
 
     def start_victim(self, relayed: bool, disk_full: bool) -> None:
         via = self.host.enter
@@ -56,15 +64,15 @@ class Stage:
         credentials = self.bench.credentials("127.0.0.1" if relayed else self.host.ip)
         self.victim: Daemon = self.bench.follower(self.host.ip, credentials, via)
         if relayed:
-            port = int(self.victim.address.rpartition(":")[2])
-            self.relay = Relay((self.host.ip, port), random.Random(self.dice.random()))
+            self.relay = Relay((self.host.ip, self.victim.port), random.Random(self.dice.random()))
             self.bench.enter_context(self.relay)
             self.victim.address = self.relay.address
 
     def start_leader(self, *flags: str) -> None:
         self.leader = self.bench.leader(
-            *("--min-followers=1", "--transport=grpc", *flags, "--", *self.workload.program),
-            followers=[self.victim, self.bystander],
+            *("--min-followers=1", "--transport=grpc", "--verbose", self.control.flag, *flags),
+            *("--", *self.workload.program),
+            followers=[self.victim, *self.bystanders],
             # It saves there what it removes from the program's files.
             env=self.bench.environment | {"TMPDIR": str(self.bench.new_folder())},
         )
@@ -76,8 +84,27 @@ class Stage:
         goal = len(self.client.acknowledged) + count
         self.leader.until("acknowledged writes", lambda: len(self.client.acknowledged) >= goal)
 
+    def await_stragglers(self) -> None:
+        goal = max(each["events_verified"] for each in self.control.followers())
+        self.leader.until(
+            "those behind the quorum",
+            lambda: min(each["events_verified"] for each in self.control.followers()) >= goal,
+        )
+
+    def await_join(self) -> Daemon:
+        """Waits until the victim begins to join, and returns its source."""
+
+        def sources() -> list[str]:
+            return re.findall(r"is joining, as a copy of (\S+)\.", self.leader.stderr)
+
+        source = self.leader.until("the join", sources)[0]
+        return next(daemon for daemon in self.bystanders if daemon.address == source)
+
     def victims_monitor(self) -> int:
-        return proc.tracer(self.victim.variants()[0])
+        return monitor_of(self.victim)
+
+    def kill_run(self, daemon: Daemon) -> None:
+        os.kill(monitor_of(daemon), signal.SIGKILL)
 
     def freeze(self, pid: int) -> None:
         os.kill(pid, signal.SIGSTOP)
@@ -89,9 +116,12 @@ class Stage:
         entry = (ip, "lladdr", "02:00:00:00:00:01", "dev", "host1", "nud", "permanent")
         self.bench.run(*side, "ip", "neighbour", "replace", *entry)
 
-    def flip_bit(self, variants: list[int]) -> None:
-        """Changes a token that is stored, in each copy, and has the program save and send it."""
-        self.client.stop()
+    def restore_packets(self) -> None:
+        for side in ([], self.host.enter):
+            self.bench.run(*side, "ip", "neighbour", "flush", "dev", "host1", "nud", "permanent")
+
+    def corrupt(self, variants: list[int]) -> tuple[bytes, bytes]:
+        """Flips a bit in each copy of a stored token. Returns it as it was, and as it is."""
         token = self.dice.choice(self.client.acknowledged)
         at, bit = self.dice.randrange(len(token)), 1 << self.dice.randrange(4)
         corrupted = token[:at] + bytes([token[at] ^ bit]) + token[at + 1 :]
@@ -102,6 +132,12 @@ class Stage:
                     proc.poke(pid, address, corrupted)
                     copies += 1
         assert copies, "the program does not keep its tokens in memory, so no bit could be flipped"
+        return token, corrupted
+
+    def flip_bit(self, variants: list[int]) -> None:
+        """Corrupts a token, and has the program save and send it."""
+        self.client.stop()
+        token, corrupted = self.corrupt(variants)
         self.damage.unverified[corrupted] = "the corrupted value"
         if self.workload.copy:
             self._write_unverified(token, corrupted)
@@ -111,7 +147,7 @@ class Stage:
     def _write_unverified(self, token: bytes, corrupted: bytes) -> None:
         """Keeps the followers from halting the run until the token, and a new one, are on disk."""
         late, written = self.client.new_token(), None
-        monitors = [proc.tracer(daemon.variants()[0]) for daemon in (self.victim, self.bystander)]
+        monitors = [monitor_of(daemon) for daemon in (self.victim, *self.bystanders)]
         with ThreadPoolExecutor() as pool, contextlib.ExitStack() as frozen:
             for monitor in monitors:
                 self.freeze(monitor)

@@ -38,7 +38,7 @@ class Client:
         self._folder = folder
         self._dice = dice
         self._stopped = threading.Event()
-        self._writer = threading.Thread(target=self._keep_writing, daemon=True)
+        self._writer = threading.Thread()
         self.acknowledged: list[bytes] = []
         self.attempts = 0
 
@@ -70,6 +70,8 @@ class Client:
         return True
 
     def start(self) -> None:
+        self._stopped.clear()
+        self._writer = threading.Thread(target=self._keep_writing, daemon=True)
         self._writer.start()
 
     def stop(self) -> None:

@@ -13,11 +13,18 @@ FUZZ = (
 )
 TARGETS = subprocess.run(FUZZ, capture_output=True, text=True).stdout.split()
 # Each target takes about half a second.
-RUNS = {"follower": 50, "sync_sites": 300, "gates": 500, "recording": 500, "pem": 300}
+RUNS = {
+    "follower": 50,
+    "snapshot": 60,
+    "sync_sites": 300,
+    "gates": 500,
+    "recording": 500,
+    "pem": 300,
+}
 
 
 def test_targets_are_found() -> None:
-    assert {"follower", "leader", "elf", "ring"} <= set(TARGETS)
+    assert {"follower", "snapshot", "leader", "elf", "ring"} <= set(TARGETS)
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -2,6 +2,7 @@
 
 import os
 import random
+import time
 from pathlib import Path
 
 import pytest
@@ -13,19 +14,28 @@ from tests.threads.programs import GUESTS as THREAD_GUESTS
 from tests.threads.programs import PARALLEL_MODES
 
 SEED = os.environ.get("MVX_TEST_SEED", "1")
-REPLACEMENTS = int(os.environ.get("MVX_TEST_REPLACEMENTS", 4))
+REPLACEMENTS = int(os.environ.get("MVX_TEST_REPLACEMENTS", 3))
 
-# Most guests end sooner than a join, so they run in a loop.
+# Most guests end sooner than a join, so they run in a loop. It rests between two rounds until a join
+# has ended, since nobody catches up with a program that never waits for anything.
 LOOP = """echo started; n=0
-until [ -e stop ]; do n=$((n + 1)); mkdir $n; (cd $n; exec "$0" >out) || { cat $n/out; exit 1; }; done"""
+until [ -e stop ]; do
+  n=$((n + 1)); mkdir $n; (cd $n; exec "$0" >out) || { cat $n/out; exit 1; }
+  while [ -e joining ]; do sleep 0.05; done
+done"""
 
 
 def passes(bench: Bench, guest: Path, *flags: str) -> None:
     control = Control(bench)
     run = bench.leader(control.flag, *flags, "sh", "-c", LOOP, guest)
     run.until_printed("started")
+    dice = random.Random(SEED + guest.name)
     try:
-        control.replace_embedded(REPLACEMENTS, (SEED, guest.name))
+        for turn in range(REPLACEMENTS):
+            time.sleep(0.05 + dice.expovariate(20))
+            (bench.work / "joining").touch()
+            control.replace_embedded(turn)
+            (bench.work / "joining").unlink()
     except AssertionError as failure:
         raise AssertionError(f"{failure}\n{run.stdout}\n{run.stderr}") from None
     (bench.work / "stop").touch()

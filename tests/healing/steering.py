@@ -1,8 +1,6 @@
 """An operator's view of a run that has a control socket."""
 
 import json
-import random
-import time
 from pathlib import Path
 from typing import Any
 
@@ -27,16 +25,16 @@ class Control:
     def states(self) -> list[str]:
         return [follower["state"] for follower in self.followers()]
 
+    def until_all_check(self, run: Job) -> None:
+        run.until("all followers to check", lambda: set(self.states()) == {"checking"})
+
     def add(self, follower: str) -> None:
         self.command("follower", "add", follower).ends()
 
     def remove(self, follower: str) -> None:
         self.command("follower", "remove", follower).ends()
 
-    def replace_embedded(self, times: int, seed: object = 0) -> None:
-        """Replaces the run's only follower, local-1, with copies of copies."""
-        dice = random.Random(str(seed))
-        for turn in range(times):
-            time.sleep(dice.uniform(0, 0.05))
-            self.add(f"local-{2 - turn % 2}")
-            self.remove(f"local-{1 + turn % 2}")
+    def replace_embedded(self, turn: int) -> None:
+        """Replaces the run's only follower with a copy, for the `turn`th time from 0."""
+        self.add(f"local-{2 - turn % 2}")
+        self.remove(f"local-{1 + turn % 2}")

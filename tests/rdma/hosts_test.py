@@ -18,6 +18,7 @@ HOME, AWAY = "192.0.2.1", "192.0.2.2"
 PROGRAMS = [
     "follower/mvx-follower",
     "leader/mvx-leader",
+    "ops/mvxctl",
     "tests/bench/two_hosts",
     "tests/proc.py",
     "tests/rdma/corrupt.py",
@@ -100,6 +101,17 @@ def test_corrupted_follower_is_caught(cluster: Cluster) -> None:
     run.ends(DIVERGED)
     assert cluster.report()["divergence"]["syscall"] == "write"
     assert cluster.followers() == [("rdma", "diverged")]
+
+
+def test_joiner_and_source_are_reached_over_rdma(cluster: Cluster) -> None:
+    run = cluster.redis("--control=control")
+    cluster.ask("set", "key", "kept")
+    for order in ("add local-1", f"remove {AWAY}", f"add {AWAY}", "remove local-1"):
+        cluster.home.run("mvxctl", "follower", *order.split(), "--control=control")
+    assert cluster.ask("get", "key") == "kept"
+    cluster.ask("shutdown", "nosave")
+    run.ends()
+    assert cluster.followers() == [("rdma", "verified"), ("local", "removed")]
 
 
 def test_follower_that_cannot_lock_memory_gets_grpc_or_names_the_limit(cluster: Cluster) -> None:
