@@ -120,6 +120,14 @@ snapshot::Content InObject(uint32_t object, uint64_t offset) {
   return place;
 }
 
+// Shared memory is copied into this process, whose death would cost a follower that is checking.
+absl::Status CheckRoomFor(uint64_t size) {
+  constexpr uint64_t kReserve = uint64_t{128} << 20;
+  if (size + kReserve <= AvailableMemory()) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      "its host has no room for a copy of the program's shared memory.\nFree some memory there.");
+}
+
 // The parts of `range` that `covered` lacks.
 std::vector<Range> Gaps(const RangeMap<bool>& covered, Range range) {
   std::vector<Range> gaps;
@@ -156,6 +164,7 @@ absl::StatusOr<uint32_t> MemoryImage::AddSharedFile(int fd) {
   if (fstat(fd, &status) != 0) return ErrnoError("cannot read shared memory");
   Object& object = ObjectOf(status.st_ino, "");
   const Range whole = Span(0, status.st_size);
+  MVX_RETURN_IF_ERROR(CheckRoomFor(static_cast<uint64_t>(status.st_blocks) * S_BLKSIZE));
   MVX_ASSIGN_OR_RETURN(std::vector<FileExtent> extents, ReadExtents(fd, whole));
   for (FileExtent& extent : extents) shared_.emplace_back(object.index, std::move(extent));
   Cover(object, whole);
@@ -167,8 +176,11 @@ absl::Status MemoryImage::CopyShared(FollowerTask& thread, const Mapping& mappin
   const MemoryReader reader(thread.tracee().tid());
   const uint64_t base = mapping.range.start - mapping.offset;
   for (const Range gap : Gaps(object.covered, OffsetsOf(mapping))) {
+    const std::vector<uint64_t> pages = UsedPages(thread, Span(base + gap.start, gap.size()));
+    // Reading a page may allocate it too.
+    MVX_RETURN_IF_ERROR(CheckRoomFor((SwapIsInUse() ? 2 : 1) * pages.size() * kPageSize));
     MVX_RETURN_IF_ERROR(ForEachRun(
-        UsedPages(thread, Span(base + gap.start, gap.size())), [&](Range run) -> absl::Status {
+        pages, [&](Range run) -> absl::Status {
           MVX_ASSIGN_OR_RETURN(std::string bytes, reader.Read(run));
           shared_.emplace_back(object.index, FileExtent{run.start - base, std::move(bytes)});
           // The leader has to hear from this follower even during a long pause.

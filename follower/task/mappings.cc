@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/files.h"
 #include "follower/memory/file_fetcher.h"
 #include "follower/task/task.h"
 #include "kernel/marshal/text.h"
@@ -41,12 +42,37 @@ uint64_t Inject(FollowerTask& task, const wire::File& file) {
   return space.injected;
 }
 
+// The kernel remaps only within one of its own mappings, and may keep neighbours apart here that it
+// has joined on the leader. It does so in a joiner, which has filled each on its own.
+void RemapInParts(FollowerTask& task, const MemoryCall& call, Call real) {
+  const uint64_t target = real.args[4];
+  const uint64_t new_size = PageUp(call.new_size);
+  const Range old = Span(call.address, PageUp(real.args[1]));
+  const Range kept = Span(old.start, std::min(old.size(), new_size));
+  for (const MapsEntry& entry :
+       ParseMaps(task.Check(ReadFile(ProcPath(task.tracee().tid(), "maps"))))) {
+    if (!entry.range.Overlaps(kept)) continue;
+    const Range part = {std::max(entry.range.start, kept.start), std::min(entry.range.end, kept.end)};
+    const uint64_t offset = part.start - old.start;
+    real.args[0] = part.start;
+    real.args[1] = part.size();
+    real.args[2] = part.end == kept.end ? new_size - offset : part.size();
+    real.args[4] = target + offset;
+    Repeat(task, real);
+  }
+  if (kept.end < old.end) Repeat(task, {SYS_munmap, {kept.end, old.end - kept.end}});
+}
+
 int64_t Remap(FollowerTask& task, const MemoryCall& call, int64_t leaders) {
   const uint64_t address = OwnRange(task, leaders, call.new_size).start;
   Call real = call.call;
   real.args[3] = address == call.address ? 0 : real.args[3] | MREMAP_MAYMOVE | MREMAP_FIXED;
   real.args[4] = address;
-  Repeat(task, real);
+  if (const int64_t result = task.tracee().Run(real); result == -EFAULT && real.args[1] != 0) {
+    RemapInParts(task, call, real);
+  } else if (IsError(result)) {
+    Repeat(task, real);
+  }
   return static_cast<int64_t>(address);
 }
 

@@ -151,8 +151,7 @@ absl::StatusOr<std::vector<FollowerLink>> ConnectDaemons(const ConnectOptions& o
     return absl::UnavailableError(absl::StrJoin(failures, "\n"));
   for (size_t i = 0, failure = 0; i < links.size(); ++i) {
     if (links[i].channel != nullptr) continue;
-    LogWarning(failures[failure++] +
-                   "\nThe program starts without that follower, which joins when it is there.",
+    LogWarning(failures[failure++] + "\nThe program starts without that follower.",
                {{"event", "follower_lost"}, {"follower", links[i].address}});
   }
   return links;

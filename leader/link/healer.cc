@@ -259,7 +259,6 @@ void Healer::Succeed() {
              {"follower", member.address()},
              {"source", join_->source().address()}});
   join_.reset();
-  member.line->AllowResuming(member.welcome.value().resume_token());
   member.BeginChecking();
   Close(member, absl::OkStatus());
 }

@@ -1,5 +1,6 @@
 #include "leader/link/join.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -19,8 +20,8 @@ using std::chrono::seconds;
 constexpr auto kPatienceWithPieces = seconds(60);
 // A joiner has to gain on the others in each such time.
 constexpr auto kReviewInterval = seconds(30);
-// The most that the leader queues for a joiner's connection, besides one largest message.
-constexpr uint64_t kMaxQueued = kMaxMessageSize + (uint64_t{64} << 20);
+// The most that the leader queues for a joiner's connection, besides its largest message.
+constexpr uint64_t kMaxQueued = uint64_t{64} << 20;
 
 absl::Status CannotCatchUp(const std::string& sign) {
   return absl::ResourceExhaustedError(absl::StrCat(
@@ -77,7 +78,12 @@ absl::StatusOr<bool> Join::Advance(Clock::duration elapsed, uint64_t verified) {
   }
   MVX_RETURN_IF_ERROR(CheckLimits());
   if (stage_ != Stage::kCatchingUp) return false;
-  return HasCaughtUp(verified);
+  MVX_ASSIGN_OR_RETURN(const bool is_close, HasCaughtUp(verified));
+  if (is_close && !threshold_) {
+    threshold_ = parts_.log.last();
+    joiner_.line->AllowResuming(joiner_.welcome.value().resume_token());
+  }
+  return is_close && std::min(joiner_.verified(), verified) >= threshold_;
 }
 
 absl::Status Join::Handle(const std::string& bytes) {
@@ -166,7 +172,8 @@ absl::Status Join::CheckLimits() const {
         absl::StrCat("its copy of follower ", source_.address(), " made no progress for ",
                      kPatienceWithPieces.count(), " s.\nCheck both hosts and the network."));
   }
-  if (joiner_.line->Backlog() > kMaxQueued) return CannotCatchUp("its connection is too slow");
+  if (joiner_.line->Backlog() > kMaxQueued + joiner_.line->largest_message())
+    return CannotCatchUp("its connection is too slow");
   if (parts_.log.BytesAfter(joiner_.verified()) > kMaxJoinLag)
     return CannotCatchUp(absl::StrCat("it is ", kMaxJoinLag >> 30, " GiB of events behind"));
   return absl::OkStatus();

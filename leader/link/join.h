@@ -16,7 +16,7 @@
 namespace mvx {
 
 // One attempt to make a follower a copy of another, the *source*, and to let it catch up. The
-// leader keeps neither the snapshot nor batches for it, and nothing here can halt the run.
+// leader keeps no snapshot, and batches only at the very end, and nothing here can halt the run.
 class Join {
  public:
   struct Parts {
@@ -67,6 +67,10 @@ class Join {
   // The time since the last piece, and that spent catching up.
   Clock::duration stalled_ = {};
   Clock::duration catching_up_ = {};
+  // The last batch when the joiner first came close, which it and the others must verify before it
+  // counts. Its line can send only later ones again after a cut. And a copy must have no vote on
+  // what its source had checked already.
+  std::optional<uint64_t> threshold_;
   // The joiner's lag at the last review, and when the next is due.
   uint64_t reviewed_lag_ = UINT64_MAX;
   Clock::duration next_review_ = {};

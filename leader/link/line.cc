@@ -40,6 +40,7 @@ void Line::Adopt(std::unique_ptr<Channel> channel) {
 }
 
 void Line::Send(Channel::Message message) {
+  largest_message_ = std::max(largest_message_, message->size());
   if (!cut_) channel_->Send(std::move(message));
 }
 

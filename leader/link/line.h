@@ -41,6 +41,7 @@ class Line {
   std::vector<Incoming> Receive();
 
   size_t Backlog() const { return channel_ != nullptr ? channel_->Backlog() : 0; }
+  size_t largest_message() const { return largest_message_; }
   const std::string& transport() const { return transport_; }
   // Why the connection has ended, while the line is cut.
   const std::optional<std::string>& cut() const { return cut_; }
@@ -74,6 +75,7 @@ class Line {
   uint64_t connection_ = 0;
   std::string transport_;
   std::string token_;
+  size_t largest_message_ = 0;
   std::deque<std::pair<uint64_t, Channel::Message>> unverified_;
   std::optional<std::string> cut_;
   // Since the cut.

@@ -68,6 +68,11 @@ absl::StatusOr<Agreement> Roster::Start(Agreement own) {
                          member.report().transport(), "."));
   }
   started_ = true;
+  if (options_.quorum != 0 && options_.quorum < options_.min_followers &&
+      options_.min_followers == members_.size()) {
+    LogWarning(absl::StrCat("despite --quorum, the loss of any follower stops the program.\n"
+                            "To outlast one, add --min-followers ", options_.quorum, "."));
+  }
   WarnIfUnprotected();
   return own;
 }
@@ -173,6 +178,10 @@ void Roster::Disagree(RunMember& member, wire::Mismatch& mismatch) {
   if (!halt_) explain_(member.hello, mismatch);
   dissents_.push_back({&member, mismatch.divergence(), log_.last()});
   SettleDissents();
+  if (dissents_.empty()) return;
+  LogWarning(absl::StrCat("follower ", member.address(),
+                          " disagrees. Outputs wait until the others have voted (--quorum)."),
+             {{"event", "follower_dissents"}, {"follower", member.address()}});
 }
 
 void Roster::SettleDissents() {
@@ -183,10 +192,11 @@ void Roster::SettleDissents() {
   const size_t others = CountChecking([](const RunMember& /*member*/) { return true; });
   for (Dissent& dissent : std::exchange(dissents_, {})) {
     const auto agrees = [&](const RunMember& member) { return member.verified() >= dissent.batch; };
-    if (halt_ || options_.quorum == 0 || others < options_.quorum) {
-      Diverge(dissent);
-    } else if (CountChecking(agrees) >= options_.quorum) {
+    const bool can_be_outvoted = !halt_ && options_.quorum != 0 && others >= options_.quorum;
+    if (can_be_outvoted && CountChecking(agrees) >= options_.quorum) {
       Outvote(dissent);
+    } else if (!can_be_outvoted || Clock::now() - dissent.since > timeout_) {
+      Diverge(dissent);
     } else {
       dissents_.push_back(std::move(dissent));
     }
@@ -282,8 +292,9 @@ void Roster::OnLeaving(RunMember& member) {
                           " is shutting down, and waits for this run, which needs ",
                           options_.min_followers,
                           " (--min-followers).\nIf that follower is killed, the program stops. "
-                          "Before then, add another with `mvxctl follower add`, or restart the "
-                          "program with other followers."),
+                          "Before then, ",
+                          options_.bars_joining.empty() ? "add another with `mvxctl follower add`, or " : "",
+                          "restart the program with other followers."),
              {{"event", "follower_draining"}, {"follower", member.address()}});
 }
 

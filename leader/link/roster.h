@@ -62,6 +62,7 @@ class Roster {
     wire::Divergence divergence;
     // The event in question is in this batch, or an earlier one.
     uint64_t batch = 0;
+    Clock::time_point since = Clock::now();
   };
 
   void Handle(RunMember& member, const std::string& bytes);

@@ -67,7 +67,7 @@ std::string Notes(const Report& run) {
     };
     if (follower.state() == FollowerReport::JOINING) note(JoinProgressText(follower));
     if (HasBeenLost(follower))
-      note("lost at ", TimeText(follower.lost_at_unix_ns()), ": ", follower.loss_reason());
+      note("last lost at ", TimeText(follower.lost_at_unix_ns()), ": ", follower.loss_reason());
     if (!follower.join_problem().empty()) note("cannot join: ", follower.join_problem());
     if (follower.has_divergence()) {
       const wire::Divergence& found = follower.divergence();

@@ -77,6 +77,40 @@ print([area[:4] for area in areas])
     assert run.ends().stdout.splitlines()[1:] == [str(bytes(4)), str([b"kept"] * 3)]
 
 
+def test_joiner_can_remap_what_was_protected_in_parts(bench: Bench) -> None:
+    script = """import ctypes, mmap
+area = mmap.mmap(-1, 9 * 4096, mmap.MAP_PRIVATE)
+area[0], area[-1] = 1, 2
+middle = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(area)) + 4096)
+ctypes.CDLL(None).mprotect(middle, 4096, 0)
+input("started")
+ctypes.CDLL(None).mprotect(middle, 4096, 3)
+area.resize(1 << 24)
+print(area[0], area[9 * 4096 - 1], area[-1])
+"""
+    control = Control(bench)
+    run = bench.leader(control.flag, "/usr/bin/python3", "-c", script)
+    run.until_printed("started")
+    control.replace_embedded(0)
+    run.feed("\n")
+    assert run.ends().stdout == "started1 2 0\n"
+
+
+def test_copy_has_no_vote_on_what_its_source_had_checked(bench: Bench) -> None:
+    daemons, control = [bench.follower(), bench.follower()], Control(bench)
+    run = teller(bench, control, "--quorum=2", "--follower-timeout=1h", followers=daemons)
+    honest = proc.tracer(daemons[1].variants()[0])
+    os.kill(honest, signal.SIGSTOP)
+    corrupt(run)
+    corrupt(daemons[0])
+    run.feed("corrupted\n")
+    control.command("follower", "add", "local-1")
+    run.until("the copy", lambda: any(f["events_verified"] for f in control.followers()[2:]))
+    os.kill(honest, signal.SIGCONT)
+    assert run.diverged()["follower"] == daemons[1].address
+    assert run.stdout == "started\n"
+
+
 def test_lesser_processor_is_refused_by_name(bench: Bench) -> None:
     control, older = Control(bench), bench.follower(via=["env", "MVX_HIDE_CPU_FEATURES=ssse3"])
     run = teller(bench, control, followers=[bench.follower()])

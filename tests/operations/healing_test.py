@@ -6,12 +6,14 @@ import os
 import signal
 import socket
 import threading
+import time
 from collections.abc import Iterator
 
 import pytest
 
 from tests import proc
 from tests.harness import FAILED, FOLLOWERS_LOST, Bench, Daemon, Job, eventually
+from tests.healing.steering import Control
 from tests.operations.port import Port
 
 
@@ -31,6 +33,8 @@ class Cable:
         self.quota = 1 << 60
         # While this is set, what the follower sends is lost.
         self.deaf = False
+        # Seconds for which each piece from the leader is held up.
+        self.delay = 0.0
         # The first bytes of the latest connection.
         self.greeting = b""
         daemon.address = f"{host}:{self._listener.getsockname()[1]}"
@@ -64,6 +68,7 @@ class Cable:
                 copied += len(piece)
                 if from_leader and copied > self.quota:
                     return self.cut()
+                time.sleep(self.delay if from_leader else 0)
                 if from_leader or not self.deaf:
                     target.sendall(piece)
             if not from_leader:
@@ -98,6 +103,21 @@ def test_only_follower_resumes_after_each_cut(bench: Bench, tell_follower: bool)
     assert run.verified().report["followers"][0]["resumes"] == 12
     assert run.stdout == "started\n" + "".join(f"word {number}\n" for number in range(12))
     assert daemon.stderr.count("started") == 1
+
+
+def test_joiner_resumes_after_a_cut_at_the_moment_that_it_counts(bench: Bench) -> None:
+    source, joiner, control = bench.follower(), bench.follower(), Control(bench)
+    cable = Cable(bench, joiner)
+    script = "echo started; until [ -e stop ]; do :; done"
+    run = bench.leader(control.flag, "--max-lag=64KiB", "sh", "-c", script, followers=[source])
+    run.until_printed("started")
+    cable.delay = 0.005
+    control.command("follower", "add", joiner.address)
+    run.until("the join", lambda: "has joined" in run.stderr)
+    cable.cut()
+    run.until("the resumption", lambda: "resumed" in run.stderr)
+    (bench.work / "stop").touch()
+    assert run.verified().report["followers"][1]["losses"] == 0
 
 
 def test_no_batch_or_file_is_lost_or_repeated(bench: Bench) -> None:
