@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -68,6 +69,14 @@ std::vector<int> NumberedEntries(const std::string& folder) {
     if (int number = 0; absl::SimpleAtoi(name, &number)) numbers.push_back(number);
   }
   return numbers;
+}
+
+bool MayReplace(const std::string& path, std::string_view magic) {
+  struct stat status = {};
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0)
+    return true;
+  const UniqueFd file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  return ReadAt(file.get(), 0, magic.size()).value_or("") == magic;
 }
 
 absl::Status WriteAll(int fd, std::string_view bytes) {

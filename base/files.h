@@ -29,6 +29,10 @@ std::vector<std::string> NamesIn(const std::string& folder);
 // The names in a folder that are numbers, as in /proc/PID/fd.
 std::vector<int> NumberedEntries(const std::string& folder);
 
+// Whether replacing the file at `path` with one that begins with `magic` would lose nothing else:
+// it is missing, empty or no regular file, or begins like that itself.
+bool MayReplace(const std::string& path, std::string_view magic);
+
 absl::Status WriteAll(int fd, std::string_view bytes);
 
 // A close-on-exec memfd that holds `bytes`, sealed against every change.

@@ -1,11 +1,15 @@
 #include "base/log.h"
 
+#include <sys/stat.h>
+#include <syslog.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <mutex>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "absl/time/clock.h"
 #include "base/files.h"
 #include "base/text/units.h"
@@ -21,6 +25,7 @@ struct Log {
   bool has_run_in_text = false;
   bool verbose = false;
   LogFormat format = LogFormat::kText;
+  bool goes_to_journal = false;
 };
 
 // The log is never destroyed, because other threads may still log while the process exits.
@@ -44,7 +49,15 @@ std::string JsonObject(const Log& log, std::string_view level, std::string_view 
   return object.dump();
 }
 
-void Write(std::string_view level, std::string_view message, LogFields fields) {
+// systemd says so by the device and inode, as a service may have redirected the stream since.
+bool GoesToJournal() {
+  const char* stream = std::getenv("JOURNAL_STREAM");
+  struct stat status = {};
+  return stream != nullptr && fstat(STDERR_FILENO, &status) == 0 &&
+         stream == absl::StrFormat("%d:%d", status.st_dev, status.st_ino);
+}
+
+void Write(int priority, std::string_view level, std::string_view message, LogFields fields) {
   Log& log = TheLog();
   const std::lock_guard lock(log.mutex);
   if (level == "info" && !log.verbose) return;
@@ -52,7 +65,11 @@ void Write(std::string_view level, std::string_view message, LogFields fields) {
   std::string line = log.format == LogFormat::kJson
                          ? JsonObject(log, level, message, fields)
                          : log.program + (log.has_run_in_text ? " (" + log.run + "): " : ": ") +
-                               std::string(message);
+                               Printable(message);
+  if (log.goes_to_journal) {
+    const std::string prefix = absl::StrFormat("<%d>", priority);
+    line = prefix + absl::StrReplaceAll(line, {{"\n", "\n" + prefix}});
+  }
   line.push_back('\n');
   WriteAll(STDERR_FILENO, line).IgnoreError();  // There is nowhere left to report that.
   errno = callers_errno;
@@ -68,6 +85,7 @@ void InitLog(std::string_view program, bool verbose, LogFormat format) {
   log.program = program;
   log.verbose = verbose;
   log.format = format;
+  log.goes_to_journal = GoesToJournal();
 }
 
 void NameRunInLog(std::string_view name, bool in_text) {
@@ -77,10 +95,18 @@ void NameRunInLog(std::string_view name, bool in_text) {
   log.has_run_in_text = in_text;
 }
 
-void LogInfo(std::string_view message, LogFields fields) { Write("info", message, fields); }
-void LogNotice(std::string_view message, LogFields fields) { Write("notice", message, fields); }
-void LogWarning(std::string_view message, LogFields fields) { Write("warning", message, fields); }
-void LogError(std::string_view message, LogFields fields) { Write("error", message, fields); }
+void LogInfo(std::string_view message, LogFields fields) {
+  Write(LOG_INFO, "info", message, fields);
+}
+void LogNotice(std::string_view message, LogFields fields) {
+  Write(LOG_NOTICE, "notice", message, fields);
+}
+void LogWarning(std::string_view message, LogFields fields) {
+  Write(LOG_WARNING, "warning", message, fields);
+}
+void LogError(std::string_view message, LogFields fields) {
+  Write(LOG_ERR, "error", message, fields);
+}
 
 std::string Escape(std::string_view bytes) {
   constexpr std::string_view kSpecial = "\n\r\t\"\\";

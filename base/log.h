@@ -27,7 +27,8 @@ void InitLog(std::string_view program, bool verbose, LogFormat format = LogForma
 // program's name in the others.
 void NameRunInLog(std::string_view name, bool in_text);
 
-// Each writes to standard error in one piece, from any thread.
+// Each writes to standard error in one piece, from any thread, and as Printable does. For the
+// journal each line begins with its priority.
 void LogInfo(std::string_view message, LogFields fields = {});
 void LogNotice(std::string_view message, LogFields fields = {});
 void LogWarning(std::string_view message, LogFields fields = {});

@@ -19,7 +19,9 @@
 #include "kernel/cpu.h"
 #include "kernel/launch.h"
 #include "kernel/sandbox.h"
+#include "monitor/explain/core.h"
 #include "monitor/explain/explain.h"
+#include "proto/join.h"
 #include "proto/parse.h"
 #include "proto/run_name.h"
 #include "proto/version.h"
@@ -112,6 +114,7 @@ FollowOutcome Follower::Run() {
     outcome.divergence = mismatch_->divergence();
     // What was verified before the divergence may still leave.
     Acknowledge(SyncStreams());
+    mismatch_->set_offers_core(hello_.wants_core());
     *last.mutable_mismatch() = *std::move(mismatch_);
   } else if (failure()) {
     last.set_failure(Printable(*failure()));
@@ -124,33 +127,66 @@ FollowOutcome Follower::Run() {
   run_stream_.Stop();
   source_.Stop();
   if (joiner_) joiner_->Stop();
-  KillAll();
+  if (!last.mismatch().offers_core()) KillAll();
   if (outcome.divergence && on_divergence_) on_divergence_(*outcome.divergence);
-  if (outcome.divergence && leader_.may_resume()) Insist(last);
+  if (last.mismatch().offers_core()) {
+    OfferCore(last);
+    KillAll();
+  } else if (outcome.divergence && leader_.may_resume()) {
+    Insist(last);
+  }
   leader_.Close(absl::Seconds(5));
   return outcome;
 }
 
 // The connection may have been dead already, and a leader that hears nothing takes the divergence
 // for a loss.
-void Follower::Insist(const wire::FollowerMessage& mismatch) {
-  // After this much silence the leader has given up.
-  const milliseconds timeout(std::min<uint64_t>(hello_.timeout_ms(), INT32_MAX));
+std::optional<uint64_t> Follower::Insist(const wire::FollowerMessage& mismatch) {
+  // After this much silence the leader has given up, unless it is writing a core of its own.
+  const milliseconds timeout = milliseconds(std::min<uint64_t>(hello_.timeout_ms(), INT32_MAX)) +
+                               std::chrono::minutes(hello_.wants_core() ? 5 : 0);
+  std::optional<uint64_t> credit;
   for (Clock::time_point sent = Clock::now(); Clock::now() - sent < timeout;) {
     const uint32_t count = bell().Count();
     for (const LeaderLine::Incoming& incoming : leader_.Receive()) {
-      if (std::holds_alternative<absl::Status>(incoming)) return;
+      if (std::holds_alternative<absl::Status>(incoming)) return std::nullopt;
       if (std::holds_alternative<LeaderLine::Resumed>(incoming)) {
         SayWhatHasArrived();
         Send(mismatch);
         sent = Clock::now();
       }
       wire::LeaderMessage message;
-      const auto* bytes = std::get_if<std::string>(&incoming);
-      if (bytes != nullptr && ParseUntrusted(*bytes, message) && message.has_goodbye()) return;
+      if (const auto* bytes = std::get_if<std::string>(&incoming)) ParseUntrusted(*bytes, message);
+      if (message.has_goodbye()) return std::nullopt;
+      if (message.has_core_credit()) credit = message.core_credit();
     }
+    if (credit) return credit;
     bell().Wait(count, RunPage::kNapping, kLazyVerdictInterval);
   }
+  return std::nullopt;
+}
+
+void Follower::OfferCore(const wire::FollowerMessage& mismatch) {
+  std::optional<uint64_t> taken = Insist(mismatch);
+  if (!taken) return;
+  uint64_t sent = 0;
+  const auto emit = [&](wire::CorePiece piece) {
+    while (taken && sent - *taken >= kPiecesInFlight) taken = Insist(mismatch);
+    if (!taken) return absl::CancelledError("the leader wants no more");
+    wire::FollowerMessage message;
+    *message.mutable_core_piece() = std::move(piece);
+    Send(message);
+    ++sent;
+    return absl::OkStatus();
+  };
+  const absl::Status written = WriteCore(
+      *tasks().at(ThreadId{mismatch.mismatch().thread()}),
+      [](Task& thread) { return AsFollowing(thread).state().exit_duties.tid; }, emit);
+  wire::CorePiece failure;
+  failure.set_failure(Printable(std::string(written.message())));
+  if (!written.ok()) emit(failure).IgnoreError();
+  // Closing gives a slow connection little time for what is on its way.
+  while (taken) taken = Insist(mismatch);
 }
 
 void Follower::Send(const wire::FollowerMessage& message) {

@@ -50,7 +50,9 @@ class Follower : public Monitor, public FollowerTask::Owner {
   void SayWhatHasArrived();
   void OnCut();
   void Resume();
-  void Insist(const wire::FollowerMessage& mismatch);
+  // Waits for the leader's answer to `mismatch`. Returns it if that is credit for a core.
+  std::optional<uint64_t> Insist(const wire::FollowerMessage& mismatch);
+  void OfferCore(const wire::FollowerMessage& mismatch);
   void AskToLeave();
   absl::Status Handle(wire::LeaderMessage& message);
   absl::Status Start(const wire::Hello& hello);

@@ -17,6 +17,10 @@ class InitialStack {
 
   const std::string& bytes() const { return bytes_; }
 
+  // With its closing entry.
+  std::string auxiliary_vector() const {
+    return bytes_.substr(8 * auxiliary_start_, 8 * (auxiliary_end_ + 2 - auxiliary_start_));
+  }
   // An entry of the auxiliary vector; 0 if it is absent, in which case Set does nothing.
   uint64_t Get(uint64_t type) const;
   void Set(uint64_t type, uint64_t value);

@@ -1,5 +1,6 @@
 #include "kernel/proc.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -9,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
+#include "base/status.h"
 
 namespace mvx {
 
@@ -31,14 +33,18 @@ std::string_view Trimmed(std::string_view text) {
   return text.substr(std::min(text.find_first_not_of(" \t"), text.size()));
 }
 
-// A numbered field of a stat file, as proc(5) counts them.
+}  // namespace
+
 uint64_t StatField(std::string_view text, int number) {
   std::string_view rest = text.substr(text.rfind(')') + 1);
   for (int field = 2; field < number; ++field) Take(rest, ' ');
   return Number(Take(rest, ' '), 10);
 }
 
-}  // namespace
+std::string PathAsSeenBy(pid_t tid, int folder, const std::string& path) {
+  if (path.starts_with('/')) return ProcPath(tid, "root") + path;
+  return (folder == AT_FDCWD ? ProcPath(tid, "cwd") : DescriptorPath(tid, folder)) + "/" + path;
+}
 
 std::string ProcPath(pid_t pid, std::string_view entry) {
   return absl::StrCat("/proc/", pid, "/", std::string(entry));
@@ -91,9 +97,21 @@ std::vector<SmapsEntry> ParseSmaps(std::string_view text) {
       entry.grows_down |= flag == "gd";
       entry.dont_fork |= flag == "dc";
       entry.wipe_on_fork |= flag == "wf";
+      entry.dont_dump |= flag == "dd";
     }
   }
   return entries;
+}
+
+absl::StatusOr<std::vector<SmapsEntry>> ReadSmaps(pid_t tid) {
+  MVX_ASSIGN_OR_RETURN(const std::string text, ReadFile(ProcPath(tid, "smaps"), size_t{1} << 30));
+  return ParseSmaps(text);
+}
+
+SmapsEntry EntryAt(std::span<const SmapsEntry> entries, uint64_t address) {
+  const auto found = std::ranges::upper_bound(
+      entries, address, {}, [](const SmapsEntry& entry) { return entry.range.end; });
+  return found != entries.end() && found->range.Contains(address) ? *found : SmapsEntry();
 }
 
 std::optional<uint64_t> FindGap(std::span<const MapsEntry> maps, Range within, uint64_t from,

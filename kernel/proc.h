@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "kernel/layout.h"
 
@@ -42,8 +43,12 @@ struct SmapsEntry {
   bool grows_down = false;
   bool dont_fork = false;
   bool wipe_on_fork = false;
+  bool dont_dump = false;
 };
 std::vector<SmapsEntry> ParseSmaps(std::string_view text);
+absl::StatusOr<std::vector<SmapsEntry>> ReadSmaps(pid_t tid);
+// A default entry if there is none.
+SmapsEntry EntryAt(std::span<const SmapsEntry> entries, uint64_t address);
 
 // The lowest free address for `size` bytes in `within`, from `from` on, or else from its start.
 std::optional<uint64_t> FindGap(std::span<const MapsEntry> maps, Range within, uint64_t from,
@@ -58,6 +63,13 @@ inline std::string StatusField(pid_t tid, std::string_view name) {
 }
 // A set of signals in the status file, such as "SigBlk".
 uint64_t StatusSignals(pid_t tid, std::string_view name);
+
+// A path by which this process reaches what thread `tid` names by `folder` and `path`, as in
+// openat.
+std::string PathAsSeenBy(pid_t tid, int folder, const std::string& path);
+
+// A numbered field of a stat file, as proc(5) counts them; 0 if it has none.
+uint64_t StatField(std::string_view text, int number);
 
 // The id by which a thread knows itself, in its own namespace.
 pid_t OwnTid(pid_t tid);

@@ -20,6 +20,11 @@ inline constexpr uint64_t kFaultSignals = SignalBit(SIGSEGV) | SignalBit(SIGBUS)
                                           SignalBit(SIGILL) | SignalBit(SIGFPE) |
                                           SignalBit(SIGTRAP);
 
+// The signals whose default action dumps core.
+inline constexpr uint64_t kCoreSignals = kFaultSignals | SignalBit(SIGQUIT) | SignalBit(SIGABRT) |
+                                         SignalBit(SIGSYS) | SignalBit(SIGXCPU) |
+                                         SignalBit(SIGXFSZ);
+
 // Whether an instruction raised the signal, as opposed to a sender.
 inline bool IsFault(const siginfo_t& info) {
   return (SignalBit(info.si_signo) & kFaultSignals) != 0 && info.si_code > 0;

@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -70,6 +71,15 @@ void Tracee::Report(int status) {
 }
 
 void Tracee::Interrupt() const { ptrace(PTRACE_INTERRUPT, tid_, nullptr, nullptr); }
+
+user_regs_struct Tracee::PresentRegisters(Clock::time_point deadline) const {
+  user_regs_struct present = regs;
+  const auto read = [&] { return ptrace(PTRACE_GETREGS, tid_, nullptr, &present) == 0; };
+  if (!runs_program_ || read()) return present;
+  Interrupt();
+  while (!read() && Clock::now() < deadline) usleep(100);
+  return present;
+}
 
 int Tracee::AwaitStatus() {
   while (!status_) {

@@ -13,6 +13,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "base/clock.h"
 #include "base/fiber/fiber.h"
 #include "kernel/syscalls/table.h"
 
@@ -84,6 +85,10 @@ class Tracee {
   // For the event loop: makes a running thread stop with kInterrupt. On a stopped thread it
   // interrupts the next call instead.
   void Interrupt() const;
+
+  // For the event loop: the program's context at this moment. A thread that runs the program is
+  // interrupted for that, and waited for until `deadline`. Its fiber gets the stop as usual.
+  user_regs_struct PresentRegisters(Clock::time_point deadline) const;
 
   // Waits for the first stop of a new thread.
   void AwaitBirth();

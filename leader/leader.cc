@@ -11,13 +11,13 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "kernel/proc.h"
+#include "leader/evidence/evidence.h"
+#include "leader/evidence/explain.h"
 #include "leader/launch/caller.h"
 #include "leader/parallel/run.h"
 #include "leader/partial/run.h"
 #include "leader/partial/thread.h"
 #include "leader/shm/shared_memory.h"
-#include "monitor/explain/explain.h"
-#include "monitor/explain/symbols.h"
 
 namespace mvx {
 
@@ -58,7 +58,7 @@ OutputOptions OutputOptionsOf(const RunSettings& run, const RunOptions& options)
   // Outside the gates of a partial run, threads send at once and read pipes unchecked.
   return {.holds = run.holds_outputs,
           .queues = run.holds_outputs && run.whole && run.policy == Level::kSocketRw,
-          .guards_files = run.holds_outputs && options.link.on_divergence == OnDivergence::kHalt,
+          .guards_files = run.holds_outputs && options.link.on_divergence != OnDivergence::kAlert,
           .undoes = run.whole,
           .trusts_own_pipes = run.whole,
           .inherited = options.inherited_descriptors};
@@ -80,9 +80,9 @@ Leader::Leader(std::unique_ptr<Bell> bell, const RunOptions& options,
       options_(options),
       placement_(ChoosePlacement(options, followers.size())),
       settings_(SettingsOf(options, placement_.secret)),
-      ledger_(options.stats),
+      ledger_(options.stats, options.link.past),
       link_(this->bell(), files(), ledger_, LinkOptionsOf(settings_, options), std::move(followers),
-            std::bind_front(&Leader::Explain, this)),
+            std::bind_front(&Leader::Explain, this), std::bind_front(&Leader::OnFinding, this)),
       outputs_(OutputOptionsOf(settings_, options), this->bell(), ledger_.hold_times(),
                {[this] { DrainEachRing(); },
                 [this] { return link_.open_batch(); },
@@ -91,7 +91,7 @@ Leader::Leader(std::unique_ptr<Bell> bell, const RunOptions& options,
       shared_memory_(
           MakeLeaderSharedMemory({settings_, options.shm_pointers, options.shm_internal,
                                   options.shm_profile, *this, ledger_, mapper_, lockstep_})),
-      calls_({lockstep_, outputs_, ledger_, *shared_memory_},
+      calls_({lockstep_, outputs_, ledger_, *shared_memory_, features_},
              {mapper_, instrumenter_, *shared_memory_},
              {[this](pid_t tid) -> LeaderTask& { return AddThread(tid); }, numbering_,
               instrumenter_, ledger_},
@@ -117,6 +117,7 @@ Report Leader::Run() {
   link_.Finish(report_);
   for (wire::UnverifiedFile& file : unverified_files_)
     *report_.mutable_divergence()->add_files() = std::move(file);
+  for (const auto& feature : features_) feature->OnEnd(report_);
   return report_;
 }
 
@@ -137,6 +138,15 @@ absl::Status Leader::Start() {
 }
 
 absl::Status Leader::AddFeatures() {
+  if (options_.evidence != nullptr) {
+    features_.push_back(std::make_unique<Evidence>(
+        Evidence::Parts{.folder = *options_.evidence,
+                        .monitor = *this,
+                        .report = [this] { return ReportSoFar(); },
+                        .identity = options_.identity,
+                        .halts_for_good = options_.link.on_divergence == OnDivergence::kHalt,
+                        .patience = absl::ToChronoNanoseconds(options_.link.follower_timeout)}));
+  }
   if (settings_.parallel) {
     features_.push_back(std::make_unique<ParallelRun>(
         options_.threads, !options_.shm_internal.empty(), link_, ledger_, bell()));
@@ -168,8 +178,8 @@ absl::Status Leader::Greet() {
 }
 
 LeaderTask& Leader::AddThread(pid_t tid) {
-  const LeaderTask::Parts parts = {settings_, link_,    lockstep_,       ledger_,
-                                   repairs_,  outputs_, *shared_memory_, calls_};
+  const LeaderTask::Parts parts = {settings_, link_,           lockstep_, ledger_, repairs_,
+                                   outputs_,  *shared_memory_, calls_,    inputs_};
   auto task = std::make_unique<LeaderTask>(*this, parts, numbering_.NewThread(), tid);
   for (const auto& feature : features_) feature->Attach(*task);
   return AsLeading(Adopt(std::move(task)));
@@ -270,7 +280,11 @@ void Leader::OnDeath(Task& task, int status) {
     if (AsLeading(task).exiting()) Remove(task);
     return;
   }
-  if (task.process().pid == first_pid_ && !first_status_) first_status_ = status;
+  if (task.process().pid == first_pid_ && !first_status_) {
+    first_status_ = status;
+    if (status == 0 && tasks().size() > task.process().threads.size())
+      Reach(Feature::Milestone::kForked);
+  }
   if (!launched_) {
     Fail(WIFEXITED(status) ? absl::StrCat("cannot put the program under a seccomp filter: ",
                                           strerror(WEXITSTATUS(status)))
@@ -288,7 +302,7 @@ void Leader::OnDeath(Task& task, int status) {
 }
 
 void Leader::OnExec(Task& task) {
-  launched_ = true;
+  if (!std::exchange(launched_, true)) Reach(Feature::Milestone::kStarted);
   for (Task* thread : std::vector(task.process().threads)) {
     if (thread != &task) Remove(*thread);
   }
@@ -326,37 +340,36 @@ void Leader::OnLaunchFailure(int error) {
 }
 
 void Leader::Explain(const wire::Hello& hello, wire::Mismatch& mismatch) {
-  ExplainCall(hello, mismatch);
+  LeaderExplainer{*this, settings_, inputs_, outputs_.journal()}.Explain(hello, mismatch);
   for (const auto& feature : features_) feature->Explain(*mismatch.mutable_divergence());
 }
 
-void Leader::ExplainCall(const wire::Hello& hello, wire::Mismatch& mismatch) {
-  Task* found = Find(ThreadId{mismatch.thread()});
-  if (found == nullptr) return;
-  LeaderTask& task = AsLeading(*found);
-  // Only a thread that waits at the call still has its stack and its data.
-  const RemoteCall* call = task.CallWithEntry(mismatch.entry());
-  if (call == nullptr) return;
-  wire::Divergence& divergence = *mismatch.mutable_divergence();
-  Symbols symbols(task);
-  if (mismatch.has_blob() && !call->BlobData(mismatch.blob()).starts_with(mismatch.data())) {
-    const Clues clues = {LayoutOf(hello),
-                         [&](uint64_t address) { return symbols.Describe(address); },
-                         ReadGuards(task)};
-    ExplainData(call->BlobData(mismatch.blob()), mismatch.data(), clues, divergence);
-  }
-  for (std::string& frame : symbols.Backtrace(task.regs())) {
-    divergence.mutable_leader()->add_backtrace(std::move(frame));
-  }
+void Leader::OnFinding(const std::shared_ptr<Finding>& finding) {
+  for (const auto& feature : features_) feature->OnFinding(finding);
+}
+
+void Leader::Reach(Feature::Milestone milestone) {
+  for (const auto& feature : features_) feature->OnMilestone(milestone);
+}
+
+Report Leader::ReportSoFar() {
+  Report report;
+  ledger_.Finish(report);
+  link_.Show(report);
+  return report;
 }
 
 void Leader::Halt() {
   for (const auto& [id, task] : tasks()) task->tracee().Interrupt();
   outputs_.OnHalt();
+  link_.AwaitVotes();
+  for (const auto& feature : features_) feature->OnHalt(outputs_.files().boundary);
 }
 
 void Leader::SettleFiles(bool diverged) {
-  for (wire::UnverifiedFile& file : outputs_.journal().Conclude(link_.verified(), diverged)) {
+  const std::string folder = diverged ? link_.divergence()->evidence() : "";
+  for (wire::UnverifiedFile& file :
+       outputs_.journal().Conclude(link_.verified(), diverged, folder)) {
     LogError(Describe(file), {{"event", file.undone() ? "file_restored" : "file_not_restored"},
                               {"path", Escape(file.path())}});
     if (diverged) unverified_files_.push_back(std::move(file));

@@ -55,7 +55,9 @@ class Leader : public Monitor {
   bool Watch();
   void ForwardSignals();
   void Explain(const wire::Hello& hello, wire::Mismatch& mismatch);
-  void ExplainCall(const wire::Hello& hello, wire::Mismatch& mismatch);
+  void OnFinding(const std::shared_ptr<Finding>& finding);
+  void Reach(Feature::Milestone milestone);
+  Report ReportSoFar();
 
   void OnDeath(Task& task, int status) override;
   void OnExec(Task& task) override;
@@ -76,8 +78,9 @@ class Leader : public Monitor {
   const Mapper mapper_{shipper_, ledger_, placement_.pinned_cursor};
   Instrumenter instrumenter_{settings_.parallel, ledger_};
   std::unique_ptr<LeaderSharedMemory> shared_memory_;
+  InputTrails inputs_{[this] { return BatchMarks{link_.open_batch(), link_.settled()}; }};
+  Features features_ = options_.features;
   Calls calls_;
-  std::vector<std::unique_ptr<Feature>> features_;
   Report report_ = FailureReport();
   std::vector<wire::UnverifiedFile> unverified_files_;
 

@@ -15,28 +15,22 @@
 #include "base/process/startup.h"
 #include "base/status.h"
 #include "leader/control/port.h"
+#include "leader/destinations.h"
+#include "leader/evidence/folder.h"
+#include "leader/generations.h"
 #include "leader/launch/caller.h"
 #include "leader/launch/program.h"
-#include "leader/leader.h"
 #include "leader/link/connect.h"
-#include "leader/link/recorder.h"
 #include "leader/options.h"
 #include "leader/report/report_file.h"
 #include "leader/report/status.h"
+#include "leader/service/notices.h"
 #include "proto/pki/credentials.h"
 
 namespace mvx {
 namespace {
 
 constexpr char kName[] = "mvx-leader";
-
-Report FailToStart(const LeaderOptions& options, const absl::Status& cause,
-                   int exit_status = kExitFailed) {
-  Report report = FailureReport(std::string(cause.message()), exit_status);
-  AddPlannedFollowers(options.connect, report);
-  LogError(report.error());
-  return report;
-}
 
 // Returns null if there is no --metrics-listen.
 absl::StatusOr<std::unique_ptr<HttpServer>> StartStatusPort(const LeaderOptions& options,
@@ -70,8 +64,8 @@ absl::StatusOr<std::unique_ptr<ControlPort>> StartControlPort(LeaderOptions& opt
   return ControlPort::Start(options.control, desk);
 }
 
-// `identity` says which run this is.
-Report Lead(LeaderOptions& options, std::vector<std::string> command, const Report& identity) {
+Report Lead(LeaderOptions& options, std::vector<std::string> command,
+            const std::shared_ptr<RunStats>& stats, const std::optional<ReportFile>& report_file) {
   absl::StatusOr<Program> program = FindProgram(std::move(command), std::getenv("PATH"));
   if (!program.ok()) {
     return FailToStart(options, program.status(),
@@ -80,31 +74,29 @@ Report Lead(LeaderOptions& options, std::vector<std::string> command, const Repo
   options.run.path = std::move(program->path);
   options.run.arguments = std::move(program->arguments);
 
-  const auto stats = std::make_shared<RunStats>();
+  absl::StatusOr<EvidenceFolder> evidence;
+  if (!options.evidence.empty()) {
+    evidence = EvidenceFolder::Open(options.evidence);
+    if (!evidence.ok()) return FailToStart(options, evidence.status());
+    options.run.evidence = &*evidence;
+  }
   const auto status_port = StartStatusPort(options, stats);
   if (!status_port.ok()) return FailToStart(options, status_port.status());
-  const auto control_port = StartControlPort(options, stats, identity);
+  const auto control_port = StartControlPort(options, stats, options.run.identity);
   if (!control_port.ok()) return FailToStart(options, control_port.status());
   if (*status_port != nullptr || *control_port != nullptr) options.run.stats = stats.get();
 
-  absl::StatusOr<std::vector<FollowerLink>> followers =
-      ConnectFollowers(options.connect, options.run.link);
-  if (!followers.ok()) return FailToStart(options, followers.status());
-  options.run.link.locate = [&options](const std::string& follower) {
-    return LocateFollower(options.connect, options.run.link, follower);
-  };
-  if (options.record.empty()) return RunLeader(options.run, *std::move(followers));
-
-  const auto recorder = Recorder::Create(options.record, options.record_limit);
-  if (!recorder.ok()) return FailToStart(options, recorder.status());
-  options.run.link.recorder = recorder->get();
-  Report report = RunLeader(options.run, *std::move(followers));
-  (*recorder)->End(report);
-  return report;
+  return RunGenerations(options, [&](Report report) {
+    stats->Update([&](Report& run) { *run.mutable_divergence() = report.divergence(); });
+    report.MergeFrom(options.run.identity);
+    report.set_restarts(report.restarts() + 1);
+    // The final report says so if that fails too.
+    if (report_file) report_file->WriteInterim(std::move(report)).IgnoreError();
+  });
 }
 
 int Main(const std::vector<std::string>& arguments) {
-  RememberCallerSignals();
+  RememberCaller();
   LeaderOptions options;
   options.run.inherited_descriptors = ClaimInheritedDescriptors();
 
@@ -120,18 +112,31 @@ int Main(const std::vector<std::string>& arguments) {
   std::optional<ReportFile> report_file;
   if (!options.report.empty()) {
     absl::StatusOr<ReportFile> created = ReportFile::Create(options.report);
+    if (!created.ok() && !ready.ok()) LogError(std::string(created.status().message()));
     ready.Update(created.status());
     if (created.ok()) report_file = *std::move(created);
   }
+  ready.Update(CheckDestinations(options));
 
-  const Report identity =
+  const auto stats = std::make_shared<RunStats>();
+  const auto started =
+      ServiceNotices::Start(options.ready, [stats] { return StatusLine(stats->Read()); });
+  ready.Update(started.status());
+  const std::shared_ptr<ServiceNotices> notices = started.value_or(nullptr);
+  if (notices != nullptr) {
+    options.run.features.push_back(notices);
+    options.run.stats = stats.get();
+  }
+
+  options.run.identity =
       IdentifyRun(options.run.name, line.ok() ? line->operands : std::vector<std::string>());
   Report report =
-      ready.ok() ? Lead(options, line->operands, identity) : FailToStart(options, ready);
-  report.MergeFrom(identity);
+      ready.ok() ? Lead(options, line->operands, stats, report_file) : FailToStart(options, ready);
+  report.MergeFrom(options.run.identity);
   report.set_ended_unix_ns(absl::ToUnixNanos(absl::Now()));
   // The outcome is settled, so no late signal may cut the report short or change the status.
   const BlockedSignals blocked;
+  if (notices != nullptr) notices->Conclude(report);
   if (report_file.has_value()) {
     if (const absl::Status written = report_file->Write(report); !written.ok()) {
       LogError(std::string(written.message()));

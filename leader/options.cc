@@ -1,5 +1,6 @@
 #include "leader/options.h"
 
+#include <numeric>
 #include <optional>
 
 #include "absl/strings/str_cat.h"
@@ -13,6 +14,8 @@ constexpr char kUsage[] =
     "[FLAGS] [--] PROGRAM [ARGUMENTS]\n\n"
     "Runs PROGRAM while followers check each of its system calls against their own variants of\n"
     "it, and stops it if they diverge.";
+
+constexpr size_t kMaxRestarts = 1'000'000;
 
 absl::StatusOr<std::string> ParseRunName(const std::string& text) {
   if (!text.empty() && text == ToRunName(text)) return text;
@@ -39,10 +42,12 @@ void AddRunFlags(FlagSet& flags, RunOptions& run) {
       &run.diversity,
       ChoiceParser<Diversity>{
           {{"none", Diversity::kNone}, {"code", Diversity::kCode}, {"full", Diversity::kFull}}});
-  flags.Add(
-      "--on-divergence", "halt|alert", "Stop the run, or drop that follower (halt)",
-      &run.link.on_divergence,
-      ChoiceParser<OnDivergence>{{{"halt", OnDivergence::kHalt}, {"alert", OnDivergence::kAlert}}});
+  flags.Add("--on-divergence", "halt|restart|alert",
+            "Stop the program, start it anew, or drop that follower (halt)",
+            &run.link.on_divergence,
+            ChoiceParser<OnDivergence>{{{"halt", OnDivergence::kHalt},
+                                        {"restart", OnDivergence::kRestart},
+                                        {"alert", OnDivergence::kAlert}}});
   flags.Add("--follower-timeout", "DURATION", "Silence after which a follower is lost (10s)",
             &run.link.follower_timeout, ParseDuration);
   flags.Add("--max-lag", "SIZE", "Unverified bytes after which the leader waits (16MiB)",
@@ -95,15 +100,25 @@ absl::StatusOr<CommandLine> ParseLeaderOptions(const std::vector<std::string>& a
             &options.connect.credentials, ParsePath);
   AddTransportFlags(flags, options.connect.transport);
   AddRunFlags(flags, options.run);
+  flags.Add("--max-restarts", "N", "In any ten minutes; one more divergence halts (3)",
+            &options.max_restarts, CountParser{0, kMaxRestarts});
   AddMemoryFlags(flags, options.run);
   flags.Add("--report", "FILE", "Where to write the JSON report, however the run ends",
             &options.report, ParsePath);
+  flags.Add("--evidence", "DIR", "Where each divergence leaves a report and two cores",
+            &options.evidence, ParsePath);
   flags.Add("--record", "FILE", "Where to save the run, for `mvxctl replay`", &options.record,
             ParsePath);
   flags.Add("--record-limit", "SIZE", "Size at which the recording ends, but not the run (4GiB)",
             &options.record_limit, ParseSize);
   flags.Add("--control", "SOCKET", "Where `mvxctl status` and `mvxctl follower` reach the run",
             &options.control, ParsePath);
+  flags.Add("--ready", "WHEN", "auto, program, forked or started: when systemd is told so (auto)",
+            &options.ready,
+            ChoiceParser<ReadyWhen>{{{"auto", ReadyWhen::kAuto},
+                                     {"program", ReadyWhen::kProgram},
+                                     {"forked", ReadyWhen::kForked},
+                                     {"started", ReadyWhen::kStarted}}});
   AddStatusFlags(flags, options.status);
   flags.AddSwitch("--verbose", "Prints progress on standard error", &options.verbose);
 
@@ -114,9 +129,10 @@ absl::StatusOr<CommandLine> ParseLeaderOptions(const std::vector<std::string>& a
   const std::string& program = line->operands.front();
   if (!options.is_named) options.run.name = ToRunName(program.substr(program.rfind('/') + 1));
 
-  options.connect.local_followers =
-      local_followers.value_or(options.connect.followers.empty() ? 1 : 0);
-  const size_t total = options.connect.followers.size() + options.connect.local_followers;
+  std::vector<size_t>& embedded = options.connect.embedded;
+  embedded.resize(local_followers.value_or(options.connect.followers.empty() ? 1 : 0));
+  std::iota(embedded.begin(), embedded.end(), 0);
+  const size_t total = options.connect.followers.size() + embedded.size();
   if (total == 0 || total > kMaxFollowers) {
     return flags.Mistake(absl::StrCat("a run takes 1 to ", kMaxFollowers,
                                       " followers, and the flags ask for ", total));

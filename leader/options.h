@@ -9,6 +9,7 @@
 #include "base/flags/flag_set.h"
 #include "leader/link/connect.h"
 #include "leader/run_options.h"
+#include "leader/service/readiness.h"
 #include "monitor/status/options.h"
 
 namespace mvx {
@@ -22,7 +23,10 @@ struct LeaderOptions {
   std::string control;
   std::string report;
   std::string record;
+  std::string evidence;
   uint64_t record_limit = uint64_t{4} << 30;
+  size_t max_restarts = 3;
+  ReadyWhen ready = ReadyWhen::kAuto;
   // The run's name was given, and is not just the program's.
   bool is_named = false;
   bool verbose = false;

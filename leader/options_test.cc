@@ -23,8 +23,8 @@ std::string Complaint(const std::vector<std::string>& arguments) {
 }
 
 TEST(LeaderOptionsTest, EmbedsAFollowerOnlyIfThereIsNoOther) {
-  EXPECT_EQ(Parse({"true"}).connect.local_followers, 1);
-  EXPECT_EQ(Parse({"--followers", "a,b", "true"}).connect.local_followers, 0);
+  EXPECT_EQ(Parse({"true"}).connect.embedded.size(), 1);
+  EXPECT_EQ(Parse({"--followers", "a,b", "true"}).connect.embedded.size(), 0);
 }
 
 TEST(LeaderOptionsTest, NeedsAllFollowersUnlessToldOtherwise) {

@@ -1,6 +1,7 @@
 #ifndef MVX_LEADER_RUN_OPTIONS_H_
 #define MVX_LEADER_RUN_OPTIONS_H_
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,8 @@
 
 namespace mvx {
 
+class EvidenceFolder;
+class Feature;
 class RunStats;
 
 struct RunOptions {
@@ -37,8 +40,13 @@ struct RunOptions {
   std::vector<std::string> partial_trust;
   std::string partial_learn;
   std::string partial_profile;
-  // Null unless asked for. It outlives the run.
+  // These are null unless asked for, and outlive the run.
   RunStats* stats = nullptr;
+  const EvidenceFolder* evidence = nullptr;
+  // The features that outlast a restart.
+  std::vector<std::shared_ptr<Feature>> features;
+  // Says which run this is.
+  wire::Report identity;
 };
 
 }  // namespace mvx

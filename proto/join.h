@@ -8,8 +8,8 @@
 
 namespace mvx {
 
-// A snapshot travels in pieces, and only a few are on their way at a time. That bounds the leader's
-// memory, and how long a verdict or a batch can wait behind them.
+// A snapshot or a core travels in pieces, and only a few are on their way at a time. That bounds
+// the leader's memory, and how long a verdict or a batch can wait behind them.
 inline constexpr size_t kMaxPieceSize = size_t{260} << 10;
 inline constexpr uint64_t kPiecesInFlight = 8;
 

@@ -38,6 +38,10 @@ struct RecordHeader {
 };
 static_assert(sizeof(RecordHeader) == 8);
 
+// In the `number` of a result: the call has received from a socket that leads outside, or accepted
+// one. The other bits count how often that descriptor had been closed before. Followers ignore it.
+inline constexpr uint16_t kFromPeer = 1 << 15;
+
 // The flags that an agent may put on an entry.
 inline constexpr uint8_t kAgentEntryFlags = RecordHeader::kYields | RecordHeader::kHeld;
 

@@ -12,6 +12,7 @@
 #include "agents/abi/sync/state.h"
 #include "kernel/layout.h"
 #include "kernel/syscalls/row.h"
+#include "proto/record.h"
 #include "proto/ring.h"
 
 namespace mvx {
@@ -158,7 +159,16 @@ struct ProcessPage {
   DescriptorHint hints[kDescriptors];
   // Leader: where datagrams may be held for.
   Destinations destinations;
+  // Leader: tells apart the connections that one number has stood for.
+  std::atomic<uint16_t> closes[kDescriptors];
 
+  void CountClose(uint32_t fd) {
+    if (fd < kDescriptors) closes[fd].store(MarkOf(fd) + 1, std::memory_order_relaxed);
+  }
+  // See kFromPeer.
+  uint16_t MarkOf(uint32_t fd) const {
+    return kFromPeer | (fd < kDescriptors ? closes[fd].load(std::memory_order_relaxed) : 0);
+  }
   void SetHint(uint32_t fd, uint16_t flags) {
     if (fd >= kDescriptors) return;
     hints[fd].flags.store(flags, std::memory_order_relaxed);
@@ -178,6 +188,13 @@ struct AgentFrame {
   uint64_t stack_top;
   // The program's stack pointer, while the thread is in the agent.
   uint64_t program_stack;
+};
+
+// What entry.S saves at the top of the agent's stack, for a call.
+struct CallFrame {
+  uint64_t rax, rdi, rsi, rdx, r10, r8, r9, result, rip, eflags;
+  // The agent's code keeps these itself. They are here for a core.
+  uint64_t r15, r14, r13, r12, rbp, rbx;
 };
 
 // Where the thread finds things. The monitor sets this when the thread enters an address space.

@@ -26,6 +26,9 @@ header:                                 // An AgentHeader.
 entry:
         mov %rsp, %gs:MVX_SLOT_PROGRAM_STACK
         mov %gs:MVX_SLOT_STACK_TOP, %rsp
+        .irp register, rbx, rbp, r12, r13, r14, r15
+        push %\register                 // From here on, a CallFrame.
+        .endr
         pushfq
         push %rcx
         push $0                         // For the result's address. It also aligns the stack.

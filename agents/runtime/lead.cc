@@ -74,7 +74,10 @@ class LeadingCall {
     AddSecret(slot_, row_, real);
     Publish(slot_, entry, size);
     if (closes_queue_) LeaveQueue();
-    if (row_.effect == Effect::kCloses) ProcessOf(slot_).SetHint(fd(), 0);
+    if (row_.effect == Effect::kCloses) {
+      ProcessOf(slot_).SetHint(fd(), 0);
+      ProcessOf(slot_).CountClose(fd());
+    }
     if (may_block_ && slot_.outputs.last_held != 0) {
       slot_.outputs.last_held = 0;
       if (RunOf(slot_).replies_awaited.load() <= 0) RingBell(RunOf(slot_));
@@ -240,7 +243,13 @@ class LeadingCall {
       size = OmitOutputs(access_.regions(), outputs);
     }
     const bool attention = IsRestart(result) || slot_.attention.load(kRelaxed) != 0;
-    Publish(slot_, record, FinishResult(record, flags_, result, ticket_, size, attention));
+    size = FinishResult(record, flags_, result, ticket_, size, attention);
+    constexpr uint16_t kToPeer = DescriptorHint::kSocket | DescriptorHint::kOutside;
+    if (const int64_t peer = PeerDescriptor(row_, call_, result, (hint_ & kToPeer) == kToPeer);
+        peer >= 0) {
+      MarkResult(record, ProcessOf(slot_).MarkOf(static_cast<uint32_t>(peer)));
+    }
+    Publish(slot_, record, size);
     slot_.handoff.result = result;
     if (attention) slot_.handoff.stage = Handoff::kReturned;
     if (ordered() && !attention) AfterResult(slot_);

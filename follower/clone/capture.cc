@@ -35,6 +35,8 @@ void SaveKnowledge(FollowerTask& thread, snapshot::Space& saved) {
   saved.mutable_redirects()->insert(code.redirects.begin(), code.redirects.end());
   saved.mutable_replaced()->insert(code.replaced.begin(), code.replaced.end());
   saved.set_section_wrapper(code.section_wrapper);
+  saved.set_auxiliary_vector(code.auxiliary_vector);
+  saved.set_alias(code.alias);
   const FollowerSpace& state = thread.space_state();
   saved.set_heap_end(state.heap_end);
   saved.mutable_cookies()->insert(state.cookies.begin(), state.cookies.end());

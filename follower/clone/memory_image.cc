@@ -92,18 +92,6 @@ std::vector<uint64_t> UsedPages(FollowerTask& thread, Range range) {
   return pages;
 }
 
-absl::StatusOr<std::vector<SmapsEntry>> ReadSmaps(pid_t tid) {
-  MVX_ASSIGN_OR_RETURN(const std::string text, ReadFile(ProcPath(tid, "smaps"), size_t{1} << 30));
-  return ParseSmaps(text);
-}
-
-// A default entry if there is none.
-SmapsEntry EntryAt(const std::vector<SmapsEntry>& entries, uint64_t address) {
-  const auto found = std::ranges::upper_bound(
-      entries, address, {}, [](const SmapsEntry& entry) { return entry.range.end; });
-  return found != entries.end() && found->range.Contains(address) ? *found : SmapsEntry();
-}
-
 // The joiner makes mvx's own shared mappings itself, and has its own kernel's.
 bool BelongsInSnapshot(const Mapping& mapping, const Variant& variant) {
   if (mapping.range.Overlaps(variant.layout().reserved()))
@@ -179,14 +167,13 @@ absl::Status MemoryImage::CopyShared(FollowerTask& thread, const Mapping& mappin
     const std::vector<uint64_t> pages = UsedPages(thread, Span(base + gap.start, gap.size()));
     // Reading a page may allocate it too.
     MVX_RETURN_IF_ERROR(CheckRoomFor((SwapIsInUse() ? 2 : 1) * pages.size() * kPageSize));
-    MVX_RETURN_IF_ERROR(ForEachRun(
-        pages, [&](Range run) -> absl::Status {
-          MVX_ASSIGN_OR_RETURN(std::string bytes, reader.Read(run));
-          shared_.emplace_back(object.index, FileExtent{run.start - base, std::move(bytes)});
-          // The leader has to hear from this follower even during a long pause.
-          if (shared_.size() % 64 == 0) rounds_.AwaitNext();
-          return absl::OkStatus();
-        }));
+    MVX_RETURN_IF_ERROR(ForEachRun(pages, [&](Range run) -> absl::Status {
+      MVX_ASSIGN_OR_RETURN(std::string bytes, reader.Read(run));
+      shared_.emplace_back(object.index, FileExtent{run.start - base, std::move(bytes)});
+      // The leader has to hear from this follower even during a long pause.
+      if (shared_.size() % 64 == 0) rounds_.AwaitNext();
+      return absl::OkStatus();
+    }));
     Cover(object, gap);
   }
   return absl::OkStatus();

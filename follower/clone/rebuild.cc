@@ -44,6 +44,8 @@ std::shared_ptr<FollowerSpace> RestoreKnowledge(const snapshot::Space& saved,
   code.redirects.insert(saved.redirects().begin(), saved.redirects().end());
   code.replaced.insert(saved.replaced().begin(), saved.replaced().end());
   code.section_wrapper = saved.section_wrapper();
+  code.auxiliary_vector = saved.auxiliary_vector();
+  code.alias = saved.alias();
   auto state = std::make_shared<FollowerSpace>();
   state->heap_end = saved.heap_end();
   state->cookies.insert(saved.cookies().begin(), saved.cookies().end());

@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -25,6 +24,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "base/process/service_manager.h"
 #include "base/process/spawn.h"
 #include "base/status.h"
 #include "follower/daemon/admission.h"
@@ -43,22 +43,6 @@ constexpr Clock::duration kHandshakeGrace = 1s;
 const Clock::duration kHandshakeLimit = 2 * absl::ToChronoSeconds(kHandshakeTimeout);
 // How long the daemon pauses after running out of processes or descriptors.
 constexpr Clock::duration kRetryDelay = 1s;
-
-// Sends a state such as "READY=1" to $NOTIFY_SOCKET, if that is set, as sd_notify does. libsystemd
-// would be a dependency of every follower for the sake of one datagram.
-void NotifyServiceManager(std::string_view state) {
-  const char* variable = std::getenv("NOTIFY_SOCKET");
-  if (variable == nullptr || *variable == '\0') return;
-  sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = {}};
-  const size_t length = std::string_view(variable).copy(address.sun_path, sizeof address.sun_path);
-  if (address.sun_path[0] == '@') address.sun_path[0] = '\0';
-  const UniqueFd sender(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  if (sendto(sender.get(), state.data(), state.size(), MSG_NOSIGNAL,
-             reinterpret_cast<const sockaddr*>(&address),
-             offsetof(sockaddr_un, sun_path) + length) < 0) {
-    LogWarning(std::string(ErrnoError("cannot notify the service manager").message()));
-  }
-}
 
 struct Child {
   enum class State : uint8_t {

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "agents/abi/turn.h"
+#include "kernel/marshal/receipts.h"
 #include "kernel/marshal/text.h"
 #include "monitor/explain/explain.h"
 #include "monitor/partial/text.h"
@@ -70,6 +71,7 @@ void Stream::Add(wire::Chunk chunk, uint64_t batch) {
 void Stream::Save(snapshot::Stream& saved) const {
   saved.set_start(empty() ? consumed_ : items_.front().start);
   saved.set_consumed(consumed_);
+  saved.set_events(events_);
   for (const Item& item : items_) {
     snapshot::Stream::Item& copy = *saved.add_items();
     *copy.mutable_chunk() = item.chunk;
@@ -134,7 +136,10 @@ std::string_view Stream::record() const {
 
 void Stream::Pop() {
   ++progress_;
-  if (event() != nullptr) return DropFront();
+  if (event() != nullptr) {
+    ++events_;
+    return DropFront();
+  }
   consumed_ += record().size();
   written_ = std::max(written_, consumed_);
   if (slot_ != nullptr) {
@@ -178,14 +183,16 @@ std::vector<std::string> Stream::Recent() const {
   while (events.size() > kRecentEvents) events.pop_front();
 
   std::vector<std::string> lines;
+  std::string_view call;
   for (const auto& entry : events) {
-    const auto* record = std::get_if<std::string_view>(&entry);
-    const std::string line =
-        record != nullptr ? FormatRecord(*record) : DescribeEvent(*std::get<1>(entry));
+    const auto* event = std::get_if<const wire::Event*>(&entry);
+    const std::string_view record = event != nullptr ? RecordOf(**event) : std::get<0>(entry);
+    const std::string line = event != nullptr ? DescribeEvent(**event) : FormatRecord(record);
     if (!line.starts_with('=')) {
       lines.push_back(line);
+      call = record;
     } else if (!lines.empty()) {
-      absl::StrAppend(&lines.back(), " ", line);
+      absl::StrAppend(&lines.back(), " ", line, FormatReceipts(call, record));
     }
   }
   return lines;

@@ -26,7 +26,10 @@ class Stream {
   // For a join. A saved stream is rebuilt with BeginAt, Add and SkipTo, which passes over what had
   // been verified of the first item, and fails if there is no such place.
   void Save(snapshot::Stream& saved) const;
-  void BeginAt(uint64_t start) { received_ = written_ = consumed_ = start; }
+  void BeginAt(const snapshot::Stream& saved) {
+    received_ = written_ = consumed_ = saved.start();
+    events_ = saved.events();
+  }
   bool SkipTo(uint64_t consumed);
 
   // The agent to feed, or none.
@@ -45,6 +48,9 @@ class Stream {
   bool starved() const { return starved_; }
   // Counts up with each verified event or group of them.
   uint64_t progress() const { return progress_; }
+
+  // See wire::Mismatch.
+  uint64_t position() const { return consumed_ + events_; }
 
   // These need a stream that is not empty.
   uint64_t batch() const { return items_.front().batch; }
@@ -82,6 +88,8 @@ class Stream {
   uint64_t received_ = 0;
   uint64_t written_ = 0;
   uint64_t consumed_ = 0;
+  // The monitor's events that are verified.
+  uint64_t events_ = 0;
   // How many items at the front are wholly in the ring.
   size_t fed_ = 0;
   uint64_t progress_ = 0;

@@ -93,7 +93,7 @@ absl::Status Streams::Restore(snapshot::Streams& saved) {
     const ThreadId id{stream.thread()};
     sound = sound && !streams_.contains(id) && stream.start() <= kMaxStart;
     if (!sound) break;
-    streams_[id].BeginAt(stream.start());
+    streams_[id].BeginAt(stream);
     uint64_t batch = 1;
     for (snapshot::Stream::Item& item : *stream.mutable_items()) {
       sound = sound && item.batch() >= std::exchange(batch, item.batch()) && batch <= received_ &&

@@ -16,7 +16,7 @@ namespace mvx {
 namespace {
 
 // How much of a call's data goes back to the leader, to find the first difference in.
-constexpr size_t kMaxData = size_t{16} << 20;
+constexpr size_t kMaxData = size_t{256} << 20;
 
 // The parts that every kind of divergence has.
 class Account {
@@ -25,6 +25,8 @@ class Account {
       : task_(task), symbols_(task) {
     const Stream& stream = task.stream();
     mismatch_.set_thread(static_cast<uint64_t>(task.id()));
+    mismatch_.set_batch(stream.batch());
+    mismatch_.set_position(stream.position());
     divergence().set_kind(NameOf(kind));
     divergence().set_thread(task.state().exit_duties.tid);
     divergence().set_hint(kGeneralHint);
@@ -91,8 +93,7 @@ void DivergeAtCall(FollowerTask& task, const RemoteCall& call, const std::string
   if (leader_faulted) {
     account.divergence().set_hint(
         "The leader crashed and this follower did not. The leader's memory is corrupted, perhaps "
-        "by "
-        "an attack that guessed an address wrongly.");
+        "by an attack that guessed an address wrongly.");
   }
   if (account.mismatch().entry().empty()) {
     account.divergence().set_syscall(CallName(call.call().number));
@@ -118,7 +119,11 @@ void DivergeAtFault(FollowerTask& task, const siginfo_t& fault) {
   const Layout& layout = task.variant().layout();
   Account account(task, DivergenceKind::kSignal,
                   DescribeFault(fault.si_signo, address, task.regs().rip));
-  std::string hint = absl::StrCat("This follower crashed and the leader did not. ", kGeneralHint);
+  const wire::Event* leaders = task.stream().event();
+  std::string hint = absl::StrCat(leaders != nullptr && leaders->has_fault()
+                                      ? "Both variants crashed, but not in the same way. "
+                                      : "This follower crashed and the leader did not. ",
+                                  kGeneralHint);
   if (layout.own_window != layout.leader_window &&
       Span(layout.leader_window, kWindowSize).Contains(address)) {
     const std::string name = account.DescribeLeaders(address);
@@ -139,8 +144,7 @@ void DivergeByTimeout(FollowerTask& task) {
   Account account(task, DivergenceKind::kTimeout, "still computing");
   account.divergence().set_hint(
       absl::StrCat("This follower has computed for far longer than the leader did before the same "
-                   "event, so it is "
-                   "probably caught in a loop. ",
+                   "event, so it is probably caught in a loop. ",
                    kGeneralHint));
   account.Send();
 }

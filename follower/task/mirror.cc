@@ -176,6 +176,8 @@ void MirrorExec(FollowerTask& task, const Call& stub_call) {
   std::optional<InitialStack> stack = InitialStack::Parse(exec.stack());
   if (!stack) task.Reject("a damaged stack");
   stack->Relocate([&](uint64_t address) { return layout.FromLeader(LeaderAddress(address)); });
+  task.space().code().auxiliary_vector = stack->auxiliary_vector();
+  task.space().code().alias = exec.alias();
   tracee.regs.rsp = OwnRange(task, exec.stack_pointer(), exec.stack().size()).start;
   tracee.regs.rip = layout.FromLeader(LeaderAddress(exec.entry()));
   if (!tracee.Write(tracee.regs.rsp, stack->bytes().data(), stack->bytes().size())) {

@@ -37,6 +37,18 @@ inline size_t FinishResult(uint8_t* out, uint8_t entry_flags, int64_t value, uin
   return size;
 }
 
+// The descriptor for which a call's result gets the mark kFromPeer, or -1. `leads_outside` says
+// that the call's own is a socket that does.
+inline int64_t PeerDescriptor(const Syscall& row, const Call& call, int64_t result,
+                              bool leads_outside) {
+  if (row.effect == Effect::kAccepts && result >= 0) return result;
+  if (!row.receives || !leads_outside || result <= 0) return -1;
+  return static_cast<uint32_t>(call.args[row.fd_arg]);
+}
+inline void MarkResult(uint8_t* record, uint16_t mark) {
+  Store(record + offsetof(RecordHeader, number), mark);
+}
+
 // The offset of the cookie that an input registers, or -1.
 inline int CookieOffset(const Region& region) {
   if (region.direction != kIn || region.shape == nullptr || region.cut_short) return -1;

@@ -6,8 +6,11 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/log.h"
+#include "base/sha256.h"
 #include "kernel/marshal/access_text.h"
+#include "kernel/marshal/entry.h"
 #include "kernel/marshal/outcome.h"
+#include "kernel/marshal/receipts.h"
 #include "kernel/syscalls/results.h"
 
 namespace mvx {
@@ -26,6 +29,9 @@ std::string Pointer(uint64_t address) {
 std::string FormatBlob(const Blob& blob) {
   if (blob.header.encoding == BlobHeader::kNoData) return Pointer(blob.header.address);
   std::string_view bytes = blob.known();
+  if (blob.header.form == Region::kSocketAddress) {
+    if (const std::string text = SocketAddressText(bytes); !text.empty()) return "{" + text + "}";
+  }
   const bool whole = bytes.size() == blob.header.size && !blob.header.cut_short;
   if (blob.header.form != Region::kText) return Quote(bytes, kShownBytes, whole);
   if (bytes.ends_with('\0')) bytes.remove_suffix(1);
@@ -68,6 +74,15 @@ std::string FormatResult(int64_t value) {
 }
 
 }  // namespace
+
+bool Blob::HasDigestOf(std::string_view bytes) const {
+  if (header.encoding == BlobHeader::kWhole) return true;
+  if (header.encoding == BlobHeader::kStrongDigest) return stored.ends_with(Sha256(bytes));
+  std::string digest(BlobHeader::kFastDigestSize, '\0');
+  WriteFastDigest(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size(),
+                  reinterpret_cast<uint8_t*>(digest.data()));
+  return stored.ends_with(digest);
+}
 
 std::string Quote(std::string_view bytes, size_t limit, bool whole) {
   return absl::StrCat("\"", Escape(bytes.substr(0, limit)), "\"",

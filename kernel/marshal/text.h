@@ -24,6 +24,8 @@ struct Blob {
     return header.encoding == BlobHeader::kWhole ? stored
                                                  : stored.substr(0, BlobHeader::kPrefixSize);
   }
+  // Whether `bytes`, which have the data's size, have its digest, if the record has one.
+  bool HasDigestOf(std::string_view bytes) const;
 };
 
 // Views into an entry record.

@@ -61,8 +61,8 @@ inline constexpr Syscall kPathRows[] = {
     Syscall(SYS_rename, "rename").Args(String(), String()),
     Syscall(SYS_renameat, "renameat").Args(Fd(), String(), Fd(), String()),
     Syscall(SYS_renameat2, "renameat2").Args(Fd(), String(), Fd(), String(), Flags()),
-    Syscall(SYS_unlink, "unlink").Args(String()),
-    Syscall(SYS_unlinkat, "unlinkat").Args(Fd(), String(), Flags()),
+    Syscall(SYS_unlink, "unlink").Args(String()).Does(Effect::kUnlinks),
+    Syscall(SYS_unlinkat, "unlinkat").Args(Fd(), String(), Flags()).Does(Effect::kUnlinks),
     Syscall(SYS_rmdir, "rmdir").Args(String()),
 
     Syscall(SYS_truncate, "truncate").Args(String(), Long()),

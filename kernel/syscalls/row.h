@@ -242,7 +242,8 @@ enum class Effect : uint8_t {
   kUnlocksTerminal,  // It readies a new pseudo-terminal, whose other end the run then holds.
   kNotifies,         // It asks for the notification that the sigevent in argument 1 describes.
   // On any file.
-  kStats,  // Its only output is a struct stat or statx.
+  kStats,    // Its only output is a struct stat or statx.
+  kUnlinks,  // It removes the name in its one string.
   // On the thread.
   kReadsClock,      // It stores the clock that argument 0 names at argument 1.
   kReadsTimeOfDay,  // It stores the real time at argument 0, and the time zone at argument 1.

@@ -14,25 +14,8 @@ relay::Reply Conclusion(const absl::Status& status) {
   return reply;
 }
 
-// Protobuf refuses a whole message for one `string` that is not UTF-8, and these come from outside.
-void MakeSendable(FollowerReport& follower) {
-  follower.set_address(Printable(follower.address()));
-  if (follower.has_divergence())
-    follower.mutable_divergence()->set_syscall(Printable(follower.divergence().syscall()));
-}
-
-// The link publishes only the kind and the call of a divergence, with its follower.
-void ShowFirstDivergence(Report& run) {
-  const FollowerReport* first = nullptr;
-  for (const FollowerReport& follower : run.followers()) {
-    if (!follower.has_divergence()) continue;
-    if (first == nullptr || follower.diverged_at_unix_ns() < first->diverged_at_unix_ns())
-      first = &follower;
-  }
-  if (first == nullptr) return;
-  *run.mutable_divergence() = first->divergence();
-  run.mutable_divergence()->set_follower(first->address());
-}
+// Protobuf refuses a whole message for one `string` that is not UTF-8, and this comes from outside.
+void MakeSendable(FollowerReport& follower) { follower.set_address(Printable(follower.address())); }
 
 }  // namespace
 
@@ -67,29 +50,27 @@ relay::Reply ControlDesk::Describe() const {
   if (reply.running()) run.clear_followers();
   run.MergeFrom(published);
   for (FollowerReport& follower : *run.mutable_followers()) MakeSendable(follower);
-  if (!run.has_divergence()) ShowFirstDivergence(run);
   return reply;
 }
 
 void ControlDesk::Pass(Order::Kind kind, const std::string& follower,
                        const Respond& respond) const {
-  std::unique_lock lock(mutex_);
-  const OrderSlit slit = slit_;
-  lock.unlock();
-  if (slit == nullptr) {
+  // The link answers all that was passed before it closed the slit.
+  const std::lock_guard lock(mutex_);
+  if (slit_ == nullptr) {
     return respond(Conclusion(absl::FailedPreconditionError(
-        "the run has not started: the leader still waits for its followers.\n"
+        "the run has not started, or is restarting: the leader waits for its followers.\n"
         "Try again when `mvxctl status` shows that it is running.")));
   }
-  slit({.kind = kind,
-        .follower = follower,
-        .on_progress =
-            [respond](const FollowerReport& joiner) {
-              relay::Reply reply;
-              MakeSendable(*reply.mutable_progress() = joiner);
-              respond(std::move(reply));
-            },
-        .on_done = [respond](const absl::Status& status) { respond(Conclusion(status)); }});
+  slit_({.kind = kind,
+         .follower = follower,
+         .on_progress =
+             [respond](const FollowerReport& joiner) {
+               relay::Reply reply;
+               MakeSendable(*reply.mutable_progress() = joiner);
+               respond(std::move(reply));
+             },
+         .on_done = [respond](const absl::Status& status) { respond(Conclusion(status)); }});
 }
 
 }  // namespace mvx

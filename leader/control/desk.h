@@ -23,7 +23,7 @@ class ControlDesk {
   ControlDesk(Report plan, std::shared_ptr<const RunStats> stats)
       : plan_(std::move(plan)), stats_(std::move(stats)) {}
 
-  // Sends all further orders through `slit`. Until the first call they are refused.
+  // Sends all further orders through `slit`. Without one they are refused.
   void Open(OrderSlit slit);
 
   void Answer(const relay::Request& request, const Respond& respond) const;

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -21,6 +22,7 @@ namespace mvx {
 namespace {
 
 SignalSettings caller_signals;
+rlimit caller_descriptor_limit;
 
 // Handlers run on the monitor's thread, one at a time.
 std::array<siginfo_t, 256> received;
@@ -54,7 +56,7 @@ void CatchSignals() {
 }
 
 // A reader of the program's output must see its end when the program closes it. Messages need the
-// standard error stream.
+// standard error stream, and a restart needs all.
 void CloseInherited(const std::vector<int>& descriptors) {
   const UniqueFd null(open("/dev/null", O_RDWR | O_CLOEXEC));
   for (const int fd : descriptors) {
@@ -101,7 +103,8 @@ class ProgramEnvironment {
 
 }  // namespace
 
-void RememberCallerSignals() {
+void RememberCaller() {
+  getrlimit(RLIMIT_NOFILE, &caller_descriptor_limit);
   // Raw calls, as libc hides the signals that it uses itself.
   syscall(SYS_rt_sigprocmask, SIG_BLOCK, nullptr, &caller_signals.mask, sizeof caller_signals.mask);
   for (int signal = 1; signal <= kSignalCount; ++signal) {
@@ -129,6 +132,7 @@ absl::StatusOr<pid_t> LaunchProgram(const RunOptions& options,
     for (int signal = 1; signal <= kSignalCount; ++signal) {
       syscall(SYS_rt_sigaction, signal, &actions[signal], nullptr, sizeof(uint64_t));
     }
+    setrlimit(RLIMIT_NOFILE, &caller_descriptor_limit);
     close_range(0, ~0U, CLOSE_RANGE_CLOEXEC);
     for (const int fd : options.inherited_descriptors) fcntl(fd, F_SETFD, 0);
     // Under the filter, the first call has to be execve.
@@ -140,7 +144,8 @@ absl::StatusOr<pid_t> LaunchProgram(const RunOptions& options,
       syscall(SYS_execve, options.path.c_str(), arguments.data(), variables);
     }
   });
-  if (pid.ok()) CloseInherited(options.inherited_descriptors);
+  if (pid.ok() && options.link.on_divergence != OnDivergence::kRestart)
+    CloseInherited(options.inherited_descriptors);
   RaiseOwnDescriptorLimit();
   return pid;
 }

@@ -20,9 +20,9 @@ struct SignalSettings {
   uint64_t ignored = 0;
 };
 
-// Records the signal mask and dispositions that the caller gave mvx, for the program to inherit.
-// Call it first in main.
-void RememberCallerSignals();
+// Records the signal settings and the limit of descriptors that the caller gave mvx, for the
+// program to inherit. Call it first in main.
+void RememberCaller();
 const SignalSettings& CallerSignals();
 
 // Starts a traced child whose first call that stops is the one that executes the program. From then

@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/files.h"
+#include "base/log.h"
 #include "base/status.h"
 #include "base/unique_fd.h"
 
@@ -22,7 +23,7 @@ constexpr char kDefaultSearchPath[] = "/usr/local/bin:/usr/bin:/bin";
 constexpr size_t kSampleSize = 128;
 
 absl::Status CannotRun(absl::StatusCode code, const std::string& path, const std::string& why) {
-  return {code, absl::StrCat("cannot run ", path, ": ", why)};
+  return {code, absl::StrCat("cannot run ", Escape(path), ": ", why)};
 }
 
 absl::Status CheckExecutable(const std::string& path) {
@@ -32,7 +33,7 @@ absl::Status CheckExecutable(const std::string& path) {
       return CannotRun(absl::StatusCode::kNotFound, path,
                        "there is no such file.\nCheck the path.");
     }
-    return ErrnoError("cannot run " + path);
+    return ErrnoError("cannot run " + Escape(path));
   }
   if (!S_ISREG(status.st_mode)) {
     return CannotRun(absl::StatusCode::kFailedPrecondition, path,
@@ -57,7 +58,7 @@ absl::StatusOr<std::string> Search(const std::string& name, const char* search_p
     refused.Update(executable);
   }
   if (!refused.ok()) return refused;
-  return CannotRun(absl::StatusCode::kNotFound, "\"" + name + "\"",
+  return CannotRun(absl::StatusCode::kNotFound, name.empty() ? "''" : name,
                    "it is not in PATH.\nCheck the name, or give a path such as ./program.");
 }
 

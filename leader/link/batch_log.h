@@ -13,6 +13,11 @@ namespace mvx {
 // be about the last batch that has been forgotten.
 class BatchLog {
  public:
+  // `events` counts those of the programs that ran before.
+  explicit BatchLog(uint64_t events) : batches_({{.events = events}}) {}
+
+  // The last batch that has been forgotten.
+  uint64_t settled() const { return first_; }
   // The number of the last batch that was sent.
   uint64_t last() const { return first_ + batches_.size() - 1; }
 
@@ -36,13 +41,13 @@ class BatchLog {
   struct Sent {
     uint64_t events = 0;
     uint64_t bytes = 0;
-    Clock::time_point opened_at;
+    Clock::time_point opened_at = {};
   };
 
   const Sent& At(uint64_t batch) const { return batches_.at(batch - first_); }
 
   uint64_t first_ = 0;
-  std::deque<Sent> batches_ = {Sent()};
+  std::deque<Sent> batches_;
 };
 
 }  // namespace mvx

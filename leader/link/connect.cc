@@ -35,6 +35,13 @@ constexpr absl::Duration kMinConnectTimeout = absl::Seconds(10);
 
 std::string EmbeddedAddress(size_t index) { return absl::StrCat("local-", index + 1); }
 
+std::optional<size_t> EmbeddedIndex(const std::string& address) {
+  for (size_t i = 0; i < kMaxFollowers; ++i) {
+    if (address == EmbeddedAddress(i)) return i;
+  }
+  return std::nullopt;
+}
+
 absl::StatusOr<std::unique_ptr<Channel>> StartEmbedded(const std::vector<std::string>& flags) {
   const absl::StatusOr<std::string> binary = FindCompanion("follower", "mvx-follower");
   if (!binary.ok()) {
@@ -95,9 +102,8 @@ using Connected = absl::StatusOr<std::unique_ptr<Channel>>;
 
 // Once `needed` have succeeded, the rest get little time, as those wait for the run to begin.
 std::vector<std::optional<Connected>> Await(std::vector<std::future<Connected>> attempts,
-                                            size_t needed) {
+                                            size_t needed, std::chrono::milliseconds patience) {
   using std::chrono::steady_clock;
-  constexpr auto kPatienceWithTheRest = std::chrono::seconds(10);
   std::vector<std::optional<Connected>> results(attempts.size());
   steady_clock::time_point end = steady_clock::time_point::max();
   for (size_t ended = 0, connected = 0; ended < attempts.size() && steady_clock::now() < end;) {
@@ -108,7 +114,7 @@ std::vector<std::optional<Connected>> Await(std::vector<std::future<Connected>> 
       ++ended;
       if (results[i].emplace(attempts[i].get()).ok()) ++connected;
     }
-    if (connected >= needed) end = std::min(end, steady_clock::now() + kPatienceWithTheRest);
+    if (connected >= needed) end = std::min(end, steady_clock::now() + patience);
   }
   return results;
 }
@@ -130,7 +136,8 @@ absl::StatusOr<std::vector<FollowerLink>> ConnectDaemons(const ConnectOptions& o
     attempts.push_back(attempt.get_future());
     MVX_RETURN_IF_ERROR(StartDetached(std::move(attempt)));
   }
-  std::vector<std::optional<Connected>> results = Await(std::move(attempts), needed);
+  std::vector<std::optional<Connected>> results =
+      Await(std::move(attempts), needed, options.patience_with_the_rest);
   std::vector<std::string> failures;
   for (size_t i = 0; i < results.size(); ++i) {
     const Endpoint& follower = options.followers[i];
@@ -164,7 +171,7 @@ absl::StatusOr<std::vector<FollowerLink>> ConnectFollowers(const ConnectOptions&
   MVX_RETURN_IF_ERROR(CheckTransportOptions(options.transport));
   // Start the embedded followers first, so that they load while the handshakes are under way.
   std::vector<FollowerLink> embedded;
-  for (size_t i = 0; i < options.local_followers; ++i) {
+  for (const size_t i : options.embedded) {
     FollowerLink& link = embedded.emplace_back(WayToEmbedded(i, options));
     MVX_ASSIGN_OR_RETURN(link.channel, link.respawn());
   }
@@ -178,11 +185,28 @@ absl::StatusOr<std::vector<FollowerLink>> ConnectFollowers(const ConnectOptions&
 absl::StatusOr<FollowerLink> LocateFollower(const ConnectOptions& options,
                                             const LinkOptions& link_options,
                                             const std::string& follower) {
-  for (size_t i = 0; i < kMaxFollowers; ++i) {
-    if (follower == EmbeddedAddress(i)) return WayToEmbedded(i, options);
-  }
+  if (const std::optional<size_t> index = EmbeddedIndex(follower))
+    return WayToEmbedded(*index, options);
   MVX_ASSIGN_OR_RETURN(const Endpoint endpoint, ParseEndpoint(follower));
   return WayToDaemon(endpoint, options, ConnectTimeout(link_options));
+}
+
+ConnectOptions ForRestart(ConnectOptions options, const Report& past) {
+  // Clients are waiting, and a follower that is late joins a moment later.
+  options.patience_with_the_rest = std::chrono::milliseconds(200);
+  options.followers.clear();
+  options.embedded.clear();
+  for (const FollowerReport& follower : past.followers()) {
+    const bool never_added = follower.state() == FollowerReport::STOPPED && follower.joins() == 0;
+    if (follower.state() == FollowerReport::REMOVED || never_added) continue;
+    if (const std::optional<size_t> index = EmbeddedIndex(follower.address())) {
+      options.embedded.push_back(*index);
+    } else if (const absl::StatusOr<Endpoint> endpoint = ParseEndpoint(follower.address());
+               endpoint.ok()) {
+      options.followers.push_back(*endpoint);
+    }
+  }
+  return options;
 }
 
 void AddPlannedFollowers(const ConnectOptions& options, Report& report) {
@@ -193,7 +217,7 @@ void AddPlannedFollowers(const ConnectOptions& options, Report& report) {
   };
   const char* transport = options.transport.transport == Transport::kRdma ? "rdma" : "grpc";
   for (const Endpoint& follower : options.followers) add(follower.ToString(), transport);
-  for (size_t i = 0; i < options.local_followers; ++i) add(EmbeddedAddress(i), "local");
+  for (const size_t i : options.embedded) add(EmbeddedAddress(i), "local");
 }
 
 }  // namespace mvx

@@ -1,6 +1,7 @@
 #ifndef MVX_LEADER_LINK_CONNECT_H_
 #define MVX_LEADER_LINK_CONNECT_H_
 
+#include <chrono>
 #include <string>
 #include <vector>
 
@@ -15,7 +16,10 @@ namespace mvx {
 // Which followers a run has, and how to reach them.
 struct ConnectOptions {
   std::vector<Endpoint> followers;
-  size_t local_followers = 0;
+  // The numbers of the embedded followers, counted from 0.
+  std::vector<size_t> embedded;
+  // How long the start waits for more daemons than it needs.
+  std::chrono::milliseconds patience_with_the_rest = std::chrono::seconds(10);
   TransportOptions transport;
   // Empty unless --credentials is given.
   std::string credentials;
@@ -33,6 +37,9 @@ absl::StatusOr<std::vector<FollowerLink>> ConnectFollowers(const ConnectOptions&
 absl::StatusOr<FollowerLink> LocateFollower(const ConnectOptions& options,
                                             const LinkOptions& link_options,
                                             const std::string& follower);
+
+// The options for the followers that a run had in the end, with those that an operator has added.
+ConnectOptions ForRestart(ConnectOptions options, const Report& past);
 
 // Lists the same followers in the report of a run that never began.
 void AddPlannedFollowers(const ConnectOptions& options, Report& report);

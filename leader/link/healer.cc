@@ -102,7 +102,7 @@ absl::StatusOr<RunMember*> Healer::Find(const std::string& follower, bool may_be
         absl::StrCat("the run has had ", kMaxMembers,
                      " addresses already.\nUse one of those again, or restart the program."));
   }
-  RunMember& member = members.emplace_back(link);
+  RunMember& member = members.emplace_back(link, parts_.options.past);
   member.Edit().set_state(FollowerReport::JOINING);
   cases_[&member].before.reset();
   return &member;
@@ -303,11 +303,13 @@ void Healer::Close(RunMember& member, const absl::Status& answer) {
 }
 
 void Healer::Finish() {
+  const absl::Status ended = absl::AbortedError("the program has ended, or is being restarted.");
+  for (const Order& order : orders_.Take()) order.on_done(ended);
   if (join_) EndJoin("");
   while (!cases_.empty()) {
     auto& [member, affair] = *cases_.begin();
     member->Edit().set_state(affair.before.value_or(FollowerReport::STOPPED));
-    Close(*member, absl::AbortedError("the run has ended."));
+    Close(*member, ended);
   }
 }
 

@@ -28,9 +28,7 @@ absl::Status CannotCatchUp(const std::string& sign) {
       "it cannot catch up: ", sign, ".\nUse a faster host or network, or a quieter moment."));
 }
 
-absl::Status Disagreed(const RunMember& joiner, wire::Divergence& found) {
-  found.set_follower(joiner.address());
-  found.clear_files();
+absl::Status Disagreed(wire::Divergence& found) {
   found.clear_hint();
   return absl::DataLossError(absl::StrCat(
       "it disagreed (", NameOf(ParseDivergenceKind(found.kind())), ") before it had caught up.\n",
@@ -103,12 +101,13 @@ absl::Status Join::Handle(const std::string& bytes) {
       stage_ = Stage::kCatchingUp;
       return absl::OkStatus();
     case wire::FollowerMessage::kMismatch:
-      return Disagreed(joiner_, *message.mutable_mismatch()->mutable_divergence());
+      return Disagreed(joiner_.Vet(*message.mutable_mismatch()));
     case wire::FollowerMessage::kFailure:
       return absl::UnavailableError(Complaint(message.failure()));
     case wire::FollowerMessage::kLeaving:
       return absl::UnavailableError("its daemon is shutting down");
     case wire::FollowerMessage::kPiece:
+    case wire::FollowerMessage::kCorePiece:
     case wire::FollowerMessage::kResumed:
     case wire::FollowerMessage::KIND_NOT_SET:
       break;

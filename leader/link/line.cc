@@ -130,6 +130,14 @@ bool Line::Resume(const std::string& message) {
   return true;
 }
 
+void Line::Dismiss(const std::string& reason) {
+  wire::LeaderMessage message;
+  message.mutable_goodbye()->set_reason(reason);
+  Send(Serialize(message));
+  // The farewell must not keep clients waiting, so a follower that is far behind may miss it.
+  Close(absl::Milliseconds(20));
+}
+
 void Line::Close(absl::Duration patience) {
   if (!cut_) channel_->Close(patience);
 }

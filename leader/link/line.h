@@ -48,6 +48,8 @@ class Line {
   // How often it has been resumed.
   uint64_t resumes() const { return resumes_; }
   void Close(absl::Duration patience);
+  // Closes it with a word, which the follower logs if there is a `reason`.
+  void Dismiss(const std::string& reason);
 
  private:
   struct Dialled {

@@ -14,18 +14,19 @@ namespace {
 constexpr uint64_t kBatchSize = uint64_t{512} << 10;
 // What an event costs a follower beside its bytes.
 constexpr uint64_t kChunkOverhead = 16;
+constexpr auto kVoteInterval = std::chrono::milliseconds(20);
 constexpr auto kHealingInterval = std::chrono::milliseconds(250);
 
 }  // namespace
 
 Link::Link(Bell& bell, FileTable& files, const RunLedger& ledger, LinkOptions options,
-           std::vector<FollowerLink> links, Roster::Explainer explain)
+           std::vector<FollowerLink> links, Roster::Explainer explain, Roster::Witness witness)
     : bell_(bell),
       files_(files),
       ledger_(ledger),
       options_(std::move(options)),
       timeout_(absl::ToChronoNanoseconds(options_.follower_timeout)),
-      roster_(bell, files, log_, options_, std::move(links), std::move(explain),
+      roster_(bell, files, log_, options_, std::move(links), std::move(explain), std::move(witness),
               [this](RunMember& source, wire::SnapshotPiece& piece) {
                 if (healer_ != nullptr) healer_->Relay(source, piece);
               }) {}
@@ -159,6 +160,7 @@ void Link::Receive() {
 }
 
 Clock::duration Link::patience() const {
+  if (roster_.awaits_votes()) return kVoteInterval;
   const bool heals = healer_ != nullptr && healer_->busy();
   return heals ? std::min<Clock::duration>(timeout_ / 4, kHealingInterval) : timeout_ / 4;
 }
@@ -166,6 +168,25 @@ Clock::duration Link::patience() const {
 bool Link::AwaitsStragglers() {
   if (!ended_at_) ended_at_ = Clock::now();
   return !roster_.AllHaveVerified(verified_) && Clock::now() - *ended_at_ < timeout_;
+}
+
+void Link::AwaitVotes() {
+  // Followers delay verdicts that nobody demands.
+  if (roster_.awaits_votes()) {
+    Demand();
+    Send();
+  }
+  while (roster_.awaits_votes()) {
+    const uint32_t count = bell_.Count();
+    Receive();
+    if (roster_.awaits_votes()) bell_.Wait(count, RunPage::kAsleep, patience());
+  }
+  Publish();
+}
+
+void Link::Show(Report& report) {
+  ShowCounts(report);
+  for (const RunMember& member : roster_.members()) *report.add_followers() = member.report();
 }
 
 void Link::ShowCounts(Report& report) const {
@@ -177,6 +198,10 @@ void Link::ShowCounts(Report& report) const {
 void Link::Publish() {
   ledger_.Publish([this](Report& run) {
     ShowCounts(run);
+    run.set_outcome(halt().value_or(Report::FAILED));
+    if (divergence() != nullptr && !roster_.awaits_votes() &&
+        !std::exchange(has_shown_divergence_, true))
+      *run.mutable_divergence() = *divergence();
     bool edited = std::cmp_not_equal(run.followers_size(), roster_.members().size());
     for (RunMember& member : roster_.members()) edited |= member.TakeEdited();
     if (edited) run.clear_followers();
@@ -202,6 +227,7 @@ void Link::ShowLag(const RunMember& member, FollowerReport& shown) const {
 }
 
 void Link::Finish(Report& report) {
+  if (options_.on_open_to_orders) options_.on_open_to_orders(nullptr);
   if (healer_ != nullptr) healer_->Finish();
   roster_.Finish(verified_, report);
   ShowCounts(report);

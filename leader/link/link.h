@@ -31,7 +31,7 @@ class Healer;
 class Link {
  public:
   Link(Bell& bell, FileTable& files, const RunLedger& ledger, LinkOptions options,
-       std::vector<FollowerLink> links, Roster::Explainer explain);
+       std::vector<FollowerLink> links, Roster::Explainer explain, Roster::Witness witness);
   ~Link();
 
   // Sends each follower its Hello, and waits for all answers.
@@ -50,6 +50,8 @@ class Link {
   void OrderAfter(uint64_t batch) { open_.set_after(std::max(open_.after(), batch)); }
   // The last batch that enough followers have verified: the quorum, or all that are checking.
   uint64_t verified() const { return verified_; }
+  // The last one that all have, so that none can object to it any more.
+  uint64_t settled() const { return log_.settled(); }
   bool lagging() const { return lag_ + open_size_ > options_.max_lag; }
   bool idle() const { return !HasOpenBatch() && !grouping_.deadline(); }
   // For the end of the run: whether it is worth waiting for a follower that is behind the quorum.
@@ -70,6 +72,12 @@ class Link {
 
   // Why the run must halt, once it must.
   std::optional<Report::Outcome> halt() const { return roster_.halt(); }
+  // After that: waits briefly for the other followers to agree or disagree too, and announces it.
+  void AwaitVotes();
+  // Null until there is one.
+  const wire::Divergence* divergence() const { return roster_.divergence(); }
+  // Fills in the report's account of the conversation so far.
+  void Show(Report& report);
   // Ends the conversation, and fills in the report's account of it.
   void Finish(Report& report);
 
@@ -87,7 +95,7 @@ class Link {
   const RunLedger& ledger_;
   const LinkOptions options_;
   const Clock::duration timeout_;
-  BatchLog log_;
+  BatchLog log_{options_.past.events()};
   Roster roster_;
   Agreement agreement_;
   // Null until the run has started.
@@ -98,7 +106,7 @@ class Link {
   wire::Batch open_;
   uint64_t open_size_ = 0;
   Clock::time_point opened_at_;
-  uint64_t events_ = 0;
+  uint64_t events_ = options_.past.events();
   // Null unless every follower takes repeats.
   std::unique_ptr<RepeatRemover> repeats_;
   // Whether held outputs wait for the open batch.
@@ -109,6 +117,7 @@ class Link {
   uint64_t verified_ = 0;
   // The size of the batches that were sent after that one.
   uint64_t lag_ = 0;
+  bool has_shown_divergence_ = false;
 };
 
 }  // namespace mvx

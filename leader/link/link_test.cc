@@ -70,8 +70,9 @@ class LinkTest : public testing::Test {
     std::vector<FollowerLink> links;
     links.push_back({"a", "", std::make_unique<FakeChannel>(a_)});
     links.push_back({"b", "", std::make_unique<FakeChannel>(b_)});
-    link_.emplace(*bell_, files_, ledger_, options_, std::move(links),
-                  [](const wire::Hello&, wire::Mismatch&) {});
+    link_.emplace(
+        *bell_, files_, ledger_, options_, std::move(links),
+        [](const wire::Hello&, wire::Mismatch&) {}, [](const std::shared_ptr<Finding>&) {});
     return std::string(link_->Greet({{}, {}}, {*CpuModel::Local()}).status().message());
   }
 

@@ -13,8 +13,11 @@ namespace mvx {
 
 using wire::FollowerReport;
 
-RunMember::RunMember(const FollowerLink& link)
+RunMember::RunMember(const FollowerLink& link, const wire::Report& past)
     : way_{.address = link.address, .redial = link.redial, .respawn = link.respawn} {
+  const auto known = std::ranges::find(past.followers(), link.address, &FollowerReport::address);
+  if (known != past.followers().end()) report_ = *known;
+  report_.clear_state();
   report_.set_address(link.address);
   report_.set_transport(link.respawn ? "local" : "grpc");
 }
@@ -44,12 +47,7 @@ void RunMember::BeginChecking() {
 }
 
 void RunMember::Dismiss(const std::string& reason) {
-  if (line == nullptr) return;
-  wire::LeaderMessage message;
-  message.mutable_goodbye()->set_reason(Printable(FirstLine(reason)));
-  Send(message);
-  // The farewell must not keep clients waiting, so a follower that is far behind may miss it.
-  line->Close(absl::Milliseconds(20));
+  if (line != nullptr) line->Dismiss(Printable(FirstLine(reason)));
   line = nullptr;
 }
 
@@ -103,6 +101,19 @@ absl::Status RunMember::SendFile(FileTable& files, const std::string& sha256) {
   message.mutable_file()->set_content(*std::move(content));
   Send(message);
   return absl::OkStatus();
+}
+
+wire::Divergence& RunMember::Vet(wire::Mismatch& mismatch) const {
+  constexpr size_t kMaxAccount = size_t{1} << 20;
+  wire::Divergence& found = *mismatch.mutable_divergence();
+  if (found.ByteSizeLong() > kMaxAccount) found.Clear();
+  found.set_follower(Printable(address()));
+  found.set_time_unix_ns(absl::ToUnixNanos(absl::Now()));
+  found.clear_files();
+  found.clear_suspect();
+  found.clear_agreed();
+  found.clear_evidence();
+  return found;
 }
 
 bool RunMember::TakeVerdict(uint64_t batch, const BatchLog& log) {

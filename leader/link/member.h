@@ -23,8 +23,8 @@ class RunMember {
  public:
   using State = wire::FollowerReport::State;
 
-  // The link's channel is not used.
-  explicit RunMember(const FollowerLink& link);
+  // The link's channel is not used. Its counts go on from those in `past`.
+  RunMember(const FollowerLink& link, const wire::Report& past);
 
   const std::string& address() const { return report_.address(); }
   const FollowerLink& way() const { return way_; }
@@ -52,6 +52,8 @@ class RunMember {
   void Send(const wire::LeaderMessage& message);
   void SendBatch(uint64_t number, const Channel::Message& batch);
   absl::Status SendFile(FileTable& files, const std::string& sha256);
+  // Signs its account of a divergence, and strikes out what only the leader may say.
+  wire::Divergence& Vet(wire::Mismatch& mismatch) const;
   // False if no follower could have given that verdict.
   bool TakeVerdict(uint64_t batch, const BatchLog& log);
   uint64_t verified() const { return verified_; }

@@ -52,8 +52,11 @@ struct LinkOptions {
   std::string bars_joining;
   // Finds out how to reach the follower that an operator names. It does not connect.
   std::function<absl::StatusOr<FollowerLink>(const std::string& follower)> locate;
-  // Null without --control. Once the followers have been greeted, it gets the way to the link.
+  // Null without --control. Once the followers have been greeted, it gets the way to the link, and
+  // at the end null.
   std::function<void(OrderSlit)> on_open_to_orders;
+  // The report up to the last restart. All counts go on from there.
+  wire::Report past;
 };
 
 }  // namespace mvx

@@ -12,10 +12,11 @@ using recording::FrameKind;
 absl::StatusOr<std::unique_ptr<Recorder>> Recorder::Create(const std::string& path,
                                                            uint64_t limit) {
   absl::StatusOr<recording::Writer> writer = recording::Writer::Create(path, limit);
-  if (writer.ok()) return std::unique_ptr<Recorder>(new Recorder(path, *std::move(writer)));
-  return absl::Status(writer.status().code(),
-                      absl::StrCat("cannot record to ", path, ": ", writer.status().message(),
-                                   ".\nCheck --record and --record-limit."));
+  if (writer.ok()) return std::unique_ptr<Recorder>(new Recorder(Escape(path), *std::move(writer)));
+  return absl::Status(
+      writer.status().code(),
+      absl::StrCat("cannot record to ", Escape(path), ": ", writer.status().message(),
+                   ".\nCheck --record and --record-limit."));
 }
 
 void Recorder::Begin(const wire::Hello& hello, const CpuModel& cpu) {

@@ -18,6 +18,8 @@ namespace {
 
 // Under a quorum nothing waits for a slow follower, and the leader keeps the batches that it lacks.
 constexpr uint64_t kMaxExtraLag = uint64_t{256} << 20;
+// How long the announcement of a divergence waits to say which followers have agreed.
+constexpr auto kPatienceWithVotes = std::chrono::milliseconds(300);
 
 bool IsHeard(const RunMember& member) {
   return member.Is(FollowerReport::CHECKING) && member.line != nullptr;
@@ -26,15 +28,17 @@ bool IsHeard(const RunMember& member) {
 }  // namespace
 
 Roster::Roster(Bell& bell, FileTable& files, const BatchLog& log, const LinkOptions& options,
-               std::vector<FollowerLink> links, Explainer explain, PieceTaker take_piece)
+               std::vector<FollowerLink> links, Explainer explain, Witness witness,
+               PieceTaker take_piece)
     : files_(files),
       log_(log),
       options_(options),
       timeout_(absl::ToChronoNanoseconds(options.follower_timeout)),
       explain_(std::move(explain)),
+      witness_(std::move(witness)),
       take_piece_(std::move(take_piece)) {
   for (FollowerLink& link : links) {
-    RunMember& member = members_.emplace_back(link);
+    RunMember& member = members_.emplace_back(link, options.past);
     if (link.channel == nullptr) {
       member.MarkLost(link.problem);
       continue;
@@ -70,8 +74,10 @@ absl::StatusOr<Agreement> Roster::Start(Agreement own) {
   started_ = true;
   if (options_.quorum != 0 && options_.quorum < options_.min_followers &&
       options_.min_followers == members_.size()) {
-    LogWarning(absl::StrCat("despite --quorum, the loss of any follower stops the program.\n"
-                            "To outlast one, add --min-followers ", options_.quorum, "."));
+    LogWarning(
+        absl::StrCat("despite --quorum, the loss of any follower stops the program.\n"
+                     "To outlast one, add --min-followers ",
+                     options_.quorum, "."));
   }
   WarnIfUnprotected();
   return own;
@@ -114,6 +120,7 @@ void Roster::Receive(Clock::duration elapsed) {
     if (IsHeard(member)) Watch(member);
   }
   SettleDissents();
+  Announce(/*at_once=*/false);
 }
 
 void Roster::Watch(RunMember& member) {
@@ -164,6 +171,7 @@ void Roster::Handle(RunMember& member, const std::string& bytes) {
     case wire::FollowerMessage::kPiece:
       return take_piece_(member, *message.mutable_piece());
     case wire::FollowerMessage::kPiecesTaken:
+    case wire::FollowerMessage::kCorePiece:
     case wire::FollowerMessage::kResumed:
     case wire::FollowerMessage::KIND_NOT_SET:
       taken = Nonsense();
@@ -172,11 +180,17 @@ void Roster::Handle(RunMember& member, const std::string& bytes) {
 }
 
 void Roster::Disagree(RunMember& member, wire::Mismatch& mismatch) {
+  const auto finding = std::make_shared<Finding>();
+  if (mismatch.offers_core()) finding->core = std::make_unique<CoreOffer>(std::move(member.line));
   member.Dismiss();  // Until then it waits to repeat its finding.
-  mismatch.mutable_divergence()->set_follower(member.address());
-  mismatch.mutable_divergence()->clear_files();
+  member.Vet(mismatch);
   if (!halt_) explain_(member.hello, mismatch);
-  dissents_.push_back({&member, mismatch.divergence(), log_.last()});
+  finding->divergence = mismatch.divergence();
+  finding->thread = ThreadId{mismatch.thread()};
+  if (mismatch.has_position()) finding->position = mismatch.position();
+  finding->batch =
+      mismatch.batch() > member.verified() ? std::min(mismatch.batch(), log_.last()) : log_.last();
+  dissents_.push_back({&member, finding, log_.last()});
   SettleDissents();
   if (dissents_.empty()) return;
   LogWarning(absl::StrCat("follower ", member.address(),
@@ -195,7 +209,7 @@ void Roster::SettleDissents() {
     const bool can_be_outvoted = !halt_ && options_.quorum != 0 && others >= options_.quorum;
     if (can_be_outvoted && CountChecking(agrees) >= options_.quorum) {
       Outvote(dissent);
-    } else if (!can_be_outvoted || Clock::now() - dissent.since > timeout_) {
+    } else if (!can_be_outvoted || Clock::now() - dissent.finding->since > timeout_) {
       Diverge(dissent);
     } else {
       dissents_.push_back(std::move(dissent));
@@ -204,33 +218,57 @@ void Roster::SettleDissents() {
 }
 
 void Roster::Diverge(const Dissent& dissent) {
-  const wire::Divergence& found = dissent.divergence;
-  const bool halts = options_.on_divergence == OnDivergence::kHalt;
+  const wire::Divergence& found = dissent.finding->divergence;
+  const bool halts = dissent.finding->halts = options_.on_divergence != OnDivergence::kAlert;
   FollowerReport& report = dissent.member->Edit();
   report.set_state(FollowerReport::DIVERGED);
   if (halt_ || halts) ceiling_ = std::min(ceiling_, dissent.member->verified());
   if (halt_) return;
-  if (!divergence_) divergence_ = found;
+  if (halts) halt_ = Report::DIVERGED;
+  if (first_ == nullptr) first_ = dissent.finding;
   report.mutable_divergence()->set_kind(found.kind());
-  report.mutable_divergence()->set_syscall(found.syscall().substr(0, 100));
-  report.set_diverged_at_unix_ns(absl::ToUnixNanos(absl::Now()));
-  LogError(absl::StrCat(
-               Describe(found), "\n",
-               halts ? "The program was stopped." : "The program runs on without that follower."),
-           {{"event", "divergence"},
-            {"follower", found.follower()},
-            {"kind", found.kind()},
-            {"syscall", found.syscall()}});
-  if (halts) {
-    halt_ = Report::DIVERGED;
-  } else {
-    WarnIfUnprotected();
+  report.mutable_divergence()->set_syscall(Printable(found.syscall().substr(0, 100)));
+  report.set_diverged_at_unix_ns(found.time_unix_ns());
+  // The follower chose the name, so only known ones pass.
+  ++(*report.mutable_divergences())[NameOf(ParseDivergenceKind(found.kind()))];
+  witness_(dissent.finding);
+  unannounced_.push_back(dissent.finding);
+}
+
+bool Roster::NoteWhoAgreed(Finding& finding) const {
+  wire::Divergence& found = finding.divergence;
+  found.clear_agreed();
+  for (const RunMember& member : members_) {
+    if (IsHeard(member) && member.verified() >= finding.batch)
+      found.add_agreed(Printable(member.address()));
   }
+  return AllHaveVerified(finding.batch);
+}
+
+void Roster::Announce(bool at_once) {
+  std::erase_if(unannounced_, [&](const std::shared_ptr<Finding>& finding) {
+    if (!NoteWhoAgreed(*finding) && !at_once && Clock::now() - finding->since < kPatienceWithVotes)
+      return false;
+    const wire::Divergence& found = finding->divergence;
+    LogError(absl::StrCat(Describe(found), "\n",
+                          finding->halts ? "The program was stopped."
+                                         : "The program runs on without that follower."),
+             {{"event", "divergence"},
+              {"follower", found.follower()},
+              {"kind", found.kind()},
+              {"syscall", found.syscall()},
+              {"suspect", found.suspect().peer()}});
+    if (!finding->halts) WarnIfUnprotected();
+    return finding->announced = true;
+  });
 }
 
 void Roster::Outvote(const Dissent& dissent) {
   RunMember& member = *dissent.member;
-  const wire::Divergence& found = dissent.divergence;
+  const wire::Divergence& found = dissent.finding->divergence;
+  NoteWhoAgreed(*dissent.finding);
+  witness_(dissent.finding);
+  dissent.finding->announced = true;
   const std::string cause =
       absl::StrCat("it disagreed (", NameOf(ParseDivergenceKind(found.kind())), ") where ",
                    options_.quorum, " agreed (--quorum)");
@@ -288,13 +326,13 @@ void Roster::OnLeaving(RunMember& member) {
   wire::LeaderMessage answer;
   answer.mutable_stay()->set_min_followers(options_.min_followers);
   member.Send(answer);
-  LogWarning(absl::StrCat("follower ", member.address(),
-                          " is shutting down, and waits for this run, which needs ",
-                          options_.min_followers,
-                          " (--min-followers).\nIf that follower is killed, the program stops. "
-                          "Before then, ",
-                          options_.bars_joining.empty() ? "add another with `mvxctl follower add`, or " : "",
-                          "restart the program with other followers."),
+  LogWarning(absl::StrCat(
+                 "follower ", member.address(),
+                 " is shutting down, and waits for this run, which needs ", options_.min_followers,
+                 " (--min-followers).\nIf that follower is killed, the program stops. "
+                 "Before then, ",
+                 options_.bars_joining.empty() ? "add another with `mvxctl follower add`, or " : "",
+                 "restart the program with other followers."),
              {{"event", "follower_draining"}, {"follower", member.address()}});
 }
 
@@ -335,6 +373,7 @@ void Roster::WarnIfUnprotected() const {
 }
 
 void Roster::Finish(uint64_t verified, Report& report) {
+  Announce(/*at_once=*/true);
   wire::LeaderMessage goodbye;
   goodbye.mutable_goodbye();
   for (RunMember& member : members_) {
@@ -351,7 +390,7 @@ void Roster::Finish(uint64_t verified, Report& report) {
     if (member.line != nullptr) member.line->Close(absl::Milliseconds(500));
     *report.add_followers() = member.report();
   }
-  if (divergence_) *report.mutable_divergence() = *divergence_;
+  if (first_ != nullptr) *report.mutable_divergence() = first_->divergence;
   if (report.error().empty()) report.set_error(error_);
 }
 

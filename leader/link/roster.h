@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <list>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "leader/link/agreement.h"
 #include "leader/link/batch_log.h"
+#include "leader/link/finding.h"
 #include "leader/link/member.h"
 #include "leader/link/options.h"
 #include "monitor/bell.h"
@@ -25,10 +27,13 @@ class Roster {
   // Adds what only the leader knows to the account of a divergence with the follower that got
   // `hello`.
   using Explainer = std::function<void(const wire::Hello& hello, wire::Mismatch& mismatch)>;
+  // Hears of each objection as it takes effect.
+  using Witness = std::function<void(const std::shared_ptr<Finding>&)>;
   using PieceTaker = std::function<void(RunMember& source, wire::SnapshotPiece& piece)>;
 
   Roster(Bell& bell, FileTable& files, const BatchLog& log, const LinkOptions& options,
-         std::vector<FollowerLink> links, Explainer explain, PieceTaker take_piece);
+         std::vector<FollowerLink> links, Explainer explain, Witness witness,
+         PieceTaker take_piece);
 
   std::list<RunMember>& members() { return members_; }
 
@@ -51,6 +56,12 @@ class Roster {
 
   std::optional<wire::Report::Outcome> halt() const { return halt_; }
   const std::string& error() const { return error_; }
+  // The first that was not outvoted, or null.
+  const wire::Divergence* divergence() const {
+    return first_ != nullptr ? &first_->divergence : nullptr;
+  }
+  // Whether the announcement of a divergence waits for the other followers to get that far.
+  bool awaits_votes() const { return !unannounced_.empty(); }
   // Ends the conversations, and fills in the report's account of them.
   void Finish(uint64_t verified, wire::Report& report);
 
@@ -59,10 +70,9 @@ class Roster {
   // vote meanwhile.
   struct Dissent {
     RunMember* member = nullptr;
-    wire::Divergence divergence;
-    // The event in question is in this batch, or an earlier one.
+    std::shared_ptr<Finding> finding;
+    // The event in question is in this batch or an earlier one, whatever the follower claims.
     uint64_t batch = 0;
-    Clock::time_point since = Clock::now();
   };
 
   void Handle(RunMember& member, const std::string& bytes);
@@ -72,6 +82,9 @@ class Roster {
   void SettleDissents();
   void Diverge(const Dissent& dissent);
   void Outvote(const Dissent& dissent);
+  // Returns whether all that are checking have agreed.
+  bool NoteWhoAgreed(Finding& finding) const;
+  void Announce(bool at_once);
 
   size_t CountChecking(const std::function<bool(const RunMember&)>& test) const;
   bool CanSpare(const RunMember& member) const;
@@ -87,6 +100,7 @@ class Roster {
   const LinkOptions& options_;
   const Clock::duration timeout_;
   const Explainer explain_;
+  const Witness witness_;
   const PieceTaker take_piece_;
   std::list<RunMember> members_;
   std::vector<Dissent> dissents_;
@@ -96,7 +110,8 @@ class Roster {
   // Nothing more counts as verified once a follower that the run needs has left it.
   uint64_t ceiling_ = UINT64_MAX;
   std::string error_;
-  std::optional<wire::Divergence> divergence_;
+  std::shared_ptr<Finding> first_;
+  std::vector<std::shared_ptr<Finding>> unannounced_;
 };
 
 }  // namespace mvx

@@ -43,22 +43,6 @@ InternetAddress ParseAddress(std::string_view bytes) {
   return {port, std::string(bytes.substr(offsetof(sockaddr_in6, sin6_addr), sizeof(in6_addr)))};
 }
 
-// A Unix socket's path or abstract name. Empty for any other address.
-std::string UnixName(std::string_view bytes) {
-  if (bytes.size() <= sizeof(sa_family_t) || Load<sa_family_t>(bytes.data()) != AF_UNIX) return "";
-  bytes.remove_prefix(sizeof(sa_family_t));
-  return std::string(bytes.front() == 0 ? bytes : bytes.substr(0, bytes.find('\0')));
-}
-
-// `query` is getsockname or getpeername.
-template <typename Query>
-std::string NameOf(int socket, Query query) {
-  sockaddr_storage address = {};
-  socklen_t size = sizeof address;
-  if (query(socket, reinterpret_cast<sockaddr*>(&address), &size) != 0) return "";
-  return {reinterpret_cast<const char*>(&address), size};
-}
-
 template <typename Set, typename Value>
 void Remember(Set& set, Value value, size_t limit) {
   if (set.size() >= limit) set.clear();
@@ -67,9 +51,8 @@ void Remember(Set& set, Value value, size_t limit) {
 
 }  // namespace
 
-std::string OwnName(int socket) { return NameOf(socket, getsockname); }
-std::string PeerName(int socket) { return NameOf(socket, getpeername); }
-uint16_t PortOf(int socket) { return ParseAddress(OwnName(socket)).port; }
+uint16_t PortOf(int socket) { return PortIn(OwnName(socket)); }
+uint16_t PortIn(std::string_view address) { return ParseAddress(address).port; }
 
 RunBoundary::RunBoundary(const std::vector<int>& inherited, RunProcesses processes)
     : processes_(std::move(processes)) {
@@ -113,9 +96,7 @@ void RunBoundary::NoteBound(int socket) {
   const std::string address = OwnName(socket);
   if (std::string name = UnixName(address); !name.empty())
     Remember(own_names_, std::move(name), kMaxRemembered);
-  int type = 0;
-  socklen_t size = sizeof type;
-  getsockopt(socket, SOL_SOCKET, SO_TYPE, &type, &size);
+  const int type = SocketOption(socket, SOL_SOCKET, SO_TYPE);
   if (const uint16_t port = ParseAddress(address).port; port != 0 && type == SOCK_DGRAM)
     datagram_ports_.insert(port);
 }
@@ -139,9 +120,7 @@ bool RunBoundary::MayLeadBackInside(int socket) const {
 
 bool RunBoundary::MayLeadBackInside(int socket, FileId id) const {
   if (IsInherited(id)) return false;
-  ucred peer = {};
-  socklen_t size = sizeof peer;
-  getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  const auto peer = SocketOption<ucred>(socket, SOL_SOCKET, SO_PEERCRED);
   // The process that listened or made the pair may have ended since, as a daemon's first one does.
   const std::string name = UnixName(PeerName(socket));
   const bool is_pair = peer.pid != 0 && name.empty() && UnixName(OwnName(socket)).empty();

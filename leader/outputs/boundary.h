@@ -15,14 +15,14 @@
 #include "absl/container/flat_hash_map.h"
 #include "agents/abi/shared.h"
 #include "leader/outputs/file_facts.h"
+#include "leader/outputs/socket_facts.h"
 
 namespace mvx {
 
-// A socket's own address and its peer's, as the kernel gives them. Empty if it has none.
-std::string OwnName(int socket);
-std::string PeerName(int socket);
 // 0 unless it is an Internet socket that is bound.
 uint16_t PortOf(int socket);
+// The same for a sockaddr.
+uint16_t PortIn(std::string_view address);
 
 // The processes of a run.
 struct RunProcesses {

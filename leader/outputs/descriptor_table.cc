@@ -178,9 +178,11 @@ void DescriptorTable::BeforeCall(const FileCall& call) {
   if (!Serves(call)) return;
   if (effect == Effect::kCloses || (effect == Effect::kReplaces && call.fd_in(0) != call.fd)) {
     Release(call.thread, call.fd, call.fd);
+    hints_.CountCloses(call.fd, call.fd);
     SetHint(call, {});
   } else if (effect == Effect::kClosesMany && !(args[2] & CLOSE_RANGE_CLOEXEC)) {
     Release(call.thread, call.fd, call.fd_in(1));
+    hints_.CountCloses(call.fd, call.fd_in(1));
     ForgetHints();
   }
 }

@@ -67,6 +67,8 @@ class File {
   virtual ~File() = default;
 
   const FileFacts& facts() const { return facts_; }
+  // The monitor's duplicate if it is a socket, or else -1.
+  virtual int socket() const { return -1; }
   // Whether the call would wait for room, if there were none.
   bool Blocks(const FileCall& call) const {
     return !facts_.never_blocks && !(SocketFlagsOf(call.row, call.call) & MSG_DONTWAIT);

@@ -55,6 +55,11 @@ class Hints {
     for (DescriptorHint& hint : Used()) hint.flags &= DescriptorHint::kQueued;
   }
 
+  // The monitor closes these descriptors. See kFromPeer.
+  void CountCloses(uint32_t first, uint32_t last) {
+    for (uint32_t fd = first; fd <= last && fd < Used().size(); ++fd) page_.CountClose(fd);
+  }
+
   // Lets the agent close a queued descriptor, and take it out of `epoll` unless that is negative.
   void AllowClose(int fd, int epoll) {
     page_.only_epoll = epoll;

@@ -12,7 +12,6 @@ namespace mvx {
 
 namespace {
 
-constexpr char kProfileMagic[] = "mvx-partial-profile";
 constexpr char kProfileVersion[] = "1";
 constexpr char kBlanks[] = " \t\r";
 
@@ -67,7 +66,7 @@ absl::StatusOr<Profile> Profile::Parse(std::string_view text) {
     if (line.empty() || line.starts_with('#')) continue;
     const std::string_view kind = TakeWord(line);
     if (!begun) {
-      if (kind != kProfileMagic) break;
+      if (kind != Profile::kMagic) break;
       if (line != kProfileVersion) {
         return absl::InvalidArgumentError(
             absl::StrCat("it has format version ", Escape(line.substr(0, 20)),
@@ -89,7 +88,7 @@ absl::StatusOr<Profile> Profile::Parse(std::string_view text) {
 }
 
 std::string Profile::ToText() const {
-  std::string text = absl::StrCat(kProfileMagic, " ", kProfileVersion, "\n");
+  std::string text = absl::StrCat(Profile::kMagic, " ", kProfileVersion, "\n");
   for (const auto& [id, targets] : modules_) {
     AppendLine(text, "module " + id, targets.name);
     for (const auto& [address, name] : targets.functions)

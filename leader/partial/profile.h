@@ -25,6 +25,9 @@ class Profile {
     std::map<uint64_t, std::string> guarded;
   };
 
+  // How its text begins.
+  static constexpr char kMagic[] = "mvx-partial-profile";
+
   static absl::StatusOr<Profile> Parse(std::string_view text);
   std::string ToText() const;
 

@@ -62,6 +62,8 @@ absl::Status WriteProfile(const std::string& path, const std::string* text) {
   absl::Status status;
   if (std::filesystem::exists(path, ignored) && !std::filesystem::is_regular_file(path, ignored)) {
     status = absl::InvalidArgumentError("it is not a regular file");
+  } else if (!MayReplace(path, Profile::kMagic)) {
+    status = absl::InvalidArgumentError("that file holds something else");
   } else if (const UniqueFd file(mkostemp(draft.data(), O_CLOEXEC)); !file.valid()) {
     status = ErrnoError("create");
   } else {

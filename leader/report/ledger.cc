@@ -11,6 +11,18 @@ namespace mvx {
 constexpr size_t kMaxWarnings = 200;
 constexpr size_t kMaxNotDiversified = 1000;
 
+RunLedger::RunLedger(RunStats* stats, const Report& past)
+    : stats_(stats),
+      agent_calls_(past.calls().agent()),
+      monitor_calls_(past.calls().monitor()),
+      lockstep_calls_(past.calls().lockstep()),
+      sync_ops_(past.sync_ops()),
+      agent_accesses_(past.shm_accesses().agent()),
+      monitor_accesses_(past.shm_accesses().monitor()),
+      gate_entries_(past.partial_entries()),
+      restarts_(past.restarts()),
+      not_diversified_(past.not_diversified().begin(), past.not_diversified().end()) {}
+
 void RunLedger::WarnOnce(const std::string& topic, const std::string& message) {
   if (warned_.size() < kMaxWarnings && warned_.insert(topic).second) LogWarning(message);
 }
@@ -31,6 +43,7 @@ void RunLedger::CopyCounts(Report& report) const {
   report.mutable_shm_accesses()->set_agent(agent_accesses_);
   report.mutable_shm_accesses()->set_monitor(monitor_accesses_);
   report.set_partial_entries(gate_entries_);
+  report.set_restarts(restarts_);
 }
 
 void RunLedger::Finish(Report& report) const {

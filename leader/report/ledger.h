@@ -40,8 +40,8 @@ class RunStats {
 // uses it, so counting is a plain increment.
 class RunLedger {
  public:
-  // `stats` is null unless the run serves metrics.
-  explicit RunLedger(RunStats* stats = nullptr) : stats_(stats) {}
+  // `stats` is null unless the run serves metrics. The counts go on from those in `past`.
+  explicit RunLedger(RunStats* stats = nullptr, const Report& past = {});
 
   void CountAgentCalls(uint64_t calls) { agent_calls_ += calls; }
   void CountMonitorCall() { ++monitor_calls_; }
@@ -89,6 +89,7 @@ class RunLedger {
   uint64_t agent_accesses_ = 0;
   uint64_t monitor_accesses_ = 0;
   uint64_t gate_entries_ = 0;
+  const uint64_t restarts_;
   std::set<std::string> warned_;
   std::vector<std::string> not_diversified_;
 };

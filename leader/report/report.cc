@@ -51,7 +51,13 @@ Json JsonOf(const wire::Divergence& divergence) {
                {"variant", JsonOf(divergence.variant())},
                {"hint", divergence.hint()},
                {"recent_events", ArrayOf(divergence.recent_events())}};
+  if (divergence.time_unix_ns() != 0) json["time"] = TimeText(divergence.time_unix_ns());
   if (divergence.has_offset()) json["offset"] = divergence.offset();
+  if (const wire::Suspect& suspect = divergence.suspect(); divergence.has_suspect())
+    json["suspect"] = {
+        {"peer", suspect.peer()}, {"local", suspect.local()}, {"input", suspect.input()}};
+  json["agreed"] = ArrayOf(divergence.agreed());
+  if (!divergence.evidence().empty()) json["evidence"] = divergence.evidence();
   json["files"] = Json::array();
   for (const wire::UnverifiedFile& file : divergence.files()) json["files"].push_back(JsonOf(file));
   return json;
@@ -90,6 +96,7 @@ std::string Complete(Json json, const Report& report) {
     json["started"] = TimeText(report.started_unix_ns());
   }
   if (report.ended_unix_ns() != 0) json["ended"] = TimeText(report.ended_unix_ns());
+  json["restarts"] = report.restarts();
   json["events"] = report.events();
   json["calls"] = {{"agent", report.calls().agent()},
                    {"monitor", report.calls().monitor()},
@@ -174,6 +181,21 @@ std::string ToJson(const Report& report) {
   return Complete(std::move(json), report);
 }
 
+std::string ToIncidentJson(const Report& report) {
+  return Complete({{"format_version", kFormatVersion}, {"outcome", "diverged"}}, report);
+}
+
+bool IsReport(std::string_view text) {
+  const Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  // A full disk may have cut it short.
+  return json.contains("outcome") || text.starts_with("{\n  \"format_version\": ");
+}
+
+std::string SuspectText(const wire::Suspect& suspect) {
+  return absl::StrCat(suspect.peer().empty() ? "a peer of unknown address" : suspect.peer(),
+                      suspect.local().empty() ? "" : ", to ", suspect.local());
+}
+
 std::string ToLiveJson(const Report& report, const std::string& phase) {
   return Complete({{"format_version", kFormatVersion}, {"phase", phase}}, report);
 }
@@ -192,7 +214,18 @@ std::string Describe(const wire::Divergence& divergence) {
   for (int first = std::max(recent - kShownEvents, 0), i = first; i < recent; ++i) {
     AddLine(lines, i == first ? "  before:   " : "            ", divergence.recent_events(i));
   }
+  if (divergence.has_suspect()) {
+    AddLine(lines, "  suspect:  ", SuspectText(divergence.suspect()));
+    AddLine(lines, "    sent:   ", absl::StrCat("\"", divergence.suspect().input(), "\""));
+  }
+  AddLine(lines, "  evidence: ", Escape(divergence.evidence()));
   AddLine(lines, "", divergence.hint());
+  if (!divergence.agreed().empty()) {
+    absl::StrAppend(&lines, "\nFollower", divergence.agreed_size() == 1 ? " " : "s ",
+                    absl::StrJoin(divergence.agreed(), ", "),
+                    " agreed with the leader, so the fault may well lie with follower ",
+                    divergence.follower(), " or its host.");
+  }
   // The text comes from another host and goes to a terminal.
   return Printable(lines);
 }

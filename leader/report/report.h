@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/exit_status.h"
@@ -42,9 +43,16 @@ std::string QuorumText(const Report& run);
 std::string TimeText(int64_t unix_ns);
 
 std::string ToJson(const Report& report);
+// The same for the moment of a divergence after which the run may go on. It has no exit status.
+std::string ToIncidentJson(const Report& report);
 // The same for a run that has not ended, which has a phase in place of an outcome.
 std::string ToLiveJson(const Report& report, const std::string& phase);
 
+// Whether a file's text is one of these.
+bool IsReport(std::string_view text);
+
+// Both ends of the connection, in a few words.
+std::string SuspectText(const wire::Suspect& suspect);
 // The lines that tell an operator of a divergence on standard error.
 std::string Describe(const wire::Divergence& divergence);
 // The same for what was done to a file after one.

@@ -16,10 +16,12 @@ namespace mvx {
 class ReportFile {
  public:
   // Until Write, a regular file holds a report of failure. A leader that is killed thus leaves
-  // neither an empty file nor an earlier run's success.
+  // neither an empty file nor an earlier run's success. Any other content is refused.
   static absl::StatusOr<ReportFile> Create(const std::string& path);
 
   absl::Status Write(const Report& report) const;
+  // Puts what is known so far in that report of failure.
+  absl::Status WriteInterim(Report report) const;
 
  private:
   ReportFile(std::string path, UniqueFd file, bool exclusive)

@@ -57,7 +57,7 @@ TEST(ReportTest, FollowsTheDocumentedFormat) {
   follower.set_stream_bytes(100);
   *report.mutable_divergence() = Leak();
   EXPECT_EQ(json::parse(ToJson(report)), json::parse(R"json({
-    "format_version": 1, "outcome": "diverged", "exit_status": 121, "events": 9,
+    "format_version": 1, "outcome": "diverged", "exit_status": 121, "restarts": 0, "events": 9,
     "calls": {"agent": 3, "monitor": 2, "lockstep": 1}, "sync_ops": 0,
     "shm_accesses": {"agent": 0, "monitor": 0}, "partial_entries": 0, "not_diversified": [],
     "min_followers": 0,
@@ -68,7 +68,7 @@ TEST(ReportTest, FollowsTheDocumentedFormat) {
       "follower": "hostB:7410", "kind": "data", "syscall": "write", "thread": 0, "offset": 0,
       "leader": {"call": "write(1, \"a\", 1)", "backtrace": []},
       "variant": {"call": "write(1, \"b\", 1)", "backtrace": ["leak", "main"]},
-      "hint": "A hint.", "recent_events": [],
+      "hint": "A hint.", "recent_events": [], "agreed": [],
       "files": [{"path": "/srv/log", "writes": 2, "undone": true, "saved": "/tmp/x/1-log",
                  "removed": [{"offset": 10, "size": 5}]}]}})json"));
 }
@@ -125,7 +125,7 @@ TEST(RunLedgerTest, ListsEachUndiversifiedFileOnce) {
 TEST(ReportFileTest, ReplacesAnOldReportAtOnceAndKeepsItPrivate) {
   namespace fs = std::filesystem;
   const std::string path = testing::TempDir() + "/report.json";
-  std::ofstream(path) << std::string(5000, 'x');
+  std::ofstream(path) << ToJson(FailureReport(std::string(5000, 'x')));
   const ReportFile file = ReportFile::Create(path).value();
   EXPECT_EQ(json::parse(ReadFile(path).value())["outcome"], "failed");
   EXPECT_EQ(json::parse(ReadFile(path).value())["exit_status"], kExitFailed);
@@ -135,6 +135,14 @@ TEST(ReportFileTest, ReplacesAnOldReportAtOnceAndKeepsItPrivate) {
   report.set_outcome(Report::EXITED);
   ASSERT_TRUE(file.Write(report).ok());
   EXPECT_EQ(ReadFile(path).value(), ToJson(report));
+}
+
+TEST(ReportFileTest, LeavesAFileOfAnotherKindAlone) {
+  const std::string path = testing::TempDir() + "/settings.json";
+  std::ofstream(path) << R"({"port": 80})";
+  EXPECT_THAT(std::string(ReportFile::Create(path).status().message()),
+              HasSubstr("is not a report"));
+  EXPECT_EQ(ReadFile(path).value(), R"({"port": 80})");
 }
 
 TEST(ReportFileTest, RefusesAPathThatCannotBeWritten) {

@@ -51,6 +51,7 @@ std::string DivergenceKindOf(const FollowerReport& follower) {
 Health HealthOf(const Report& run) {
   using Level = Health::Level;
   if (run.followers().empty()) return {Level::kBad, "Starting: waiting for the followers."};
+  if (run.outcome() == Report::DIVERGED) return {Level::kBad, "Stopped for a divergence."};
   const size_t up = CountChecking(run);
   if (up == 0) return {Level::kBad, "Unprotected: no follower is left."};
   const size_t all = std::ranges::count_if(run.followers(), [](const FollowerReport& follower) {
@@ -91,8 +92,7 @@ void AddFollowerGauges(Exposition& out, const FollowerReport& follower) {
   }
 }
 
-void AddFollowerCounters(Exposition& out, const FollowerReport& follower,
-                         const std::map<std::string, uint64_t>& divergences) {
+void AddFollowerCounters(Exposition& out, const FollowerReport& follower) {
   // A new address is forgotten if its first join fails, and its counts would then start again.
   if (IsBeingAdded(follower) && follower.joins() == 0) return;
   const Exposition::Labels labels = {{"follower", follower.address()}};
@@ -109,9 +109,10 @@ void AddFollowerCounters(Exposition& out, const FollowerReport& follower,
   out.AddCounter("mvx_follower_outvotes_total", "Times that a quorum has outvoted it.",
                  follower.outvotes(), labels);
   for (const char* kind : kDivergenceKindNames) {
-    const auto seen = divergences.find(kind);
+    const auto seen = follower.divergences().find(kind);
     out.AddCounter("mvx_divergences_total", "Divergences, by what differed.",
-                   seen == divergences.end() ? 0 : seen->second, {labels[0], {"kind", kind}});
+                   seen == follower.divergences().end() ? 0 : seen->second,
+                   {labels[0], {"kind", kind}});
   }
 }
 
@@ -147,6 +148,13 @@ Page::Row JoinsRow(const FollowerReport& follower) {
 
 }  // namespace
 
+std::string StatusLine(const Report& run) {
+  std::string line = HealthOf(run).summary;
+  if (run.restarts() != 0)
+    absl::StrAppend(&line, " Restarts after a divergence: ", run.restarts(), ".");
+  return line;
+}
+
 LeaderStatus::LeaderStatus(std::string name, std::shared_ptr<const RunStats> stats,
                            std::optional<absl::Time> credentials_expiry)
     : name_(std::move(name)),
@@ -156,20 +164,14 @@ LeaderStatus::LeaderStatus(std::string name, std::shared_ptr<const RunStats> sta
 
 Report LeaderStatus::Observe() {
   Report run = stats_->Read();
-  std::map<std::string, Past> earlier = std::exchange(pasts_, {});
-  for (const FollowerReport& follower : run.followers()) {
-    pasts_.insert(earlier.extract(follower.address()));
-    Past& past = pasts_[follower.address()];
-    if (!follower.has_divergence() || past.diverged_at_unix_ns == follower.diverged_at_unix_ns())
-      continue;
-    past.diverged_at_unix_ns = follower.diverged_at_unix_ns();
-    ++past.divergences[DivergenceKindOf(follower)];
-  }
+  std::map<std::string, History> earlier = std::exchange(lags_, {});
+  for (const FollowerReport& follower : run.followers())
+    lags_.insert(earlier.extract(follower.address()));
   return run;
 }
 
 Exposition LeaderStatus::Metrics() {
-  const Report run = Observe();
+  const Report run = stats_->Read();
   Exposition out("leader");
   out.AddGauge("mvx_run_info", "Always 1. The label gives the run's name.", 1, {{"name", name_}});
   for (const auto& [path, calls] :
@@ -182,6 +184,8 @@ Exposition LeaderStatus::Metrics() {
     out.AddCounter("mvx_shm_accesses_total", "Replicated accesses to external shared memory.",
                    accesses, {{"path", path}});
   }
+  out.AddCounter("mvx_restarts_total", "Restarts of the program after a divergence.",
+                 run.restarts());
   out.AddCounter("mvx_events_total", "Events that the leader has produced.", run.events());
   out.AddCounter("mvx_sync_ops_total", "Synchronising operations between threads.", run.sync_ops());
   out.AddHistogram("mvx_lockstep_wait_seconds", "Time that a call waited for the followers.",
@@ -191,7 +195,7 @@ Exposition LeaderStatus::Metrics() {
   if (!run.followers().empty()) AddHeadCounts(out, run);
   for (const FollowerReport& follower : run.followers()) {
     AddFollowerGauges(out, follower);
-    AddFollowerCounters(out, follower, pasts_[follower.address()].divergences);
+    AddFollowerCounters(out, follower);
   }
   if (credentials_expiry_) out.AddCertificateExpiry(*credentials_expiry_);
   return out;
@@ -202,7 +206,7 @@ Health LeaderStatus::CheckHealth() { return HealthOf(stats_->Read()); }
 void LeaderStatus::Sample() {
   const Report run = Observe();
   for (const FollowerReport& follower : run.followers())
-    pasts_[follower.address()].lag.Add(IsChecking(follower) ? 1000 * LagSeconds(follower) : NAN);
+    lags_[follower.address()].Add(IsChecking(follower) ? 1000 * LagSeconds(follower) : NAN);
 }
 
 Page LeaderStatus::Draw() {
@@ -225,7 +229,7 @@ Page LeaderStatus::Draw() {
                              DivergenceKindOf(follower), follower.divergence().syscall()});
     }
     if (follower.state() != FollowerReport::REMOVED)
-      lines.push_back({follower.address(), &pasts_[follower.address()].lag});
+      lines.push_back({follower.address(), &lags_[follower.address()]});
   }
 
   Page page("mvx-leader: " + name_, HealthOf(run));
@@ -240,13 +244,13 @@ Page LeaderStatus::Draw() {
     page.AddTable("Losses", {"Last lost", "Follower", "Reason", "Losses", "Outvoted"}, losses);
   page.AddTable("Divergences", {"Time", "Follower", "Kind", "Call"}, divergences);
   const bool started = !run.followers().empty();
-  page.AddTable(
-      "Run",
-      {"Started", "Minimum", "Quorum", "Events", "Calls by agent", "Calls by monitor",
-       "In lockstep"},
-      {{Page::Moment(started_), started ? CountText(run.min_followers()) : "",
-        started ? QuorumText(run) : "", CountText(run.events()), CountText(run.calls().agent()),
-        CountText(run.calls().monitor()), CountText(run.calls().lockstep())}});
+  page.AddTable("Run",
+                {"Started", "Restarts", "Minimum", "Quorum", "Events", "Calls by agent",
+                 "Calls by monitor", "In lockstep"},
+                {{Page::Moment(started_), CountText(run.restarts()),
+                  started ? CountText(run.min_followers()) : "", started ? QuorumText(run) : "",
+                  CountText(run.events()), CountText(run.calls().agent()),
+                  CountText(run.calls().monitor()), CountText(run.calls().lockstep())}});
   return page;
 }
 

@@ -13,6 +13,9 @@
 
 namespace mvx {
 
+// The health of a run in one line.
+std::string StatusLine(const Report& run);
+
 // The leader's metrics, health and status page.
 class LeaderStatus : public StatusSource {
  public:
@@ -26,24 +29,15 @@ class LeaderStatus : public StatusSource {
   void Sample() override;
 
  private:
-  // What the report does not keep of a follower.
-  struct Past {
-    // In milliseconds.
-    History lag;
-    // By kind. One that is added again can diverge again, and the report has only the last time.
-    std::map<std::string, uint64_t> divergences;
-    int64_t diverged_at_unix_ns = 0;
-  };
-
-  // Reads the run's state, and leaves `pasts_` with an entry for just its followers.
+  // Reads the run's state, and forgets the lag of followers that it no longer has.
   Report Observe();
 
   const std::string name_;
   const std::optional<absl::Time> credentials_expiry_;
   const absl::Time started_;
   const std::shared_ptr<const RunStats> stats_;
-  // By address, since followers come and go.
-  std::map<std::string, Past> pasts_;
+  // In milliseconds, and by address, since followers come and go.
+  std::map<std::string, History> lags_;
 };
 
 }  // namespace mvx

@@ -82,13 +82,9 @@ TEST_F(LeaderStatusTest, LostFollowerIsMissingUntilItChecksAgain) {
   EXPECT_THAT(status_.Draw().Html(), HasSubstr("00:00:02 UTC<td>b<td>it was &lt;silent"));
 }
 
-TEST_F(LeaderStatusTest, SecondDivergenceDoesNotTakeBackTheFirst) {
-  for (const char* kind : {"data", "call"}) {
-    b_.mutable_divergence()->set_kind(kind);
-    b_.set_diverged_at_unix_ns(b_.diverged_at_unix_ns() + 1);
-    Publish(FollowerReport::DIVERGED);
-    status_.Sample();
-  }
+TEST_F(LeaderStatusTest, CountsDivergencesByKindAfterTheFollowerIsBack) {
+  for (const char* kind : {"data", "call"}) (*b_.mutable_divergences())[kind] = 1;
+  Publish(FollowerReport::CHECKING);
   EXPECT_THAT(Metrics(), HasSubstr("mvx_divergences_total{follower=\"b\",kind=\"data\"} 1\n"));
   EXPECT_THAT(Metrics(), HasSubstr("mvx_divergences_total{follower=\"b\",kind=\"call\"} 1\n"));
 }

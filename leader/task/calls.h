@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "leader/task/feature.h"
 #include "leader/task/task.h"
 
 namespace mvx {
@@ -18,6 +19,7 @@ struct IoCalls {
   RunOutputs& outputs;
   RunLedger& ledger;
   LeaderSharedMemory& shared_memory;
+  const Features& features;
 };
 
 struct MemoryCalls {

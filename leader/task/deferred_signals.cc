@@ -27,8 +27,13 @@ int DeferredSignals::Receive(const siginfo_t& info) {
       return info.si_signo;
     case Disposition::kKill:
       // The survivors would see how far it got, and that differs between variants.
-      if (!task_.SharesWithOtherProcess() || !OthersRelyOn(task_)) return info.si_signo;
-      break;
+      if (task_.SharesWithOtherProcess() && OthersRelyOn(task_)) break;
+      // A core needs preparing, unless the process is the first of its namespace and so survives.
+      if ((SignalBit(info.si_signo) & kCoreSignals) && task_.has_space() &&
+          OwnTid(task_.process().pid) != 1) {
+        task_.signals().Die(info);
+      }
+      return info.si_signo;
     case Disposition::kHandle:
       break;
   }

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <filesystem>
 #include <string>
 #include <utility>
 #include <vector>
@@ -61,6 +62,7 @@ class NewProgram {
     std::optional<InitialStack> stack = InitialStack::Parse(std::move(bytes));
     if (!stack) task_.Fail("cannot make sense of the program's first stack");
 
+    exec_.set_alias(Escape(Alias(*stack)));
     for (Image& image : images_) Adopt(image, image.range().Contains(stack->Get(AT_ENTRY)));
     stack->Relocate([this](uint64_t address) { return Moved(address); });
     stack->Set(AT_SYSINFO_EHDR, MapVdso());
@@ -73,6 +75,8 @@ class NewProgram {
     stack->Set(AT_HWCAP2, stack->Get(AT_HWCAP2) & ~uint64_t{HWCAP2_FSGSBASE});
     stack->Set(AT_MINSIGSTKSZ, stack->Get(AT_MINSIGSTKSZ) + task_.settings().frame_padding);
     tracee_.Write(tracee_.regs.rsp, stack->bytes().data(), stack->bytes().size());
+    task_.space().code().auxiliary_vector = stack->auxiliary_vector();
+    task_.space().code().alias = exec_.alias();
     tracee_.regs.rip = Moved(tracee_.regs.rip);
     Describe(stack_).set_flags(MAP_PRIVATE | MAP_GROWSDOWN);
 
@@ -127,6 +131,21 @@ class NewProgram {
     state().clocks.TakeVdso(task_, vdso, task_.settings().allows_fast_clocks(), [](Task& thread) {
       static_cast<LeaderTask&>(thread).UpdateAttention();
     });
+  }
+
+  // The path that the program was started by, if that is a link to a file of another name, as
+  // redis-server is to redis-check-rdb. A script's interpreter keeps its own.
+  std::string Alias(const InitialStack& stack) const {
+    namespace fs = std::filesystem;
+    const uint64_t offset = stack.Get(AT_EXECFN) - tracee_.regs.rsp;
+    if (offset >= stack.bytes().size()) return "";
+    const std::string path = &stack.bytes()[offset];
+    const std::string file = ProcPath(pid_, "exe");
+    std::error_code ignored;
+    const bool is_alias = !path.starts_with("/proc/") && !path.starts_with("/dev/") &&
+                          fs::path(path).filename() != fs::path(ReadLink(file)).filename() &&
+                          fs::equivalent(PathAsSeenBy(pid_, AT_FDCWD, path), file, ignored);
+    return is_alias ? path : "";
   }
 
   uint64_t Moved(uint64_t address) const {

@@ -31,6 +31,9 @@ class IoCall : private CallingThread {
   void Handle() {
     if (rules_.NeedsFile()) file_ = table_.Inspect(call_);
     rules_.file = file_->facts();
+    if (TalksToPeer())
+      task_.inputs().LearnEnds(call_.fd, page().MarkOf(call_.fd), file_->socket(),
+                               rules_.file.datagrams);
     if (rules_.file.maps == FileFacts::kLiveMaps && row_.receives)
       ReplaceMapsWithSnapshot(task_, call_.fd);
     if (table_.MayReadHeldOutput(call_)) AwaitFollowers();
@@ -43,11 +46,24 @@ class IoCall : private CallingThread {
       result_.set_record(remote_.Result(0, *held, 0));
     } else {
       result_.set_record(CheckAndMake());
+      MarkInput(*result_.mutable_record());
     }
     task_.Complete(remote_, std::move(result_));
   }
 
  private:
+  ProcessPage& page() const { return task_.space().page(); }
+  bool TalksToPeer() const {
+    return rules_.file.socket && rules_.file.outside && task_.uses_hints();
+  }
+
+  void MarkInput(std::string& record) const {
+    const int64_t fd =
+        PeerDescriptor(row_, call_.call, Load<ResultHeader>(record.data()).value, TalksToPeer());
+    if (fd >= 0 && task_.uses_hints())
+      MarkResult(BytesOf(record).data(), page().MarkOf(static_cast<uint32_t>(fd)));
+  }
+
   void LimitSend() {
     remote_.SetSendLimit(file_->SendLimit(call_));
     // Bad memory makes the call run on the program's own buffers, where nothing shortens it.
@@ -134,6 +150,9 @@ class IoCall : private CallingThread {
       return -ENOSYS;
     }
     if (const std::optional<int64_t> result = file_->BeforeCall(call_)) return *result;
+    for (const auto& feature : parts_.features) {
+      if (const std::optional<int64_t> result = feature->Answer(task_, call_, real)) return *result;
+    }
     return file_->AfterCall(call_, task_.space_state().has_segments()
                                        ? segments_.Execute(task_, real)
                                        : task_.Execute(real));

@@ -42,7 +42,10 @@ LeaderTask::LeaderTask(Variant& variant, const Parts& parts, ThreadId id, pid_t 
   });
 }
 
-LeaderTask::~LeaderTask() { End(); }
+LeaderTask::~LeaderTask() {
+  End();
+  parts_.inputs.End(id());
+}
 
 void LeaderTask::ConfigureSlot(Slot& slot) {
   if (space_state_ == nullptr) {
@@ -110,6 +113,7 @@ void LeaderTask::BeginChild(LeaderTask& parent, const CloneRequest& request,
     space_state_ = parent.space_state_;
     scratch_ = parent.scratch_;
     descriptors_ = parent.descriptors_;
+    inputs_.ShareSockets(parent.inputs_);
     descriptors_->SetServes(resources.lease.index,
                             parent.uses_hints() && (request.flags & CLONE_FILES));
   } else {
@@ -138,6 +142,7 @@ void LeaderTask::OnNewProgram() {
   wire::Event event;
   *event.mutable_exec() = parts_.calls.PrepareNewProgram(*this);
   descriptors_->OnExec(tracee().tid());
+  inputs_.OnNewProgram();
   HideSharedState(*this);
   FollowClocks();
   space_state_->memory.shares_memory = settings().always_shares_memory;
@@ -189,6 +194,7 @@ bool LeaderTask::Drain() {
 }
 
 bool LeaderTask::ReadRecord(const AgentRecord& record) {
+  if (record.kind != AgentRecord::kUndoNote) inputs_.OnRecord(record.bytes);
   if (record.kind == AgentRecord::kSyncOp) return mode().TakeSyncRecord(record.bytes);
   parts_.link.schedule().NoteCall();
   if (!settings().uses_agent()) return false;
@@ -216,11 +222,13 @@ bool LeaderTask::ReadRecord(const AgentRecord& record) {
 
 void LeaderTask::Emit(wire::Event event) {
   scope_->Observe(event);
+  inputs_.OnEvent(event.has_entry() ? event.entry() : event.result().record());
   if (scope_->checked())
     parts_.link.Add(scope_->stand_in().value_or(id()), std::move(event), watchdog_.NoteEvent());
 }
 
 void LeaderTask::EmitRecord(std::string record) {
+  inputs_.OnRecord(record);
   parts_.link.AddRecords(id(), std::move(record), 1, watchdog_.NoteEvent());
 }
 

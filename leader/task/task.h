@@ -20,6 +20,7 @@
 #include "leader/patching/syscall_sites.h"
 #include "leader/task/agent_ring.h"
 #include "leader/task/deferred_signals.h"
+#include "leader/task/inputs.h"
 #include "leader/task/interruptions.h"
 #include "leader/task/settings.h"
 #include "leader/task/shared_memory.h"
@@ -96,6 +97,7 @@ class LeaderTask : public RunningTask {
     RunOutputs& outputs;
     LeaderSharedMemory& shared_memory;
     CallHandler& calls;
+    InputTrails& inputs;
   };
 
   LeaderTask(Variant& variant, const Parts& parts, ThreadId id, pid_t tid);
@@ -109,6 +111,7 @@ class LeaderTask : public RunningTask {
   DeferredSignals& deferred() { return deferred_; }
   Watchdog& watchdog() { return watchdog_; }
   Interruptions& interruptions() { return interruptions_; }
+  InputTrail& inputs() const { return inputs_; }
   DescriptorTable& descriptors() const { return *descriptors_; }
   // Whether the thread's descriptors are those that the address space's hints describe.
   bool uses_hints() const { return descriptors_->Serves(slot_index()); }
@@ -194,6 +197,7 @@ class LeaderTask : public RunningTask {
   Interruptions interruptions_{*this, deferred_, watchdog_};
   std::unique_ptr<LeaderScope> scope_ = std::make_unique<LeaderScope>();
   AgentRing ring_;
+  InputTrail& inputs_ = parts_.inputs.Begin(id());
   // The agent's write to a file, until its result has come.
   std::shared_ptr<FileWrite> write_;
   bool demanded_room_ = false;

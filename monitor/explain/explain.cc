@@ -75,16 +75,26 @@ std::string ArgumentHint(const ParsedEntry& leaders, const ParsedEntry& follower
                          const Clues& clues) {
   const uint64_t value = leaders.call.args[index];
   const uint64_t other = followers.call.args[index];
-  if (clues.layout.FromLeader(LeaderAddress(other)) == value) {
+  // Records have addresses as the leader would, and numbers as they are.
+  const Syscall* row = followers.row;
+  const bool is_address = row != nullptr && row->args[index].kind >= Arg::kAddress;
+  const uint64_t own = is_address ? clues.layout.FromLeader(LeaderAddress(other)) : other;
+  if (own == value) {
+    const bool is_followers = Span(clues.layout.own_window, kWindowSize).Contains(value);
     return absl::StrFormat(
-        "Argument %d is %#x in both variants, an address that is valid in the leader alone. It "
+        "Argument %d is %#x in both variants, an address that is valid in %s alone. It "
         "probably came from the input, as in an attack.",
-        index + 1, value);
+        index + 1, value, is_followers ? "this follower" : "the leader");
   }
-  if (const std::string what = Identify(value, other, clues); !what.empty()) {
+  if (const std::string what = Identify(value, own, clues); !what.empty()) {
     return absl::StrFormat("Argument %d is %s in each variant.", index + 1, what);
   }
   return absl::StrFormat("Argument %d differs. %s", index + 1, kGeneralHint);
+}
+
+std::string DiffersLater(size_t known) {
+  return absl::StrCat("The data differs somewhere after its first ", known,
+                      " bytes. --policy lockstep shows where. ", kGeneralHint);
 }
 
 bool HasEquivalentPointer(std::string_view leaders, std::string_view followers,
@@ -157,7 +167,10 @@ std::optional<size_t> ExplainEntries(std::string_view leaders, std::string_view 
     const bool same_place = ours.header.address == theirs.header.address;
     if (arguments_differ && (!same_place || ours.header.size == theirs.header.size)) break;
     if (!arguments_differ) divergence.set_kind(NameOf(DivergenceKind::kData));
-    if (ours.known() == theirs.known()) return i;
+    if (ours.known() == theirs.known()) {
+      if (!arguments_differ) divergence.set_hint(DiffersLater(ours.known().size()));
+      return i;
+    }
     ExplainData(ours.known(), theirs.known(), clues, divergence);
     break;
   }
@@ -178,8 +191,7 @@ void ExplainAccesses(std::string_view leaders, std::string_view followers, const
   if (leaders != followers) {
     ExplainData(leaders, followers, clues, divergence);
   } else if (digested) {
-    divergence.set_hint(absl::StrCat("The data differs somewhere after its first ", leaders.size(),
-                                     " bytes. --policy lockstep shows where. ", kGeneralHint));
+    divergence.set_hint(DiffersLater(leaders.size()));
   }
   if (!pointers &&
       (leaders == followers || HasEquivalentPointer(leaders, followers, clues.layout))) {

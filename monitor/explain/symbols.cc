@@ -74,6 +74,10 @@ Symbols::Symbols(Task& task) : tid_(task.tracee().tid()), modules_(dwfl_begin(&k
     }
   }
   dwfl_report_end(modules_, nullptr, nullptr);
+  if (!task.has_space()) return;
+  const AddressSpace::Code& code = task.space().code();
+  alias_ = code.alias.substr(code.alias.rfind('/') + 1);
+  entry_ = code.Entry();
 }
 
 Symbols::~Symbols() { dwfl_end(modules_); }
@@ -85,13 +89,15 @@ std::string Symbols::Describe(uint64_t address) const {
   const char* file =
       dwfl_module_info(module, nullptr, &start, &end, nullptr, nullptr, nullptr, nullptr);
   if (file == nullptr || address >= end) return "";
+  const std::string shown =
+      !alias_.empty() && Range{start, end}.Contains(entry_) ? Printable(alias_) : Escape(file);
   GElf_Off offset = 0;
   GElf_Sym symbol;
   const char* name =
       dwfl_module_addrinfo(module, address, &offset, &symbol, nullptr, nullptr, nullptr);
-  if (name == nullptr) return absl::StrFormat("%s+%#x", Escape(file), address - start);
+  if (name == nullptr) return absl::StrFormat("%s+%#x", shown, address - start);
   return absl::StrCat(Escape(name), offset != 0 ? absl::StrFormat("+%#x", offset) : "", " in ",
-                      Escape(file));
+                      shown);
 }
 
 std::vector<std::string> Symbols::Backtrace(const user_regs_struct& regs) {

@@ -31,6 +31,9 @@ class Symbols {
  private:
   pid_t tid_;
   Dwfl* modules_;
+  // The name that the executable was started by, if it is not the file's, and an address in it.
+  std::string alias_;
+  uint64_t entry_ = 0;
 };
 
 }  // namespace mvx

@@ -1,5 +1,6 @@
 #include "monitor/memory/address_space.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -43,6 +44,15 @@ absl::StatusOr<std::shared_ptr<TurnGroup>> TurnGroup::Create(uint64_t id, Unique
   if (!file.valid()) return ErrnoError("cannot create shared memory");
   MVX_ASSIGN_OR_RETURN(auto page, MapShared<TurnPage>(file.get(), 0));
   return std::make_shared<TurnGroup>(TurnGroup{id, std::move(page), {}, std::move(file)});
+}
+
+uint64_t AddressSpace::Code::Entry() const {
+  for (size_t at = 0; at + sizeof(Elf64_auxv_t) <= auxiliary_vector.size();
+       at += sizeof(Elf64_auxv_t)) {
+    const auto item = Load<Elf64_auxv_t>(&auxiliary_vector[at]);
+    if (item.a_type == AT_ENTRY) return item.a_un.a_val;
+  }
+  return 0;
 }
 
 // The file holds the zone from the turn page on.

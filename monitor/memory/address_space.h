@@ -62,13 +62,20 @@ struct TurnGroup {
 
 class AddressSpace {
  public:
-  // What patches need the monitor to know. A fork copies it.
+  // What the monitor has to know of the program's code. A fork copies it.
   struct Code {
     // Where a thread goes on that meets a patch's trap.
     absl::flat_hash_map<uint64_t, uint64_t> redirects;
     // What late patches have replaced, by the address of their jump.
     std::map<uint64_t, std::string> replaced;
     uint64_t section_wrapper = 0;
+    // As the program got it. The kernel's copy has the addresses from before the images moved.
+    std::string auxiliary_vector;
+    // See wire::Exec.
+    std::string alias;
+
+    // Where the executable begins to run, or 0.
+    uint64_t Entry() const;
   };
 
   // The monitor's side of a new one. It takes part in `turn`, or else in a new one numbered

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <tuple>
 
 #include "absl/cleanup/cleanup.h"
 #include "agents/abi/turn.h"
@@ -82,6 +83,22 @@ bool Task::SharesWithOtherProcess() const {
 std::optional<uint32_t> Task::AgentOffset() const {
   const uint64_t offset = tracee_.regs.rip - variant_.zone().agent;
   return offset < AgentCode().size() ? std::optional<uint32_t>(offset) : std::nullopt;
+}
+
+user_regs_struct Task::OutsideAgent(user_regs_struct regs) const {
+  if (!variant_.layout().reserved().Contains(regs.rip)) return regs;
+  const auto frame = Load<CallFrame>(std::end(slot().stack) - sizeof(CallFrame));
+  // The agent has other ways in, with other frames.
+  std::string site(kSyscallInstructionSize, '\0');
+  ReadProcessMemory(tracee_.tid(), frame.rip - site.size(), site.data(), site.size());
+  if (site != "\x0f\x05") return regs;
+  std::tie(regs.rax, regs.rdi, regs.rsi, regs.rdx, regs.r10, regs.r8, regs.r9, regs.rip) = std::tie(
+      frame.rax, frame.rdi, frame.rsi, frame.rdx, frame.r10, frame.r8, frame.r9, frame.rip);
+  std::tie(regs.rbx, regs.rbp, regs.r12, regs.r13, regs.r14, regs.r15) =
+      std::tie(frame.rbx, frame.rbp, frame.r12, frame.r13, frame.r14, frame.r15);
+  regs.rsp = slot().frame.program_stack;
+  regs.orig_rax = ~uint64_t{0};
+  return regs;
 }
 
 void Task::Fail(const std::string& reason) {

@@ -69,6 +69,9 @@ class Task {
   // Where the thread is within the agent's code, if it is there.
   std::optional<uint32_t> AgentOffset() const;
 
+  // `regs` as a debugger should see them: for a thread in the agent, as they were at its call.
+  user_regs_struct OutsideAgent(user_regs_struct regs) const;
+
   void Begin(std::function<void()> life) { fiber_ = std::make_unique<Fiber>(std::move(life)); }
   void Wake() {
     if (fiber_ != nullptr) fiber_->Wake();

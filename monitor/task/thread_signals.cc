@@ -1,12 +1,16 @@
 #include "monitor/task/thread_signals.h"
 
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/ucontext.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstddef>
+#include <string>
 
+#include "base/files.h"
+#include "kernel/proc.h"
 #include "monitor/task/task.h"
 
 namespace mvx {
@@ -20,6 +24,36 @@ constexpr int kCarrier = SIGSTKFLT;
 // above, and the ucontext points to them.
 constexpr size_t kFrameMaskOffset = 8 + offsetof(ucontext_t, uc_sigmask);
 constexpr size_t kFrameSize = kFrameMaskOffset + 8 + sizeof(siginfo_t);
+
+// A debugger finds the program and its libraries by the auxiliary vector in the core. The kernel
+// gets the true one only now, since a program that read it from /proc would give followers the
+// leader's addresses. The second way needs no privilege, but replaces all that the kernel has
+// noted.
+void PrepareCore(Task& task) {
+  Tracee& tracee = task.tracee();
+  tracee.regs = task.OutsideAgent(tracee.regs);
+  const std::string& vector = task.space().code().auxiliary_vector;
+  const uint64_t address = task.SpareMemory() + sizeof(prctl_mm_map);
+  tracee.Write(address, vector.data(), vector.size());
+  if (tracee.Run({SYS_prctl, {PR_SET_MM, PR_SET_MM_AUXV, address, vector.size()}}) == 0) return;
+  const std::string stat = ReadFile(ProcPath(tracee.tid(), "stat")).value_or("");
+  const auto field = [&stat](int number) { return StatField(stat, number); };
+  tracee.Write(task.SpareMemory(), prctl_mm_map{.start_code = field(26),
+                                                .end_code = field(27),
+                                                .start_data = field(45),
+                                                .end_data = field(46),
+                                                .start_brk = field(47),
+                                                .brk = static_cast<uint64_t>(tracee.Run({SYS_brk})),
+                                                .start_stack = field(28),
+                                                .arg_start = field(48),
+                                                .arg_end = field(49),
+                                                .env_start = field(50),
+                                                .env_end = field(51),
+                                                .auxv = reinterpret_cast<__u64*>(address),
+                                                .auxv_size = static_cast<uint32_t>(vector.size()),
+                                                .exe_fd = UINT32_MAX});
+  tracee.Run({SYS_prctl, {PR_SET_MM, PR_SET_MM_MAP, task.SpareMemory(), sizeof(prctl_mm_map)}});
+}
 
 }  // namespace
 
@@ -134,6 +168,7 @@ bool ThreadSignals::MoveFrame(uint64_t address) {
 }
 
 void ThreadSignals::Die(const siginfo_t& info) {
+  if (SignalBit(info.si_signo) & kCoreSignals) PrepareCore(task_);
   InstallAction(info.si_signo, {});
   StopForSignal();
   task_.tracee().SetSignalMask(~SignalBit(info.si_signo));

@@ -8,11 +8,9 @@
 #include <cerrno>
 #include <ctime>
 #include <string>
-#include <vector>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "absl/time/time.h"
 #include "base/files.h"
 #include "base/unique_fd.h"
@@ -25,12 +23,9 @@ namespace {
 constexpr int kPeerPidfd = 77;
 
 bool StartedBefore(pid_t pid, uint64_t ticks) {
-  constexpr size_t kStartAfterName = 20;
-  const std::string stat = ReadFile(ProcPath(pid, "stat")).value_or(")");
-  const std::vector<std::string> fields = absl::StrSplit(stat.substr(stat.rfind(')') + 1), ' ');
-  uint64_t start = 0;
-  return fields.size() > kStartAfterName && absl::SimpleAtoi(fields[kStartAfterName], &start) &&
-         start < ticks;
+  constexpr int kStartTime = 22;
+  const absl::StatusOr<std::string> stat = ReadFile(ProcPath(pid, "stat"));
+  return stat.ok() && StatField(*stat, kStartTime) < ticks;
 }
 
 // A process that is traced without privilege gains none, not even from a set-user-ID file.

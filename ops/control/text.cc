@@ -42,6 +42,13 @@ std::string Summary(const Report& run, const std::string& phase) {
       {"Events:", CountText(run.events())},
       {"Followers:", absl::StrCat(CountChecking(run), " checking, minimum ", run.min_followers(),
                                   ", quorum ", QuorumText(run))}};
+  if (run.restarts() != 0) rows.push_back({"Restarts:", CountText(run.restarts())});
+  if (const wire::Divergence& found = run.divergence(); run.has_divergence()) {
+    rows.push_back({"Divergence:",
+                    absl::StrCat(TimeText(found.time_unix_ns()), ", found by ", found.follower())});
+    if (found.has_suspect()) rows.push_back({"Suspect:", SuspectText(found.suspect())});
+    if (!found.evidence().empty()) rows.push_back({"Evidence:", found.evidence()});
+  }
   if (!run.not_diversified().empty())
     rows.push_back({"Not diversified:", absl::StrJoin(run.not_diversified(), ", ")});
   return Align(std::move(rows));

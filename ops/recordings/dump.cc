@@ -9,10 +9,12 @@
 #include "base/flags/flag_set.h"
 #include "base/log.h"
 #include "base/status.h"
+#include "kernel/marshal/receipts.h"
 #include "kernel/marshal/text.h"
 #include "monitor/explain/explain.h"
 #include "monitor/partial/text.h"
 #include "ops/commands.h"
+#include "ops/recordings/events.h"
 #include "proto/access.h"
 #include "proto/record.h"
 #include "proto/recording/reader.h"
@@ -21,23 +23,24 @@ namespace mvx {
 namespace {
 
 constexpr char kDumpUsage[] =
-    "FILE\n\n"
+    "[FLAGS] FILE\n\n"
     "Prints a recording from `mvx-leader --record` in the manner of strace. Each line begins with\n"
     "the run's own number for the thread.";
 
 // Joins a call and its result in one line, unless something comes between them.
 class Transcript {
  public:
+  explicit Transcript(bool numbered) : numbered_(numbered) {}
   ~Transcript() { CloseLine(); }
 
   void AddChunk(const wire::Chunk& chunk) {
-    if (chunk.has_event()) return AddEvent(chunk.thread(), chunk.event());
-    for (std::string_view rest = chunk.records(); !rest.empty();) {
-      const size_t size =
-          rest.size() < sizeof(RecordHeader) ? 0 : Load<RecordHeader>(rest.data()).size;
-      if (size < sizeof(RecordHeader) || size > rest.size()) return AddRecord(chunk.thread(), "");
-      AddRecord(chunk.thread(), rest.substr(0, size));
-      rest.remove_prefix(size);
+    for (const std::string_view record : EventsOf(chunk)) {
+      ++number_;
+      if (chunk.has_event()) {
+        AddEvent(chunk.thread(), chunk.event());
+      } else {
+        AddRecord(chunk.thread(), record);
+      }
     }
   }
 
@@ -49,6 +52,7 @@ class Transcript {
  private:
   void BeginLine(uint64_t thread) {
     CloseLine();
+    if (numbered_) std::cout << number_ << " ";
     std::cout << "[" << thread << "] ";
   }
 
@@ -70,15 +74,17 @@ class Transcript {
       BeginLine(thread);
       std::cout << text;
       calling_ = thread;
-      unfinished_[thread] = text.substr(0, text.find('('));
+      unfinished_[thread] = record;
       return;
     }
     if (calling_ != thread) {
       BeginLine(thread);
-      std::cout << "<... " << unfinished_[thread] << " resumed>";
+      const std::string call = FormatRecord(unfinished_[thread]);
+      std::cout << "<... " << call.substr(0, call.find('(')) << " resumed>";
     }
+    std::cout << " " << text << FormatReceipts(unfinished_[thread], record) << Printable(note)
+              << "\n";
     unfinished_.erase(thread);
-    std::cout << " " << text << Printable(note) << "\n";
     calling_.reset();
   }
 
@@ -114,21 +120,24 @@ class Transcript {
 
   // The executable is mapped before its interpreter.
   static std::string ProgramOf(const wire::Exec& exec) {
+    if (!exec.alias().empty()) return exec.alias();
     for (const wire::Mapping& mapping : exec.mappings()) {
       if (mapping.has_file()) return mapping.file().name();
     }
     return "a program";
   }
 
+  const bool numbered_;
+  uint64_t number_ = 0;
   // The thread whose call stands on the open line.
   std::optional<uint64_t> calling_;
-  // The name of the call that each thread is in.
+  // The entry of the call that each thread is in.
   std::map<uint64_t, std::string> unfinished_;
 };
 
-absl::StatusOr<int> Dump(const std::string& path) {
+absl::StatusOr<int> Dump(const std::string& path, bool numbered) {
   MVX_ASSIGN_OR_RETURN(recording::Reader reader, recording::Reader::Open(path));
-  Transcript transcript;
+  Transcript transcript(numbered);
   while (std::cout.good()) {
     MVX_ASSIGN_OR_RETURN(const std::optional<wire::LeaderMessage> message, reader.NextBatch());
     if (!message.has_value()) break;
@@ -138,6 +147,8 @@ absl::StatusOr<int> Dump(const std::string& path) {
   const wire::RecordingEnd& end = reader.end();
   if (end.reason() == wire::RecordingEnd::FULL) {
     std::cout << "+++ the recording was full +++\n";
+  } else if (end.reason() == wire::RecordingEnd::GROWING) {
+    std::cout << "+++ the run is still going +++\n";
   } else {
     std::cout << "+++ the run " << (end.reason() == wire::RecordingEnd::ENDED ? "ended" : "halted")
               << " with status " << end.exit_status() << " +++\n";
@@ -149,11 +160,14 @@ absl::StatusOr<int> Dump(const std::string& path) {
 }  // namespace
 
 absl::StatusOr<int> RunDump(const std::vector<std::string>& arguments) {
-  const FlagSet flags("mvxctl dump", kDumpUsage);
+  bool numbered = false;
+  FlagSet flags("mvxctl dump", kDumpUsage);
+  flags.AddSwitch("--numbered", "Puts each event's number first, for `mvxctl replay --at`",
+                  &numbered);
   const absl::StatusOr<CommandLine> line = flags.Parse(arguments, FlagSet::Placement::kAnywhere);
   if (!line.ok() || line->answer) return AnswerOrMistake(line);
   if (line->operands.size() != 1) return flags.Mistake("name one recording");
-  return Dump(line->operands.front());
+  return Dump(line->operands.front(), numbered);
 }
 
 }  // namespace mvx

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "ops/recordings/events.h"
 
 namespace mvx {
 namespace {
@@ -20,8 +21,9 @@ constexpr uint64_t kMaxCpuMs = uint64_t{1} << 32;
 
 }  // namespace
 
-Playback::Playback(recording::Reader& reader, wire::Hello hello, Progress& progress)
-    : reader_(reader), hello_(std::move(hello)), progress_(progress) {
+Playback::Playback(recording::Reader& reader, wire::Hello hello, CoreWish core, Progress& progress)
+    : reader_(reader), hello_(std::move(hello)), core_(core), progress_(progress) {
+  hello_.set_wants_core(core.file != nullptr);
   hello_.set_timeout_ms(5 * kBeatMs);
   hello_.set_max_lag(kWindow);
 }
@@ -45,11 +47,34 @@ void Playback::Send(Message message) {
 absl::Status Playback::Answer(const wire::FollowerMessage& message) {
   if (message.has_welcome()) return Feed(kWindow);
   if (message.has_verdict()) return OnVerdict(message.verdict().verified());
+  if (message.mismatch().offers_core() || message.has_core_piece()) FetchCore(message);
   if (message.has_file_request()) {
     MVX_ASSIGN_OR_RETURN(std::string file, reader_.File(message.file_request()));
     receiver_.on_message(std::move(file));
   }
   return absl::OkStatus();
+}
+
+void Playback::FetchCore(const wire::FollowerMessage& message) {
+  if (message.has_mismatch()) {
+    // That is how a follower describes the event.
+    progress_.stopped = message.mismatch().divergence().leader().call() == "(stop)";
+    progress_.core = absl::UnavailableError("the replay has ended");
+  } else {
+    progress_.core = core_.file->Take(message.core_piece());
+    if (!progress_.core->ok() || core_.file->whole()) return SayGoodbye();
+    ++pieces_taken_;
+  }
+  wire::LeaderMessage credit;
+  credit.set_core_credit(pieces_taken_);
+  receiver_.on_message(credit.SerializeAsString());
+}
+
+void Playback::SayGoodbye() {
+  wire::LeaderMessage message;
+  message.mutable_goodbye();
+  receiver_.on_message(message.SerializeAsString());
+  closed_ = true;
 }
 
 absl::Status Playback::OnVerdict(uint64_t verified) {
@@ -74,12 +99,7 @@ absl::Status Playback::OnVerdict(uint64_t verified) {
   MVX_RETURN_IF_ERROR(Feed(window));
 
   progress_.stalled = idle_beats_ > 0 && idle_ms > kPatienceMs + computing_ms;
-  if (progress_.stalled || (progress_.exhausted && unverified_.empty())) {
-    wire::LeaderMessage message;
-    message.mutable_goodbye();
-    receiver_.on_message(message.SerializeAsString());
-    closed_ = true;
-  }
+  if (progress_.stalled || (progress_.exhausted && unverified_.empty())) SayGoodbye();
   return absl::OkStatus();
 }
 
@@ -94,6 +114,8 @@ absl::Status Playback::Feed(uint64_t window) {
     wire::LeaderMessage message = *std::exchange(next_, std::nullopt);
     // Demand a verdict on every batch, since a later one may have to wait for it.
     message.mutable_batch()->set_urgent(true);
+    if (core_.at != 0)
+      core_.at -= std::min(core_.at, InsertStop(*message.mutable_batch(), core_.at));
     std::string bytes = message.SerializeAsString();
     SentBatch& sent = unverified_.emplace_back(SentBatch{bytes.size()});
     for (const wire::Chunk& chunk : message.batch().chunks()) {

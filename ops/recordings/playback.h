@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "monitor/explain/core_file.h"
 #include "proto/recording/reader.h"
 #include "proto/transport/channel.h"
 #include "proto/wire.pb.h"
@@ -23,10 +24,20 @@ class Playback : public Channel {
     bool stalled = false;
     // The follower has been sent the last batch.
     bool exhausted = false;
+    // The follower has reached the event at which it was to stop.
+    bool stopped = false;
+    // What became of the core, once the follower has been asked for it.
+    std::optional<absl::Status> core;
+  };
+  struct CoreWish {
+    // Null if no core is wanted.
+    CoreFile* file = nullptr;
+    // The number of the event, or 0 for a divergence.
+    uint64_t at = 0;
   };
 
   // `reader` stands at its first batch. It and `progress` must outlive the channel.
-  Playback(recording::Reader& reader, wire::Hello hello, Progress& progress);
+  Playback(recording::Reader& reader, wire::Hello hello, CoreWish core, Progress& progress);
 
   void Start(Receiver receiver) override;
   void Send(Message message) override;
@@ -41,6 +52,8 @@ class Playback : public Channel {
   };
 
   absl::Status Answer(const wire::FollowerMessage& message);
+  void FetchCore(const wire::FollowerMessage& message);
+  void SayGoodbye();
   absl::Status OnVerdict(uint64_t verified);
   // Sends batches until one has to wait for a verdict, as it did in the run, or more than `window`
   // bytes are unverified.
@@ -48,7 +61,9 @@ class Playback : public Channel {
 
   recording::Reader& reader_;
   wire::Hello hello_;
+  CoreWish core_;
   Progress& progress_;
+  uint64_t pieces_taken_ = 0;
   Receiver receiver_;
   bool closed_ = false;
   // The batch that has been read but not yet sent.

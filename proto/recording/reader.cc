@@ -28,7 +28,12 @@ absl::StatusOr<Reader> Reader::Open(const std::string& path) {
   struct stat status = {};
   if (!file.valid() || fstat(file.get(), &status) != 0) return ErrnoError("cannot open " + name);
   if (!S_ISREG(status.st_mode)) return absl::InvalidArgumentError(name + " is not a regular file.");
-  Reader reader(name, std::move(file), status.st_size);
+  // The size comes second, since the writer may end in between.
+  struct flock lock = {
+      .l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = 0, .l_len = 0, .l_pid = 0};
+  const bool grows = fcntl(file.get(), F_OFD_GETLK, &lock) == 0 && lock.l_type == F_WRLCK;
+  fstat(file.get(), &status);
+  Reader reader(name, std::move(file), status.st_size, grows);
   MVX_RETURN_IF_ERROR(reader.ReadBeginning());
   return reader;
 }
@@ -65,6 +70,10 @@ absl::Status Reader::ReadBeginning() {
 absl::StatusOr<std::optional<wire::LeaderMessage>> Reader::NextBatch() {
   for (;;) {
     const uint64_t start = offset_;
+    if (grows_ && !HasFrameAt(start)) {
+      end_.set_reason(wire::RecordingEnd::GROWING);
+      return std::nullopt;
+    }
     MVX_ASSIGN_OR_RETURN(const Frame frame, ReadFrame(offset_));
     if (frame.kind == FrameKind::kEnd) {
       if (!ParseUntrusted(frame.content, end_)) return Damaged(start);
@@ -105,6 +114,12 @@ absl::StatusOr<std::string> Reader::File(const std::string& sha256) const {
   return std::move(frame.content);
 }
 
+bool Reader::HasFrameAt(uint64_t offset) const {
+  const absl::StatusOr<std::string> bytes = Read(offset, sizeof(FrameHeader));
+  return bytes.ok() &&
+         offset + sizeof(FrameHeader) + Load<FrameHeader>(bytes->data()).size <= size_;
+}
+
 absl::StatusOr<Reader::Frame> Reader::ReadFrame(uint64_t& offset) const {
   MVX_ASSIGN_OR_RETURN(const std::string bytes, Read(offset, sizeof(FrameHeader)));
   const auto header = Load<FrameHeader>(bytes.data());
@@ -123,9 +138,9 @@ absl::StatusOr<std::string> Reader::Read(uint64_t offset, uint64_t size) const {
       return absl::DataLossError(absl::StrCat(path_, ": ", bytes.status().message()));
     if (bytes->size() == size) return bytes;
   }
-  return absl::DataLossError(absl::StrCat(
-      path_, " is truncated after ", size_,
-      " bytes.\nThe copy is incomplete, or its run never began, was killed or is still going."));
+  return absl::DataLossError(
+      absl::StrCat(path_, " is truncated after ", size_,
+                   " bytes.\nThe copy is incomplete, or its run has not begun or was killed."));
 }
 
 absl::Status Reader::Damaged(uint64_t offset) const {

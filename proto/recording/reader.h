@@ -41,10 +41,11 @@ class Reader {
     std::string content;
   };
 
-  Reader(std::string path, UniqueFd file, uint64_t size)
-      : path_(std::move(path)), file_(std::move(file)), size_(size) {}
+  Reader(std::string path, UniqueFd file, uint64_t size, bool grows)
+      : path_(std::move(path)), file_(std::move(file)), size_(size), grows_(grows) {}
 
   absl::Status ReadBeginning();
+  bool HasFrameAt(uint64_t offset) const;
   // Moves `offset` past the frame.
   absl::StatusOr<Frame> ReadFrame(uint64_t& offset) const;
   absl::StatusOr<std::string> Read(uint64_t offset, uint64_t size) const;
@@ -53,6 +54,8 @@ class Reader {
   std::string path_;
   UniqueFd file_;
   uint64_t size_;
+  // A leader is still writing it. The reader stops at what it had when it was opened.
+  bool grows_;
   wire::RecordingHeader header_;
   wire::RecordingEnd end_;
   uint64_t after_header_ = 0;

@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cerrno>
+
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
 #include "base/status.h"
@@ -14,6 +16,7 @@ namespace {
 // Only the owner may read a recording, since it holds all of the program's input.
 constexpr mode_t kMode = 0600;
 constexpr uint64_t kRoomForEnd = 64;
+constexpr Preamble kPreamble;
 
 }  // namespace
 
@@ -25,10 +28,18 @@ absl::StatusOr<Writer> Writer::Create(const std::string& path, uint64_t limit) {
   struct stat status = {};
   if (!file.valid() || fstat(file.get(), &status) != 0) return ErrnoError("open");
   if (!S_ISREG(status.st_mode)) return absl::InvalidArgumentError("it is not a regular file");
+  const std::string_view magic = BytesOf(kPreamble).substr(0, sizeof kPreamble.magic);
+  if (!MayReplace(path, magic))
+    return absl::InvalidArgumentError("that file is not a recording, so it is left as it is");
+  // The lock tells readers that more is to come. A file system may have none.
+  struct flock whole = {
+      .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = 0, .l_len = 0, .l_pid = 0};
+  if (fcntl(file.get(), F_OFD_SETLK, &whole) != 0 && errno == EAGAIN)
+    return absl::FailedPreconditionError("another run is recording to it");
   if (fchmod(file.get(), kMode) != 0) return ErrnoError("chmod");
   if (ftruncate(file.get(), 0) != 0) return ErrnoError("truncate");
   Writer writer(std::move(file), limit);
-  MVX_RETURN_IF_ERROR(writer.Append(BytesOf(Preamble()), ""));
+  MVX_RETURN_IF_ERROR(writer.Append(BytesOf(kPreamble), ""));
   return writer;
 }
 

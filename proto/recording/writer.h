@@ -18,7 +18,8 @@ class Writer {
  public:
   static constexpr uint64_t kLeastLimit = 4096;
 
-  // Replaces the content of `path`, and gives it mode 0600. The file never exceeds `limit` bytes.
+  // Replaces the recording at `path`, if there is one, and gives the file mode 0600. It never
+  // exceeds `limit` bytes.
   static absl::StatusOr<Writer> Create(const std::string& path, uint64_t limit);
 
   // Fails with kOutOfRange at the limit. After any failure there is still room for End.

@@ -57,6 +57,8 @@ class ScriptedLeader final : public Channel {
       }
     }
     FUZZ_CHECK(message.verdict().verified() <= batches_);
+    // It may wait for a long time to be asked for its core.
+    if (message.has_mismatch()) return receiver_.on_closed(absl::OkStatus());
     if (snapshot_ != nullptr && next_ == script_.messages_size()) return Collect(message);
     if (message.has_welcome() || message.verdict().verified() == batches_ ||
         ++idle_beats_ > patience_)

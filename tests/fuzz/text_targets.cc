@@ -47,7 +47,7 @@ void Flags(std::string_view input) {
   FUZZ_CHECK(run.link.max_lag > 0 && run.link.follower_timeout > absl::ZeroDuration());
   FUZZ_CHECK(run.temporal_exemption >= 0 && run.temporal_exemption <= 1);
   FUZZ_CHECK(line->answer || run.link.min_followers <= options.connect.followers.size() +
-                                                           options.connect.local_followers);
+                                                           options.connect.embedded.size());
 }
 
 const Registered flags(

@@ -13,22 +13,9 @@
 #include <string_view>
 
 #include "leader/outputs/kinds/stream_file.h"
+#include "leader/outputs/socket_facts.h"
 
 namespace mvx {
-
-// Zeros if the socket has no such option.
-template <typename T = int>
-T SocketOption(int socket, int level, int name) {
-  T value = {};
-  socklen_t size = sizeof value;
-  getsockopt(socket, level, name, &value, &size);
-  return value;
-}
-
-template <typename T>
-bool SetSocketOption(int socket, int level, int name, const T& value) {
-  return setsockopt(socket, level, name, &value, sizeof value) == 0;
-}
 
 using SocketMemory = std::array<uint32_t, SK_MEMINFO_VARS>;
 inline SocketMemory MemoryOf(int socket) {
@@ -58,6 +45,7 @@ class SocketFile : public StreamFile {
  public:
   SocketFile(FoundFile found, bool datagrams);
 
+  int socket() const override { return duplicate(); }
   std::optional<int64_t> HoldBehindSends(const FileCall& call) override;
 
  protected:

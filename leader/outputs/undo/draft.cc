@@ -11,8 +11,6 @@
 #include <utility>
 
 #include "base/files.h"
-#include "base/sha256.h"
-#include "kernel/marshal/entry.h"
 #include "kernel/marshal/text.h"
 
 namespace mvx {
@@ -31,17 +29,6 @@ uint64_t SizeOf(const FileWrite& write) {
 }
 
 bool Appends(const FileWrite& write) { return write.note.offset == UndoNote::kAtEnd; }
-
-// `bytes` has the blob's whole size.
-bool HasDigestOf(const Blob& blob, std::string_view bytes) {
-  if (blob.header.encoding == BlobHeader::kWhole) return true;
-  if (blob.header.encoding == BlobHeader::kStrongDigest)
-    return blob.stored.ends_with(Sha256(bytes));
-  std::string digest(BlobHeader::kFastDigestSize, '\0');
-  WriteFastDigest(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size(),
-                  reinterpret_cast<uint8_t*>(digest.data()));
-  return blob.stored.ends_with(digest);
-}
 
 // Whether a write by someone else has come after the program's last. Only a local file system dates
 // writes as they are made, and by this host's clock.
@@ -153,7 +140,7 @@ bool Draft::Shows(const FileWrite& write, uint64_t offset, uint64_t size) const 
     const uint64_t piece = std::min<uint64_t>(blob.header.size, size);
     const std::string_view known = blob.known().substr(0, piece);
     if (Read(offset, known.size()) != known || (piece == blob.header.size && piece > known.size() &&
-                                                !HasDigestOf(blob, Read(offset, piece)))) {
+                                                !blob.HasDigestOf(Read(offset, piece)))) {
       return false;
     }
     offset += piece;

@@ -31,15 +31,20 @@ size_t MemoryFor(const FileWrite& write) {
   return sizeof write + write.old_bytes.size() + write.entry.size();
 }
 
+// Reads a file through a new descriptor.
+std::string ReadAnew(int file, off_t offset, size_t size) {
+  const UniqueFd reader(
+      open(DescriptorPath(getpid(), file).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  return ReadAt(reader.get(), offset, size).value_or("");
+}
+
 // Reads bytes that a write through `file` is about to replace. Fewer if that cannot be done.
 std::string ReadOldBytes(int file, off_t offset, size_t size) {
   const int flags = fcntl(file, F_GETFL);
   if ((flags & (O_ACCMODE | O_DIRECT)) == O_RDWR) return ReadAt(file, offset, size).value_or("");
   // Opening the file would break the program's lease.
   if (fcntl(file, F_GETLEASE) != F_UNLCK) return "";
-  const UniqueFd reader(
-      open(DescriptorPath(getpid(), file).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-  return ReadAt(reader.get(), offset, size).value_or("");
+  return ReadAnew(file, offset, size);
 }
 
 }  // namespace
@@ -130,6 +135,14 @@ void Journal::OnResult(FileWrite& write, int64_t result) const {
   write.ended_by = absl::FromChrono(std::chrono::system_clock::now());
 }
 
+std::string Journal::ReadBack(std::string_view entry, uint64_t skip, size_t size) const {
+  const auto found = std::ranges::find(writes_, entry, &FileWrite::entry);
+  if (found == writes_.end()) return "";
+  const UndoNote& note = (*found)->note;
+  const int64_t start = note.offset == UndoNote::kAtEnd ? note.old_size : note.offset;
+  return ReadAnew((*found)->file->get(), static_cast<off_t>(start + skip), size);
+}
+
 void Journal::Cover(uint64_t number, uint64_t batch) {
   if (number <= (cuts_.empty() ? first_unverified_ : cuts_.back().number)) return;
   if (!cuts_.empty() && cuts_.back().batch == batch) cuts_.pop_back();
@@ -150,7 +163,8 @@ void Journal::Release(uint64_t verified) {
   if (size_ <= kLimit / 2 && run_.journal_full.load() != 0) run_.journal_full = 0;
 }
 
-std::vector<wire::UnverifiedFile> Journal::Conclude(uint64_t verified, bool undoes) {
+std::vector<wire::UnverifiedFile> Journal::Conclude(uint64_t verified, bool undoes,
+                                                    const std::string& folder) {
   Release(verified);
   std::ranges::stable_sort(writes_, {}, [](const auto& write) { return write->note.number; });
   std::vector<FileHistory> histories;
@@ -166,7 +180,7 @@ std::vector<wire::UnverifiedFile> Journal::Conclude(uint64_t verified, bool undo
   }
   std::erase_if(histories, [](const FileHistory& history) { return history.unverified.empty(); });
   std::vector<wire::UnverifiedFile> files;
-  RemovedBytes store;
+  RemovedBytes store(folder);
   for (const FileHistory& history : histories) {
     wire::UnverifiedFile& file = files.emplace_back();
     file.set_path(ReadLink(DescriptorPath(getpid(), history.file)));

@@ -64,7 +64,12 @@ class Journal {
   // Forgets the writes that `verified` covers.
   void Release(uint64_t verified);
   // Says which files have others, and if `undoes` is set undoes those. The program must have ended.
-  std::vector<wire::UnverifiedFile> Conclude(uint64_t verified, bool undoes);
+  // The removed bytes go to `folder`, or to a temporary one if that is empty.
+  std::vector<wire::UnverifiedFile> Conclude(uint64_t verified, bool undoes,
+                                             const std::string& folder = "");
+  // What a file now holds where the write with this entry has put `size` bytes after its first
+  // `skip`. Empty if there is no such write.
+  std::string ReadBack(std::string_view entry, uint64_t skip, size_t size) const;
 
  private:
   struct Cut {

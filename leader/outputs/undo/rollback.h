@@ -2,6 +2,7 @@
 #define MVX_LEADER_OUTPUTS_UNDO_ROLLBACK_H_
 
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -20,9 +21,12 @@ struct FileHistory {
   std::vector<const FileWrite*> verified = {};
 };
 
-// Where removed bytes go: a folder that only this user can read, made when it is first needed.
+// Where removed bytes go: a folder that only this user can read.
 class RemovedBytes {
  public:
+  // Without a folder it makes a temporary one.
+  explicit RemovedBytes(std::string folder) : folder_(std::move(folder)) {}
+
   // A new, empty file there, named after the one at `path`. `name` gets its path.
   absl::StatusOr<UniqueFd> Create(const std::string& path, std::string& name);
 

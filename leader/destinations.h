@@ -1,0 +1,14 @@
+#ifndef MVX_LEADER_DESTINATIONS_H_
+#define MVX_LEADER_DESTINATIONS_H_
+
+#include "absl/status/status.h"
+#include "leader/options.h"
+
+namespace mvx {
+
+// Refuses flags that would make mvx write two things to one file, or over the program's output.
+absl::Status CheckDestinations(const LeaderOptions& options);
+
+}  // namespace mvx
+
+#endif  // MVX_LEADER_DESTINATIONS_H_

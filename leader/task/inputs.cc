@@ -1,0 +1,142 @@
+#include "leader/task/inputs.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "agents/abi/shared.h"
+#include "base/log.h"
+#include "kernel/marshal/outcome.h"
+#include "kernel/marshal/receipts.h"
+#include "leader/outputs/socket_facts.h"
+
+namespace mvx {
+
+namespace {
+
+// Of a longer input, both ends are kept.
+constexpr size_t kMaxInput = 1024;
+constexpr std::string_view kGap = " ... ";
+// A request may have been read in many small pieces.
+constexpr size_t kSettledInputs = 256;
+constexpr size_t kMaxInputs = 32768;
+
+std::string Excerpt(const Receipt& receipt) {
+  if (receipt.size <= kMaxInput) return receipt.Bytes(kMaxInput);
+  constexpr size_t kHalf = (kMaxInput - kGap.size()) / 2;
+  std::string tail;
+  for (auto part = receipt.parts.rbegin(); part != receipt.parts.rend(); ++part)
+    tail.insert(0, part->substr(part->size() - std::min(part->size(), kHalf - tail.size())));
+  return receipt.Bytes(kHalf).append(kGap).append(tail);
+}
+
+}  // namespace
+
+void InputTrail::Ends::Ask(int socket) {
+  const std::string own = OwnName(socket);
+  if (own.empty()) return;
+  asked = true;
+  local = SocketAddressText(own);
+  if (std::string name = SocketAddressText(LastPeerName(socket)); !name.empty()) {
+    peer = std::move(name);
+  } else if (const pid_t pid = SocketOption<ucred>(socket, SOL_SOCKET, SO_PEERCRED).pid; pid != 0) {
+    peer = absl::StrCat("process ", pid);
+  }
+}
+
+const std::shared_ptr<InputTrail::Ends>& InputTrail::EndsOf(int fd, uint16_t mark) {
+  std::shared_ptr<Ends>& ends = (*sockets_)[{fd, mark & 1}];
+  if (ends == nullptr || ends->mark != mark) ends = std::make_shared<Ends>(Ends{fd, mark});
+  return ends;
+}
+
+void InputTrail::OnNewProgram() {
+  sockets_ = std::make_shared<Sockets>();
+  for (const Input& input : inputs_) input.ends->asked = true;
+}
+
+void InputTrail::LearnEnds(int fd, uint16_t mark, int socket, bool datagrams) {
+  // The mark of a high descriptor never changes.
+  if (static_cast<size_t>(fd) >= ProcessPage::kDescriptors) sockets_->erase(std::pair(fd, false));
+  Ends& ends = *EndsOf(fd, mark);
+  if (!ends.asked || ends.peer.empty() || datagrams) ends.Ask(socket);
+}
+
+void InputTrail::Take(std::string_view record, uint64_t length) {
+  position_ += length;
+  if (record.size() < sizeof(RecordHeader)) return;
+  const auto header = Load<RecordHeader>(record.data());
+  if (header.flags & (RecordHeader::kSync | RecordHeader::kShm)) return;
+  if (header.flags & RecordHeader::kResult) {
+    if (header.number & kFromPeer) TakeResult(record, header.number);
+    return;
+  }
+  const Syscall& row = FirstRowOf(header.number);
+  if (row.receives || row.effect == Effect::kAccepts) entry_ = record;
+  has_sent_ |= row.sends;
+}
+
+void InputTrail::TakeResult(std::string_view record, uint16_t mark) {
+  const ParsedEntry entry = ParseEntry(entry_).value_or(ParsedEntry());
+  const std::vector<Receipt> receipts = ParseReceipts(entry, record);
+  if (receipts.empty()) return;
+  const Receipt& last = receipts.back();
+  const auto fd = static_cast<int>(entry.call.args[entry.row->fd_arg]);
+  if (entry.row->effect == Effect::kAccepts) {
+    // A program can forge records, and must not fill the table with them.
+    const int64_t accepted = Load<ResultHeader>(record.data()).value;
+    if (std::cmp_greater_equal(accepted, ProcessPage::kDescriptors)) return;
+    Ends& ends = *EndsOf(static_cast<int>(accepted), mark);
+    if (!ends.asked) ends.peer = SocketAddressText(last.address);
+    return;
+  }
+  if (last.size == 0 || (static_cast<size_t>(fd) >= ProcessPage::kDescriptors &&
+                         !sockets_->contains(std::pair(fd, false))))
+    return;
+  const std::shared_ptr<Ends>& ends = EndsOf(fd, mark);
+  const BatchMarks batches = marks_();
+  const bool continues = !std::exchange(has_sent_, false) && !inputs_.empty() &&
+                         inputs_.back().ends == ends && last.address.empty();
+  // What a program only peeks at, it reads again.
+  has_sent_ = (SocketFlagsOf(*entry.row, entry.call) & MSG_PEEK) != 0;
+  inputs_.push_back({position_, batches.open, ends,
+                     std::string(last.address.substr(0, sizeof(sockaddr_storage))), Excerpt(last),
+                     continues});
+  while (inputs_.size() > kMaxInputs ||
+         (inputs_.size() > kSettledInputs && inputs_[kSettledInputs].batch <= batches.settled))
+    inputs_.pop_front();
+}
+
+std::optional<wire::Suspect> InputTrail::Before(uint64_t position, Borrow borrow) {
+  const auto end = std::ranges::upper_bound(inputs_, position, {}, &Input::position);
+  if (end == inputs_.begin()) return std::nullopt;
+  const Input& last = end[-1];
+  auto first = end - 1;
+  while (first->continues && first != inputs_.begin()) --first;
+  Receipt whole;
+  for (; first != end; ++first) {
+    whole.parts.push_back(first->bytes);
+    whole.size += first->bytes.size();
+  }
+
+  Ends& ends = *last.ends;
+  if (!ends.asked) ends.Ask(borrow(ends.fd, ends.mark).get());
+  wire::Suspect suspect;
+  const std::string sender = SocketAddressText(last.sender);
+  suspect.set_peer(sender.empty() ? ends.peer : sender);
+  suspect.set_local(ends.local);
+  suspect.set_input(Escape(Excerpt(whole)));
+  return suspect;
+}
+
+void InputTrails::End(ThreadId thread) {
+  const BatchMarks batches = marks_();
+  if (trails_.at(thread).empty()) {
+    trails_.erase(thread);
+  } else {
+    ended_.emplace_back(thread, batches.open);
+  }
+  for (; !ended_.empty() && ended_.front().second <= batches.settled; ended_.pop_front())
+    trails_.erase(ended_.front().first);
+}
+
+}  // namespace mvx
