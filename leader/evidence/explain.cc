@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "kernel/marshal/text.h"
 #include "monitor/explain/explain.h"
 #include "monitor/explain/symbols.h"
@@ -69,10 +70,21 @@ void LeaderExplainer::Explain(const wire::Hello& hello, wire::Mismatch& mismatch
   // Outside the gates of a partial run, inputs leave no record.
   InputTrail* trail = settings.whole && mismatch.has_position() ? inputs.Find(thread) : nullptr;
   if (trail == nullptr) return;
-  std::optional<wire::Suspect> suspect =
-      trail->Before(mismatch.position(),
-                    [task](int fd, uint16_t mark) { return BorrowIfUnchanged(task, fd, mark); });
-  if (suspect) *mismatch.mutable_divergence()->mutable_suspect() = *std::move(suspect);
+  const auto borrow = [task](int fd, uint16_t mark) { return BorrowIfUnchanged(task, fd, mark); };
+  wire::Divergence& divergence = *mismatch.mutable_divergence();
+  if (auto suspect = trail->Before(mismatch.position(), borrow))
+    *divergence.mutable_suspect() = *std::move(suspect);
+
+  const ParsedEntry entry = ParseEntry(mismatch.entry()).value_or(ParsedEntry());
+  if (task == nullptr || entry.row == nullptr || !entry.row->sends) return;
+  const auto fd = static_cast<int>(entry.call.args[entry.row->fd_arg]);
+  if (const auto other =
+          trail->EarlierOn(fd, task->space().page().MarkOf(fd), mismatch.position(), borrow)) {
+    absl::StrAppend(divergence.mutable_hint(), "\nThe reply was for another client, ",
+                    other->peer(), ", who had sent \"", other->input(),
+                    "\". If the program reads several requests before it answers them, suspect "
+                    "that one first.");
+  }
 }
 
 }  // namespace mvx

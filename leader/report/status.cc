@@ -184,6 +184,8 @@ Exposition LeaderStatus::Metrics() {
     out.AddCounter("mvx_shm_accesses_total", "Replicated accesses to external shared memory.",
                    accesses, {{"path", path}});
   }
+  out.AddGauge("mvx_halted", "1 from a halt for a divergence until the restart or the exit.",
+               run.outcome() == Report::DIVERGED ? 1 : 0);
   out.AddCounter("mvx_restarts_total", "Restarts of the program after a divergence.",
                  run.restarts());
   out.AddCounter("mvx_events_total", "Events that the leader has produced.", run.events());

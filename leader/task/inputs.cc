@@ -51,7 +51,7 @@ const std::shared_ptr<InputTrail::Ends>& InputTrail::EndsOf(int fd, uint16_t mar
 
 void InputTrail::OnNewProgram() {
   sockets_ = std::make_shared<Sockets>();
-  for (const Input& input : inputs_) input.ends->asked = true;
+  for (const Input& input : inputs_) input.ends->fd = -1;
 }
 
 void InputTrail::LearnEnds(int fd, uint16_t mark, int socket, bool datagrams) {
@@ -106,22 +106,38 @@ void InputTrail::TakeResult(std::string_view record, uint16_t mark) {
     inputs_.pop_front();
 }
 
-std::optional<wire::Suspect> InputTrail::Before(uint64_t position, Borrow borrow) {
-  const auto end = std::ranges::upper_bound(inputs_, position, {}, &Input::position);
-  if (end == inputs_.begin()) return std::nullopt;
-  const Input& last = end[-1];
-  auto first = end - 1;
-  while (first->continues && first != inputs_.begin()) --first;
-  Receipt whole;
-  for (; first != end; ++first) {
-    whole.parts.push_back(first->bytes);
-    whole.size += first->bytes.size();
-  }
+InputTrail::Backwards InputTrail::LastBefore(uint64_t position) {
+  return Backwards(std::ranges::upper_bound(inputs_, position, {}, &Input::position));
+}
 
-  Ends& ends = *last.ends;
+std::optional<wire::Suspect> InputTrail::Before(uint64_t position, Borrow borrow) {
+  const Backwards last = LastBefore(position);
+  return last != inputs_.rend() ? std::optional(Describe(last, borrow)) : std::nullopt;
+}
+
+std::optional<wire::Suspect> InputTrail::EarlierOn(int fd, uint16_t mark, uint64_t position,
+                                                   Borrow borrow) {
+  const Backwards last = LastBefore(position);
+  const Backwards found = std::find_if(last, inputs_.rend(), [&](const Input& input) {
+    return input.ends->fd == fd && input.ends->mark == mark;
+  });
+  if (found == last || found == inputs_.rend() || !found->sender.empty()) return std::nullopt;
+  return Describe(found, borrow);
+}
+
+wire::Suspect InputTrail::Describe(Backwards last, Borrow borrow) {
+  Receipt whole;
+  for (Backwards part = last; part != inputs_.rend(); ++part) {
+    whole.parts.push_back(part->bytes);
+    whole.size += part->bytes.size();
+    if (!part->continues) break;
+  }
+  std::ranges::reverse(whole.parts);
+
+  Ends& ends = *last->ends;
   if (!ends.asked) ends.Ask(borrow(ends.fd, ends.mark).get());
   wire::Suspect suspect;
-  const std::string sender = SocketAddressText(last.sender);
+  const std::string sender = SocketAddressText(last->sender);
   suspect.set_peer(sender.empty() ? ends.peer : sender);
   suspect.set_local(ends.local);
   suspect.set_input(Escape(Excerpt(whole)));

@@ -49,6 +49,8 @@ class InputTrail {
   bool empty() const { return inputs_.empty(); }
   // Where the last input before `position` came from. See wire::Mismatch.
   std::optional<wire::Suspect> Before(uint64_t position, Borrow borrow);
+  // The same for the socket that a descriptor with this mark is, unless that is the one above.
+  std::optional<wire::Suspect> EarlierOn(int fd, uint16_t mark, uint64_t position, Borrow borrow);
 
  private:
   struct Ends {
@@ -75,6 +77,9 @@ class InputTrail {
   using Sockets = absl::flat_hash_map<std::pair<int, bool>, std::shared_ptr<Ends>>;
 
   const std::shared_ptr<Ends>& EndsOf(int fd, uint16_t mark);
+  using Backwards = std::deque<Input>::reverse_iterator;
+  Backwards LastBefore(uint64_t position);
+  wire::Suspect Describe(Backwards last, Borrow borrow);
   void Take(std::string_view record, uint64_t length);
   void TakeResult(std::string_view record, uint16_t mark);
 

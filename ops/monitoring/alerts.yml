@@ -7,7 +7,9 @@ groups:
       # The program stays suspect until it is restarted. So the plain value is right here, and also
       # catches a divergence from before the first scrape.
       - alert: MvxDivergence
-        expr: mvx_divergences_total{follower!=""} > 0
+        expr: >-
+          mvx_divergences_total{follower!=""} > 0
+          unless on (instance) mvx_restarts_total + mvx_halted > 0
         labels:
           severity: critical
         annotations:
@@ -16,6 +18,15 @@ groups:
           run: &run >-
             {{ range printf "mvx_run_info{instance=%q}" $labels.instance | query
             }}{{ .Labels.name }}{{ end }}
+
+      - alert: MvxRestarted
+        expr: increase(mvx_restarts_total[15m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} has restarted its program after a divergence."
+          runbook: mvxctl status names the suspect. Block it before --max-restarts is used up.
+          run: *run
 
       # A leader that halts is gone before the next scrape, so only its followers can tell.
       - alert: MvxDivergenceSeenByFollower
@@ -28,7 +39,9 @@ groups:
 
       # The sum is for leaders of earlier releases, which lack the first metric.
       - alert: MvxUnprotected
-        expr: mvx_followers_checking == 0 or sum without (follower) (mvx_follower_up) == 0
+        expr: >-
+          (mvx_followers_checking == 0 or sum without (follower) (mvx_follower_up) == 0)
+          unless on (instance) mvx_halted == 1
         labels:
           severity: critical
         annotations:
@@ -40,7 +53,11 @@ groups:
       - alert: MvxFollowerLost
         expr: >-
           mvx_follower_up == 0
-          unless sum without (kind) (mvx_divergences_total) > 0
+          unless on (instance) mvx_halted == 1
+          unless (
+            sum without (kind) (mvx_divergences_total) > 0
+            unless on (instance) mvx_restarts_total > 0
+          )
           unless (
             sum without (state) (mvx_follower_state{state="joining"}) == 1
             unless mvx_follower_lost_timestamp_seconds

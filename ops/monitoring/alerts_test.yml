@@ -25,6 +25,41 @@ tests:
       - {alertname: MvxFollowerLost, eval_time: 2m, exp_alerts: []}
       - {alertname: MvxDivergenceSeenByFollower, eval_time: 2m, exp_alerts: []}
 
+  - name: a restart has an alert of its own, and hides no later loss
+    interval: 1m
+    input_series:
+      - *shop
+      - series: 'mvx_divergences_total{instance="a",follower="b",kind="data"}'
+        values: 0 1+0x30
+      - series: 'mvx_halted{instance="a"}'
+        values: 0 1 0+0x30
+      - series: 'mvx_restarts_total{instance="a"}'
+        values: 0 0 1+0x30
+      - series: 'mvx_follower_up{instance="a",follower="b"}'
+        values: 1 0 1 0
+    alert_rule_test:
+      - {alertname: MvxDivergence, eval_time: 1m, exp_alerts: []}
+      - {alertname: MvxUnprotected, eval_time: 1m, exp_alerts: []}
+      - {alertname: MvxFollowerLost, eval_time: 1m, exp_alerts: []}
+      - {alertname: MvxDivergence, eval_time: 2m, exp_alerts: []}
+      - alertname: MvxRestarted
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations:
+              summary: a has restarted its program after a divergence.
+              runbook: mvxctl status names the suspect. Block it before --max-restarts is used up.
+              run: shop
+      - alertname: MvxFollowerLost
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, follower: b}
+            exp_annotations:
+              summary: a has lost b.
+              runbook: Run mvxctl doctor against it. It rejoins by itself once it answers.
+              run: shop
+      - {alertname: MvxRestarted, eval_time: 20m, exp_alerts: []}
+
   - name: a follower's alert clears by itself
     interval: 1m
     input_series:

@@ -27,6 +27,7 @@ STREAM = Measure("stream per request and follower", "bytes")
 MEMORY = Measure("monitor's peak memory", "MiB")
 JOIN_TIME = Measure("time to join", "s per GiB")
 LONGEST_WAIT = Measure("longest wait of a client", "ms")
+RECOVERY_TIME = Measure("from a divergence to the next verified reply", "ms")
 IDLE_CPU = Measure("monitor's CPU", "% of a core")
 
 Costs = dict[Measure, float]

@@ -12,6 +12,7 @@ from tests.bench.costs import (
     MEDIAN_LATENCY,
     MEMORY,
     MONITOR_CPU,
+    RECOVERY_TIME,
     REQUEST_TIME,
     STREAM,
     SWITCHES,
@@ -22,6 +23,7 @@ from tests.bench.costs import (
 )
 from tests.bench.joining import Join
 from tests.bench.programs import Program
+from tests.bench.recovery import Restart
 from tests.bench.servers import Server, Start, idle_redis
 from tests.harness import RUNFILES, Bench
 
@@ -87,6 +89,11 @@ def joins() -> Iterator[Row]:
         yield Row(f"joining redis of {size} MiB", Join(size), {JOIN_TIME: None, LONGEST_WAIT: 50})
 
 
+def restarts() -> Iterator[Row]:
+    yield Row("restarting an empty redis", Restart(), {RECOVERY_TIME: 500})
+    yield Row("restarting it with evidence", Restart(evidence=True), {RECOVERY_TIME: None})
+
+
 def distance() -> Iterator[Row]:
     goals = {**COST, **LATENCY}
     for delay in (0.1, 0.5, 1, 5):
@@ -123,6 +130,7 @@ GROUPS = {
         policies,
         followers,
         joins,
+        restarts,
         distance,
         commands,
         outputs,
