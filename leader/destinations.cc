@@ -16,18 +16,25 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// Where a file would be created, also through a link that leads nowhere yet.
+fs::path Resolved(const fs::path& path) {
+  std::error_code ignored;
+  const fs::path absolute = fs::absolute(path, ignored);
+  const fs::path target = fs::read_symlink(absolute, ignored);
+  return fs::weakly_canonical(target.empty() ? absolute : absolute.parent_path() / target, ignored);
+}
+
 // Any number of outputs may go to a pipe, a terminal or /dev/null.
 bool IsOneFile(const fs::path& first, const fs::path& second) {
   std::error_code ignored;
   if (fs::is_other(first, ignored)) return false;
   return fs::equivalent(first, second, ignored) ||
-         fs::weakly_canonical(fs::absolute(first, ignored), ignored) ==
-             fs::weakly_canonical(fs::absolute(second, ignored), ignored);
+         (!Resolved(first).empty() && Resolved(first) == Resolved(second));
 }
 
 }  // namespace
 
-absl::Status CheckDestinations(const LeaderOptions& options) {
+absl::Status CheckDestinations(LeaderOptions& options) {
   struct Destination {
     std::string flag;
     std::string path;
@@ -39,7 +46,8 @@ absl::Status CheckDestinations(const LeaderOptions& options) {
                                   {"--shm-profile", options.run.shm_profile},
                                   {"--partial-learn", options.run.partial_learn}};
   std::erase_if(all, [](const Destination& one) { return one.path.empty(); });
-  const auto refuse = [](const Destination& one, const std::string& other) {
+  const auto refuse = [&options](const Destination& one, const std::string& other) {
+    if (one.flag == "--report") options.report.clear();
     return absl::InvalidArgumentError(absl::StrCat(one.flag, " and ", other, " are both ",
                                                    Escape(one.path),
                                                    ".\nGive each a path of its own."));
@@ -48,10 +56,11 @@ absl::Status CheckDestinations(const LeaderOptions& options) {
     for (auto other = one + 1; other != all.end(); ++other) {
       if (IsOneFile(one->path, other->path)) return refuse(*one, other->flag);
     }
-    // A report is only appended to those.
+    // A report is only appended to standard output or error.
+    const auto is_at = [&](int fd) { return IsOneFile(one->path, DescriptorPath(getpid(), fd)); };
+    if (one->flag == "--report" && (is_at(STDOUT_FILENO) || is_at(STDERR_FILENO))) continue;
     for (const int fd : options.run.inherited_descriptors) {
-      if (one->flag != "--report" && IsOneFile(one->path, DescriptorPath(getpid(), fd)))
-        return refuse(*one, absl::StrCat("the program's descriptor ", fd));
+      if (is_at(fd)) return refuse(*one, absl::StrCat("the program's descriptor ", fd));
     }
   }
   return absl::OkStatus();

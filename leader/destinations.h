@@ -6,8 +6,9 @@
 
 namespace mvx {
 
-// Refuses flags that would make mvx write two things to one file, or over the program's output.
-absl::Status CheckDestinations(const LeaderOptions& options);
+// Refuses flags that would make mvx write two things to one file, or over the program's output. If
+// one of them is the report, that is called off.
+absl::Status CheckDestinations(LeaderOptions& options);
 
 }  // namespace mvx
 

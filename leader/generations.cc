@@ -9,7 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
-#include "leader/launch/caller.h"
+#include "leader/launch/signal_forwarder.h"
 #include "leader/leader.h"
 #include "leader/link/recorder.h"
 #include "leader/restart/kept_sockets.h"
@@ -20,7 +20,7 @@ namespace mvx {
 namespace {
 
 // A daemon that takes few runs may need a moment to be done with the last one.
-constexpr int kAttemptsAtRestart = 6;
+constexpr auto kLongestPause = std::chrono::milliseconds(2000);
 constexpr auto kFirstPause = std::chrono::milliseconds(100);
 
 Report RunFirst(LeaderOptions& options) {
@@ -40,7 +40,7 @@ Report RunFirst(LeaderOptions& options) {
 
 // Empty if nothing speaks against a restart.
 std::string Obstacle(const Report& report, RestartLimit& limit) {
-  if (RequestsToEnd() != 0) return "it had been told to end";
+  if (SignalForwarder::WasToldToEnd()) return "it had been told to end";
   for (const wire::UnverifiedFile& file : report.divergence().files()) {
     if (!file.undone()) return absl::StrCat(Escape(file.path()), " still holds unverified writes");
   }
@@ -63,16 +63,16 @@ Report RunAgain(LeaderOptions& options, const Report& halted) {
   LinkOptions& link = options.run.link;
   link.past = halted;
   link.past.set_restarts(halted.restarts() + 1);
-  for (int attempt = 1;; std::this_thread::sleep_for(kFirstPause * (1 << (attempt++ - 1)))) {
+  const Clock::time_point end = Clock::now() + absl::ToChronoNanoseconds(link.follower_timeout);
+  for (auto pause = kFirstPause;; pause = std::min(2 * pause, kLongestPause)) {
     absl::StatusOr<std::vector<FollowerLink>> followers = ConnectFollowers(options.connect, link);
-    // The new program would have no handler yet for what was meant for the old one.
-    TakeReceivedSignals();
-    if (RequestsToEnd() != 0) return Refrain(halted, "it has been told to end");
+    if (SignalForwarder::WasToldToEnd()) return Refrain(halted, "it has been told to end");
     Report report = followers.ok() ? RunLeader(options.run, *std::move(followers))
                                    : FailureReport(std::string(followers.status().message()));
     if (report.outcome() != Report::FAILED || report.events() > halted.events()) return report;
-    if (attempt == kAttemptsAtRestart)
+    if (report.exit_status() != kExitFailed || Clock::now() >= end)
       return Refrain(halted, "it cannot be started: " + report.error());
+    std::this_thread::sleep_for(pause);
   }
 }
 
@@ -103,6 +103,9 @@ Report RunGenerations(LeaderOptions& options, absl::FunctionRef<void(const Repor
                                 ? ""
                                 : "\nThe recording ends with that divergence."),
                {{"event", "restart"}});
+    if (options.run.outputs == Outputs::kDirect)
+      LogWarning(
+          "under --outputs direct no write is undone, so its files may hold unverified ones.");
     on_restart(report);
     const wire::Divergence cause = report.divergence();
     report = RunAgain(options, report);

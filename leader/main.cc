@@ -109,6 +109,7 @@ int Main(const std::vector<std::string>& arguments) {
 
   absl::Status ready = line.status();
   ready.Update(ReturnToCallersFolder());
+  ready.Update(CheckDestinations(options));
   std::optional<ReportFile> report_file;
   if (!options.report.empty()) {
     absl::StatusOr<ReportFile> created = ReportFile::Create(options.report);
@@ -116,7 +117,6 @@ int Main(const std::vector<std::string>& arguments) {
     ready.Update(created.status());
     if (created.ok()) report_file = *std::move(created);
   }
-  ready.Update(CheckDestinations(options));
 
   const auto stats = std::make_shared<RunStats>();
   const auto started =

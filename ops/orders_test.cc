@@ -120,12 +120,12 @@ TEST_F(OrdersTest, StatusShowsAFollowersTextAsPlainText) {
     FollowerReport& follower = *run.add_followers();
     follower.set_address("hostC:7410");
     follower.set_state(FollowerReport::DIVERGED);
-    follower.mutable_divergence()->set_syscall("write\xc3");
+    follower.mutable_divergence()->set_syscall("write\x1b");
     follower.set_join_problem("no\x1b[2J\nroom");
   });
   const std::string table = Start("status").Ends(0);
   EXPECT_THAT(table, HasSubstr("cannot join: no\\x1b[2J room\n"));
-  EXPECT_THAT(table, HasSubstr("in write\\xc3\n"));
+  EXPECT_THAT(table, HasSubstr("in write\\x1b\n"));
   EXPECT_THAT(Start("status --json").Ends(0), Not(HasSubstr("\x1b")));
 }
 

@@ -63,7 +63,7 @@ inline constexpr Syscall kPathRows[] = {
     Syscall(SYS_renameat2, "renameat2").Args(Fd(), String(), Fd(), String(), Flags()),
     Syscall(SYS_unlink, "unlink").Args(String()).Does(Effect::kUnlinks),
     Syscall(SYS_unlinkat, "unlinkat").Args(Fd(), String(), Flags()).Does(Effect::kUnlinks),
-    Syscall(SYS_rmdir, "rmdir").Args(String()),
+    Syscall(SYS_rmdir, "rmdir").Args(String()).Does(Effect::kUnlinks),
 
     Syscall(SYS_truncate, "truncate").Args(String(), Long()),
     Syscall(SYS_ftruncate, "ftruncate").Args(Fd(), Long()),

@@ -21,7 +21,9 @@ namespace {
 
 // Whoever sees the report should find the cores too, unless those are slow.
 constexpr auto kReportWaitsForCore = std::chrono::seconds(2);
-// A restart waits for the follower's core, so that has to come at 4 MB/s at least.
+// How long clients wait for the follower's core, at a restart.
+constexpr auto kPatienceBeforeRestart = std::chrono::seconds(10);
+// The core has to come at 4 MB/s at least.
 constexpr auto kTimePerByte = std::chrono::nanoseconds(250);
 
 void WarnUnless(const absl::Status& status, const std::string& path) {
@@ -82,7 +84,7 @@ absl::Status Evidence::FetchCore(Incident& incident) const {
     incident.deadline += kTimePerByte * piece.content().size();
   }
   if (incident.core->whole() || Clock::now() < incident.deadline) return absl::OkStatus();
-  return absl::DeadlineExceededError("that follower sends it too slowly");
+  return absl::DeadlineExceededError("it takes too long to fetch it from that follower");
 }
 
 absl::Status Evidence::WriteReport(const Incident& incident) const {
@@ -132,10 +134,13 @@ void Evidence::Serve() {
 void Evidence::OnEnd(const Report& report) {
   final_report_ = report;
   Bell& bell = parts_.monitor.bell();
+  const bool restarts = report.outcome() == Report::DIVERGED && !parts_.halts_for_good;
+  const Clock::time_point end =
+      restarts ? Clock::now() + kPatienceBeforeRestart : Clock::time_point::max();
   for (const uint64_t requests = RequestsToEnd(); !incidents_.empty();) {
     const uint32_t count = bell.Count();
     for (Incident& incident : incidents_) {
-      if (RequestsToEnd() != requests) incident.deadline = {};
+      if (RequestsToEnd() != requests || Clock::now() >= end) incident.deadline = {};
     }
     Serve();
     if (!incidents_.empty()) bell.Wait(count, RunPage::kAsleep, std::chrono::milliseconds(100));

@@ -2,17 +2,34 @@
 
 #include <unistd.h>
 
+#include <optional>
 #include <utility>
 
 #include "leader/launch/caller.h"
 
 namespace mvx {
 
+namespace {
+
+// It outlasts a restart.
+std::optional<Clock::time_point> told_to_end_at;
+
+}  // namespace
+
+bool SignalForwarder::WasToldToEnd() {
+  // That is longer than systemd waits for a service to stop.
+  constexpr auto kMemory = std::chrono::minutes(2);
+  SignalForwarder().Collect([](pid_t /*sender*/) { return false; });
+  return told_to_end_at && Clock::now() - *told_to_end_at < kMemory;
+}
+
 void SignalForwarder::Collect(absl::FunctionRef<bool(pid_t)> is_traced) {
   constexpr size_t kMaxWaiting = 4096;
   for (const siginfo_t& info : TakeReceivedSignals()) {
     if (info.si_signo == SIGTSTP || info.si_signo == SIGCONT)
       stop_requested_ = info.si_signo == SIGTSTP;
+    if (AsksToEnd(info) && (info.si_code == SI_KERNEL || !is_traced(info.si_pid)))
+      told_to_end_at = Clock::now();
     // The terminal signals the whole group, and so does a process of the run that signals its own.
     if (info.si_code == SI_KERNEL ? info.si_signo != SIGHUP || getsid(0) != getpid()
                                   : is_traced(info.si_pid))

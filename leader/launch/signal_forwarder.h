@@ -16,6 +16,9 @@ class SignalForwarder {
  public:
   // Takes the signals that have arrived. `is_traced` says whether a sender belongs to the run.
   void Collect(absl::FunctionRef<bool(pid_t)> is_traced);
+  // Drops the signals that have arrived while there was no program. Returns whether somebody
+  // outside the run has lately told it to end: a program that still runs after that has chosen to.
+  static bool WasToldToEnd();
   bool empty() const { return waiting_.empty(); }
   // The signals to pass on now. A server is slower to close connections under mvx, and a signal
   // that was sent after its clients left should not overtake that. So while the program is

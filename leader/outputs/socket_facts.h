@@ -1,8 +1,11 @@
 #ifndef MVX_LEADER_OUTPUTS_SOCKET_FACTS_H_
 #define MVX_LEADER_OUTPUTS_SOCKET_FACTS_H_
 
+#include <linux/sock_diag.h>
 #include <sys/socket.h>
 
+#include <array>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -20,6 +23,11 @@ T SocketOption(int socket, int level, int name) {
 template <typename T>
 bool SetSocketOption(int socket, int level, int name, const T& value) {
   return setsockopt(socket, level, name, &value, sizeof value) == 0;
+}
+
+using SocketMemory = std::array<uint32_t, SK_MEMINFO_VARS>;
+inline SocketMemory MemoryOf(int socket) {
+  return SocketOption<SocketMemory>(socket, SOL_SOCKET, SO_MEMINFO);
 }
 
 // A socket's own address and its peer's, as the kernel gives them. Empty if it has none.

@@ -157,7 +157,8 @@ void PartialThread::MakeCall(RemoteCall& remote) {
   if (memory.use == MemoryUse::kAttach || MapsData(task_, memory)) {
     value = MapAsItIs(task_, memory);
   } else if (row != nullptr && row->handling == Handling::kLeader) {
-    value = task_.Execute(call);
+    const std::optional<int64_t> answer = parts_.calls.AskFeatures(task_, remote);
+    value = answer ? *answer : task_.Execute(call);
   } else if (FirstRowOf(call.number).has(kHarmlessAlone)) {
     value = task_.tracee().Run(call);
   } else {

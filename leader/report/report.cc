@@ -187,8 +187,13 @@ std::string ToIncidentJson(const Report& report) {
 
 bool IsReport(std::string_view text) {
   const Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  const bool has_outcome = json.contains("outcome") && json["outcome"].is_string();
+  Report::Outcome outcome = {};
   // A full disk may have cut it short.
-  return json.contains("outcome") || text.starts_with("{\n  \"format_version\": ");
+  return (has_outcome &&
+          Report::Outcome_Parse(absl::AsciiStrToUpper(json["outcome"].get<std::string>()),
+                                &outcome)) ||
+         text.starts_with("{\n  \"format_version\": ");
 }
 
 std::string SuspectText(const wire::Suspect& suspect) {

@@ -139,10 +139,10 @@ TEST(ReportFileTest, ReplacesAnOldReportAtOnceAndKeepsItPrivate) {
 
 TEST(ReportFileTest, LeavesAFileOfAnotherKindAlone) {
   const std::string path = testing::TempDir() + "/settings.json";
-  std::ofstream(path) << R"({"port": 80})";
+  std::ofstream(path) << R"({"outcome": "won"})";
   EXPECT_THAT(std::string(ReportFile::Create(path).status().message()),
               HasSubstr("is not a report"));
-  EXPECT_EQ(ReadFile(path).value(), R"({"port": 80})");
+  EXPECT_EQ(ReadFile(path).value(), R"({"outcome": "won"})");
 }
 
 TEST(ReportFileTest, RefusesAPathThatCannotBeWritten) {

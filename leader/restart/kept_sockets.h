@@ -2,10 +2,12 @@
 #define MVX_LEADER_RESTART_KEPT_SOCKETS_H_
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "leader/restart/socket_place.h"
 #include "leader/task/feature.h"
 
 namespace mvx {
@@ -21,29 +23,25 @@ class KeptSockets : public Feature {
   void Serve() override;
 
  private:
-  // What makes two sockets interchangeable.
-  struct Place {
-    static Place Of(pid_t tid, int socket, std::string_view address);
-    bool operator==(const Place&) const = default;
-
-    // The family, type and network.
-    std::string kind;
-    // A path can be spelled in many ways, so its node stands for it.
-    std::optional<FileId> node = {};
-    std::string name = {};
-  };
   struct Kept {
     UniqueFd socket;
     FileId id;
-    Place place;
+    SocketPlace place;
     Clock::time_point until = Clock::time_point::max();
+    // The descriptor in /proc that it was last handed to. The program may only be trying the port,
+    // so it stays here until the program listens.
+    std::string holder = {};
   };
 
-  std::optional<int64_t> Bind(LeaderTask& task, const FileCall& call, const Call& real);
-  bool IsKeptNode(const FileCall& call) const;
+  void Keep(pid_t tid, UniqueFd socket, FileId id);
+  int64_t Bind(LeaderTask& task, const FileCall& call, const Call& real);
+  bool HandOver(LeaderTask& task, const FileCall& call);
+  std::optional<int64_t> Unlink(LeaderTask& task, const FileCall& call);
   bool IsKeptListener(const FileCall& call) const;
 
   std::vector<Kept> kept_;
+  // The node of each socket that the program has bound to a path. It may change its folder later.
+  std::map<FileId, FileId> nodes_;
 };
 
 }  // namespace mvx

@@ -14,6 +14,7 @@ namespace mvx {
 // Handles the calls that the leader alone makes.
 struct IoCalls {
   void Handle(LeaderTask& task, RemoteCall& call) const;
+  std::optional<int64_t> AskFeatures(LeaderTask& task, RemoteCall& call) const;
 
   Lockstep& lockstep;
   RunOutputs& outputs;
@@ -62,6 +63,9 @@ class Calls : public CallHandler {
       : io_(io), memory_(memory), spawner_(std::move(spawner)), loader_(loader) {}
 
   void Handle(LeaderTask& task, RemoteCall& call) override;
+  std::optional<int64_t> AskFeatures(LeaderTask& task, RemoteCall& call) override {
+    return io_.AskFeatures(task, call);
+  }
   wire::Exec PrepareNewProgram(LeaderTask& task) override { return loader_.Load(task); }
 
  private:

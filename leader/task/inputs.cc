@@ -49,6 +49,15 @@ const std::shared_ptr<InputTrail::Ends>& InputTrail::EndsOf(int fd, uint16_t mar
   return ends;
 }
 
+absl::InlinedVector<InputTrail::Ends*, 2> InputTrail::KnownEndsOf(int fd) const {
+  absl::InlinedVector<Ends*, 2> known;
+  for (const bool place : {false, true}) {
+    if (const auto found = sockets_->find(std::pair(fd, place)); found != sockets_->end())
+      known.push_back(found->second.get());
+  }
+  return known;
+}
+
 void InputTrail::OnNewProgram() {
   sockets_ = std::make_shared<Sockets>();
   for (const Input& input : inputs_) input.ends->fd = -1;
@@ -73,6 +82,10 @@ void InputTrail::Take(std::string_view record, uint64_t length) {
   const Syscall& row = FirstRowOf(header.number);
   if (row.receives || row.effect == Effect::kAccepts) entry_ = record;
   has_sent_ |= row.sends;
+  if (row.effect != Effect::kCloses || record.size() < sizeof header + sizeof(int)) return;
+  for (Ends* ends : KnownEndsOf(Load<int>(&record[sizeof header]))) {
+    if (ends->reader == this) ends->closed_at = std::min(ends->closed_at, position_);
+  }
 }
 
 void InputTrail::TakeResult(std::string_view record, uint16_t mark) {
@@ -86,13 +99,18 @@ void InputTrail::TakeResult(std::string_view record, uint16_t mark) {
     const int64_t accepted = Load<ResultHeader>(record.data()).value;
     if (std::cmp_greater_equal(accepted, ProcessPage::kDescriptors)) return;
     Ends& ends = *EndsOf(static_cast<int>(accepted), mark);
-    if (!ends.asked) ends.peer = SocketAddressText(last.address);
+    if (ends.asked) return;
+    ends.peer = SocketAddressText(last.address);
+    for (const Ends* listener : KnownEndsOf(fd)) {
+      if (listener->peer.empty() && !listener->local.empty()) ends.local = listener->local;
+    }
     return;
   }
   if (last.size == 0 || (static_cast<size_t>(fd) >= ProcessPage::kDescriptors &&
                          !sockets_->contains(std::pair(fd, false))))
     return;
   const std::shared_ptr<Ends>& ends = EndsOf(fd, mark);
+  ends->reader = this;
   const BatchMarks batches = marks_();
   const bool continues = !std::exchange(has_sent_, false) && !inputs_.empty() &&
                          inputs_.back().ends == ends && last.address.empty();
@@ -118,11 +136,13 @@ std::optional<wire::Suspect> InputTrail::Before(uint64_t position, Borrow borrow
 std::optional<wire::Suspect> InputTrail::EarlierOn(int fd, uint16_t mark, uint64_t position,
                                                    Borrow borrow) {
   const Backwards last = LastBefore(position);
-  const Backwards found = std::find_if(last, inputs_.rend(), [&](const Input& input) {
-    return input.ends->fd == fd && input.ends->mark == mark;
-  });
+  const Backwards found =
+      std::find_if(last, inputs_.rend(), [&](const Input& input) { return input.ends->fd == fd; });
   if (found == last || found == inputs_.rend() || !found->sender.empty()) return std::nullopt;
-  return Describe(found, borrow);
+  const Ends& ends = *found->ends;
+  const bool was_open =
+      ends.closed_at == UINT64_MAX ? ends.mark == mark : ends.closed_at > position;
+  return was_open ? std::optional(Describe(found, borrow)) : std::nullopt;
 }
 
 wire::Suspect InputTrail::Describe(Backwards last, Borrow borrow) {

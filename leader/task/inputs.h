@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
 #include "base/unique_fd.h"
 #include "proto/report.pb.h"
@@ -49,7 +50,8 @@ class InputTrail {
   bool empty() const { return inputs_.empty(); }
   // Where the last input before `position` came from. See wire::Mismatch.
   std::optional<wire::Suspect> Before(uint64_t position, Borrow borrow);
-  // The same for the socket that a descriptor with this mark is, unless that is the one above.
+  // The same for the socket that `fd` then was, unless that is the one above. `mark` is its present
+  // one.
   std::optional<wire::Suspect> EarlierOn(int fd, uint16_t mark, uint64_t position, Borrow borrow);
 
  private:
@@ -62,6 +64,9 @@ class InputTrail {
     bool asked = false;
     std::string peer = {};
     std::string local = {};
+    // The trail that has last read from it, and where in that trail it was closed.
+    const InputTrail* reader = nullptr;
+    uint64_t closed_at = UINT64_MAX;
   };
   struct Input {
     uint64_t position = 0;
@@ -80,6 +85,8 @@ class InputTrail {
   using Backwards = std::deque<Input>::reverse_iterator;
   Backwards LastBefore(uint64_t position);
   wire::Suspect Describe(Backwards last, Borrow borrow);
+  // Those that the descriptor has in its two places.
+  absl::InlinedVector<Ends*, 2> KnownEndsOf(int fd) const;
   void Take(std::string_view record, uint64_t length);
   void TakeResult(std::string_view record, uint16_t mark);
 

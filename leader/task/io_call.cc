@@ -51,6 +51,13 @@ class IoCall : private CallingThread {
     task_.Complete(remote_, std::move(result_));
   }
 
+  std::optional<int64_t> AskFeatures(const Call& real) {
+    for (const auto& feature : parts_.features) {
+      if (const std::optional<int64_t> result = feature->Answer(task_, call_, real)) return result;
+    }
+    return std::nullopt;
+  }
+
  private:
   ProcessPage& page() const { return task_.space().page(); }
   bool TalksToPeer() const {
@@ -150,9 +157,7 @@ class IoCall : private CallingThread {
       return -ENOSYS;
     }
     if (const std::optional<int64_t> result = file_->BeforeCall(call_)) return *result;
-    for (const auto& feature : parts_.features) {
-      if (const std::optional<int64_t> result = feature->Answer(task_, call_, real)) return *result;
-    }
+    if (const std::optional<int64_t> result = AskFeatures(real)) return *result;
     return file_->AfterCall(call_, task_.space_state().has_segments()
                                        ? segments_.Execute(task_, real)
                                        : task_.Execute(real));
@@ -206,6 +211,10 @@ class IoCall : private CallingThread {
 
 void IoCalls::Handle(LeaderTask& task, RemoteCall& call) const {
   IoCall(*this, task, call).Handle();
+}
+
+std::optional<int64_t> IoCalls::AskFeatures(LeaderTask& task, RemoteCall& call) const {
+  return IoCall(*this, task, call).AskFeatures(call.call());
 }
 
 }  // namespace mvx

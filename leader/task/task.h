@@ -79,6 +79,8 @@ class CallHandler {
   // Publishes the call, waits for the followers if the policy says so, makes it and publishes its
   // result.
   virtual void Handle(LeaderTask& task, RemoteCall& call) = 0;
+  // For a call of the leader's alone that is not published: the result that a feature has for it.
+  virtual std::optional<int64_t> AskFeatures(LeaderTask& task, RemoteCall& call) = 0;
   // Takes over a process that has just executed a program, and has not run any of it. Returns what
   // a follower needs to build the same.
   virtual wire::Exec PrepareNewProgram(LeaderTask& task) = 0;

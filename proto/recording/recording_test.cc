@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include <csignal>
+#include <cstdio>
 #include <fstream>
 #include <string>
 
@@ -27,6 +28,7 @@ std::string Batch(uint64_t sequence) {
 class RecordingTest : public testing::Test {
  protected:
   Writer Begin(uint32_t protocol = kProtocolVersion) const {
+    if (!MayReplace(path_, BytesOf(Preamble()))) std::remove(path_.c_str());
     Writer writer = Writer::Create(path_, Writer::kLeastLimit).value();
     wire::RecordingHeader header;
     header.mutable_hello()->set_protocol_version(protocol);
@@ -61,12 +63,19 @@ class RecordingTest : public testing::Test {
 };
 
 TEST_F(RecordingTest, MakesAnExistingFilePrivate) {
-  std::ofstream(path_) << "old";
+  std::ofstream(path_) << BytesOf(Preamble()) << "old";
   chmod(path_.c_str(), 0644);
   EXPECT_EQ(ReadAll(Sample()), "1 batches");
   struct stat status = {};
   stat(path_.c_str(), &status);
   EXPECT_EQ(status.st_mode & 0777, 0600);
+}
+
+TEST_F(RecordingTest, EndsAtTheLastWholeFrameWhileItIsWritten) {
+  Writer writer = Begin();
+  ASSERT_TRUE(writer.Add(FrameKind::kBatch, Batch(1)).ok());
+  std::ofstream(path_, std::ios::app) << BytesOf(FrameHeader::For(FrameKind::kBatch, Batch(2)));
+  EXPECT_EQ(ReadAll(), "1 batches");
 }
 
 TEST_F(RecordingTest, EveryPrefixIsTruncated) {

@@ -55,8 +55,9 @@ void Lead(std::string_view input) {
                    std::make_unique<ScriptedFollower>(
                        ears[0], greets ? script.steps(0).message() : Welcome())});
   links.push_back({"b", "", std::make_unique<ScriptedFollower>(ears[1], Welcome())});
-  Link link(*bell, files, ledger, options, std::move(links),
-            [](const wire::Hello&, wire::Mismatch&) {});
+  Link link(
+      *bell, files, ledger, options, std::move(links), [](const wire::Hello&, wire::Mismatch&) {},
+      [](const std::shared_ptr<Finding>&) {});
   if (const auto agreed = link.Greet({{}, {}}, {cpu}); !agreed.ok()) {
     return FUZZ_CHECK(IsPlainText(std::string(agreed.status().message())));
   }

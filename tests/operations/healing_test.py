@@ -108,8 +108,9 @@ def test_only_follower_resumes_after_each_cut(bench: Bench, tell_follower: bool)
 def test_joiner_resumes_after_a_cut_at_the_moment_that_it_counts(bench: Bench) -> None:
     source, joiner, control = bench.follower(), bench.follower(), Control(bench)
     cable = Cable(bench, joiner)
-    script = "echo started; until [ -e stop ]; do :; done"
-    run = bench.leader(control.flag, "--max-lag=64KiB", "sh", "-c", script, followers=[source])
+    # Batches are always on their way, and the pauses let the joiner gain.
+    script = "echo started; until [ -e stop ]; do read -t 0.002; done; true"
+    run = bench.leader(control.flag, "bash", "-c", script, followers=[source])
     run.until_printed("started")
     cable.delay = 0.005
     control.command("follower", "add", joiner.address)

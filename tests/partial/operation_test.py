@@ -91,10 +91,11 @@ def test_profile_of_another_build(bench: Bench, name: str) -> None:
 
 
 def test_failed_training_keeps_the_old_profile(bench: Bench) -> None:
-    (bench.work / "profile").write_text("old")
+    old = "mvx-partial-profile 1\n"
+    (bench.work / "profile").write_text(old)
     bench.environment["PROBE"] = "1"
     bench.leader("--partial", "Gate", "--partial-learn", "profile", NESTING).diverged()
-    assert [path.read_text() for path in bench.work.iterdir()] == ["old"]
+    assert [path.read_text() for path in bench.work.iterdir()] == [old]
 
 
 def test_recording(bench: Bench) -> None:

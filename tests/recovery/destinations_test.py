@@ -30,6 +30,12 @@ def test_one_path_for_two_outputs_is_refused(bench: Bench, other: str, spelling:
     (bench.work / "link").symlink_to("out")
     run = bench.start(LEADER, "--report", "out", other, spelling, "true").ends(FAILED)
     assert f"--report and {other} are both" in run.stderr
+    assert not (bench.work / "out").exists()
+
+
+def test_report_cannot_replace_what_the_program_writes(bench: Bench) -> None:
+    run = bench.start("sh", "-c", f"{LEADER} --report out true 3>>out").ends(FAILED)
+    assert "descriptor 3" in run.stderr
 
 
 def test_recording_cannot_share_the_programs_output(bench: Bench) -> None:

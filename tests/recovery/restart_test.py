@@ -93,6 +93,78 @@ serve([bound(socket.AF_UNIX, socket.SOCK_STREAM, "s")])
     survives(bench, code, socket.AF_UNIX, socket.SOCK_STREAM, str(bench.work / "s"))
 
 
+def test_unix_socket_is_kept_after_a_change_of_folder(bench: Bench) -> None:
+    code = """
+error_of(os.unlink, "s")
+made = bound(socket.AF_UNIX, socket.SOCK_STREAM, "s")
+os.chdir("/")
+serve([made])
+"""
+    survives(bench, code, socket.AF_UNIX, socket.SOCK_STREAM, str(bench.work / "s"))
+
+
+def test_server_that_first_tries_its_port(bench: Bench) -> None:
+    port = unused_port()
+    code = f"""
+assert error_of(socket.socket().connect, ("127.0.0.1", {port})) == "ECONNREFUSED"
+with socket.socket() as trial:
+    trial.bind(("0.0.0.0", {port}))
+serve([bound(socket.AF_INET, 1, ("0.0.0.0", {port}))])
+"""
+    survives(bench, code, socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", port))
+
+
+def test_kept_socket_has_the_options_of_the_new_one(bench: Bench) -> None:
+    address = ("127.0.0.1", unused_port())
+    code = f"""
+made = bound(socket.AF_INET, 1, {address}, *[socket.SO_KEEPALIVE] * again)
+options = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE), (socket.SOL_TCP, socket.TCP_KEEPIDLE)]
+usual = socket.socket().getsockopt(*options[1])
+assert [made.getsockopt(*option) for option in options] == [again, usual]
+made.setsockopt(*options[1], usual + 1)
+serve([made])
+"""
+    survives(bench, code, socket.AF_INET, socket.SOCK_STREAM, address)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        """
+import shutil
+if again:
+    shutil.rmtree("folder")
+os.mkdir("folder")
+made = bound(socket.AF_UNIX, socket.SOCK_STREAM, "folder/s")
+""",
+        """
+made = bound(socket.AF_INET, socket.SOCK_DGRAM, ("0.0.0.0", 5353))
+group = socket.inet_aton("239.1.2.3") + socket.inet_aton("127.0.0.1")
+made.setsockopt(socket.SOL_IP, socket.IP_ADD_MEMBERSHIP, group)
+""",
+    ],
+    ids=["folder", "multicast"],
+)
+def test_socket_that_cannot_be_kept_is_no_obstacle(bench: Bench, code: str) -> None:
+    run = snippets.run(bench, RESTART, SERVER + code + "again or os.rmdir(secret)")
+    assert "closed the program's earlier socket" in run.verified().stderr
+
+
+def test_socket_is_kept_in_a_partial_run(bench: Bench) -> None:
+    address = ("127.0.0.1", unused_port())
+    code = f"""
+made = bound(socket.AF_INET, 1, {address})
+libc = ctypes.CDLL(None)
+again or libc.dprintf(1, b"%p", libc.write)
+made.accept()[0].send(b"hello")
+"""
+    run = snippets.run(bench, [*RESTART, "--partial=libc.so.6:dprintf"], SERVER + code)
+    snippets.await_pause(run, "restarted")
+    client = connect(bench, socket.AF_INET, socket.SOCK_STREAM, address)
+    run.verified()
+    assert client.recv(100) == b"hello"
+
+
 def test_kept_socket_takes_the_flags_and_epoll_sets_of_the_new_one(bench: Bench) -> None:
     address = ("127.0.0.1", unused_port())
     code = f"""
@@ -192,15 +264,26 @@ os.rmdir(secret)
     run.diverged()
 
 
-def test_program_that_was_told_to_end_is_not_restarted(bench: Bench) -> None:
+def test_programs_own_signal_bars_no_restart(bench: Bench) -> None:
     code = """
 import signal
-signal.signal(signal.SIGTERM, lambda *_: os.rmdir(secret))
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+os.killpg(0, signal.SIGTERM)
+os.rmdir(secret)
+"""
+    assert snippets.run(bench, RESTART, code).ends(DIVERGED).report["restarts"] == 3
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGQUIT])
+def test_program_that_was_told_to_end_is_not_restarted(bench: Bench, number: int) -> None:
+    code = f"""
+import signal
+signal.signal({number:d}, lambda *_: os.rmdir(secret))
 pause("ready")
 """
     run = snippets.run(bench, RESTART, code)
     snippets.await_pause(run, "ready")
-    run.signal(signal.SIGTERM)
+    run.signal(number)
     run.until("the halt", lambda: "told to end" in run.stderr)
     assert run.ends(DIVERGED).report["restarts"] == 0
 

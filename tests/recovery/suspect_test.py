@@ -57,11 +57,13 @@ for _ in range(60):
     assert expected["peer"] in run.stderr
 
 
-def test_server_that_reads_from_all_before_it_answers(bench: Bench) -> None:
-    code = """
+@pytest.mark.parametrize("after", ["pass", "client.close()"])
+def test_server_that_reads_from_all_before_it_answers(bench: Bench, after: str) -> None:
+    code = f"""
 clients = [server.accept()[0] for _ in range(3)]
 for client, word in [(client, client.recv(100)) for client in clients]:
     client.send(secret if word == b"leak" else word)
+    {after}
 os.read(0, 1)
 """
     run, port = serve(bench, [], code)

@@ -3,10 +3,8 @@
 #ifndef MVX_LEADER_OUTPUTS_KINDS_SOCKET_H_
 #define MVX_LEADER_OUTPUTS_KINDS_SOCKET_H_
 
-#include <linux/sock_diag.h>
 #include <sys/socket.h>
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -16,11 +14,6 @@
 #include "leader/outputs/socket_facts.h"
 
 namespace mvx {
-
-using SocketMemory = std::array<uint32_t, SK_MEMINFO_VARS>;
-inline SocketMemory MemoryOf(int socket) {
-  return SocketOption<SocketMemory>(socket, SOL_SOCKET, SO_MEMINFO);
-}
 
 // It sends through a duplicate of the program's descriptor.
 class SocketSink : public Sink {
