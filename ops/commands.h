@@ -18,6 +18,7 @@ absl::StatusOr<int> RunControlServer(const std::vector<std::string>& arguments);
 absl::StatusOr<int> RunDoctor(const std::vector<std::string>& arguments);
 absl::StatusOr<int> RunDump(const std::vector<std::string>& arguments);
 absl::StatusOr<int> RunFollowerCommand(const std::vector<std::string>& arguments);
+absl::StatusOr<int> RunProtect(const std::vector<std::string>& arguments);
 absl::StatusOr<int> RunReplay(const std::vector<std::string>& arguments);
 absl::StatusOr<int> RunScan(const std::vector<std::string>& arguments);
 absl::StatusOr<int> RunStatusCommand(const std::vector<std::string>& arguments);

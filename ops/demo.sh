@@ -72,8 +72,9 @@ start leader "Ready to accept" leader/mvx-leader --followers "${followers[*]}" \
   redis-server --bind 127.0.0.1 --port "$redis_port" --save "" --dir "$folder"
 
 cp ops/monitoring/alerts.yml "$folder"
-sed -e "s/hostA:9410/$leader_page/; s/hostB:9411/${follower_pages[0]}/" \
-  -e "s/hostC:9411/${follower_pages[1]}/; s/_interval: 5s/_interval: 1s/" \
+sed -E -e '/^ +- "127/d; s/_interval: 5s/_interval: 1s/' \
+  -e "/mvx-leader/,/targets:/s/targets:/& ['$leader_page']/" \
+  -e "/mvx-follower/,/targets:/s/targets:/& ['${follower_pages[0]}', '${follower_pages[1]}']/" \
   ops/monitoring/prometheus.yml >"$folder/prometheus.yml"
 start prometheus "Server is ready" prometheus --config.file "$folder/prometheus.yml" \
   --storage.tsdb.path "$folder/data" --web.listen-address "$prometheus"

@@ -25,6 +25,7 @@ struct Command {
 constexpr Command kCommands[] = {
     {"certs", "Issues the credentials by which leaders and followers know each other", RunCerts},
     {"doctor", "Checks this host and each follower", RunDoctor},
+    {"protect", "Puts a systemd service under mvx", RunProtect},
     {"status", "Shows a live run and its followers", RunStatusCommand},
     {"follower", "Adds a follower to a live run, or removes one", RunFollowerCommand},
     {"replay", "Runs a follower against a recording", RunReplay},

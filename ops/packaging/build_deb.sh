@@ -22,7 +22,7 @@ mkdir -p "$root/usr/share/man/man1"
 man_page "$2" "run a program while followers check it"
 man_page "$3" "check programs that run on other hosts"
 man_page "$4" "steer runs, issue credentials, check hosts, read recordings and scan programs" \
-  certs doctor status follower replay dump scan
+  certs doctor protect status follower replay dump scan
 man_page "$5" "compile C for the parallel thread modes of mvx"
 man_page "$6" "compile C++ for the parallel thread modes of mvx"
 

@@ -43,7 +43,10 @@ def test_names_its_libraries() -> None:
 @pytest.mark.parametrize(
     "command",
     ["mvx-leader", "mvx-follower"]
-    + [f"mvxctl {verb}" for verb in ("certs", "doctor", "status", "follower", "replay", "scan")],
+    + [
+        f"mvxctl {verb}"
+        for verb in ("certs", "doctor", "protect", "status", "follower", "replay", "scan")
+    ],
 )
 def test_every_flag_is_in_the_man_page_and_the_reference(root: Path, command: str) -> None:
     program, *verb = command.split()
@@ -54,6 +57,14 @@ def test_every_flag_is_in_the_man_page_and_the_reference(root: Path, command: st
     assert flags
     for flag in flags:
         assert f".TP\n.B {flag}" in page.replace("\\-", "-") and flag in reference
+
+
+def test_prometheus_scrapes_what_the_units_bind(root: Path) -> None:
+    units = [root / "etc/default/mvx-follower", *root.glob("usr/share/doc/mvx/examples/*.conf")]
+    bound = re.findall(r"--metrics-listen ([\w.:]+)", "".join(map(Path.read_text, units)))
+    configuration = (root / "usr/share/mvx/monitoring/prometheus.yml").read_text()
+    assert len(bound) == len(units)
+    assert sorted(re.findall(r'"(.*:\d+)"', configuration)) == sorted(bound)
 
 
 def test_grafana_is_pointed_at_the_dashboards(root: Path) -> None:
