@@ -28,4 +28,13 @@ std::optional<CloneRequest> ParseClone(Tracee& tracee, const Call& call) {
                       .pidfd = arguments.pidfd};
 }
 
+std::vector<uint64_t> IdPlaces(const Syscall* row, const Call& call) {
+  std::vector<uint64_t> places;
+  if (row == nullptr || row->handling != Handling::kClone || row->args[0].kind != Arg::kFlags)
+    return places;
+  if (call.args[0] & (CLONE_PARENT_SETTID | CLONE_PIDFD)) places.push_back(call.args[2]);
+  if (call.args[0] & (CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID)) places.push_back(call.args[3]);
+  return places;
+}
+
 }  // namespace mvx

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "kernel/syscalls/table.h"
 #include "kernel/tracee.h"
@@ -24,6 +25,10 @@ struct CloneRequest {
 
 // Empty if the arguments cannot be read.
 std::optional<CloneRequest> ParseClone(Tracee& tracee, const Call& call);
+
+// Where a `clone` has the kernel store or clear ids, as far as its flags ask for that. Empty for
+// other calls, `clone3` included, whose records have those addresses. `row` may be null.
+std::vector<uint64_t> IdPlaces(const Syscall* row, const Call& call);
 
 }  // namespace mvx
 

@@ -34,6 +34,7 @@ LeaderTask& AsLeading(Task& task) { return static_cast<LeaderTask&>(task); }
 
 RunSettings SettingsOf(const RunOptions& options, uint32_t secret) {
   return {.policy = options.policy,
+          .diversity = options.diversity,
           .holds_outputs = options.outputs == Outputs::kHeld,
           .parallel = options.threads != Threads::kSerial,
           .whole = !PartialRun::IsWanted(options),
@@ -164,7 +165,7 @@ absl::Status Leader::Greet() {
     for (const auto& feature : features_) feature->Describe(hello);
   }
   MVX_ASSIGN_OR_RETURN(const CpuModel own, CpuModel::Local());
-  MVX_RETURN_IF_ERROR(Place(placement_.layout, placement_.agent_offset));
+  MVX_RETURN_IF_ERROR(Place(placement_.layout, placement_.agent_offset, settings_.sealed()));
   MVX_ASSIGN_OR_RETURN(const Agreement agreed,
                        link_.Greet(placement_.hellos, {own, CanFaultOnCpuid()}));
   settings_.cpu = agreed.cpu;

@@ -107,9 +107,9 @@ int Main(const std::vector<std::string>& arguments) {
     return WriteAll(STDOUT_FILENO, *line->answer).ok() ? EXIT_SUCCESS : kExitFailed;
   }
 
-  absl::Status ready = line.status();
-  ready.Update(ReturnToCallersFolder());
+  absl::Status ready = ReturnToCallersFolder();
   ready.Update(CheckDestinations(options));
+  ready.Update(line.status());
   std::optional<ReportFile> report_file;
   if (!options.report.empty()) {
     absl::StatusOr<ReportFile> created = ReportFile::Create(options.report);

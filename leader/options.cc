@@ -125,9 +125,9 @@ absl::StatusOr<CommandLine> ParseLeaderOptions(const std::vector<std::string>& a
   absl::StatusOr<CommandLine> line = flags.Parse(arguments);
   options.is_named = !options.run.name.empty();
   if (!line.ok() || line->answer.has_value()) return line;
-  if (line->operands.empty()) return flags.Mistake("no program was named");
-  const std::string& program = line->operands.front();
-  if (!options.is_named) options.run.name = ToRunName(program.substr(program.rfind('/') + 1));
+  const std::string program = line->operands.empty() ? "" : line->operands.front();
+  if (!options.is_named && !line->operands.empty())
+    options.run.name = ToRunName(program.substr(program.rfind('/') + 1));
 
   std::vector<size_t>& embedded = options.connect.embedded;
   embedded.resize(local_followers.value_or(options.connect.followers.empty() ? 1 : 0));
@@ -146,6 +146,8 @@ absl::StatusOr<CommandLine> ParseLeaderOptions(const std::vector<std::string>& a
     return flags.Mistake(
         absl::StrCat("--quorum is ", options.run.link.quorum, ", but the run has only ", total));
   }
+  // This comes last, since `mvxctl protect` has the flags checked without a program.
+  if (line->operands.empty()) return flags.Mistake("no program was named");
   if (options.verbose) options.connect.embedded_flags.emplace_back("--verbose");
   if (options.status.log_format == LogFormat::kJson)
     options.connect.embedded_flags.emplace_back("--log-format=json");

@@ -1,14 +1,21 @@
 #include "monitor/variant.h"
 
+#include <string>
+
 #include "agents/embedded.h"
 #include "base/status.h"
 
 namespace mvx {
 
-absl::Status Variant::Place(const Layout& layout, uint64_t agent_offset) {
+absl::Status Variant::Place(const Layout& layout, uint64_t agent_offset,
+                            const SealedPolicy& policy) {
   layout_ = layout;
   zone_.agent = layout.reserved().start + agent_offset;
-  MVX_ASSIGN_OR_RETURN(agent_file_, ReadOnlyMemoryFile("mvx-agent", AgentCode()));
+  static_assert(SealedPolicy::kOffset + sizeof policy <= kShmHeaderOffset);
+  std::string code(AgentCode());
+  if (code.size() < kShmHeaderOffset) return absl::DataLossError("the agent is damaged");
+  Store(&code[SealedPolicy::kOffset], policy);
+  MVX_ASSIGN_OR_RETURN(agent_file_, ReadOnlyMemoryFile("mvx-agent", code));
   return absl::OkStatus();
 }
 

@@ -46,8 +46,8 @@ class Variant {
   };
 
  protected:
-  // Decides where the variant lies.
-  absl::Status Place(const Layout& layout, uint64_t agent_offset);
+  // Decides where the variant lies. Only a leader's agent has a policy.
+  absl::Status Place(const Layout& layout, uint64_t agent_offset, const SealedPolicy& policy = {});
   // The parts of the seccomp filter's rules that follow from that.
   FilterRules AgentSites() const;
   bool expects_child() const { return expected_children_ > 0; }

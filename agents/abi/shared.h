@@ -221,16 +221,28 @@ struct QueuedFiles {
   uint64_t inodes[4];
 };
 
-// What the leader's monitor allows its agent to do.
+// What the leader's agent may do in this run. The monitor puts it in the agent's code, which the
+// program cannot write, so that no stray store turns a check off.
+struct SealedPolicy {
+  // Its place there. agent.ld has the same number.
+  static constexpr size_t kOffset = 96;
+
+  // Whether a write to an external segment waits for the followers.
+  bool holds_shared_writes() const { return holds_outputs || level < Level::kNonsocketRw; }
+
+  // The seccomp filter lets a call pass only if it carries this.
+  uint32_t secret = 0;
+  Level level = Level::kLockstep;
+  bool holds_outputs = false;
+  bool is_partial = false;
+};
+
+// What the leader's monitor allows one thread's agent to do at present.
 struct AgentPolicy {
   // The address of clock_gettime in the kernel's vDSO, while the thread may use rdtsc; else 0.
   uint64_t kernel_clock;
-  // The seccomp filter lets a call pass only if it carries this.
-  uint32_t secret;
   // The most unread bytes that the ring may hold.
   uint32_t ring_limit;
-  Level level;
-  bool holds_outputs;
   // The thread's descriptors are those that the process page describes.
   bool uses_hints;
   // In a partial run, the thread is outside all gates: the agent makes calls but records none.
@@ -297,7 +309,6 @@ struct alignas(512) ShmState {
 
   // Leader: the futex that says that the followers have verified the announced write.
   std::atomic<uint32_t> released;
-  bool holds_writes;
   bool pointers;
 };
 
@@ -374,6 +385,8 @@ struct AgentHeader {
   uint32_t order_access;
   uint32_t out_of_step;
 };
+
+static_assert(sizeof(AgentHeader) <= SealedPolicy::kOffset);
 
 }  // namespace mvx
 

@@ -35,6 +35,9 @@ size_t CopyOrFault(void* to, const void* from, size_t size);
 int64_t CallUnlessAttention(const Call* call);
 int64_t CallNow(const Call* call);
 int64_t CallFutex(const Call* call);
+
+// The linker script places it.
+__attribute__((visibility("hidden"))) extern const SealedPolicy sealed_policy;
 }
 
 // The marshaller's access to the thread's own memory.

@@ -3,9 +3,11 @@ ENTRY(entry)
 SECTIONS {
   . = 0;
   .text : {
-    /* SegmentTable::kOffset and kShmHeaderOffset. */
+    /* SegmentTable::kOffset, SealedPolicy::kOffset and kShmHeaderOffset. */
     HIDDEN(segment_table = . + 0x200000);
     KEEP(*(.header))
+    . = 96;
+    HIDDEN(sealed_policy = .);
     . = 128;
     KEEP(*(.header.shm))
     *(.text .text.*) *(.rodata .rodata.*)

@@ -41,8 +41,8 @@ bool ReadClock(const Slot& slot, const Syscall& row, const Call& call) {
 }
 
 bool CallUnchecked(Slot& slot, const Syscall& row, Call call) {
-  if (!SuitsAgent(row, slot.policy.level)) return false;
-  AddSecret(slot, row, call);
+  if (!SuitsAgent(row, sealed_policy.level)) return false;
+  AddSecret(row, call);
   slot.unchecked.calls.store(slot.unchecked.calls.load(kRelaxed) + 1, kRelaxed);
   slot.unchecked.in_call.store(true, kRelaxed);
   slot.handoff.result = CallUnlessAttention(&call);
@@ -71,7 +71,7 @@ class LeadingCall {
     const size_t size = Encode(entry);
     Call real = call_;
     if (yields() && !UsePrivateBuffers(real)) return false;
-    AddSecret(slot_, row_, real);
+    AddSecret(row_, real);
     Publish(slot_, entry, size);
     if (closes_queue_) LeaveQueue();
     if (row_.effect == Effect::kCloses) {
@@ -148,26 +148,26 @@ class LeadingCall {
     if (const int32_t epoll = process.only_epoll.load(kRelaxed); epoll >= 0) {
       const Call removal = {SYS_epoll_ctl, {static_cast<uint64_t>(epoll), EPOLL_CTL_DEL, fd()}};
       // A monitor that wants the thread may turn it away from the call.
-      while (OwnCall(slot_, removal) == kRestartAlways) continue;
+      while (OwnCall(removal) == kRestartAlways) continue;
     }
     slot_.outputs.last_held = fd() + 1;  // The client may be waiting for the end.
   }
 
   // Decides whether the agent takes the call, and how.
   bool Classify() {
-    if (!slot_.policy.uses_hints || !SuitsAgent(row_, slot_.policy.level)) return false;
+    if (!slot_.policy.uses_hints || !SuitsAgent(row_, sealed_policy.level)) return false;
     const TurnPage& turn = TurnOf(slot_);
     const bool shared = !ordered() && turn.members.load(kRelaxed) > 1;
-    const bool holds = row_.sends && slot_.policy.holds_outputs;
-    const bool meets = row_.meets != 0 && slot_.policy.holds_outputs;
+    const bool holds = row_.sends && sealed_policy.holds_outputs;
+    const bool meets = row_.meets != 0 && sealed_policy.holds_outputs;
     const bool needs_hint =
         holds || meets || row_.receives || (shared && row_.blocking == Syscall::kBlocksOnFd) ||
-        IsRelaxed(row_, slot_.policy.level, false) != IsRelaxed(row_, slot_.policy.level, true);
+        IsRelaxed(row_, sealed_policy.level, false) != IsRelaxed(row_, sealed_policy.level, true);
     if (needs_hint) hint_ = HintOf(slot_, fd());
     if (row_.effect == Effect::kCloses && fd() < ProcessPage::kDescriptors)
       hint_ = ProcessOf(slot_).hints[fd()].flags.load(kRelaxed);
     if (needs_hint && (!(hint_ & DescriptorHint::kKnown) ||
-                       !IsRelaxed(row_, slot_.policy.level, hint_ & DescriptorHint::kSocket))) {
+                       !IsRelaxed(row_, sealed_policy.level, hint_ & DescriptorHint::kSocket))) {
       return false;
     }
     closes_queue_ = row_.effect == Effect::kCloses && (hint_ & DescriptorHint::kQueued);
@@ -278,7 +278,7 @@ uint16_t HintOf(Slot& slot, uint32_t fd) {
   if (flags != DescriptorHint::kJustOpened) return flags;
   // Files of /proc, which may need translating, have no size.
   struct stat status;
-  if (OwnCall(slot, {SYS_fstat, {fd, reinterpret_cast<uint64_t>(&status)}}) != 0 ||
+  if (OwnCall({SYS_fstat, {fd, reinterpret_cast<uint64_t>(&status)}}) != 0 ||
       !S_ISREG(status.st_mode) || status.st_size == 0 ||
       slot.policy.queued_files.Contains(status.st_ino)) {
     return 0;
@@ -289,7 +289,7 @@ uint16_t HintOf(Slot& slot, uint32_t fd) {
 
 bool Lead(Slot& slot, const Syscall& row, const Call& call) {
   if (slot.attention.load(kRelaxed) != 0) return false;
-  if (slot.policy.outside_gates) return CallUnchecked(slot, row, call);
+  if (sealed_policy.is_partial && slot.policy.outside_gates) return CallUnchecked(slot, row, call);
   return LeadingCall(slot, row, call).Run();
 }
 

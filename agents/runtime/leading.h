@@ -14,14 +14,14 @@ namespace mvx {
 
 inline constexpr auto kRelaxed = std::memory_order_relaxed;
 
-inline void AddSecret(const Slot& slot, const Syscall& row, Call& call) {
+inline void AddSecret(const Syscall& row, Call& call) {
   uint64_t& carrier = call.args[SecretArg(row)];
-  carrier = static_cast<uint32_t>(carrier) | uint64_t{slot.policy.secret} << 32;
+  carrier = static_cast<uint32_t>(carrier) | uint64_t{sealed_policy.secret} << 32;
 }
 
 // A call of the agent's own. It must be one that the policy relaxes.
-inline int64_t OwnCall(const Slot& slot, Call call) {
-  AddSecret(slot, *FindRow(call), call);
+inline int64_t OwnCall(Call call) {
+  AddSecret(*FindRow(call), call);
   return CallNow(&call);
 }
 

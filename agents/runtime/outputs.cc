@@ -24,7 +24,7 @@ bool PeerHasLeft(const Slot& slot, uint32_t fd, DescriptorHint& hint, SinkKind k
       slot.outputs.last_held == fd + 1)
     return false;
   pollfd trouble = {static_cast<int>(fd), 0, 0};
-  return OwnCall(slot, {SYS_poll, {reinterpret_cast<uint64_t>(&trouble), 1, 0}}) != 0;
+  return OwnCall({SYS_poll, {reinterpret_cast<uint64_t>(&trouble), 1, 0}}) != 0;
 }
 
 // Publishes what sendfile would send, and moves the offset as it would. Returns as it would.
@@ -41,7 +41,7 @@ int64_t PublishFileData(Slot& slot, const Call& call, std::span<const Region> pl
   if (!LocalAccess::Write(offset.address, &position, sizeof position)) return 0;
   uint8_t* record = RoomFor(slot, kHeader + size);
   const auto data = reinterpret_cast<uint64_t>(record + kHeader);
-  const int64_t result = OwnCall(slot, {SYS_pread64, {call.args[1], data, size, position}});
+  const int64_t result = OwnCall({SYS_pread64, {call.args[1], data, size, position}});
   if (result <= 0) return result;
   const uint64_t end = position + result;
   LocalAccess::Write(offset.address, &end, sizeof end);
@@ -97,7 +97,7 @@ int64_t TakeIntoQueue(Slot& slot, const Syscall& row, const Call& call,
 bool PublishUndoNote(Slot& slot, const Syscall& row, const Call& call, std::span<const Region> plan,
                      uint16_t hint, size_t spare) {
   const auto fd = static_cast<uint32_t>(call.args[row.fd_arg]);
-  const auto ask = [&slot](const Call& own) { return OwnCall(slot, own); };
+  const auto ask = [](const Call& own) { return OwnCall(own); };
   const std::optional<UndoNote> note =
       NoteWrite(RunOf(slot), row, call, fd, hint & DescriptorHint::kAppends, ask);
   if (!note) return false;

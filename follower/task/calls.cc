@@ -1,5 +1,6 @@
 // How a following thread checks and replays a call that has stopped in the monitor.
 
+#include <algorithm>
 #include <span>
 #include <string>
 #include <utility>
@@ -10,6 +11,7 @@
 #include "follower/task/divergence.h"
 #include "follower/task/mirror.h"
 #include "follower/task/task.h"
+#include "kernel/clone.h"
 #include "kernel/marshal/outcome.h"
 #include "kernel/marshal/text.h"
 
@@ -53,6 +55,15 @@ Phase PlanCall(FollowerTask& task, const Call& call, SegmentBuffers* segments) {
   return WaitFor(task, stage == Handoff::kEntered ? CallStep::kAgentResult : CallStep::kEntry);
 }
 
+bool HasSameIdPlaces(FollowerTask& task, const RemoteCall& call) {
+  const auto& leaders = task.stream().event()->id_places();
+  const auto as_leaders = [&](uint64_t own) {
+    return OnWire(task.variant().layout().ToLeader(own));
+  };
+  return leaders.empty() ||
+         std::ranges::equal(IdPlaces(call.row(), call.call()), leaders, {}, as_leaders);
+}
+
 Phase MatchEntry(FollowerTask& task, RemoteCall& call) {
   task.mode().EnterMonitor(true);
   call.SetSendLimit(task.AwaitEvent().send_limit());
@@ -64,6 +75,7 @@ Phase MatchEntry(FollowerTask& task, RemoteCall& call) {
   flags &= by_agent ? kAgentEntryFlags : ~RecordHeader::kResult;
   const std::string own = call.Entry(task.variant().layout(), flags);
   if (own != leaders || (by_agent && NeedsMonitor(call))) DivergeAtCall(task, call, own);
+  if (!by_agent && !HasSameIdPlaces(task, call)) DivergeAtIdPlace(task, own);
 
   const bool exits = HandlingOf(call, flags) == Handling::kExitThread;
   if (exits) {

@@ -107,6 +107,13 @@ void DivergeAtCall(FollowerTask& task, const RemoteCall& call, const std::string
   account.Send();
 }
 
+void DivergeAtIdPlace(FollowerTask& task, const std::string& own) {
+  Account account(task, DivergenceKind::kArgument, FormatRecord(own));
+  account.divergence().set_hint(
+      absl::StrCat("The variants have the child's id stored at different places. ", kGeneralHint));
+  account.Send();
+}
+
 void DivergeAtAccess(FollowerTask& task, const std::string& own) {
   Account account(task, DivergenceKind::kShm, FormatRecord(own));
   ExplainAccesses(task.stream().record(), own, account.clues(), task.hello().shm().pointers(),

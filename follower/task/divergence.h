@@ -16,6 +16,7 @@ class FollowerTask;
 
 // `own` is the call's entry record.
 [[noreturn]] void DivergeAtCall(FollowerTask& task, const RemoteCall& call, const std::string& own);
+[[noreturn]] void DivergeAtIdPlace(FollowerTask& task, const std::string& own);
 // `own` is the access's record.
 [[noreturn]] void DivergeAtAccess(FollowerTask& task, const std::string& own);
 [[noreturn]] void DivergeAtFault(FollowerTask& task, const siginfo_t& fault);

@@ -11,12 +11,13 @@
 #include <cstdint>
 
 #include "kernel/tracee.h"
+#include "monitor/task/guard_steps.h"
 
 namespace mvx {
 
 class Guards {
  public:
-  enum class Step : uint8_t { kSetFs, kTidAddress, kRobustList, kExchanged, kDone };
+  using Step = GuardStep;
 
   Guards() = default;
   // Goes on from another follower's step(), which must not be kExchanged, and address().

@@ -59,6 +59,14 @@ class MapCall {
       return -ENOMEM;
     }
     if (call_.shared() && !mapping.has_file()) memory_.shares_memory = true;
+    if (mapper_.pinned_cursor && !call_.fixed() && mapping.address() < kCodeWindows.start) {
+      mapper_.ledger.NoteShortfall("[mappings]",
+                                   "--diversity full cannot move memory that is mapped at a low "
+                                   "address, as large blocks of the heap may be, so "
+                                   "it is at the same address in all variants.\nUnless the program "
+                                   "asks for such addresses, give it a "
+                                   "stack limit (ulimit -s) other than unlimited.");
+    }
     RecordFile(task_, mapping);
     *result.mutable_mapping() = std::move(mapping);
     return address;

@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <charconv>
 #include <string>
 
@@ -31,6 +32,15 @@ std::string WithoutEntriesIn(Range range, std::string_view text) {
   return kept;
 }
 
+// A process that has ended since the file was opened has no mappings.
+absl::StatusOr<std::string> ReadMaps(const std::string& path) {
+  absl::StatusOr<std::string> text = ReadFile(path);
+  if (text.ok()) return text;
+  const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file.valid() && (errno == ESRCH || errno == ENOENT)) return "";
+  return text;
+}
+
 }  // namespace
 
 void ReplaceMapsWithSnapshot(Task& task, int fd) {
@@ -38,7 +48,7 @@ void ReplaceMapsWithSnapshot(Task& task, int fd) {
   const auto number = static_cast<uint64_t>(fd);
   // Only the leader has the kernel's vDSO.
   const std::string text = WithoutEntriesIn(task.variant().zone().kernel_vdso(),
-                                            task.Check(ReadFile(DescriptorPath(tracee.tid(), fd))));
+                                            task.Check(ReadMaps(DescriptorPath(tracee.tid(), fd))));
   const UniqueFd snapshot = task.Check(ReadOnlyMemoryFile(kMapsSnapshotName, text));
   const uint64_t flags = tracee.Run({SYS_fcntl, {number, F_GETFD}}) == FD_CLOEXEC ? O_CLOEXEC : 0;
   WithInjectedFile(task, snapshot.get(),

@@ -5,10 +5,12 @@
 #include <sched.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <string>
 #include <utility>
 
@@ -17,6 +19,20 @@
 #include "kernel/proc.h"
 
 namespace mvx {
+
+namespace {
+
+// A dup2 or dup3 that fails leaves its target as it is.
+bool WillReplace(const FileCall& call) {
+  const bool has_bad_flags = call.row.arg_count > 2 && (call.fd_in(2) & ~O_CLOEXEC) != 0;
+  struct stat link = {};
+  const bool lacks_source =
+      lstat(DescriptorPath(call.thread.tracee().tid(), call.fd_in(0)).c_str(), &link) != 0 &&
+      errno == ENOENT;
+  return call.fd_in(0) != call.fd && !has_bad_flags && !lacks_source;
+}
+
+}  // namespace
 
 DescriptorTable::DescriptorTable(RunOutputs& run, ProcessPage& page) : run_(run), hints_(page) {
   run_.tables_.insert(this);
@@ -176,7 +192,7 @@ void DescriptorTable::BeforeCall(const FileCall& call) {
   }
   if (effect == Effect::kConnects) run_.files().boundary.NoteConnect(call.remote.BlobData(0));
   if (!Serves(call)) return;
-  if (effect == Effect::kCloses || (effect == Effect::kReplaces && call.fd_in(0) != call.fd)) {
+  if (effect == Effect::kCloses || (effect == Effect::kReplaces && WillReplace(call))) {
     Release(call.thread, call.fd, call.fd);
     hints_.CountCloses(call.fd, call.fd);
     SetHint(call, {});

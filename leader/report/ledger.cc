@@ -27,12 +27,21 @@ void RunLedger::WarnOnce(const std::string& topic, const std::string& message) {
   if (warned_.size() < kMaxWarnings && warned_.insert(topic).second) LogWarning(message);
 }
 
-void RunLedger::NoteNotDiversified(const std::string& name) {
+bool RunLedger::ListNotDiversified(const std::string& name) {
   std::vector<std::string>& names = not_diversified_;
-  if (names.size() == kMaxNotDiversified || std::ranges::count(names, name) != 0) return;
+  if (std::ranges::count(names, name) != 0) return false;
   names.push_back(name);
   Publish([&name](Report& run) { run.add_not_diversified(name); });
-  LogInfo(absl::StrCat(Escape(name), " cannot be moved, so its code is not diversified."));
+  return true;
+}
+
+void RunLedger::NoteNotDiversified(const std::string& name) {
+  if (not_diversified_.size() < kMaxNotDiversified && ListNotDiversified(name))
+    LogInfo(absl::StrCat(Escape(name), " cannot be moved, so its code is not diversified."));
+}
+
+void RunLedger::NoteShortfall(const std::string& name, const std::string& warning) {
+  if (ListNotDiversified(name)) LogWarning(warning, {{"event", "not_diversified"}});
 }
 
 void RunLedger::CopyCounts(Report& report) const {

@@ -64,6 +64,8 @@ class RunLedger {
   void WarnOnce(const std::string& topic, const std::string& message);
   // Lists a file in the report whose code is at the same address in all variants.
   void NoteNotDiversified(const std::string& name);
+  // The same for something else that --diversity should have changed, with a warning.
+  void NoteShortfall(const std::string& name, const std::string& warning);
 
   // Shows the counts on the metrics port, if there is one, along with what `change` does to the
   // Report there.
@@ -80,6 +82,8 @@ class RunLedger {
 
  private:
   void CopyCounts(Report& report) const;
+  // Returns whether the name is new.
+  bool ListNotDiversified(const std::string& name);
 
   RunStats* const stats_;
   uint64_t agent_calls_ = 0;

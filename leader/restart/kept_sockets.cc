@@ -62,6 +62,7 @@ void SayClosed(int socket, const char* reason) {
 }  // namespace
 
 void KeptSockets::OnHalt(const RunBoundary& boundary) {
+  served_ports_.clear();
   for (Kept& kept : kept_) {
     kept.until = Clock::time_point::max();
     kept.holder.clear();
@@ -109,6 +110,7 @@ std::optional<int64_t> KeptSockets::Answer(LeaderTask& task, const FileCall& cal
   if (effect == Effect::kListens) {
     const std::optional<FileId> id = SocketBehind(DescriptorOf(call));
     std::erase_if(kept_, [&](const Kept& kept) { return kept.id == id; });
+    served_ports_.insert(PortOf(call.thread.Borrow(call.fd).get()));
   }
   // A server removes the node that its predecessor has left, and may first check that nobody
   // listens there.
@@ -150,7 +152,8 @@ bool KeptSockets::IsKeptListener(const FileCall& call) const {
   const UniqueFd socket = call.thread.Borrow(call.fd);
   const SocketPlace place = SocketPlace::Of(call.thread.tracee().tid(), socket.get(), address);
   const bool is_loopback = place.name.starts_with("127.") || place.name.starts_with("[::1]:");
-  if (PortIn(address) != 0 && SocketOption(socket.get(), SOL_SOCKET, SO_TYPE) != SOCK_STREAM)
+  if (PortIn(address) != 0 && (served_ports_.contains(PortIn(address)) ||
+                               SocketOption(socket.get(), SOL_SOCKET, SO_TYPE) != SOCK_STREAM))
     return false;
   return std::ranges::any_of(kept_, [&](const Kept& kept) {
     const bool takes_all =

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -40,6 +41,8 @@ class KeptSockets : public Feature {
   bool IsKeptListener(const FileCall& call) const;
 
   std::vector<Kept> kept_;
+  // The ports on which the new program listens.
+  std::set<uint16_t> served_ports_;
   // The node of each socket that the program has bound to a path. It may change its folder later.
   std::map<FileId, FileId> nodes_;
 };

@@ -169,7 +169,8 @@ void ServiceNotices::Conclude(const Report& report) {
   const std::lock_guard lock(mutex_);
   has_concluded_ = true;
   // A service that ends well without ever being ready would count as a failure.
-  const bool owes_readiness = !is_ready_ && when_ == ReadyWhen::kAuto && report.exit_status() == 0;
+  const bool owes_readiness =
+      !is_ready_ && when_ != ReadyWhen::kProgram && report.exit_status() == 0;
   NotifyServiceManager(
       absl::StrCat("STATUS=", Printable(Conclusion(report)), owes_readiness ? "\nREADY=1\n" : "\n"),
       manager_);

@@ -21,10 +21,7 @@ class LeaderSegments : public LeaderSharedMemory {
   explicit LeaderSegments(SegmentSetup setup) : setup_(std::move(setup)) {}
 
   absl::Status Start() override { return registry_.OpenProfile(); }
-  void ConfigureSlot(Slot& slot) const override {
-    slot.shm.holds_writes = setup_.holds_writes();
-    slot.shm.pointers = setup_.pointers;
-  }
+  void ConfigureSlot(Slot& slot) const override { slot.shm.pointers = setup_.pointers; }
 
   bool TakeRecord(LeaderTask& task, std::string_view record) override {
     if (!IsAccessRecord(record.data(), record.size())) return false;

@@ -18,8 +18,7 @@ namespace mvx {
 
 // What shared memory needs from the rest of the leader.
 struct SegmentSetup {
-  // Whether a write to an external segment waits for the followers.
-  bool holds_writes() const { return run.holds_outputs || run.policy < Level::kNonsocketRw; }
+  bool holds_writes() const { return run.sealed().holds_shared_writes(); }
 
   const RunSettings& run;
   // The values of --shm-pointers, --shm-internal and --shm-profile.

@@ -87,6 +87,7 @@ class NewProgram {
     exec_.set_stack_pointer(tracee_.regs.rsp);
     exec_.set_entry(tracee_.regs.rip);
     exec_.set_heap(InitialBreak(pid_));
+    WatchDiversity(*stack);
     exec_.set_own_tid(OwnTid(pid_));
     exec_.set_signal_mask(task_.signals().mask());
     exec_.set_faults_on_cpuid(task_.settings().faults_on_cpuid);
@@ -131,6 +132,18 @@ class NewProgram {
     state().clocks.TakeVdso(task_, vdso, task_.settings().allows_fast_clocks(), [](Task& thread) {
       static_cast<LeaderTask&>(thread).UpdateAttention();
     });
+  }
+
+  void WatchDiversity(const InitialStack& stack) {
+    const RunSettings& settings = task_.settings();
+    if (settings.diversity != Diversity::kNone && settings.whole)
+      task_.canary().Arm(tracee_.Read<uint64_t>(stack.Get(AT_RANDOM)).value_or(0));
+    if (settings.diversity != Diversity::kFull || kLeaderData.Contains(exec_.heap())) return;
+    parts_.ledger.NoteShortfall(
+        "[heap]", absl::StrCat("--diversity full cannot move the heap of ",
+                               Escape(ReadLink(ProcPath(pid_, "exe"))),
+                               ", so its addresses are the same in all variants.\nBuild it as a "
+                               "position-independent executable."));
   }
 
   // The path that the program was started by, if that is a link to a file of another name, as

@@ -3,8 +3,10 @@
 
 #include <cstdint>
 
+#include "agents/abi/shared.h"
 #include "kernel/cpu.h"
 #include "kernel/syscalls/row.h"
+#include "monitor/settings.h"
 
 namespace mvx {
 
@@ -15,8 +17,13 @@ struct RunSettings {
   bool uses_rings() const { return uses_agent() || parallel; }
   // Only threads that take turns can all be stopped from using rdtsc before new code appears.
   bool allows_fast_clocks() const { return uses_agent() && !parallel && whole; }
+  SealedPolicy sealed() const {
+    return {
+        .secret = secret, .level = policy, .holds_outputs = holds_outputs, .is_partial = !whole};
+  }
 
   Level policy = Level::kLockstep;
+  Diversity diversity = Diversity::kNone;
   bool holds_outputs = false;
   bool parallel = false;
   // Followers repeat all of the program, not only its gates.

@@ -32,6 +32,7 @@ Phase LeaderTask::OnCall(const Call& call) {
   parts_.lockstep.AwaitRoom();
   mode().EnterMonitor(true);
   parts_.ledger.CountMonitorCall();
+  canary_.OnCall(tracee(), call.number, parts_.ledger);
   if (!FirstRowOf(call.number).sends) slot().outputs.last_held = 0;
   const std::unique_ptr<SegmentBuffers> segments =
       space_state().has_segments() ? parts_.shared_memory.BuffersOf(*this) : nullptr;

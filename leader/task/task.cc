@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "agents/abi/turn.h"
+#include "kernel/clone.h"
 #include "kernel/marshal/outcome.h"
 #include "kernel/syscalls/policy.h"
 #include "kernel/syscalls/results.h"
@@ -17,6 +18,15 @@
 namespace mvx {
 
 namespace {
+
+// Null if the record names none.
+const Syscall* RowOfEntry(std::string_view record) {
+  const auto header = Load<RecordHeader>(record.data());
+  Call call = {header.number};
+  record.substr(sizeof header, 8 * size_t{header.arg_count})
+      .copy(reinterpret_cast<char*>(call.args), sizeof call.args);
+  return FindRow(call);
+}
 
 // Without an agent a new address space needs none of the monitor's state, and so loses the means to
 // forge a turn.
@@ -54,9 +64,6 @@ void LeaderTask::ConfigureSlot(Slot& slot) {
     scratch_ = std::make_shared<ScratchPool>();
   }
   slot.setup.leads = true;
-  slot.policy.secret = settings().secret;
-  slot.policy.level = settings().policy;
-  slot.policy.holds_outputs = settings().holds_outputs;
   slot.policy.uses_hints = uses_hints();
   slot.policy.queued_files = parts_.outputs.queued_files();
   slot.policy.ring_limit = settings().ring_limit;
@@ -212,8 +219,11 @@ bool LeaderTask::ReadRecord(const AgentRecord& record) {
                                       Load<ResultHeader>(record.bytes.data()).value);
     return true;
   }
+  // Followers would repeat a call that the leader has never made.
+  const Syscall* row = RowOfEntry(record.bytes);
+  if (row == nullptr || !SuitsAgent(*row, settings().policy)) return false;
   parts_.ledger.CountAgentCalls(1);
-  const Effect effect = FirstRowOf(record.header.number).effect;
+  const Effect effect = row->effect;
   if (space_state().clocks.Count(effect)) UpdateAttention();
   if (effect == Effect::kCloses) descriptors_->OnCloseRecord(record.bytes);
   return !(record.header.flags & RecordHeader::kHeld) ||
@@ -238,6 +248,7 @@ void LeaderTask::Enter(const RemoteCall& call, uint8_t flags) {
   wire::Event event;
   event.set_entry(entry_);
   event.set_send_limit(call.send_limit());
+  for (const uint64_t place : IdPlaces(call.row(), call.call())) event.add_id_places(place);
   Emit(std::move(event));
   mode().BeginCall(flags & RecordHeader::kYields);
 }

@@ -19,6 +19,7 @@
 #include "leader/patching/fast_clocks.h"
 #include "leader/patching/syscall_sites.h"
 #include "leader/task/agent_ring.h"
+#include "leader/task/canary_watch.h"
 #include "leader/task/deferred_signals.h"
 #include "leader/task/inputs.h"
 #include "leader/task/interruptions.h"
@@ -113,6 +114,7 @@ class LeaderTask : public RunningTask {
   DeferredSignals& deferred() { return deferred_; }
   Watchdog& watchdog() { return watchdog_; }
   Interruptions& interruptions() { return interruptions_; }
+  CanaryWatch& canary() { return canary_; }
   InputTrail& inputs() const { return inputs_; }
   DescriptorTable& descriptors() const { return *descriptors_; }
   // Whether the thread's descriptors are those that the address space's hints describe.
@@ -199,6 +201,7 @@ class LeaderTask : public RunningTask {
   Interruptions interruptions_{*this, deferred_, watchdog_};
   std::unique_ptr<LeaderScope> scope_ = std::make_unique<LeaderScope>();
   AgentRing ring_;
+  CanaryWatch canary_;
   InputTrail& inputs_ = parts_.inputs.Begin(id());
   // The agent's write to a file, until its result has come.
   std::shared_ptr<FileWrite> write_;

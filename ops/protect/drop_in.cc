@@ -13,6 +13,7 @@
 #include "base/exit_status.h"
 #include "base/log.h"
 #include "base/status.h"
+#include "proto/run_name.h"
 
 namespace mvx {
 namespace {
@@ -128,7 +129,7 @@ std::string StartLines(const Unit& unit, const Protection& protection) {
   };
   const std::string name = RunName(unit);
   std::vector<LeaderFlag> flags = {
-      {"--name", name},
+      {"--name", name.substr(0, kMaxRunName)},
       {"--followers", argument(protection.followers)},
       {"--min-followers", "1"},
       {"--credentials",
@@ -161,6 +162,14 @@ std::string SupervisionLines(const Unit& unit) {
   if (unit.Setting("KillMode") == "control-group")
     text += Change("The leader passes signals on, and the program should get each once.",
                    {"KillMode=mixed"});
+  const std::string kills = unit.Setting("KillMode");
+  if (kills == "process" || kills == "none" ||
+      (type == "oneshot" && unit.Setting("RemainAfterExit") == "yes")) {
+    text += Change(
+        "WARNING: no process of the program can outlive the leader. If this unit leaves any\n"
+        "behind on purpose, systemd will wait for those when it starts or stops it.",
+        {});
+  }
   text += Change("A restart after a divergence would give an attacker another try.",
                  {absl::StrCat("RestartPreventExitStatus=", kExitDiverged)});
   if (unit.Setting("Restart") != "no" && unit.Setting("RestartUSec") == "100ms")
@@ -236,8 +245,9 @@ std::string AccessLines(const Unit& unit, const Protection& protection) {
   }
   const std::string capabilities = unit.Setting("CapabilityBoundingSet");
   const auto has = [&](const char* name) { return absl::StrContains(capabilities, name); };
-  if (RunsAsRoot(unit) && (has("cap_setuid") || has("cap_setgid")) &&
-      !(has("cap_sys_ptrace") && has("cap_kill"))) {
+  const std::string prefixes = SplitPrefixes(unit.Written("ExecStart").front()).prefixes;
+  if ((RunsAsRoot(unit) || absl::StrContains(prefixes, '!')) &&
+      (has("cap_setuid") || has("cap_setgid")) && !(has("cap_sys_ptrace") && has("cap_kill"))) {
     text += Change("The leader has to read and signal a program that has become another user.",
                    {"CapabilityBoundingSet=CAP_SYS_PTRACE CAP_KILL"});
   }
@@ -274,13 +284,14 @@ std::string DropInPath(const Unit& unit) {
 
 absl::StatusOr<std::string> ComposeDropIn(const Unit& unit, const Protection& protection) {
   MVX_RETURN_IF_ERROR(CheckUnit(unit, protection));
+  // Such a unit cannot wait for the network, which waits for it.
+  const bool starts_early = absl::StrContains(unit.Setting("Before"), "network");
   return absl::StrCat(
       "# Runs ", unit.Setting("Id"), " under mvx. `mvxctl protect` wrote this, to be saved as\n# ",
-      DropInPath(unit),
-      "\n\n[Unit]\nWants=network-online.target\nAfter=network-online.target\n"
-      "\n[Service]",
-      StartLines(unit, protection), SupervisionLines(unit), FileLines(unit, protection),
-      FilterLines(unit), AccessLines(unit, protection));
+      DropInPath(unit), "\n\n",
+      starts_early ? "" : "[Unit]\nWants=network-online.target\nAfter=network-online.target\n\n",
+      "[Service]", StartLines(unit, protection), SupervisionLines(unit),
+      FileLines(unit, protection), FilterLines(unit), AccessLines(unit, protection));
 }
 
 }  // namespace mvx

@@ -53,6 +53,17 @@ TEST(DropInTest, ReadinessFollowsTheType) {
     EXPECT_THAT(Compose("Type=" + type), Not(HasSubstr("\nType=")));
 }
 
+TEST(DropInTest, WarnsOfProcessesThatAreMeantToStay) {
+  EXPECT_THAT(Compose(""), Not(HasSubstr("WARNING")));
+  for (const char* settings : {"KillMode=process", "Type=oneshot\nRemainAfterExit=yes"})
+    EXPECT_THAT(Compose(settings), HasSubstr("WARNING: no process"));
+}
+
+TEST(DropInTest, MakesNoCycleWithTheNetwork) {
+  EXPECT_THAT(Compose(""), HasLine("After=network-online.target"));
+  EXPECT_THAT(Compose("Before=network.target"), Not(HasSubstr("network-online")));
+}
+
 TEST(DropInTest, SurvivesALossButNotADivergence) {
   EXPECT_THAT(Compose(""),
               AllOf(HasSubstr("--min-followers 1 "), HasLine("RestartPreventExitStatus=121")));

@@ -76,7 +76,8 @@ absl::StatusOr<Unit> ReadUnit(const std::string& name) {
 // Has the leader read its flags, so that a mistake shows now and not when the service is down. Each
 // value is joined to its flag, so none can be taken for a program to run.
 absl::Status CheckFlags(const Protection& protection) {
-  std::vector<std::string> command = {protection.leader, "--followers=" + protection.followers};
+  std::vector<std::string> command = {protection.leader, "--followers=" + protection.followers,
+                                      "--min-followers=1"};
   for (const auto& [name, value] : protection.flags)
     command.push_back(value.empty() ? name : absl::StrCat(name, "=", value));
   command.emplace_back("--report=/dev/null");
@@ -129,7 +130,8 @@ absl::Status Install(const Unit& unit, const Protection& protection, const std::
     return absl::StrContains(word, '\\') ? "'" + word + "'" : word;
   };
   const std::string restart = "systemctl restart " + for_shell(name);
-  std::cout << "Wrote " << path.string() << ", which gives the reason for each change.\n"
+  std::cout << text << "\nWrote that to " << path.string()
+            << ". Read what it says of the hardening.\n"
             << "To apply it: " << restart << "\nTo undo it:  rm " << for_shell(path)
             << " && systemctl daemon-reload && " << restart << "\n";
   return absl::OkStatus();

@@ -3,6 +3,9 @@
 // usage: scribbler records SEED    publishes forged records
 //        scribbler slot WORD SEED  overwrites one word of the state that it shares with its monitor
 //        scribbler words           prints how many such words there are
+//        scribbler stray BYTE VALUE  sets one byte of the agent's policy, and leaks an address
+//        scribbler bytes           prints how many bytes that has
+//        scribbler lockstep        publishes a call that only the monitor may
 
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -68,12 +71,24 @@ int main(int argc, char** argv) {
   if (argc < 2) return 2;
   const std::string_view mode = argv[1];
   if (mode == "words") return Say(std::to_string(offsetof(Slot, stack) / 8)) ? 0 : 1;
+  if (mode == "bytes") return Say(std::to_string(sizeof(mvx::AgentPolicy))) ? 0 : 1;
   std::mt19937_64 dice(strtoull(argv[argc - 1], nullptr, 10));
   MakeCalls();
   // This call waits for the followers, so the run is sound up to here.
   if (mkdir("started", 0700) != 0) return 1;
   Slot& slot = OwnSlot();
-  if (mode == "records") {
+  if (mode == "stray") {
+    const std::string secret = "secret " + std::to_string(reinterpret_cast<uintptr_t>(&OwnSlot));
+    for (int i = 0; i < 20; ++i) Say(".");
+    reinterpret_cast<volatile uint8_t*>(&slot.policy)[strtoull(argv[2], nullptr, 10)] =
+        strtoull(argv[3], nullptr, 10);
+    return Say(secret) ? 0 : 1;
+  }
+  if (mode == "lockstep") {
+    const mvx::RecordHeader header = {.size = sizeof header, .number = SYS_setsid};
+    slot.ring.CopyIn(slot.ring.written, &header, sizeof header);
+    slot.ring.written += sizeof header;
+  } else if (mode == "records") {
     for (int i = 0, count = 1 + dice() % 3; i < count; ++i) Publish(slot.ring, dice, i == 0);
   } else {
     // Large enough to be no valid index, size or address, in either half of the word.

@@ -118,6 +118,12 @@ def test_priorities_go_only_to_the_journal(bench: Bench, stream: str, prefix: st
     assert second.startswith("<3>") == first.startswith("<3>")
 
 
+def test_daemon_that_has_nothing_to_do_counts_as_started(bench: Bench) -> None:
+    inbox = manager(bench)
+    bench.leader("--ready", "forked", "true").verified()
+    assert any(b"READY=1" in inbox.recv(1000) for _ in range(10))
+
+
 def test_inherited_sockets_are_addressed_to_the_program(bench: Bench) -> None:
     via = ("sh", "-c", 'LISTEN_PID=$$ WATCHDOG_PID=1 exec "$@"', "sh")
     run = bench.leader("sh", "-c", "echo $$ $LISTEN_PID $WATCHDOG_PID", via=via).verified()

@@ -341,3 +341,17 @@ def test_close_lingers_after_held_bytes(bench: Bench, flags: Flags) -> None:
     job.until("the close", (bench.work / "closed").exists)
     assert client.recv(100, socket.MSG_DONTWAIT) == b"x" * 20
     job.ends()
+
+
+@BOTH
+def test_dup2_that_fails_leaves_the_socket_in_its_epoll_set(bench: Bench, flags: Flags) -> None:
+    listener = bench.enter_context(socket.create_server(("127.0.0.1", 0)))
+    code = f"""
+    peer, watcher = socket.create_connection({listener.getsockname()}), select.epoll()
+    watcher.register(peer, select.EPOLLOUT)
+    for _ in OFTEN:
+        peer.send(b"held")
+        assert error_of(os.dup2, 999, peer.fileno()) == "EBADF"
+        assert watcher.poll(0)
+    """
+    run(bench, flags, code).ends()

@@ -25,7 +25,7 @@ bool LeadAccess(Slot& slot, Access& access, const Segment& segment) {
   ShmState& state = slot.shm;
   const size_t size =
       EncodeRequest(access, slot.setup.layout, IsDigested(access, state.pointers), slot.record);
-  if (Writes(access.kind) && state.holds_writes) {
+  if (Writes(access.kind) && sealed_policy.holds_shared_writes()) {
     state.released.store(0);
     PublishWhenRoom(slot, false, slot.record, size);
     RingBell(RunOf(slot));

@@ -27,7 +27,8 @@ int64_t FileSystemOf(const std::string& path) {
 // /dev/null, zero, full, random and urandom.
 bool IsMemoryDevice(const struct stat& status) {
   const unsigned number = minor(status.st_rdev);
-  return S_ISCHR(status.st_mode) && major(status.st_rdev) == 1 && number >= 3 && number <= 9;
+  return S_ISCHR(status.st_mode) && major(status.st_rdev) == 1 &&
+         (number == 3 || number == 5 || (number >= 7 && number <= 9));
 }
 
 // A folder, or a regular file that has no queue. If the program has opened it, it is written at
@@ -43,15 +44,18 @@ class StoredFile : public File {
     if (status.st_nlink == 0) {
       if (ReadLink(path).starts_with(std::string("/memfd:") + kMapsSnapshotName + " "))
         facts_.maps = FileFacts::kMapsSnapshot;
-    } else if (status.st_size == 0 && IsMapsOfRun(run, path)) {
+    } else if (status.st_size == 0 && IsMapsOfRun(run, path, status)) {
       facts_.maps = FileFacts::kLiveMaps;
     }
   }
 
  private:
-  static bool IsMapsOfRun(const RunFiles& run, const std::string& path) {
+  static bool IsMapsOfRun(const RunFiles& run, const std::string& path, const struct stat& status) {
     const std::string name = ReadLink(path);
     if (!name.ends_with("maps") || FileSystemOf(path) != PROC_SUPER_MAGIC) return false;
+    // Another /proc may number the processes differently, so any of its files may be the run's.
+    if (struct stat own = {}; stat("/proc/self/maps", &own) != 0 || own.st_dev != status.st_dev)
+      return true;
     const size_t owner = name.rfind('/', name.rfind('/') - 1) + 1;
     return run.boundary.IsTraced(static_cast<pid_t>(strtol(&name[owner], nullptr, 10)));
   }
