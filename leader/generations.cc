@@ -20,8 +20,8 @@ namespace mvx {
 namespace {
 
 // A daemon that takes few runs may need a moment to be done with the last one.
-constexpr auto kLongestPause = std::chrono::milliseconds(2000);
-constexpr auto kFirstPause = std::chrono::milliseconds(100);
+constexpr auto kLongestRetryPause = std::chrono::milliseconds(2000);
+constexpr auto kFirstRetryPause = std::chrono::milliseconds(100);
 
 Report RunFirst(LeaderOptions& options) {
   absl::StatusOr<std::vector<FollowerLink>> followers =
@@ -64,7 +64,7 @@ Report RunAgain(LeaderOptions& options, const Report& halted) {
   link.past = halted;
   link.past.set_restarts(halted.restarts() + 1);
   const Clock::time_point end = Clock::now() + absl::ToChronoNanoseconds(link.follower_timeout);
-  for (auto pause = kFirstPause;; pause = std::min(2 * pause, kLongestPause)) {
+  for (auto pause = kFirstRetryPause;; pause = std::min(2 * pause, kLongestRetryPause)) {
     absl::StatusOr<std::vector<FollowerLink>> followers = ConnectFollowers(options.connect, link);
     if (SignalForwarder::WasToldToEnd()) return Refrain(halted, "it has been told to end");
     Report report = followers.ok() ? RunLeader(options.run, *std::move(followers))

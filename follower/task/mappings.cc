@@ -52,7 +52,8 @@ void RemapInParts(FollowerTask& task, const MemoryCall& call, Call real) {
   for (const MapsEntry& entry :
        ParseMaps(task.Check(ReadFile(ProcPath(task.tracee().tid(), "maps"))))) {
     if (!entry.range.Overlaps(kept)) continue;
-    const Range part = {std::max(entry.range.start, kept.start), std::min(entry.range.end, kept.end)};
+    const Range part = {std::max(entry.range.start, kept.start),
+                        std::min(entry.range.end, kept.end)};
     const uint64_t offset = part.start - old.start;
     real.args[0] = part.start;
     real.args[1] = part.size();

@@ -17,8 +17,8 @@ namespace {
 
 using std::chrono::milliseconds;
 
-constexpr auto kFirstPause = milliseconds(10);
-constexpr auto kLongestPause = milliseconds(1000);
+constexpr auto kFirstRedialPause = milliseconds(10);
+constexpr auto kLongestRedialPause = milliseconds(1000);
 // Something on the way may cut each connection at the same batch, which would stall the run for
 // good.
 constexpr int kMaxFutileResumes = 8;
@@ -100,8 +100,9 @@ std::optional<absl::Status> Line::OnDialled(Dialled dialled) {
 // Looking up a name cannot be interrupted, so the thread may outlive the line.
 std::optional<absl::Status> Line::Dial() {
   const milliseconds pause =
-      attempts_ == 0 ? milliseconds(0)
-                     : std::min(kFirstPause * (1 << std::min(attempts_, 10)), kLongestPause);
+      attempts_ == 0
+          ? milliseconds(0)
+          : std::min(kFirstRedialPause * (1 << std::min(attempts_, 10)), kLongestRedialPause);
   ++attempts_;
   const absl::Status started = StartDetached(
       [pause, redial = redial_, token = token_, id = connection_, post = inbox_.Slit()] {

@@ -36,9 +36,10 @@ Dwarf_Word Number(Dwarf_Die& entry, unsigned name) {
 }
 
 // One compilation unit.
-class Unit {
+class CompilationUnit {
  public:
-  Unit(Dwarf_Die root, const std::set<uint64_t>& addresses) : root_(root), addresses_(addresses) {}
+  CompilationUnit(Dwarf_Die root, const std::set<uint64_t>& addresses)
+      : root_(root), addresses_(addresses) {}
 
   void AddLines(std::map<uint64_t, std::string>& lines) {
     const std::vector<uint64_t> own = AddressesIn(root_);
@@ -119,7 +120,7 @@ std::map<uint64_t, std::string> FindSourceLines(int fd, const std::set<uint64_t>
   // Go unit by unit, since Clang leaves out the index of addresses that libdw would use.
   for (Dwarf_CU* unit = nullptr;
        dwarf_get_units(debug, unit, &unit, nullptr, nullptr, &root, nullptr) == 0;) {
-    if (root.addr != nullptr) Unit(root, addresses).AddLines(lines);
+    if (root.addr != nullptr) CompilationUnit(root, addresses).AddLines(lines);
   }
   return lines;
 }

@@ -22,8 +22,8 @@ namespace {
 
 // A frame is a message's size, then the message. One reserved size marks the orderly end, which
 // the end of the socket cannot: a crash looks the same.
-using Header = uint32_t;
-constexpr Header kGoodbye = UINT32_MAX;
+using FrameSize = uint32_t;
+constexpr FrameSize kGoodbye = UINT32_MAX;
 static_assert(kMaxMessageSize < kGoodbye);
 
 constexpr size_t kReadSize = size_t{256} << 10;
@@ -36,9 +36,9 @@ class FrameReader {
   // Returns a status once the stream has ended.
   std::optional<absl::Status> Consume(std::string_view bytes, const Channel::Receiver& receiver) {
     while (!bytes.empty()) {
-      Take(bytes, header_, sizeof(Header));
-      if (header_.size() < sizeof(Header)) break;
-      Header size = 0;
+      Take(bytes, header_, sizeof(FrameSize));
+      if (header_.size() < sizeof(FrameSize)) break;
+      FrameSize size = 0;
       std::memcpy(&size, header_.data(), sizeof(size));
       if (size == kGoodbye) return absl::OkStatus();
       if (size > kMaxMessageSize) return absl::DataLossError("the peer sent an oversized message");
@@ -78,7 +78,7 @@ class SocketChannel final : public Channel {
   void Poll() override { pump_.Poll(); }
 
   void Send(Message message) override {
-    const auto size = static_cast<Header>(std::min(message->size(), kMaxMessageSize + 1));
+    const auto size = static_cast<FrameSize>(std::min(message->size(), kMaxMessageSize + 1));
     const std::lock_guard lock(mutex_);
     Enqueue({size, std::move(message)});
   }
@@ -98,7 +98,7 @@ class SocketChannel final : public Channel {
 
  private:
   struct Frame {
-    Header header;
+    FrameSize header;
     Message message;
 
     size_t size() const { return sizeof(header) + message->size(); }
@@ -117,10 +117,10 @@ class SocketChannel final : public Channel {
   Pump::Need WriteSome() {
     if (queue_.empty()) return Pump::Need::kInput;
     Frame& frame = queue_.front();
-    const size_t of_header = std::min(written_, sizeof(Header));
+    const size_t of_header = std::min(written_, sizeof(FrameSize));
     const size_t of_message = written_ - of_header;
     iovec parts[] = {
-        {reinterpret_cast<char*>(&frame.header) + of_header, sizeof(Header) - of_header},
+        {reinterpret_cast<char*>(&frame.header) + of_header, sizeof(FrameSize) - of_header},
         {const_cast<char*>(frame.message->data()) + of_message, frame.message->size() - of_message},
     };
     msghdr request = {};

@@ -55,7 +55,7 @@ def test_joiner_has_its_sources_layout_and_catches_corruption(bench: Bench) -> N
 def test_joiner_gets_what_a_fork_would_not(bench: Bench) -> None:
     script = """import mmap
 WIPEONFORK = 18
-areas = [mmap.mmap(-1, 4096, mmap.MAP_PRIVATE), mmap.mmap(-1, 4096, mmap.MAP_PRIVATE), mmap.mmap(-1, 4096)]
+areas = [mmap.mmap(-1, 4096, kind) for kind in (mmap.MAP_PRIVATE,) * 2 + (mmap.MAP_SHARED,)]
 for area, advice in zip(areas, (mmap.MADV_DONTFORK, WIPEONFORK, mmap.MADV_DONTFORK)):
     area.write(b"kept")
     area.madvise(advice)

@@ -16,8 +16,8 @@ from tests.threads.programs import PARALLEL_MODES
 SEED = os.environ.get("MVX_TEST_SEED", "1")
 REPLACEMENTS = int(os.environ.get("MVX_TEST_REPLACEMENTS", 3))
 
-# Most guests end sooner than a join, so they run in a loop. It rests between two rounds until a join
-# has ended, since nobody catches up with a program that never waits for anything.
+# Most guests end sooner than a join, so they run in a loop. It rests between two rounds until a
+# join has ended, since nobody catches up with a program that never waits for anything.
 LOOP = """echo started; n=0
 until [ -e stop ]; do
   n=$((n + 1)); mkdir $n; (cd $n; exec "$0" >out) || { cat $n/out; exit 1; }

@@ -65,7 +65,7 @@ def test_followers_that_object_to_one_event_share_a_folder(bench: Bench) -> None
 
 def test_flood_of_incidents_spares_the_first_ones(bench: Bench) -> None:
     (bench.work / "evidence").mkdir()
-    names = ["2001-01-01_00.00.%02d.000000Z" % second for second in range(40)]
+    names = [f"2001-01-01_00.00.{second:02}.000000Z" for second in range(40)]
     for name in [*names, "notes"]:
         (bench.work / "evidence" / name).mkdir()
     bench.leader(*EVIDENCE, LEAK, "code", "path").diverged()
