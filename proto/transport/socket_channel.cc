@@ -23,8 +23,8 @@ namespace {
 // A frame is a message's size, then the message. One reserved size marks the orderly end, which
 // the end of the socket cannot: a crash looks the same.
 using FrameSize = uint32_t;
-constexpr FrameSize kGoodbye = UINT32_MAX;
-static_assert(kMaxMessageSize < kGoodbye);
+constexpr FrameSize kGoodbyeFrame = UINT32_MAX;
+static_assert(kMaxMessageSize < kGoodbyeFrame);
 
 constexpr size_t kReadSize = size_t{256} << 10;
 // A large buffer leaves less for the pump to write. The kernel may grant a smaller one.
@@ -40,7 +40,7 @@ class FrameReader {
       if (header_.size() < sizeof(FrameSize)) break;
       FrameSize size = 0;
       std::memcpy(&size, header_.data(), sizeof(size));
-      if (size == kGoodbye) return absl::OkStatus();
+      if (size == kGoodbyeFrame) return absl::OkStatus();
       if (size > kMaxMessageSize) return absl::DataLossError("the peer sent an oversized message");
       if (message_.empty()) message_.reserve(size);
       Take(bytes, message_, size);
@@ -88,7 +88,7 @@ class SocketChannel final : public Channel {
   void Close(absl::Duration patience) override {
     std::unique_lock lock(mutex_);
     closing_ = true;
-    Enqueue({kGoodbye, std::make_shared<const std::string>()});
+    Enqueue({kGoodbyeFrame, std::make_shared<const std::string>()});
     open_ = false;
     lock.unlock();
     pump_.Await(absl::Now() + patience, [this] { return backlog_ == 0; });
