@@ -28,8 +28,9 @@ fs::path Resolved(const fs::path& path) {
 bool IsOneFile(const fs::path& first, const fs::path& second) {
   std::error_code ignored;
   if (fs::is_other(first, ignored)) return false;
-  return fs::equivalent(first, second, ignored) ||
-         (!Resolved(first).empty() && Resolved(first) == Resolved(second));
+  if (fs::equivalent(first, second, ignored)) return true;
+  const fs::path resolved = Resolved(first);
+  return !resolved.empty() && resolved == Resolved(second);
 }
 
 }  // namespace

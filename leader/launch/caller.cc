@@ -159,11 +159,6 @@ std::vector<siginfo_t> TakeReceivedSignals() {
 
 uint64_t RequestsToEnd() { return requests_to_end; }
 
-bool AsksToEnd(const siginfo_t& info) {
-  return info.si_signo == SIGTERM || info.si_signo == SIGINT || info.si_signo == SIGQUIT ||
-         (info.si_signo == SIGHUP && info.si_code == SI_KERNEL);
-}
-
 void ForwardSignal(pid_t pid, const siginfo_t& info) {
   // Only a queued signal may keep its sender and payload.
   if (info.si_code != SI_QUEUE || syscall(SYS_rt_sigqueueinfo, pid, info.si_signo, &info) != 0) {

@@ -33,8 +33,6 @@ absl::StatusOr<pid_t> LaunchProgram(const RunOptions& options,
 std::vector<siginfo_t> TakeReceivedSignals();
 // How many of all such signals were SIGTERM or SIGINT.
 uint64_t RequestsToEnd();
-// Whether the signal is one with which servers are told to end, or says that the terminal is gone.
-bool AsksToEnd(const siginfo_t& info);
 void ForwardSignal(pid_t pid, const siginfo_t& info);
 
 }  // namespace mvx

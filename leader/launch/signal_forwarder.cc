@@ -14,6 +14,12 @@ namespace {
 // It outlasts a restart.
 std::optional<Clock::time_point> told_to_end_at;
 
+// Whether the signal is one with which servers are told to end, or says that the terminal is gone.
+bool AsksToEnd(const siginfo_t& info) {
+  return info.si_signo == SIGTERM || info.si_signo == SIGINT || info.si_signo == SIGQUIT ||
+         (info.si_signo == SIGHUP && info.si_code == SI_KERNEL);
+}
+
 }  // namespace
 
 bool SignalForwarder::WasToldToEnd() {

@@ -44,15 +44,12 @@ absl::StatusOr<std::string> ReadMaps(const std::string& path) {
 }  // namespace
 
 void ReplaceMapsWithSnapshot(Task& task, int fd) {
-  Tracee& tracee = task.tracee();
-  const auto number = static_cast<uint64_t>(fd);
   // Only the leader has the kernel's vDSO.
-  const std::string text = WithoutEntriesIn(task.variant().zone().kernel_vdso(),
-                                            task.Check(ReadMaps(DescriptorPath(tracee.tid(), fd))));
+  const std::string text =
+      WithoutEntriesIn(task.variant().zone().kernel_vdso(),
+                       task.Check(ReadMaps(DescriptorPath(task.tracee().tid(), fd))));
   const UniqueFd snapshot = task.Check(ReadOnlyMemoryFile(kMapsSnapshotName, text));
-  const uint64_t flags = tracee.Run({SYS_fcntl, {number, F_GETFD}}) == FD_CLOEXEC ? O_CLOEXEC : 0;
-  WithInjectedFile(task, snapshot.get(),
-                   [&](uint64_t injected) { tracee.Run({SYS_dup3, {injected, number, flags}}); });
+  ReplaceDescriptor(task, fd, snapshot.get());
 }
 
 void ListTextAddresses(Task& task, const Call& call, uint64_t size, wire::Result& result) {

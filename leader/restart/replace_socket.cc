@@ -86,12 +86,8 @@ absl::Status ReplaceSocket(Task& task, int fd, UniqueFd present, int replacement
   CopyOptions(present.get(), replacement);
   present.Reset();
   const auto number = static_cast<uint64_t>(fd);
-  const uint64_t flags = tracee.Run({SYS_fcntl, {number, F_GETFD}}) == FD_CLOEXEC ? O_CLOEXEC : 0;
-  int64_t result = 0;
-  WithInjectedFile(task, replacement, [&](uint64_t injected) {
-    result = tracee.Run({SYS_dup3, {injected, number, flags}});
-  });
-  if (result != fd) return absl::ResourceExhaustedError("as it has no descriptor to spare");
+  if (!ReplaceDescriptor(task, fd, replacement))
+    return absl::ResourceExhaustedError("as it has no descriptor to spare");
   for (const Watch& watch : watches) {
     tracee.Write(task.SpareMemory(), watch.event);
     tracee.Run({SYS_epoll_ctl, {watch.epoll, EPOLL_CTL_ADD, number, task.SpareMemory()}});

@@ -1,5 +1,8 @@
 #include "monitor/memory/task_memory.h"
 
+#include <fcntl.h>
+#include <sys/syscall.h>
+
 #include "kernel/fd_injector.h"
 #include "monitor/variant.h"
 
@@ -17,6 +20,17 @@ void WithInjectedFile(Task& task, int fd, absl::FunctionRef<void(uint64_t)> use)
       FdInjector::Open(tracee, task.process().pid, task.variant().zone().injection_page()));
   use(task.Check(injector.Inject(tracee, {fd})).front());
   injector.Close(tracee);
+}
+
+bool ReplaceDescriptor(Task& task, int target, int fd) {
+  Tracee& tracee = task.tracee();
+  const auto number = static_cast<uint64_t>(target);
+  const uint64_t flags = tracee.Run({SYS_fcntl, {number, F_GETFD}}) == FD_CLOEXEC ? O_CLOEXEC : 0;
+  int64_t result = 0;
+  WithInjectedFile(task, fd, [&](uint64_t injected) {
+    result = tracee.Run({SYS_dup3, {injected, number, flags}});
+  });
+  return result == target;
 }
 
 }  // namespace mvx

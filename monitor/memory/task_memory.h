@@ -30,6 +30,9 @@ void RecordFile(Task& task, const wire::Mapping& mapping);
 
 // Runs `use` with the variant's number for one of the monitor's descriptors.
 void WithInjectedFile(Task& task, int fd, absl::FunctionRef<void(uint64_t)> use);
+// Makes the variant's descriptor `target` lead to the monitor's `fd`, and keeps its close-on-exec
+// flag. Returns whether that has worked.
+bool ReplaceDescriptor(Task& task, int target, int fd);
 
 }  // namespace mvx
 
