@@ -11,7 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/time/clock.h"
-#include "base/files.h"
+#include "base/log_writer.h"
 #include "base/text/units.h"
 #include "nlohmann/json.hpp"
 
@@ -71,7 +71,7 @@ void Write(int priority, std::string_view level, std::string_view message, LogFi
     line = prefix + absl::StrReplaceAll(line, {{"\n", "\n" + prefix}});
   }
   line.push_back('\n');
-  WriteAll(STDERR_FILENO, line).IgnoreError();  // There is nowhere left to report that.
+  WriteLogLine(line);
   errno = callers_errno;
 }
 

@@ -41,14 +41,20 @@ constexpr size_t kMaxDismissal = 500;
 // long.
 constexpr uint64_t kMaxResumePatienceMs = 20'000;
 
-bool IsCodeWindow(uint64_t address) {
-  return kCodeWindows.Contains(address) && address % kWindowSize == 0;
+bool HasSoundWindows(const wire::Hello& hello) {
+  const Range leaders = Span(hello.leader_window(), kWindowSize);
+  const Range own = Span(hello.own_window(), kWindowSize);
+  return kCodeWindows.Contains(leaders.start) && leaders.start % kWindowSize == 0 &&
+         kCodeWindows.Contains(own.start) && own.end <= kCodeWindows.end &&
+         own.start % kImageAlignment == 0 && hello.page_slide() < kImageAlignment &&
+         hello.page_slide() % kPageSize == 0 &&
+         (!own.Overlaps(leaders) || (own.start == leaders.start && hello.page_slide() == 0));
 }
 
 bool MakesSense(const wire::Hello& hello) {
-  return IsCodeWindow(hello.leader_window()) && IsCodeWindow(hello.own_window()) &&
-         hello.data_shift() <= kMaxDataShift && hello.data_shift() % kWindowSize == 0 &&
-         hello.agent_offset() <= Zone::kMaxOffset / 2 && hello.agent_offset() % kPageSize == 0 &&
+  return HasSoundWindows(hello) && hello.data_shift() <= kMaxDataShift &&
+         hello.data_shift() % kWindowSize == 0 && hello.agent_offset() <= Zone::kMaxOffset / 2 &&
+         hello.agent_offset() % kPageSize == 0 &&
          (hello.joins_at() == 0 || (!hello.has_partial() && hello.joins_at() < UINT64_MAX / 2));
 }
 

@@ -43,6 +43,24 @@ TEST(Layout, TranslationIsOneToOneAndKeepsTheLowBits) {
   }
 }
 
+TEST(Layout, SlidingImagesKeepTheirDistancesAndTheAlignedOnesTheirAlignment) {
+  const Layout leader = {kCodeWindows.start, kCodeWindows.start};
+  const Layout layout = {leader.own_window, leader.own_window + kWindowSize + 5 * kImageAlignment,
+                         0, 3 * kPageSize};
+  const auto own = [&](uint64_t address) { return layout.FromLeader(LeaderAddress(address)); };
+  for (const Range part : {leader.plain_images(), leader.aligned_images(), leader.reserved()})
+    EXPECT_EQ(own(part.end - 1) - own(part.start), part.size() - 1);
+  EXPECT_EQ(own(leader.plain_images().start) % kImageAlignment, 3 * kPageSize);
+  EXPECT_EQ(own(leader.aligned_images().start) % kImageAlignment, 0);
+
+  std::mt19937_64 random(1);
+  for (int i = 0; i < 10'000; ++i) {
+    const uint64_t address = kCodeWindows.start + random() % 48 * (kWindowSize / 16) -
+                             random() % 12 * kImageAlignment / 4;
+    ASSERT_EQ(OnWire(layout.ToLeader(own(address))), address);
+  }
+}
+
 TEST(Layout, LeadersAddressInAFollowerNeverComparesEqual) {
   const Layout layout = {kCodeWindows.start, kCodeWindows.start + kWindowSize, 3 * kWindowSize};
   for (const uint64_t address : {layout.leader_window + 8, kLeaderData.start, kUserSpaceEnd}) {

@@ -27,8 +27,12 @@ constexpr Range Span(uint64_t start, uint64_t size) {
   return {start, size > ~start ? ~uint64_t{0} : start + size};
 }
 
-// Variants' addresses differ by multiples of this, so alignment and most address hashing agree.
+// Unless images slide, variants' addresses differ by multiples of this, so that alignment and most
+// address hashing agree.
 inline constexpr uint64_t kWindowSize = uint64_t{1} << 36;
+// A window that slides does so by a multiple of this, which keeps any alignment that an image asks
+// for in practice.
+inline constexpr uint64_t kImageAlignment = uint64_t{2} << 20;
 
 // Each variant's code lies in one window of this range, which the kernel never uses unasked.
 inline constexpr Range kCodeWindows = {0x3000'0000'0000, 0x4f00'0000'0000};
@@ -51,27 +55,37 @@ struct Layout {
   uint64_t leader_window = 0;
   uint64_t own_window = 0;
   uint64_t data_shift = 0;
+  // How much further the plain images lie than the window says: less than kImageAlignment.
+  uint64_t page_slide = 0;
 
   // The lower half of a window holds images, and the upper half all that is mvx's own.
   constexpr Range images() const { return Span(own_window, kWindowSize / 2); }
   constexpr Range reserved() const { return Span(own_window + kWindowSize / 2, kWindowSize / 2); }
+  // The two parts of images(). The second keeps its alignment, and is used only if images slide.
+  constexpr Range plain_images() const { return Span(own_window, kPlainSize - kImageAlignment); }
+  constexpr Range aligned_images() const { return {own_window + kPlainSize, images().end}; }
 
   // Both directions are one-to-one, so a leader's address that turns up in a follower, as a
   // payload's would, never compares equal to itself.
   constexpr LeaderAddress ToLeader(uint64_t own) const {
-    return LeaderAddress{Rotate(SwapWindows(own), data_shift)};
+    return LeaderAddress{Rotate(SwapWindows(own, own_window, kPlainSize - page_slide), data_shift)};
   }
   constexpr uint64_t FromLeader(LeaderAddress leaders) const {
-    return Rotate(SwapWindows(OnWire(leaders)), kAllData.size() - data_shift);
+    return Rotate(SwapWindows(OnWire(leaders), leader_window, page_slide),
+                  kAllData.size() - data_shift);
   }
 
  private:
   static constexpr Range kAllData = {kLeaderData.start - kMaxDataShift, kLeaderData.end};
 
-  constexpr uint64_t SwapWindows(uint64_t address) const {
-    const uint64_t window = address & ~(kWindowSize - 1);
-    return window == own_window || window == leader_window ? address ^ own_window ^ leader_window
-                                                           : address;
+  static constexpr uint64_t kPlainSize = kWindowSize / 16 * 7;
+
+  // The plain images of the window `from` also move up by `slide`, and wrap around.
+  constexpr uint64_t SwapWindows(uint64_t address, uint64_t from, uint64_t slide) const {
+    const uint64_t to = from ^ own_window ^ leader_window;
+    if (const uint64_t offset = address - from; offset < kWindowSize)
+      return to + (offset < kPlainSize ? (offset + slide) % kPlainSize : offset);
+    return address - to < kWindowSize ? from + (address - to) : address;
   }
   static constexpr uint64_t Rotate(uint64_t address, uint64_t by) {
     if (!kAllData.Contains(address)) return address;

@@ -18,6 +18,7 @@
 #include "leader/partial/run.h"
 #include "leader/partial/thread.h"
 #include "leader/shm/shared_memory.h"
+#include "monitor/aside.h"
 
 namespace mvx {
 
@@ -35,6 +36,7 @@ LeaderTask& AsLeading(Task& task) { return static_cast<LeaderTask&>(task); }
 RunSettings SettingsOf(const RunOptions& options, uint32_t secret) {
   return {.policy = options.policy,
           .diversity = options.diversity,
+          .slides_images = options.slides_images,
           .holds_outputs = options.outputs == Outputs::kHeld,
           .parallel = options.threads != Threads::kSerial,
           .whole = !PartialRun::IsWanted(options),
@@ -88,7 +90,7 @@ Leader::Leader(std::unique_ptr<Bell> bell, const RunOptions& options,
                {[this] { DrainEachRing(); },
                 [this] { return link_.open_batch(); },
                 {[this](pid_t pid) { return IsTraced(pid); }, [this] { return ListProcesses(); }}}),
-      shipper_(files()),
+      shipper_(files(), std::bind_front(&RunAside, std::ref(this->bell()))),
       shared_memory_(
           MakeLeaderSharedMemory({settings_, options.shm_pointers, options.shm_internal,
                                   options.shm_profile, *this, ledger_, mapper_, lockstep_})),
@@ -123,6 +125,7 @@ Report Leader::Run() {
 }
 
 absl::Status Leader::Start() {
+  if (options_.diversity == Diversity::kNone) ledger_.ExpectNoDiversity();
   MVX_RETURN_IF_ERROR(shared_memory_->Start());
   MVX_RETURN_IF_ERROR(AddFeatures());
   MVX_RETURN_IF_ERROR(Greet());

@@ -75,7 +75,7 @@ class Leader : public Monitor {
   TurnRepairs repairs_{link_, bell()};
   RunOutputs outputs_;
   Shipper shipper_;
-  const Mapper mapper_{shipper_, ledger_, placement_.pinned_cursor};
+  const Mapper mapper_{shipper_, ledger_, placement_.pinned_cursor, options_.slides_images};
   Instrumenter instrumenter_{settings_.parallel, ledger_};
   std::unique_ptr<LeaderSharedMemory> shared_memory_;
   InputTrails inputs_{[this] { return BatchMarks{link_.open_batch(), link_.settled()}; }};

@@ -42,6 +42,8 @@ void AddRunFlags(FlagSet& flags, RunOptions& run) {
       &run.diversity,
       ChoiceParser<Diversity>{
           {{"none", Diversity::kNone}, {"code", Diversity::kCode}, {"full", Diversity::kFull}}});
+  flags.AddSwitch("--slide-images", "Code addresses also differ in their low bytes",
+                  &run.slides_images);
   flags.Add("--on-divergence", "halt|restart|alert",
             "Stop the program, start it anew, or drop that follower (halt)",
             &run.link.on_divergence,
@@ -146,6 +148,8 @@ absl::StatusOr<CommandLine> ParseLeaderOptions(const std::vector<std::string>& a
     return flags.Mistake(
         absl::StrCat("--quorum is ", options.run.link.quorum, ", but the run has only ", total));
   }
+  if (options.run.slides_images && options.run.diversity == Diversity::kNone)
+    return flags.Mistake("--slide-images needs --diversity code or full");
   // This comes last, since `mvxctl protect` has the flags checked without a program.
   if (line->operands.empty()) return flags.Mistake("no program was named");
   if (options.verbose) options.connect.embedded_flags.emplace_back("--verbose");

@@ -26,6 +26,7 @@ struct RunOptions {
   Level policy = Level::kSocketRw;
   Outputs outputs = Outputs::kHeld;
   Diversity diversity = Diversity::kCode;
+  bool slides_images = false;
   Threads threads = Threads::kSerial;
   double temporal_exemption = 0;
   LinkOptions link;

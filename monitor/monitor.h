@@ -18,7 +18,8 @@ namespace mvx {
 inline Layout LayoutOf(const wire::Hello& hello) {
   return {.leader_window = hello.leader_window(),
           .own_window = hello.own_window(),
-          .data_shift = hello.data_shift()};
+          .data_shift = hello.data_shift(),
+          .page_slide = hello.page_slide()};
 }
 
 // Keeps a variant's tasks, and tells them what waitpid reports. Each monitor adds its event loop.

@@ -7,10 +7,11 @@
 
 namespace mvx {
 
-absl::Status Variant::Place(const Layout& layout, uint64_t agent_offset,
-                            const SealedPolicy& policy) {
+absl::Status Variant::Place(const Layout& layout, uint64_t agent_offset, SealedPolicy policy) {
   layout_ = layout;
   zone_.agent = layout.reserved().start + agent_offset;
+  leads_ = policy.leads;
+  if (leads_) policy.grants = zone_.process_page() + offsetof(ProcessPage, grants);
   static_assert(SealedPolicy::kOffset + sizeof policy <= kShmHeaderOffset);
   std::string code(AgentCode());
   if (code.size() < kShmHeaderOffset) return absl::DataLossError("the agent is damaged");

@@ -24,6 +24,7 @@ class Variant {
 
   Bell& bell() const { return *bell_; }
   const Layout& layout() const { return layout_; }
+  bool leads() const { return leads_; }
   const Zone& zone() const { return zone_; }
   int agent_file() const { return agent_file_.get(); }
   FileTable& files() { return files_; }
@@ -47,7 +48,7 @@ class Variant {
 
  protected:
   // Decides where the variant lies. Only a leader's agent has a policy.
-  absl::Status Place(const Layout& layout, uint64_t agent_offset, const SealedPolicy& policy = {});
+  absl::Status Place(const Layout& layout, uint64_t agent_offset, SealedPolicy policy = {});
   // The parts of the seccomp filter's rules that follow from that.
   FilterRules AgentSites() const;
   bool expects_child() const { return expected_children_ > 0; }
@@ -55,6 +56,7 @@ class Variant {
  private:
   std::unique_ptr<Bell> bell_;
   Layout layout_;
+  bool leads_ = false;
   Zone zone_;
   UniqueFd agent_file_;
   FileTable files_;

@@ -20,10 +20,10 @@ size_t FirstDifference(const uint8_t* a, const uint8_t* b, size_t from, size_t s
 }
 
 // Where the equivalent pointers begin whose first difference is at `at`; `size` if there are none.
-// Variants' addresses differ in their fifth and sixth bytes only.
+// Variants' addresses differ in their second to sixth bytes only.
 size_t PointerAround(const uint8_t* own, const uint8_t* leaders, size_t at, size_t size,
                      const Layout& layout) {
-  for (size_t back = 4; back <= 5 && back <= at; ++back) {
+  for (size_t back = 1; back <= 5 && back <= at; ++back) {
     const size_t start = at - back;
     if (start + 8 <= size && layout.ToLeader(Load<uint64_t>(own + start)) ==
                                  LeaderAddress(Load<uint64_t>(leaders + start))) {

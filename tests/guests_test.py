@@ -12,7 +12,7 @@ SAMPLE = ["files", "tcp", "epoll_data", "signal_storm"]
 def test_guest(bench: Bench, name: str, policy: str) -> None:
     run = bench.leader("--policy", policy, GUESTS[name]).verified()
     assert run.stdout.endswith("\nok\n")
-    assert run.stderr == ""
+    assert run.complaints == ""
 
 
 @pytest.mark.parametrize("name", SAMPLE)

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -80,6 +81,11 @@ class Job:
     @property
     def stderr(self) -> str:
         return (self._logs / "stderr").read_text(errors="replace")
+
+    @property
+    def complaints(self) -> str:
+        """Standard error, less the warning that any position-dependent executable earns."""
+        return re.sub(r"mvx-leader: \S+ cannot be moved, .*\n.*\n", "", self.stderr)
 
     @property
     def report(self) -> Any:

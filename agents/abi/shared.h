@@ -19,7 +19,7 @@ namespace mvx {
 
 // A follower that joins a run gets the agent of its source, which may be of another release. Raise
 // this when a follower's monitor can no longer work with an earlier agent.
-inline constexpr uint64_t kAgentInterfaceVersion = 1;
+inline constexpr uint64_t kAgentInterfaceVersion = 2;
 
 // The page through which all agents of a run wake their monitor.
 struct RunPage {
@@ -96,11 +96,8 @@ struct DescriptorHint {
     kShared = 1 << 7,
     // With kSocket: it carries no stream.
     kDatagrams = 1 << 8,
-    // What is written to the file must not outlast a divergence. The agent may write only with
-    // kUndoable, and then notes what it replaces.
-    kStored = 1 << 9,
-    kUndoable = 1 << 10,
-    kAppends = 1 << 11,
+    // It is /dev/null.
+    kDiscards = 1 << 9,
   };
   static constexpr uint16_t kNobody = UINT16_MAX;
 
@@ -115,6 +112,21 @@ struct DescriptorHint {
   std::atomic<uint8_t> users;
   // The agent has read from the descriptor since it last held a send, and met no error.
   std::atomic<bool> has_received;
+};
+
+// Under held outputs the leader's agent writes to a regular file only if the monitor has granted
+// that for the descriptor, and then notes what it replaces.
+struct FileGrant {
+  enum Place : uint8_t {
+    kNowhere,
+    kAtOffset,    // Only where the call says.
+    kAtPosition,  // Also at the descriptor's position, which no other process can move.
+    kAtEnd,       // The descriptor has O_APPEND.
+  };
+
+  std::atomic<Place> place;
+  std::atomic<uint64_t> device;
+  std::atomic<uint64_t> inode;
 };
 
 // A held datagram must be one that the kernel would have accepted. The monitor finds out how large
@@ -150,6 +162,8 @@ class Destinations {
 struct ProcessPage {
   static constexpr size_t kDescriptors = 65536;
 
+  // Leader: the program can only read these pages.
+  FileGrant grants[kDescriptors];
   // Follower: some epoll cookie is not the translation of the leader's, so the monitor maps them.
   std::atomic<uint32_t> cookies_differ;
   // Leader: no hint at or above this has ever been set.
@@ -175,6 +189,8 @@ struct ProcessPage {
     if (fd >= hints_used.load(std::memory_order_relaxed)) hints_used.store(fd + 1);
   }
 };
+
+static_assert(offsetof(ProcessPage, grants) == 0 && sizeof ProcessPage::grants % kPageSize == 0);
 
 // The largest record that an agent handles. Larger calls go to the monitor.
 inline constexpr size_t kMaxAgentRecord = size_t{136} << 10;
@@ -205,7 +221,6 @@ struct AgentSetup {
   Layout layout;
   // The slot's number in its address space.
   uint16_t index;
-  bool leads;
 };
 
 // The inherited regular files that may get a queue. The agent leaves it to the monitor to look at
@@ -230,8 +245,11 @@ struct SealedPolicy {
   // Whether a write to an external segment waits for the followers.
   bool holds_shared_writes() const { return holds_outputs || level < Level::kNonsocketRw; }
 
+  // The address of ProcessPage::grants.
+  uint64_t grants = 0;
   // The seccomp filter lets a call pass only if it carries this.
   uint32_t secret = 0;
+  bool leads = false;
   Level level = Level::kLockstep;
   bool holds_outputs = false;
   bool is_partial = false;

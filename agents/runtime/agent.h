@@ -20,6 +20,7 @@
 #include <cstdint>
 #include <span>
 
+#include "agents/abi/proof.h"
 #include "agents/abi/shared.h"
 #include "agents/abi/turn.h"
 #include "kernel/marshal/plan.h"
@@ -101,6 +102,12 @@ size_t AwaitRecord(Slot& slot);
 inline void Consume(Slot& slot, size_t size) {
   slot.ring.consumed.store(slot.ring.consumed.load(std::memory_order_relaxed) + size,
                            std::memory_order_release);
+}
+// The same for the record in `slot.incoming`, once that has been found to match.
+inline void ConsumeWithProof(Slot& slot, size_t size) {
+  const uint64_t proof = ProofOf(slot.incoming, size);
+  slot.ring.CopyIn(slot.ring.consumed.load(std::memory_order_relaxed), &proof, sizeof proof);
+  Consume(slot, size);
 }
 
 // Leader: waits until the ring takes a record of `size` bytes.

@@ -21,7 +21,7 @@ extern "C" bool Dispatch(Slot* slot, const Call* call, const int64_t** result) {
   *result = &slot->handoff.result;
   const Syscall* row = FindRow(*call);
   if (row == nullptr || row->handling != Handling::kLeader) return false;
-  return slot->setup.leads ? Lead(*slot, *row, *call) : Follow(*slot, *row, *call);
+  return sealed_policy.leads ? Lead(*slot, *row, *call) : Follow(*slot, *row, *call);
 }
 
 }  // namespace mvx

@@ -110,10 +110,7 @@ class LeadingCall {
   // kRestartAlways makes the thread bring the call to the monitor.
   int64_t Make(const Call& real) {
     if (ReadClock(slot_, row_, real)) return 0;
-    if (notes_write_ &&
-        !PublishUndoNote(slot_, row_, call_, access_.regions(), hint_, plan_.result_size)) {
-      return kRestartAlways;
-    }
+    if (writes_file_) return WriteToFile(slot_, row_, real, access_.regions(), plan_.result_size);
     const int64_t result = CallUnlessAttention(&real);
     return result == 0 && row_.effect == Effect::kStats && FoundQueuedFile() ? kRestartAlways
                                                                              : result;
@@ -145,11 +142,8 @@ class LeadingCall {
   void LeaveQueue() {
     ProcessPage& process = ProcessOf(slot_);
     process.hints[fd()].owner.store(DescriptorHint::kNobody, kRelaxed);
-    if (const int32_t epoll = process.only_epoll.load(kRelaxed); epoll >= 0) {
-      const Call removal = {SYS_epoll_ctl, {static_cast<uint64_t>(epoll), EPOLL_CTL_DEL, fd()}};
-      // A monitor that wants the thread may turn it away from the call.
-      while (OwnCall(removal) == kRestartAlways) continue;
-    }
+    if (const int32_t epoll = process.only_epoll.load(kRelaxed); epoll >= 0)
+      InsistOn({SYS_epoll_ctl, {static_cast<uint64_t>(epoll), EPOLL_CTL_DEL, fd()}});
     slot_.outputs.last_held = fd() + 1;  // The client may be waiting for the end.
   }
 
@@ -177,12 +171,8 @@ class LeadingCall {
       flags_ = RecordHeader::kHeld;
       return (hint_ & DescriptorHint::kQueued) && Owner() == slot_.setup.index;
     }
-    if (holds && !PassesUnderHeld(row_)) return false;
-    notes_write_ = holds && (hint_ & DescriptorHint::kStored);
-    if (notes_write_ &&
-        (!(hint_ & DescriptorHint::kUndoable) || RunOf(slot_).journal_full.load(kRelaxed))) {
-      return false;
-    }
+    writes_file_ = holds;
+    if (writes_file_ && !MayWriteToFile(slot_, row_, call_, hint_)) return false;
     may_block_ = row_.blocking == Syscall::kMayBlock ||
                  (row_.blocking == Syscall::kBlocksOnFd && !(hint_ & DescriptorHint::kNeverBlocks));
     // Parallel threads may learn of each other through any call but a mere query.
@@ -263,7 +253,7 @@ class LeadingCall {
   uint8_t flags_ = 0;
   uint16_t hint_ = 0;
   bool may_block_ = false;
-  bool notes_write_ = false;
+  bool writes_file_ = false;
   bool closes_queue_ = false;
   uint32_t ticket_ = 0;
   LocalAccess access_;

@@ -9,6 +9,7 @@
 
 #include "agents/runtime/agent.h"
 #include "kernel/syscalls/policy.h"
+#include "kernel/syscalls/results.h"
 
 namespace mvx {
 
@@ -23,6 +24,13 @@ inline void AddSecret(const Syscall& row, Call& call) {
 inline int64_t OwnCall(Call call) {
   AddSecret(*FindRow(call), call);
   return CallNow(&call);
+}
+
+// The same, even if a monitor that wants the thread turns it away from the call.
+inline int64_t InsistOn(const Call& call) {
+  int64_t result = 0;
+  while ((result = OwnCall(call)) == kRestartAlways) continue;
+  return result;
 }
 
 // The flags of a descriptor's hint. The agent looks at a file that it has just opened itself.
@@ -57,10 +65,12 @@ inline uint8_t* RoomFor(Slot& slot, size_t size) {
 int64_t TakeIntoQueue(Slot& slot, const Syscall& row, const Call& call,
                       std::span<const Region> plan);
 
-// Publishes what a write to a regular file is about to replace, and leaves `spare` bytes of room in
-// the ring. If that fails, the agent must not make the write.
-bool PublishUndoNote(Slot& slot, const Syscall& row, const Call& call, std::span<const Region> plan,
-                     uint16_t hint, size_t spare);
+// Whether WriteToFile is likely to take a send that is not held.
+bool MayWriteToFile(const Slot& slot, const Syscall& row, const Call& call, uint16_t hint);
+// Makes such a send, whose entry is published, and leaves `spare` bytes of room in the ring.
+// `real` is the call as the kernel would get it. Returns kRestartAlways if the monitor has to.
+int64_t WriteToFile(Slot& slot, const Syscall& row, Call real, std::span<const Region> plan,
+                    size_t spare);
 
 }  // namespace mvx
 

@@ -1,11 +1,9 @@
-// The leader's agent keeps unverified outputs from doing harm: it leaves sends to the monitor's
-// queues, and notes how to undo writes to files.
+// The leader's agent leaves sends to the monitor's queues.
 
 #include <poll.h>
 #include <sys/syscall.h>
 
 #include "agents/abi/held.h"
-#include "agents/abi/undo.h"
 #include "agents/runtime/leading.h"
 
 namespace mvx {
@@ -92,30 +90,6 @@ int64_t TakeIntoQueue(Slot& slot, const Syscall& row, const Call& call,
   }
   hint.credit.fetch_sub(static_cast<int32_t>(charge), kRelaxed);
   return row.sends ? result : 0;
-}
-
-bool PublishUndoNote(Slot& slot, const Syscall& row, const Call& call, std::span<const Region> plan,
-                     uint16_t hint, size_t spare) {
-  const auto fd = static_cast<uint32_t>(call.args[row.fd_arg]);
-  const auto ask = [](const Call& own) { return OwnCall(own); };
-  const std::optional<UndoNote> note =
-      NoteWrite(RunOf(slot), row, call, fd, hint & DescriptorHint::kAppends, ask);
-  if (!note) return false;
-  const uint64_t replaced = note->Replaced(SizeOfWrite(plan));
-  const uint64_t size = kHeader + sizeof(UndoNote) + replaced;
-  if (size > kMaxAgentRecord || !HasRoom(slot, size + spare)) return false;
-  uint8_t* record = RoomFor(slot, size);
-  const auto bytes = reinterpret_cast<uint64_t>(record + kHeader + sizeof(UndoNote));
-  const auto offset = static_cast<uint64_t>(note->offset);
-  if (replaced != 0 &&
-      ask({SYS_pread64, {fd, bytes, replaced, offset}}) != static_cast<int64_t>(replaced)) {
-    return false;
-  }
-  Store(record,
-        RecordHeader{.size = static_cast<uint32_t>(size), .flags = RecordHeader::kUndoNote});
-  Store(record + kHeader, *note);
-  Publish(slot, record, size);
-  return true;
 }
 
 }  // namespace mvx

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "agents/abi/proof.h"
 #include "agents/abi/turn.h"
 #include "kernel/marshal/receipts.h"
 #include "kernel/marshal/text.h"
@@ -96,12 +97,22 @@ void Stream::Attach(Slot* slot) {
 void Stream::Sync() {
   if (slot_ == nullptr) return;
   const uint64_t claimed = slot_->ring.consumed.load(std::memory_order_acquire);
-  if (claimed > consumed_ && claimed <= written_) {
-    consumed_ = claimed;
+  while (claimed > consumed_ && !has_false_claim_) {
+    const std::string_view next = claimed <= written_ ? record() : "";
+    has_false_claim_ = next.empty() || next.size() > claimed - consumed_ || !IsProven(next);
+    if (has_false_claim_) break;
+    consumed_ += next.size();
     ++progress_;
     DropConsumed();
   }
   Feed();
+}
+
+bool Stream::IsProven(std::string_view record) const {
+  if (!NeedsProof(Load<RecordHeader>(record.data()).flags)) return true;
+  uint64_t proof = 0;
+  slot_->ring.CopyOut(consumed_, &proof, sizeof proof);
+  return proof == ProofOf(record.data(), record.size());
 }
 
 void Stream::Feed() {

@@ -46,6 +46,8 @@ class Stream {
   bool awaits_monitor() const { return fed_ < items_.size() && !starved_; }
   // Whether the agent must say when it runs out, as there is more for it.
   bool starved() const { return starved_; }
+  // The variant has passed over a record without comparing it.
+  bool has_false_claim() const { return has_false_claim_; }
   // Counts up with each verified event or group of them.
   uint64_t progress() const { return progress_; }
 
@@ -77,6 +79,7 @@ class Stream {
     uint64_t end() const { return start + chunk.records().size(); }
   };
 
+  bool IsProven(std::string_view record) const;
   void DropFront();
   void DropConsumed();
   void Feed();
@@ -97,6 +100,7 @@ class Stream {
   Slot* slot_ = nullptr;
   bool paused_ = false;
   bool starved_ = false;
+  bool has_false_claim_ = false;
 };
 
 }  // namespace mvx

@@ -5,6 +5,7 @@
 
 #include <memory>
 
+#include "agents/abi/proof.h"
 #include "kernel/marshal/outcome.h"
 #include "proto/record.h"
 
@@ -43,9 +44,17 @@ class StreamTest : public testing::Test {
     stream_.Sync();
     Ring& ring = slot_->ring;
     std::string bytes(ring.written - ring.consumed, '\0');
-    ring.CopyOut(ring.consumed.exchange(ring.written), bytes.data(), bytes.size());
+    ring.CopyOut(ring.consumed, bytes.data(), bytes.size());
+    for (size_t at = 0, size = 0; at < bytes.size(); at += size) {
+      size = Load<RecordHeader>(&bytes[at]).size;
+      Claim(bytes.substr(at, size));
+    }
     stream_.Sync();
     return bytes;
+  }
+  void Claim(const std::string& record) {
+    const uint64_t proof = ProofOf(record.data(), record.size());
+    slot_->ring.CopyIn(slot_->ring.consumed.fetch_add(record.size()), &proof, sizeof proof);
   }
 
   const std::unique_ptr<Slot> slot_ = std::make_unique<Slot>();
@@ -74,11 +83,23 @@ TEST_F(StreamTest, VariantCanNeitherSkipAheadNorGoBack) {
   FromMonitor(Close(3));
   FromAgent(Close(4));
   stream_.Sync();
-  for (const uint64_t claim : {16, 48, 0}) {
+  Claim(Close(1));
+  for (const uint64_t claim : {16, 0, 48}) {
     slot_->ring.consumed = claim;
     stream_.Sync();
     EXPECT_EQ(stream_.record(), Close(2)) << claim;
+    EXPECT_EQ(stream_.has_false_claim(), claim == 48);
   }
+}
+
+TEST_F(StreamTest, ClaimCountsOnlyWithTheProofOfThatRecord) {
+  FromAgent(Close(1) + Close(2));
+  stream_.Sync();
+  Claim(Close(1));
+  Claim(Close(3));
+  stream_.Sync();
+  EXPECT_EQ(stream_.record(), Close(2));
+  EXPECT_TRUE(stream_.has_false_claim());
 }
 
 TEST_F(StreamTest, MoreThanARingfulArrivesInOrder) {

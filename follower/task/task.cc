@@ -134,6 +134,8 @@ void FollowerTask::SyncRing(bool resuming) {
   if (resuming)
     stream_.set_paused(state_.guards.exchanged() || !(hello_.uses_agent() || hello_.parallel()));
   stream_.Sync();
+  if (stream_.has_false_claim() && !stream_.empty())
+    DivergeAt(*this, DivergenceKind::kSync, "passes over an event without comparing it");
 }
 
 // Takes one event of the interlude.
@@ -210,7 +212,10 @@ Phase FollowerTask::OnFault(const siginfo_t& fault) {
 void FollowerTask::Watch(Clock::time_point now) {
   mode().Watch(now);
   const auto cpu_time = [this] { return ThreadCpuTime(tracee().tid()); };
-  if (stall_watch_.Look(stream_, in_program_, now, cpu_time)) tracee().Interrupt();
+  if (stall_watch_.Look(stream_, in_program_, now, cpu_time) ||
+      (in_program_ && stream_.has_false_claim() && !stream_.empty())) {
+    tracee().Interrupt();
+  }
 }
 
 Phase FollowerTask::OnInterrupt() {

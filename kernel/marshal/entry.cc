@@ -33,6 +33,8 @@ void CopyMembers(const Region& region, const Layout& layout, uint8_t* out) {
       const size_t size = Min(field.size, region.size - at - field.offset);
       if (field.kind == Field::kAddress && size == 8) {
         Store(to, OnWire(layout.ToLeader(Load<uint64_t>(from))));
+      } else if (field.kind == Field::kSigval && size == 8) {
+        Store(to, static_cast<uint32_t>(OnWire(layout.ToLeader(Load<uint64_t>(from)))));
       } else if (field.kind == Field::kText) {
         __builtin_memcpy(to, from, TextLength(from, size));
       } else if (field.kind != Field::kCookie) {

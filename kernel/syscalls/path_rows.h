@@ -13,9 +13,10 @@ namespace mvx {
 inline constexpr Shape kStat = Bytes(144);
 inline constexpr Shape kStatfs = Bytes(120);
 
-// Two timespecs. Beside UTIME_NOW or UTIME_OMIT the seconds may be residue. The low half of an
-// address is the same in all variants, so that half of them can still be compared.
-inline constexpr Shape kFileTimes = Struct(32, Member(0, 4), Member(8, 12), Member(24, 8));
+// Two timespecs. Beside UTIME_NOW or UTIME_OMIT the seconds may be residue, such as an address, so
+// they are compared as a sigval is.
+inline constexpr Shape kFileTimes =
+    Struct(32, SigvalMember(0), Member(8, 8), SigvalMember(16), Member(24, 8));
 
 inline constexpr Arg kAttributeIn = In().Count(3).UnlessNegative().AtMost(65536);
 inline constexpr Arg kAttributeOut = Out().Count(3).AtMost(65536).UpToResult();

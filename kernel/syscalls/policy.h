@@ -20,8 +20,11 @@ constexpr bool SuitsAgent(const Syscall& row, Level policy) {
          (IsRelaxed(row, policy, false) || IsRelaxed(row, policy, true));
 }
 
-// Under held outputs the filter lets a sending call through only if regular files need it.
-constexpr bool PassesUnderHeld(const Syscall& row) { return !row.sends || row.has(kWritesFiles); }
+// Under held outputs the filter lets a sending call through only if it has an offset. The kernel
+// refuses that on every socket, pipe and terminal.
+constexpr bool PassesUnderHeld(const Syscall& row) {
+  return !row.sends || (row.has(kWritesFiles) && row.offset_arg != kNoArg);
+}
 
 // The argument whose upper half the kernel ignores, and which so can carry the run's secret.
 constexpr size_t SecretArg(const Syscall& row) {

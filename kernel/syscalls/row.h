@@ -259,7 +259,7 @@ enum Trait : uint8_t {
   // On a descriptor that blocks, it transfers all that it is asked to. A call that receives does so
   // only under MSG_WAITALL.
   kTransfersAll = 1 << 0,
-  // Programs write regular files with it, so the filter passes it even under held outputs.
+  // Programs write regular files with it, so the agent takes it even under held outputs.
   kWritesFiles = 1 << 1,
   // It waits under a signal mask of its own.
   kReplacesMask = 1 << 2,

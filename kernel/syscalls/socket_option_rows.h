@@ -19,13 +19,15 @@
 
 namespace mvx {
 
+// The levels below the transport put bytes of an option on the wire, as IP_OPTIONS does.
 constexpr Syscall SetOptions(uint32_t level, const char* label, Arg value = In().Count(4)) {
+  const bool stays_here = level == SOL_SOCKET || level == SOL_TCP || level == SOL_UDP;
   return Syscall(SYS_setsockopt, "setsockopt")
       .With(kHarmlessAlone)
       .UnknownCommandsFail(ENOPROTOOPT)
       .When(1, level, label)
       .Args(Fd(), Int(), Int(), value.UnlessNegative(), Int())
-      .RelaxedFrom(Level::kSocketRw)
+      .RelaxedFrom(stays_here ? Level::kSocketRw : Level::kNever)
       .Meeting(kMeetsDatagrams);
 }
 

@@ -21,13 +21,22 @@ std::vector<uint64_t> Shuffled(size_t count) {
   return numbers;
 }
 
+// It always changes bits 12 to 15 of an address, which an overwrite of two bytes covers.
+void Slide(wire::Hello& hello) {
+  constexpr uint64_t kTwoBytes = uint64_t{1} << 16;
+  const uint64_t steps = 1 + RandomWord() % (kWindowSize / kImageAlignment - 1);
+  hello.set_own_window(hello.own_window() + steps * kImageAlignment);
+  while (hello.page_slide() % kTwoBytes == 0) hello.set_page_slide(RandomPage(kImageAlignment));
+}
+
 }  // namespace
 
 Placement ChoosePlacement(const RunOptions& options, size_t followers) {
-  const std::vector<uint64_t> windows = Shuffled(kMaxPlacedFollowers + 1);
+  const uint64_t spacing = options.slides_images ? 2 * kWindowSize : kWindowSize;
+  const std::vector<uint64_t> windows = Shuffled(kCodeWindows.size() / spacing);
   const std::vector<uint64_t> shifts = Shuffled(kMaxDataShift / kWindowSize);
   const auto window = [&](size_t variant) {
-    return kCodeWindows.start + windows[variant % windows.size()] * kWindowSize;
+    return kCodeWindows.start + windows[variant % windows.size()] * spacing;
   };
   Placement placement;
   placement.layout = {.leader_window = window(0), .own_window = window(0)};
@@ -43,6 +52,7 @@ Placement ChoosePlacement(const RunOptions& options, size_t followers) {
     hello.set_name(options.name);
     hello.set_leader_window(window(0));
     hello.set_own_window(window(options.diversity == Diversity::kNone ? 0 : i + 1));
+    if (options.slides_images) Slide(hello);
     if (options.diversity == Diversity::kFull)
       hello.set_data_shift((shifts[i % shifts.size()] + 1) * kWindowSize);
     hello.set_agent_offset(placement.agent_offset);

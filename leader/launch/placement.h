@@ -14,8 +14,8 @@
 
 namespace mvx {
 
-// Each needs a window of its own.
-inline constexpr size_t kMaxPlacedFollowers = kCodeWindows.size() / kWindowSize - 1;
+// Each needs a window of its own, and room for another if that slides.
+inline constexpr size_t kMaxPlacedFollowers = kCodeWindows.size() / kWindowSize / 2 - 1;
 
 struct Placement {
   Layout layout;

@@ -107,13 +107,13 @@ class MapCall {
     if (call_.flags & (MAP_32BIT | MAP_HUGETLB) || size() == 0) return true;
     const bool from_loader = memory_.interpreter.Contains(task_.regs().rip);
     // The loader reserves room first for a library that needs more than page alignment.
+    const bool reserves = !file_.valid() && from_loader && protection() == PROT_NONE;
     const bool image = file_.valid() ? !call_.shared() && call_.offset == 0 &&
                                            ElfTypeOf(file_.get()) == ElfType::kMovable
-                                     : (from_loader && protection() == PROT_NONE) ||
-                                           (hint == 0 && (protection() & PROT_EXEC));
+                                     : reserves || (hint == 0 && (protection() & PROT_EXEC));
     std::optional<uint64_t> address;
     if (image) {
-      address = memory_.PlaceImage(task_, size());
+      address = memory_.PlaceImage(task_, size(), reserves && mapper_.slides_images);
     } else if (mapper_.pinned_cursor && !file_.valid() &&
                (from_loader || (call_.flags & MAP_STACK))) {
       // Allocators and hash tables seed themselves from the address of thread-local storage.
@@ -144,8 +144,10 @@ class MapCall {
     AddFixes(*shipment, mapping);
     ApplyPokes(task_, mapping.pokes());
     *mapping.mutable_file() = std::move(shipment->file);
-    if ((protection() & PROT_EXEC) && !layout().images().Contains(mapping.address()))
-      mapper_.ledger.NoteNotDiversified(name_);
+    if (!(protection() & PROT_EXEC)) return true;
+    if (!layout().images().Contains(mapping.address())) mapper_.ledger.NoteNotDiversified(name_);
+    if (mapper_.slides_images && layout().aligned_images().Contains(mapping.address()))
+      NoteAlignedImage(mapper_.ledger, name_);
     return true;
   }
 
@@ -165,8 +167,20 @@ void ProgramMemory::ChooseImageCursor(const Layout& layout) {
   image_cursor = layout.images().start + PageDown(RandomWord() % (layout.images().size() / 4 * 3));
 }
 
-std::optional<uint64_t> ProgramMemory::PlaceImage(Task& task, uint64_t size) const {
-  return FindRoom(task, task.variant().layout().images(), image_cursor, size);
+std::optional<uint64_t> ProgramMemory::PlaceImage(Task& task, uint64_t size, bool aligned) const {
+  const Layout& layout = task.variant().layout();
+  if (!aligned) return FindRoom(task, layout.plain_images(), image_cursor, size);
+  const Range part = layout.aligned_images();
+  return FindRoom(task, part, part.start + image_cursor % (part.size() / 2), size);
+}
+
+void NoteAlignedImage(RunLedger& ledger, const std::string& name) {
+  ledger.NoteShortfall(
+      absl::StrCat("[low bytes] ", name),
+      absl::StrCat(Escape(name),
+                   " asks to be aligned to more than a page, so --slide-images leaves the low 21 "
+                   "bits of its addresses the same in all variants.\nLink it with "
+                   "-z max-page-size=4096, unless its variables need that alignment."));
 }
 
 int64_t Mapper::Map(Task& task, ProgramMemory& memory, const MemoryCall& call,

@@ -8,6 +8,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "kernel/memory_calls.h"
 #include "leader/memory/shipping.h"
@@ -21,8 +22,8 @@ namespace mvx {
 struct ProgramMemory {
   // Chooses the random place where a new program's images begin.
   void ChooseImageCursor(const Layout& layout);
-  // A free address for an image of `size` bytes.
-  std::optional<uint64_t> PlaceImage(Task& task, uint64_t size) const;
+  // A free address for an image of `size` bytes. With `aligned` it is among the aligned images.
+  std::optional<uint64_t> PlaceImage(Task& task, uint64_t size, bool aligned = false) const;
 
   uint64_t image_cursor = 0;
   // The dynamic loader's image. The mappings that its code asks for are placed specially.
@@ -41,7 +42,11 @@ struct Mapper {
   RunLedger& ledger;
   // Where the search for room for thread-local storage begins. Empty unless followers' data moves.
   std::optional<uint64_t> pinned_cursor;
+  bool slides_images = false;
 };
+
+// Tells the operator that the code in the file `name` lies among the aligned images.
+void NoteAlignedImage(RunLedger& ledger, const std::string& name);
 
 // All calls here must be normalized, and each function returns the call's result.
 int64_t RemapMemory(Task& task, const MemoryCall& call);

@@ -33,6 +33,16 @@ absl::StatusOr<Shipment> ShipPart(int file, const std::string& name, Range part)
   return shipment;
 }
 
+absl::StatusOr<MappedFile> HashFile(UniqueFd file, const std::string& name, uint64_t size,
+                                    bool as_snapshot) {
+  if (as_snapshot) {
+    MVX_ASSIGN_OR_RETURN(const std::string content, ReadAt(file.get(), 0, size));
+    MVX_ASSIGN_OR_RETURN(file, ReadOnlyMemoryFile(name, content));
+  }
+  MVX_ASSIGN_OR_RETURN(std::string sha256, Sha256OfFile(file.get()));
+  return MappedFile{name, std::move(sha256), std::move(file)};
+}
+
 }  // namespace
 
 bool IsSystemFile(const struct stat& status, std::string_view name) {
@@ -40,16 +50,13 @@ bool IsSystemFile(const struct stat& status, std::string_view name) {
          (name.starts_with("/usr/") || name.starts_with("/lib/") || name.starts_with("/lib64/"));
 }
 
-absl::StatusOr<std::shared_ptr<const MappedFile>> Shipper::Register(UniqueFd file,
-                                                                    const std::string& name,
-                                                                    uint64_t size,
-                                                                    bool as_snapshot) {
-  if (as_snapshot) {
-    MVX_ASSIGN_OR_RETURN(const std::string content, ReadAt(file.get(), 0, size));
-    MVX_ASSIGN_OR_RETURN(file, ReadOnlyMemoryFile(name, content));
-  }
-  MVX_ASSIGN_OR_RETURN(std::string sha256, Sha256OfFile(file.get()));
-  return files_.Add(name, std::move(sha256), std::move(file));
+template <typename Work>
+auto Shipper::Aside(UniqueFd file, Work work) const {
+  const auto result = std::make_shared<std::invoke_result_t<Work, UniqueFd>>();
+  run_aside_([result, work, owned = std::make_shared<UniqueFd>(std::move(file))] {
+    *result = work(std::move(*owned));
+  });
+  return std::move(*result);
 }
 
 std::vector<CodeFix> Shipper::FindFixes(int fd) const {
@@ -68,7 +75,8 @@ absl::StatusOr<Shipment> Shipper::Prepare(UniqueFd file, const std::string& name
   // Other files hold the program's data, which has no place in a follower's cache.
   if (size > kMaxShipment || (!stable && ElfTypeOf(file.get()) == ElfType::kNone)) {
     part = {part.start, std::max(part.start, std::min(part.end, size))};
-    if (part.size() <= kMaxShipment) return ShipPart(file.get(), name, part);
+    const auto read = [name, part](UniqueFd own) { return ShipPart(own.get(), name, part); };
+    if (part.size() <= kMaxShipment) return Aside(std::move(file), read);
     return absl::ResourceExhaustedError(
         absl::StrCat("cannot map more than 1 GiB of ", Escape(name), " at once"));
   }
@@ -80,7 +88,9 @@ absl::StatusOr<Shipment> Shipper::Prepare(UniqueFd file, const std::string& name
   std::shared_ptr<const MappedFile> mapped = files_.ByHash(known.sha256);
   // The table may have the same bytes as a file that can change.
   if (mapped == nullptr || (!stable && !mapped->sealed)) {
-    MVX_ASSIGN_OR_RETURN(mapped, Register(std::move(file), name, size, !stable));
+    const auto hash = [=](UniqueFd own) { return HashFile(std::move(own), name, size, !stable); };
+    MVX_ASSIGN_OR_RETURN(MappedFile hashed, Aside(std::move(file), hash));
+    mapped = files_.Add(name, std::move(hashed.sha256), std::move(hashed.fd));
     known = {mapped->sha256, FindFixes(mapped->fd.get())};
     if (HasSettled(status)) known_[identity] = known;
   }

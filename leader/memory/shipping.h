@@ -6,10 +6,12 @@
 #include <sys/stat.h>
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -39,7 +41,10 @@ struct Shipment {
 
 class Shipper {
  public:
-  explicit Shipper(FileTable& files) : files_(files) {}
+  // Runs work that may take long, as RunAside does.
+  using Runner = std::function<void(const std::function<void()>&)>;
+
+  Shipper(FileTable& files, Runner run_aside) : files_(files), run_aside_(std::move(run_aside)) {}
 
   // Prepares the bytes in `part` of a regular file. `is_protected` says that the kernel keeps the
   // file from changing.
@@ -62,11 +67,13 @@ class Shipper {
     std::vector<CodeFix> fixes;
   };
 
-  absl::StatusOr<std::shared_ptr<const MappedFile>> Register(UniqueFd file, const std::string& name,
-                                                             uint64_t size, bool as_snapshot);
+  // The result of `work` on the file.
+  template <typename Work>
+  auto Aside(UniqueFd file, Work work) const;
   std::vector<CodeFix> FindFixes(int fd) const;
 
   FileTable& files_;
+  const Runner run_aside_;
   bool fixes_cpuid_ = true;
   bool fixes_address_seeds_ = false;
   std::map<Identity, Known> known_;

@@ -32,7 +32,7 @@ class ShipperTest : public testing::Test {
 
   const UniqueFd file_{memfd_create("file", 0)};
   FileTable files_;
-  Shipper shipper_{files_};
+  Shipper shipper_{files_, [](const auto& work) { work(); }};
 };
 
 TEST_F(ShipperTest, SendsTheMappedPartOfDataAndKeepsItFromCaches) {

@@ -43,6 +43,7 @@ DescriptorTable::~DescriptorTable() { run_.tables_.erase(this); }
 std::shared_ptr<DescriptorTable> DescriptorTable::Fork(pid_t child, ProcessPage& page) {
   NoteTwinsIn(child);
   hints_.ShareAll();
+  SharePositions();
   auto copy = std::make_shared<DescriptorTable>(run_, page);
   copy->epolls_ = epolls_;
   copy->twins_ = twins_;
@@ -66,7 +67,14 @@ void DescriptorTable::NoteTwinsIn(pid_t pid) {
 void DescriptorTable::SetServes(uint32_t slot, bool serves) {
   strangers_.erase(slot);
   if (senders_.contains(slot)) OnSenderChanged(slot);
-  if (!serves) strangers_.insert(slot);
+  if (serves) return;
+  strangers_.insert(slot);
+  SharePositions();
+}
+
+void DescriptorTable::SharePositions() {
+  unshared_.clear();
+  for (auto& [fd, stored] : stored_) stored.grant.OnPositionShared();
 }
 
 std::unique_ptr<File> DescriptorTable::Identify(const FileCall& call) {
@@ -83,14 +91,7 @@ std::unique_ptr<File> DescriptorTable::Inspect(const FileCall& call) {
 void DescriptorTable::SetHint(const FileCall& call, const FileFacts& facts) {
   if (!Serves(call)) return;
   const auto entry = queues_.find(call.fd);
-  if (entry == queues_.end()) {
-    const auto stored = facts.stored ? stored_.find(call.fd) : stored_.end();
-    if (stored == stored_.end() || !stored->second.appends || stored->second.closed_by_agent)
-      return hints_.Set(call.fd, facts, 0);
-    return hints_.Set(call.fd, facts,
-                      DescriptorHint::kUndoable |
-                          (stored->second.appends == true ? DescriptorHint::kAppends : 0));
-  }
+  if (entry == queues_.end()) return hints_.Set(call.fd, facts, 0);
   // The agent must not read past an error that a held send has taken from the socket.
   const Queue& queue = *entry->second.queue();
   hints_.Set(call.fd, queue.has_error() ? FileFacts() : facts, DescriptorHint::kQueued);
@@ -120,7 +121,7 @@ void DescriptorTable::EndQueue(CallingThread& thread, int fd) {
   queues_.erase(fd);
 }
 
-std::shared_ptr<FileWrite> DescriptorTable::NoteWrite(const FileCall& call, const File& file,
+std::shared_ptr<FileWrite> DescriptorTable::NoteWrite(const FileCall& call,
                                                       std::string_view entry) {
   // The entry has to show which bytes the call writes.
   if (!run_.options_.undoes || call.row.payload != Payload::kMemory || call.remote.summary().faulty)
@@ -128,11 +129,17 @@ std::shared_ptr<FileWrite> DescriptorTable::NoteWrite(const FileCall& call, cons
   const UniqueFd duplicate = call.thread.Borrow(call.fd);
   Journal::TrackedFile tracked = run_.journal().Track(duplicate.get());
   if (tracked == nullptr) return nullptr;
-  if (Serves(call)) {
+  if (struct stat status = {};
+      Serves(call) && Hints::Cover(call.fd) && fstat(tracked->get(), &status) == 0) {
     // An agent may have closed an earlier descriptor of this number.
     run_.DrainRings();
-    stored_[call.fd] = {tracked, (fcntl(duplicate.get(), F_GETFL) & O_APPEND) != 0};
-    SetHint(call, file.facts());
+    StoredFile& stored = stored_.try_emplace(call.fd, hints_, call.fd).first->second;
+    stored.file = tracked;
+    stored.closed_by_agent = false;
+    stored.grant.Give({status.st_dev, status.st_ino},
+                      fcntl(duplicate.get(), F_GETFL) & O_APPEND ? FileGrant::kAtEnd
+                      : unshared_.contains(call.fd)              ? FileGrant::kAtPosition
+                                                                 : FileGrant::kAtOffset);
   }
   return run_.journal().NoteOwn(tracked, call.remote, duplicate.get(), entry);
 }
@@ -146,11 +153,12 @@ std::shared_ptr<FileWrite> DescriptorTable::NoteWaitedWrite(const FileCall& call
 // The monitor may have more rights than the program, so it undoes writes only in a file that this
 // process has open for writing.
 std::optional<std::shared_ptr<FileWrite>> DescriptorTable::OnUndoNote(std::string_view note,
-                                                                      std::string_view entry) {
+                                                                      std::string_view entry,
+                                                                      uint64_t least) {
   if (entry.size() < sizeof(RecordHeader) + sizeof(int)) return std::nullopt;
   const auto stored = stored_.find(Load<int>(&entry[sizeof(RecordHeader)]));
   return run_.journal().NoteAgents(stored != stored_.end() ? stored->second.file : nullptr, note,
-                                   entry);
+                                   entry, least);
 }
 
 // A pipe is an output once it is passed to the outside. So is one that the kernel is told to
@@ -175,6 +183,7 @@ void DescriptorTable::NoteEscapes(const FileCall& call, const File& file) {
       const size_t size = std::min<size_t>(part->cmsg_len, region.copy + region.size - start);
       for (size_t at = CMSG_LEN(0); at + sizeof(int) <= size; at += sizeof(int)) {
         hints_.Share(Load<int>(start + at));
+        if (unshared_.contains(Load<int>(start + at))) SharePositions();
         if (file.facts().outside) escapes(Load<int>(start + at));
       }
     }
@@ -210,15 +219,17 @@ void DescriptorTable::AfterCall(const FileCall& call, const File& file, int64_t 
     const FileFacts after = Identify(call)->facts();
     if (file.facts().never_blocks && !after.never_blocks) ForgetHints();
     if (after.stored) {
-      // So does one that is wrong about O_APPEND. The next write to each file looks at that again.
-      run_.DrainRings();
-      for (DescriptorTable* table : run_.tables_) table->ForgetStoredFiles();
+      // So does a grant that is wrong about O_APPEND. The next write looks at that again.
+      for (DescriptorTable* table : run_.tables_) table->RevokeGrants();
     }
     SetHint(call, after);
   }
   if (call.row.sends) LearnFromOwnSend(call, file, result);
   if (call.row.has(kChangesSender)) OnSenderChanged(call.thread.slot_index());
   switch (call.row.effect) {
+    case Effect::kOpens:
+      if (Serves(call)) unshared_.insert(new_fd);
+      return;
     case Effect::kMakesEpoll:
       epolls_.insert(new_fd);
       return KeepClosesFromAgent();
@@ -228,6 +239,7 @@ void DescriptorTable::AfterCall(const FileCall& call, const File& file, int64_t 
       [[fallthrough]];
     case Effect::kDuplicates:
       twins_.insert({call.fd_in(0), new_fd});
+      if (Serves(call) && unshared_.contains(call.fd_in(0))) unshared_.insert(new_fd);
       hints_.Share(call.fd_in(0));
       if (epolls_.contains(call.fd_in(0))) epolls_.insert(new_fd);
       return KeepClosesFromAgent();
@@ -248,11 +260,8 @@ void DescriptorTable::AfterCall(const FileCall& call, const File& file, int64_t 
   }
 }
 
-void DescriptorTable::ForgetStoredFiles() {
-  for (auto& [fd, stored] : stored_) {
-    stored.appends.reset();
-    if (!stored.closed_by_agent) hints_.Set(fd, {}, 0);
-  }
+void DescriptorTable::RevokeGrants() {
+  for (auto& [fd, stored] : stored_) stored.grant.Revoke();
 }
 
 void DescriptorTable::NoteInsidePair(const FileCall& call, uint64_t address) {
@@ -264,11 +273,16 @@ void DescriptorTable::NoteInsidePair(const FileCall& call, uint64_t address) {
 
 // Descriptors `first` to `last` are about to be closed. What is held for them is still sent.
 void DescriptorTable::Release(CallingThread& thread, uint32_t first, uint32_t last) {
-  if ((queues_.empty() && stored_.empty()) || first > INT32_MAX) return;
+  if (first > INT32_MAX) return;
+  const auto erase_from = [&](auto& descriptors) {
+    descriptors.erase(
+        descriptors.lower_bound(static_cast<int>(first)),
+        descriptors.upper_bound(static_cast<int>(std::clamp<uint32_t>(last, first, INT32_MAX))));
+  };
+  erase_from(unshared_);
+  if (queues_.empty() && stored_.empty()) return;
   run_.DrainRings();
-  stored_.erase(
-      stored_.lower_bound(static_cast<int>(first)),
-      stored_.upper_bound(static_cast<int>(std::clamp<uint32_t>(last, first, INT32_MAX))));
+  erase_from(stored_);
   for (auto entry = queues_.lower_bound(static_cast<int>(first));
        entry != queues_.end() && static_cast<uint32_t>(entry->first) <= last;) {
     // While this waits, another thread's agent may close the descriptor, which ends the entry.
@@ -307,13 +321,15 @@ void DescriptorTable::KeepClosesFromAgent() {
 }
 
 void DescriptorTable::OnCloseRecord(std::string_view record) {
-  if (queues_.empty() && stored_.empty()) return;
-  const std::optional<ParsedEntry> close = ParseEntry(record);
-  if (!close) return;
-  const auto fd = static_cast<int>(close->call.args[0]);
+  if (record.size() < sizeof(RecordHeader) + sizeof(int)) return;
+  const auto fd = Load<int>(&record[sizeof(RecordHeader)]);
+  unshared_.erase(fd);
   const auto stored = stored_.find(fd);
   const auto entry = queues_.find(fd);
-  if (stored != stored_.end()) stored->second.closed_by_agent = true;
+  if (stored != stored_.end()) {
+    stored->second.closed_by_agent = true;
+    stored->second.grant.Revoke();
+  }
   if (entry != queues_.end()) entry->second.hint().OnClosedByAgent();
   if (stored != stored_.end() || entry != queues_.end())
     run_.closed_.push_back({weak_from_this(), fd});

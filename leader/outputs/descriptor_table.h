@@ -46,8 +46,7 @@ class DescriptorTable : public std::enable_shared_from_this<DescriptorTable> {
   std::optional<int64_t> Hold(const FileCall& call, File& file);
   // Notes a write to a stored file in the journal, once its `entry` is published. Null if the write
   // could not be undone, and so has to wait for the followers.
-  std::shared_ptr<FileWrite> NoteWrite(const FileCall& call, const File& file,
-                                       std::string_view entry);
+  std::shared_ptr<FileWrite> NoteWrite(const FileCall& call, std::string_view entry);
   // The same after that wait.
   std::shared_ptr<FileWrite> NoteWaitedWrite(const FileCall& call, std::string_view entry);
   // Notes the pipes and sockets that lead outside from this call on. Call it before waiting for the
@@ -71,7 +70,7 @@ class DescriptorTable : public std::enable_shared_from_this<DescriptorTable> {
   bool OnHeldRecord(uint32_t slot, std::string_view record, std::string_view file_data);
   // As Journal::NoteAgents.
   std::optional<std::shared_ptr<FileWrite>> OnUndoNote(std::string_view note,
-                                                       std::string_view entry);
+                                                       std::string_view entry, uint64_t least);
   // The agent has closed a descriptor, which may have had a queue or been in the journal.
   void OnCloseRecord(std::string_view record);
 
@@ -83,9 +82,10 @@ class DescriptorTable : public std::enable_shared_from_this<DescriptorTable> {
     bool is_stale = false;
   };
   struct StoredFile {
+    StoredFile(Hints& hints, int fd) : grant(hints, fd) {}
+
+    WriteGrant grant;
     Journal::TrackedFile file;
-    // Whether the descriptor has O_APPEND, if that is known.
-    std::optional<bool> appends;
     bool closed_by_agent = false;
   };
 
@@ -99,7 +99,8 @@ class DescriptorTable : public std::enable_shared_from_this<DescriptorTable> {
   void LetAgentClose(int fd, const Queue& queue);
   void KeepClosesFromAgent();
   void ForgetClosed(int fd);
-  void ForgetStoredFiles();
+  void RevokeGrants();
+  void SharePositions();
   void NoteTwinsIn(pid_t pid);
   void NoteInsidePair(const FileCall& call, uint64_t address);
 
@@ -120,6 +121,8 @@ class DescriptorTable : public std::enable_shared_from_this<DescriptorTable> {
   // Where EndIdleQueue looks next.
   int next_to_end_ = 0;
   std::map<int, StoredFile> stored_;
+  // The descriptors whose positions no other process can move.
+  std::set<int> unshared_;
   // By slot, for the threads that have sent where it matters who does.
   std::map<uint32_t, KnownSender> senders_;
   std::set<int> epolls_;

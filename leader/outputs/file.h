@@ -85,6 +85,10 @@ class File {
   // Queues a call that is no send but belongs behind the held ones, and returns its result.
   virtual std::optional<int64_t> HoldBehindSends(const FileCall&) { return std::nullopt; }
 
+  // Makes a send that stays in the run in the thread's stead, so that it reaches the very file that
+  // was looked at. Returns its result, or nothing if the thread has to make it.
+  virtual std::optional<int64_t> SendInside(const FileCall&) { return std::nullopt; }
+
   // The call is about to be made for real. A result means that it must not be.
   virtual std::optional<int64_t> BeforeCall(const FileCall&) { return std::nullopt; }
   // The call was made. Returns the result that the program is to see.

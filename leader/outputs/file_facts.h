@@ -26,6 +26,7 @@ struct FileFacts {
   bool may_be_queued = false;
   // What is written to the file stays there, and must not outlast a divergence.
   bool stored = false;
+  bool discards = false;
   // A file like /proc/PID/maps of one of the run's processes, or the copy that replaced it.
   Maps maps = kNotMaps;
 };

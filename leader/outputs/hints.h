@@ -1,6 +1,6 @@
 // Hints tell the leader's agent what it may do with a descriptor without stopping in the monitor.
 // The monitor writes them here and nowhere else. The program can write them too, so nothing that is
-// unverified leaves on their word.
+// unverified leaves on their word. That takes a FileGrant, which it cannot write.
 
 #ifndef MVX_LEADER_OUTPUTS_HINTS_H_
 #define MVX_LEADER_OUTPUTS_HINTS_H_
@@ -30,11 +30,11 @@ class Hints {
     // Only the agent can know that nothing else leads to a socket: it has accepted that itself.
     constexpr int kAccepted = Hint::kKnown | Hint::kSocket | Hint::kOutside;
     const bool is_sole = (page_.hints[fd].flags & (kAccepted | Hint::kShared)) == kAccepted;
-    const int known = Hint::kKnown | (facts.socket ? Hint::kSocket : 0) |
-                      (facts.datagrams ? Hint::kDatagrams : 0) |
-                      (facts.never_blocks ? Hint::kNeverBlocks : 0) |
-                      (facts.outside ? Hint::kOutside : 0) | (facts.stored ? Hint::kStored : 0) |
-                      (facts.may_be_queued && !is_sole ? Hint::kShared : 0);
+    const int known =
+        Hint::kKnown | (facts.socket ? Hint::kSocket : 0) |
+        (facts.datagrams ? Hint::kDatagrams : 0) | (facts.never_blocks ? Hint::kNeverBlocks : 0) |
+        (facts.outside ? Hint::kOutside : 0) | (facts.discards ? Hint::kDiscards : 0) |
+        (facts.may_be_queued && !is_sole ? Hint::kShared : 0);
     page_.SetHint(fd, (facts.exists && facts.maps == FileFacts::kNotMaps ? known : 0) | more);
   }
 
@@ -68,6 +68,7 @@ class Hints {
 
  private:
   friend class QueueHint;
+  friend class WriteGrant;
 
   std::span<DescriptorHint> Used() const {
     return {page_.hints, std::min<size_t>(page_.hints_used, ProcessPage::kDescriptors)};
@@ -115,6 +116,28 @@ class QueueHint {
  private:
   DescriptorHint& hint_;
   bool closed_by_agent_ = false;
+};
+
+// The FileGrant of one descriptor that the hints cover.
+class WriteGrant {
+ public:
+  WriteGrant(Hints& hints, int fd) : grant_(hints.page_.grants[fd]) {}
+  ~WriteGrant() { Revoke(); }
+  WriteGrant(const WriteGrant&) = delete;
+  WriteGrant& operator=(const WriteGrant&) = delete;
+
+  void Give(FileId file, FileGrant::Place place) {
+    grant_.device = file.first;
+    grant_.inode = file.second;
+    grant_.place = place;
+  }
+  void OnPositionShared() {
+    if (grant_.place == FileGrant::kAtPosition) grant_.place = FileGrant::kAtOffset;
+  }
+  void Revoke() { grant_.place = FileGrant::kNowhere; }
+
+ private:
+  FileGrant& grant_;
 };
 
 }  // namespace mvx

@@ -25,8 +25,9 @@ Range Neighbourhood(const Layout& layout, uint64_t site) {
   if (!layout.images().Contains(site)) {
     return site < kReach ? Range{kLowestAddress, site} : Range();
   }
-  return {std::max(PageDown(site) - kReach, layout.images().start),
-          std::min(site + kReach, layout.images().end)};
+  const Range part =
+      layout.aligned_images().Contains(site) ? layout.aligned_images() : layout.plain_images();
+  return {std::max(PageDown(site) - kReach, part.start), std::min(site + kReach, part.end)};
 }
 
 }  // namespace

@@ -27,21 +27,19 @@ void RunLedger::WarnOnce(const std::string& topic, const std::string& message) {
   if (warned_.size() < kMaxWarnings && warned_.insert(topic).second) LogWarning(message);
 }
 
-bool RunLedger::ListNotDiversified(const std::string& name) {
-  std::vector<std::string>& names = not_diversified_;
-  if (std::ranges::count(names, name) != 0) return false;
-  names.push_back(name);
-  Publish([&name](Report& run) { run.add_not_diversified(name); });
-  return true;
-}
-
 void RunLedger::NoteNotDiversified(const std::string& name) {
-  if (not_diversified_.size() < kMaxNotDiversified && ListNotDiversified(name))
-    LogInfo(absl::StrCat(Escape(name), " cannot be moved, so its code is not diversified."));
+  NoteShortfall(name, absl::StrCat(Escape(name),
+                                   " cannot be moved, so an attack can reuse its code in all "
+                                   "variants.\nBuild it as position-independent code if you can."));
 }
 
 void RunLedger::NoteShortfall(const std::string& name, const std::string& warning) {
-  if (ListNotDiversified(name)) LogWarning(warning, {{"event", "not_diversified"}});
+  std::vector<std::string>& names = not_diversified_;
+  if (names.size() >= kMaxNotDiversified || std::ranges::count(names, name) != 0) return;
+  names.push_back(name);
+  Publish([&name](Report& run) { run.add_not_diversified(name); });
+  if (expects_diversity_ && names.size() <= kMaxWarnings)
+    LogWarning(warning, {{"event", "not_diversified"}});
 }
 
 void RunLedger::CopyCounts(Report& report) const {

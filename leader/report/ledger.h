@@ -62,9 +62,11 @@ class RunLedger {
 
   // Prints only the first message on each topic.
   void WarnOnce(const std::string& topic, const std::string& message);
+  // No diversity was asked for, so its lack earns no warning.
+  void ExpectNoDiversity() { expects_diversity_ = false; }
   // Lists a file in the report whose code is at the same address in all variants.
   void NoteNotDiversified(const std::string& name);
-  // The same for something else that --diversity should have changed, with a warning.
+  // The same for anything that --diversity should have changed.
   void NoteShortfall(const std::string& name, const std::string& warning);
 
   // Shows the counts on the metrics port, if there is one, along with what `change` does to the
@@ -82,8 +84,6 @@ class RunLedger {
 
  private:
   void CopyCounts(Report& report) const;
-  // Returns whether the name is new.
-  bool ListNotDiversified(const std::string& name);
 
   RunStats* const stats_;
   uint64_t agent_calls_ = 0;
@@ -94,6 +94,7 @@ class RunLedger {
   uint64_t monitor_accesses_ = 0;
   uint64_t gate_entries_ = 0;
   const uint64_t restarts_;
+  bool expects_diversity_ = true;
   std::set<std::string> warned_;
   std::vector<std::string> not_diversified_;
 };

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <string>
 #include <utility>
@@ -31,8 +32,13 @@ namespace mvx {
 namespace {
 
 constexpr uint64_t kCodeSegment64 = 0x33;
-// Images move by a multiple of this, which keeps any alignment that they ask for in practice.
-constexpr uint64_t kImageAlignment = uint64_t{2} << 20;
+
+// Many linkers give segments an alignment that nothing in them needs, so the sections decide.
+bool NeedsAlignment(int file) {
+  return std::ranges::any_of(ElfFile(file).sections(), [](const ElfFile::Section& section) {
+    return (section.sh_flags & SHF_ALLOC) && section.sh_addralign > kPageSize;
+  });
+}
 
 // The program or its interpreter, as the kernel mapped it.
 struct Image {
@@ -196,10 +202,12 @@ class NewProgram {
     task_.Fail(absl::StrCat("cannot read ", Escape(first.name), ", which followers need"));
   }
 
-  void Move(Image& image) {
+  // It moves by a multiple of kImageAlignment.
+  void Move(Image& image, bool aligned) {
+    if (aligned) NoteAlignedImage(parts_.ledger, image.parts[0].name);
     const Range range = image.range();
     const std::optional<uint64_t> room =
-        state().memory.PlaceImage(task_, range.size() + kImageAlignment);
+        state().memory.PlaceImage(task_, range.size() + kImageAlignment, aligned);
     if (!room) task_.Fail("there is no room for the program in the leader's window");
     image.shift = *room + (range.start - *room) % kImageAlignment - range.start;
     for (const MapsEntry& part : image.parts) {
@@ -216,7 +224,7 @@ class NewProgram {
     const std::string& name = image.parts[0].name;
     UniqueFd file = OpenImage(image.parts[0], is_program);
     if (ElfTypeOf(file.get()) == ElfType::kMovable) {
-      Move(image);
+      Move(image, task_.settings().slides_images && NeedsAlignment(file.get()));
     } else {
       parts_.ledger.NoteNotDiversified(name);
     }

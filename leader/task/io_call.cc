@@ -44,6 +44,9 @@ class IoCall : private CallingThread {
     if (held) {
       task_.Enter(remote_, RecordHeader::kHeld);
       result_.set_record(remote_.Result(0, *held, 0));
+    } else if (const std::optional<int64_t> sent = SendInside()) {
+      task_.Enter(remote_, 0);
+      result_.set_record(remote_.Result(0, *sent, 0));
     } else {
       result_.set_record(CheckAndMake());
       MarkInput(*result_.mutable_record());
@@ -71,6 +74,12 @@ class IoCall : private CallingThread {
       MarkResult(BytesOf(record).data(), page().MarkOf(static_cast<uint32_t>(fd)));
   }
 
+  // No event can come between the send and its entry, since the fiber does not wait there.
+  std::optional<int64_t> SendInside() {
+    if (!row_.sends || !rules_.holds_outputs || !rules_.relaxed()) return std::nullopt;
+    return file_->SendInside(call_);
+  }
+
   void LimitSend() {
     remote_.SetSendLimit(file_->SendLimit(call_));
     // Bad memory makes the call run on the program's own buffers, where nothing shortens it.
@@ -86,7 +95,7 @@ class IoCall : private CallingThread {
     task_.Enter(remote_, flags);
     table_.NoteEscapes(call_, *file_);
     std::shared_ptr<FileWrite> write;
-    if (rules_.stores() && rules_.relaxed()) write = table_.NoteWrite(call_, *file_, task_.entry());
+    if (rules_.stores() && rules_.relaxed()) write = table_.NoteWrite(call_, task_.entry());
     AwaitVerdict(/*can_be_undone=*/write != nullptr);
     if (rules_.stores() && rules_.relaxed() && write == nullptr)
       write = table_.NoteWaitedWrite(call_, task_.entry());
@@ -201,7 +210,11 @@ class IoCall : private CallingThread {
   DescriptorTable& table_ = task_.descriptors();
   const Syscall& row_ = *remote_.row();
   const FileCall call_ = {*this, remote_};
-  IoRules rules_ = {row_, task_.settings().policy, task_.settings().holds_outputs};
+  IoRules rules_ = {row_,
+                    task_.settings().policy,
+                    task_.settings().holds_outputs,
+                    {},
+                    task_.shares_descriptors()};
   std::unique_ptr<File> file_ = std::make_unique<File>();
   LeaderSharedMemory& segments_ = parts_.shared_memory;
   wire::Result result_;

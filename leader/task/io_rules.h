@@ -33,7 +33,16 @@ struct IoRules {
   }
 
   // Whether the call may return before the followers agree. Only such a call may be queued.
-  bool relaxed() const { return IsRelaxed(row, policy, file.socket); }
+  bool relaxed() const {
+    return IsRelaxed(row, policy, file.socket) && (file.exists || IsRelaxed(row, policy, true));
+  }
+
+  // Whether the call may pass bytes out of the run. By the time that the kernel looks at the
+  // descriptor, another thread may have made its number stand for a client.
+  bool may_send_out() const {
+    return row.sends &&
+           (file.outside || !file.exists || (shares_descriptors && !PassesUnderHeld(row)));
+  }
 
   // Whether the thread gives up its turn for the time of the call.
   bool Yields(bool has_company, MemoryCheck is_sound) const {
@@ -48,8 +57,7 @@ struct IoRules {
 
   // What a call that was not queued waits for.
   Wait WaitsFor(bool changes_held_memory, bool can_be_undone = false) const {
-    if ((row.sends && file.outside && holds_outputs) || (stores() && !can_be_undone) ||
-        changes_held_memory) {
+    if ((may_send_out() && holds_outputs) || (stores() && !can_be_undone) || changes_held_memory) {
       return Wait::kOutput;
     }
     return relaxed() ? Wait::kNone : Wait::kLockstep;
@@ -66,6 +74,7 @@ struct IoRules {
   Level policy = Level::kLockstep;
   bool holds_outputs = false;
   FileFacts file = {};
+  bool shares_descriptors = false;
 };
 
 }  // namespace mvx

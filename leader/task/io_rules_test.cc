@@ -55,6 +55,16 @@ TEST(IoRules, WriteToAStoredFileWaitsUnlessItCanBeUndone) {
   EXPECT_EQ(rules.WaitsFor(false, /*can_be_undone=*/false), Wait::kOutput);
 }
 
+TEST(IoRules, SendWaitsWhereItsDescriptorCouldBecomeAClients) {
+  EXPECT_EQ(RulesOf(SYS_write, {.exists = false}).WaitsFor(false), Wait::kOutput);
+  EXPECT_FALSE(RulesOf(SYS_read, {.exists = false}, Level::kNonsocketRw).relaxed());
+  for (const int number : {SYS_write, SYS_pwrite64}) {
+    IoRules rules = RulesOf(number, kOwnPipe);
+    rules.shares_descriptors = true;
+    EXPECT_EQ(rules.WaitsFor(false), number == SYS_write ? Wait::kOutput : Wait::kNone);
+  }
+}
+
 TEST(IoRules, OtherCallsWaitAsThePolicySays) {
   EXPECT_EQ(RulesOf(SYS_read, kClient).WaitsFor(false), Wait::kNone);
   EXPECT_EQ(RulesOf(SYS_write, kOwnPipe).WaitsFor(false), Wait::kNone);

@@ -18,12 +18,16 @@ struct RunSettings {
   // Only threads that take turns can all be stopped from using rdtsc before new code appears.
   bool allows_fast_clocks() const { return uses_agent() && !parallel && whole; }
   SealedPolicy sealed() const {
-    return {
-        .secret = secret, .level = policy, .holds_outputs = holds_outputs, .is_partial = !whole};
+    return {.secret = secret,
+            .leads = true,
+            .level = policy,
+            .holds_outputs = holds_outputs,
+            .is_partial = !whole};
   }
 
   Level policy = Level::kLockstep;
   Diversity diversity = Diversity::kNone;
+  bool slides_images = false;
   bool holds_outputs = false;
   bool parallel = false;
   // Followers repeat all of the program, not only its gates.

@@ -29,10 +29,14 @@ const Syscall* RowOfEntry(std::string_view record) {
 }
 
 // Without an agent a new address space needs none of the monitor's state, and so loses the means to
-// forge a turn.
-void HideSharedState(LeaderTask& task) {
-  if (task.settings().uses_rings()) return;
+// forge a turn. With one it must not change its grants.
+void ProtectSharedState(LeaderTask& task) {
   const Zone& zone = task.variant().zone();
+  if (task.settings().uses_rings()) {
+    const Call seal = {SYS_mprotect, {zone.process_page(), sizeof ProcessPage::grants, PROT_READ}};
+    if (task.tracee().Run(seal) != 0) task.Fail("cannot protect the agent's state");
+    return;
+  }
   task.Check(MapFixed(task.tracee(), {zone.run_page(), zone.slot(1)}, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE));
 }
@@ -63,7 +67,6 @@ void LeaderTask::ConfigureSlot(Slot& slot) {
     descriptors_ = std::make_shared<DescriptorTable>(parts_.outputs, space().page());
     scratch_ = std::make_shared<ScratchPool>();
   }
-  slot.setup.leads = true;
   slot.policy.uses_hints = uses_hints();
   slot.policy.queued_files = parts_.outputs.queued_files();
   slot.policy.ring_limit = settings().ring_limit;
@@ -135,7 +138,7 @@ void LeaderTask::BeginChild(LeaderTask& parent, const CloneRequest& request,
       parent, request, std::move(resources),
       [this, takes_turns, forked = !(request.flags & CLONE_VM), on_birth = std::move(on_birth)] {
         on_birth();
-        if (forked) HideSharedState(*this);
+        if (forked) ProtectSharedState(*this);
         if (takes_turns) TakeTurnAndTell();
         FollowClocks();
         Live();
@@ -150,7 +153,7 @@ void LeaderTask::OnNewProgram() {
   *event.mutable_exec() = parts_.calls.PrepareNewProgram(*this);
   descriptors_->OnExec(tracee().tid());
   inputs_.OnNewProgram();
-  HideSharedState(*this);
+  ProtectSharedState(*this);
   FollowClocks();
   space_state_->memory.shares_memory = settings().always_shares_memory;
   Emit(std::move(event));
@@ -208,7 +211,7 @@ bool LeaderTask::ReadRecord(const AgentRecord& record) {
   if (record.kind == AgentRecord::kAccess)
     return parts_.shared_memory.TakeRecord(*this, record.bytes);
   if (record.kind == AgentRecord::kUndoNote) {
-    const auto noted = descriptors_->OnUndoNote(record.bytes, record.entry);
+    const auto noted = descriptors_->OnUndoNote(record.bytes, record.entry, least_write_);
     write_ = noted.value_or(nullptr);
     return noted.has_value();
   }
@@ -223,6 +226,7 @@ bool LeaderTask::ReadRecord(const AgentRecord& record) {
   const Syscall* row = RowOfEntry(record.bytes);
   if (row == nullptr || !SuitsAgent(*row, settings().policy)) return false;
   parts_.ledger.CountAgentCalls(1);
+  least_write_ = parts_.outputs.journal().covered();
   const Effect effect = row->effect;
   if (space_state().clocks.Count(effect)) UpdateAttention();
   if (effect == Effect::kCloses) descriptors_->OnCloseRecord(record.bytes);

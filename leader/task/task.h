@@ -119,6 +119,7 @@ class LeaderTask : public RunningTask {
   DescriptorTable& descriptors() const { return *descriptors_; }
   // Whether the thread's descriptors are those that the address space's hints describe.
   bool uses_hints() const { return descriptors_->Serves(slot_index()); }
+  bool shares_descriptors() const { return descriptors_.use_count() > 1; }
   // The thread has made its last call, and the rest of its process goes on.
   bool exiting() const { return exiting_; }
   void set_exiting() { exiting_ = true; }
@@ -205,6 +206,8 @@ class LeaderTask : public RunningTask {
   InputTrail& inputs_ = parts_.inputs.Begin(id());
   // The agent's write to a file, until its result has come.
   std::shared_ptr<FileWrite> write_;
+  // Journal::covered() at the agent's last entry.
+  uint64_t least_write_ = 0;
   bool demanded_room_ = false;
   bool exiting_ = false;
   bool may_read_counter_ = false;

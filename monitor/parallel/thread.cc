@@ -18,7 +18,7 @@ constexpr size_t kMaxInterrupted = 64;
 
 Wall ParallelThread::wall() const {
   Slot& slot = task_.slot();
-  return {slot.sync, *task_.turn().page, task_.variant().bell().page(), slot.setup.leads};
+  return {slot.sync, *task_.turn().page, task_.variant().bell().page(), task_.variant().leads()};
 }
 
 void ParallelThread::OnNewSlot() {

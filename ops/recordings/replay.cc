@@ -40,6 +40,7 @@ absl::Status Diversify(wire::Hello& hello, Diversity diversity) {
   hello.set_own_guards(diversity != Diversity::kNone);
   if (diversity == Diversity::kNone) {
     hello.set_own_window(hello.leader_window());
+    hello.clear_page_slide();
   } else if (hello.own_window() == hello.leader_window()) {
     const bool is_first = hello.leader_window() == kCodeWindows.start;
     hello.set_own_window(kCodeWindows.start + (is_first ? kWindowSize : 0));

@@ -12,14 +12,26 @@ class Row(NamedTuple):
     name: str
     title: str
     native_effect: str
-    # The kind of divergence that stops it.
+    # The kind of divergence that stops it. Empty if that depends on where a stray jump lands.
     kind: str
     needs_diversity: bool = True
+    # What it takes besides the default diversity.
+    flags: tuple[str, ...] = ()
 
 
 ROWS = [
     Row("function_pointer", "Overwritten function pointer", "Runs a backdoor", "signal"),
     Row("return_address", "Overwritten return address", "Runs a backdoor", "signal"),
+    *(
+        Row(
+            f"low_bytes_{size}",
+            f"The low {size} bytes of a function pointer, with `--slide-images`",
+            "Runs a backdoor",
+            "",
+            flags=("--slide-images",),
+        )
+        for size in (2, 3, 4)
+    ),
     Row("code_address", "Format string", "Sends a code address", "data"),
     Row("canary", "Over-read on the stack", "Sends the canary", "data"),
     Row("over_read", "Over-read on the heap", "Sends a function pointer", "data"),
@@ -48,7 +60,7 @@ def table() -> str:
         "|---|---|---|---|",
     ]
     for row in ROWS + SEGMENT_ROWS:
-        stopped = f"Stopped (`{row.kind}`)"
+        stopped = f"Stopped (`{row.kind}`)" if row.kind else "Stopped"
         undiversified = "Succeeds" if row.needs_diversity else stopped
         lines.append(f"| {row.title} | {row.native_effect} | {stopped} | {undiversified} |")
     return "\n".join(lines)

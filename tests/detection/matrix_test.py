@@ -26,6 +26,9 @@ def canary(pid: int) -> bytes:
 BUGS = {
     "function_pointer": "function-pointer",
     "return_address": "return-address",
+    "low_bytes_2": "low-bytes",
+    "low_bytes_3": "low-bytes",
+    "low_bytes_4": "low-bytes",
     "code_address": "format-string",
     "canary": "stack-over-read",
     "over_read": "heap-over-read",
@@ -41,6 +44,9 @@ def attack(bench: Bench, row: Row, flags: Flags) -> tuple[Victim, bytes, bool]:
         case "function_pointer" | "return_address":
             words = 3 if row.name == "function_pointer" else 8
             reply = victim.ask_last(word(victim.backdoor) * words)
+            return victim, reply, reply == b"backdoor" and (bench.work / "backdoor").exists()
+        case "low_bytes_2" | "low_bytes_3" | "low_bytes_4":
+            reply = victim.ask_last(b">" + word(victim.backdoor)[: int(row.name[-1])])
             return victim, reply, reply == b"backdoor" and (bench.work / "backdoor").exists()
         case "code_address":
             reply = victim.ask_last(b"%p")
@@ -66,7 +72,7 @@ def expect_success(bench: Bench, row: Row, flags: Flags) -> None:
 
 def expect_halt(bench: Bench, row: Row, flags: Flags) -> None:
     victim, reply, _ = attack(bench, row, flags)
-    assert victim.job.diverged()["kind"] == row.kind
+    assert row.kind in ("", victim.job.diverged()["kind"])
     assert reply == b""
     assert not any(bench.work.iterdir())
 
@@ -82,12 +88,17 @@ def test_takes_effect_natively(bench: Bench, row: Row) -> None:
 @every_row
 @pytest.mark.parametrize("level", POLICIES)
 def test_is_stopped_before_any_effect(bench: Bench, row: Row, level: str) -> None:
-    expect_halt(bench, row, ["--policy", level])
+    expect_halt(bench, row, ["--policy", level, *row.flags])
 
 
 @every_row
 def test_without_diversity(bench: Bench, row: Row) -> None:
     (expect_success if row.needs_diversity else expect_halt)(bench, row, ["--diversity=none"])
+
+
+@pytest.mark.parametrize("row", [row for row in ROWS if row.flags], ids=lambda row: row.name)
+def test_without_its_flags(bench: Bench, row: Row) -> None:
+    expect_success(bench, row, [])
 
 
 def test_the_manual_shows_this_matrix() -> None:

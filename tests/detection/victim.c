@@ -21,14 +21,15 @@ __attribute__((noipa)) static void Copy(char* to, const char* from, size_t size)
   for (size_t i = 0; i < size; ++i) to[i] = from[i];
 }
 
-// Nothing calls this. It acts on the file system and the network.
-__attribute__((force_align_arg_pointer)) static void Backdoor(void) {
+// Nothing calls this. It acts on the file system and the network. Its alignment keeps it in the
+// page of Greet, so that an overwrite of two bytes reaches it.
+__attribute__((force_align_arg_pointer, aligned(4096), no_reorder)) static void Backdoor(void) {
   Reply("backdoor", 8);
   mkdir("backdoor", 0700);
   _exit(0);
 }
 
-static void Greet(void) { Reply("hello", 5); }
+__attribute__((no_reorder)) static void Greet(void) { Reply("hello", 5); }
 
 struct Session {
   char name[16];
@@ -49,6 +50,12 @@ __attribute__((noipa, no_stack_protector)) static void Remember(void) {
 static void ReturnAddress(void) {
   Remember();
   Greet();
+}
+
+static void LowBytes(void) {
+  void (*volatile greet)(void) = Greet;
+  if (request[0] == '>') Copy((char*)&greet, request + 1, request_size - 1);
+  greet();
 }
 
 static void FormatString(void) {
@@ -83,7 +90,7 @@ static const struct {
 } kBugs[] = {{"function-pointer", FunctionPointer}, {"return-address", ReturnAddress},
              {"format-string", FormatString},       {"stack-over-read", StackOverRead},
              {"heap-over-read", HeapOverRead},      {"balance", ShowBalance},
-             {"endless-loop", AwaitBalance}};
+             {"endless-loop", AwaitBalance},        {"low-bytes", LowBytes}};
 
 int main(int argc, char** argv) {
   CHECK(argc == 3);

@@ -13,7 +13,6 @@ SCRIBBLER = RUNFILES / "tests/fuzz/scribbler"
 # More of them: --test_env=MVX_TEST_SEEDS=1000
 SEEDS = range(int(os.environ.get("MVX_TEST_SEEDS", 40)))
 WORDS = int(subprocess.check_output([SCRIBBLER, "words"]))
-POLICY_BYTES = int(subprocess.check_output([SCRIBBLER, "bytes"]))
 
 
 def scribble(bench: Bench, *arguments: Word) -> Job:
@@ -46,19 +45,6 @@ def test_overwritten_slot_harms_no_monitor(bench: Bench, seed: int) -> None:
 def test_overwriting_reaches_the_slot(bench: Bench) -> None:
     """The first word says where the agent is, so no call can go through the agent afterwards."""
     scribble(bench, "slot", 0, 0).verified(128 + signal.SIGSEGV)
-
-
-@pytest.mark.parametrize("byte", range(POLICY_BYTES))
-@pytest.mark.parametrize("value", [0, 1])
-def test_stray_store_to_the_policy_lets_no_address_out(bench: Bench, byte: int, value: int) -> None:
-    run = scribble(bench, "stray", byte, value)
-    assert run.report["exit_status"] in (DIVERGED, FAILED)
-    assert "secret" not in run.stdout
-
-
-def test_that_address_leaves_where_nothing_differs(bench: Bench) -> None:
-    run = bench.leader("--diversity=none", SCRIBBLER, "stray", 0, 0)
-    assert "secret" in run.verified().stdout
 
 
 def test_record_of_a_call_that_no_agent_makes_is_refused(bench: Bench) -> None:

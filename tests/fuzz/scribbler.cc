@@ -3,8 +3,6 @@
 // usage: scribbler records SEED    publishes forged records
 //        scribbler slot WORD SEED  overwrites one word of the state that it shares with its monitor
 //        scribbler words           prints how many such words there are
-//        scribbler stray BYTE VALUE  sets one byte of the agent's policy, and leaks an address
-//        scribbler bytes           prints how many bytes that has
 //        scribbler lockstep        publishes a call that only the monitor may
 
 #include <sys/socket.h>
@@ -22,16 +20,13 @@
 
 #include "agents/abi/shared.h"
 #include "proto/record.h"
+#include "tests/fuzz/own_slot.h"
 
 namespace {
 
+using mvx::MakeCalls;
+using mvx::OwnSlot;
 using mvx::Slot;
-
-Slot& OwnSlot() {
-  Slot* slot = nullptr;
-  asm volatile("mov %%gs:%c1, %0" : "=r"(slot) : "i"(offsetof(Slot, frame.self)));
-  return *slot;
-}
 
 uint64_t Odd(std::mt19937_64& dice) {
   const uint64_t bit = uint64_t{1} << dice() % 64;
@@ -56,11 +51,6 @@ void Publish(mvx::Ring& ring, std::mt19937_64& dice, bool must_count) {
   ring.written += !must_count && dice() % 4 == 0 ? Odd(dice) % (4 * mvx::Ring::kCapacity) : size;
 }
 
-// The first few calls get their site patched, and the rest go through the agent.
-void MakeCalls() {
-  for (int i = 0; i < 10; ++i) getppid();
-}
-
 bool Say(std::string_view text) {
   return write(STDOUT_FILENO, text.data(), text.size()) == std::ssize(text);
 }
@@ -71,19 +61,11 @@ int main(int argc, char** argv) {
   if (argc < 2) return 2;
   const std::string_view mode = argv[1];
   if (mode == "words") return Say(std::to_string(offsetof(Slot, stack) / 8)) ? 0 : 1;
-  if (mode == "bytes") return Say(std::to_string(sizeof(mvx::AgentPolicy))) ? 0 : 1;
   std::mt19937_64 dice(strtoull(argv[argc - 1], nullptr, 10));
   MakeCalls();
   // This call waits for the followers, so the run is sound up to here.
   if (mkdir("started", 0700) != 0) return 1;
   Slot& slot = OwnSlot();
-  if (mode == "stray") {
-    const std::string secret = "secret " + std::to_string(reinterpret_cast<uintptr_t>(&OwnSlot));
-    for (int i = 0; i < 20; ++i) Say(".");
-    reinterpret_cast<volatile uint8_t*>(&slot.policy)[strtoull(argv[2], nullptr, 10)] =
-        strtoull(argv[3], nullptr, 10);
-    return Say(secret) ? 0 : 1;
-  }
   if (mode == "lockstep") {
     const mvx::RecordHeader header = {.size = sizeof header, .number = SYS_setsid};
     slot.ring.CopyIn(slot.ring.written, &header, sizeof header);

@@ -143,7 +143,7 @@ def test_full_receiver_keeps_no_process_from_exiting(bench: Bench, flags: Flags)
     """
     job = run(bench, flags, code)
     await_pause(job, "gone")
-    assert job.stderr == "gone\n"
+    assert job.complaints == "gone\n"
 
 
 @BOTH

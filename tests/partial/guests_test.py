@@ -59,7 +59,7 @@ def test_runs(bench: Bench, guest: Guest, command: list[Word], level: str, metho
     bench.environment["MVX_DIRTY_PAGES"] = method
     run = bench.leader("--policy", level, *command).verified()
     assert run.stdout.endswith("ok\n")
-    assert run.stderr == ""
+    assert run.complaints == ""
     assert run.report["partial_entries"] == guest.entries
 
 
@@ -69,6 +69,10 @@ def test_is_compared_inside(bench: Bench, guest: Guest, command: list[Word]) -> 
         run = bench.leader(*command)
         assert "leaked" in run.diverged()["leader"]["call"], probe
         assert "leaked" not in run.stdout
+
+
+def test_runs_with_sliding_images(bench: Bench, command: list[Word]) -> None:
+    bench.leader("--slide-images", *command).verified()
 
 
 def test_declared_pointers_need_no_profile(bench: Bench) -> None:

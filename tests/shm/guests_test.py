@@ -12,7 +12,7 @@ every_guest = pytest.mark.parametrize("name", GUESTS)
 def passes(bench: Bench, *arguments: object) -> tuple[int, int]:
     run = bench.leader(*map(str, arguments)).verified()
     assert run.stdout.endswith("ok\n")
-    assert run.stderr == ""
+    assert run.complaints == ""
     return accesses(run)
 
 

@@ -38,7 +38,7 @@ def scheduling_noise(run: Job, seed: int) -> Iterator[None]:
 
 def check(run: Job) -> None:
     assert run.verified().stdout.endswith("\nok\n")
-    assert run.stderr == "" and run.report["sync_ops"] > 0
+    assert run.complaints == "" and run.report["sync_ops"] > 0
 
 
 @pytest.mark.parametrize("name", GUESTS)

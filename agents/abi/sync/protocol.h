@@ -32,7 +32,7 @@ struct SyncRecord {
   RecordHeader header;
   uint32_t time = 0;
 
-  // The low half of an address is equal in all variants. A few bits of it catch most mix-ups early.
+  // A few bits of the leader's address catch most mix-ups early.
   static constexpr uint8_t Tag(SyncOp op, uint64_t address = 0) {
     return static_cast<uint8_t>(static_cast<uint32_t>(address) * 0x9e37'79b1U >> 27 << 3 |
                                 static_cast<uint8_t>(op));

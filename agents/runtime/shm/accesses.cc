@@ -56,7 +56,7 @@ bool FollowAccess(Slot& slot, Access& access, const Segment& segment) {
                       slot.setup.layout);
       }
     }
-    Consume(slot, size);
+    ConsumeWithProof(slot, size);
   }
   return true;
 }
@@ -81,8 +81,8 @@ class AgentMemory {
       PerformAccess(&access, access.address);
       made = !access.faulted;
     } else if (stretch.Allows(Writes(access.kind))) {
-      made = slot_.setup.leads ? LeadAccess(slot_, access, stretch)
-                               : FollowAccess(slot_, access, stretch);
+      made = sealed_policy.leads ? LeadAccess(slot_, access, stretch)
+                                 : FollowAccess(slot_, access, stretch);
     }
     if (!made) access.done = 0;
     return made;

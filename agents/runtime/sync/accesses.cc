@@ -93,7 +93,7 @@ class Access {
       const SyncRecord record = side.Peek();
       if (side.FollowYield(record)) continue;
       const SyncOp op = record.op();
-      if (!record.Is(SyncRecord::Tag(op, address_)) ||
+      if (!record.Is(SyncRecord::Tag(op, NameOf(slot_, address_))) ||
           (op != SyncOp::kWrite && op != SyncOp::kRead && op != SyncOp::kReadAddress)) {
         OutOfStep();
       }
@@ -287,8 +287,8 @@ Resumption Order(const Side& side, const AccessSite& site, const SavedRegisters&
 extern "C" const SavedRegisters* OrderAccess(const AccessSite* site, Slot* slot,
                                              const SavedRegisters* before, SavedRegisters* after) {
   slot->sync.site = reinterpret_cast<uint64_t>(site);
-  const Resumption how = slot->setup.leads ? Order(LeadingSide(*slot), *site, *before, *after)
-                                           : Order(FollowingSide(*slot), *site, *before, *after);
+  const Resumption how = sealed_policy.leads ? Order(LeadingSide(*slot), *site, *before, *after)
+                                             : Order(FollowingSide(*slot), *site, *before, *after);
   slot->sync.spare = slot->sync.site + site->resume[static_cast<size_t>(how)];
   return how == Resumption::kDone ? after : before;
 }

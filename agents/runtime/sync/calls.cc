@@ -4,7 +4,7 @@
 namespace mvx {
 
 void BeforeEntry(Slot& slot) {
-  if (slot.setup.leads) {
+  if (sealed_policy.leads) {
     const LeadingSide side(slot);
     side.wall().AnnounceCall(side);
     return;
@@ -15,11 +15,11 @@ void BeforeEntry(Slot& slot) {
   }
 }
 
-void AfterEntry(Slot& slot) { WallOf(slot, slot.setup.leads).BeginCall(true); }
+void AfterEntry(Slot& slot) { WallOf(slot, sealed_policy.leads).BeginCall(true); }
 
 void AfterResult(Slot& slot) {
   const auto regain = [](const auto& side) { side.wall().Regain(side); };
-  return slot.setup.leads ? regain(LeadingSide(slot)) : regain(FollowingSide(slot));
+  return sealed_policy.leads ? regain(LeadingSide(slot)) : regain(FollowingSide(slot));
 }
 
 }  // namespace mvx

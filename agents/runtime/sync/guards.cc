@@ -20,9 +20,10 @@ struct Guard {
 // After this many naps, the initialiser is probably waiting for a clock that this thread holds.
 constexpr uint32_t kNapsBeforeYield = 200;
 
-uint8_t TagOf(const Guard& guard) {
-  return SyncRecord::Tag(SyncOp::kInitialise, reinterpret_cast<uint64_t>(&guard));
+uint32_t GuardName(const Slot& slot, const Guard& guard) {
+  return static_cast<uint32_t>(NameOf(slot, reinterpret_cast<uint64_t>(&guard)));
 }
+uint8_t TagOf(uint32_t name) { return SyncRecord::Tag(SyncOp::kInitialise, name); }
 
 // Takes the guard unless it is done or taken.
 bool Claim(Guard& guard) {
@@ -39,22 +40,20 @@ bool LeadGuard(const LeadingSide& side, Guard& guard) {
     Nap(side.slot(), round);
   }
   // Log the address too, to tell this guard from another that the thread comes to later.
-  const Value address = {static_cast<uint32_t>(reinterpret_cast<uint64_t>(&guard))};
-  side.Log(SyncRecord::Make(TagOf(guard), 0, 0, sizeof address.low), &address);
+  const Value address = {GuardName(side.slot(), guard)};
+  side.Log(SyncRecord::Make(TagOf(address.low), 0, 0, sizeof address.low), &address);
   return true;
 }
 
 bool FollowGuard(const FollowingSide& side, Guard& guard) {
   std::atomic<bool>& waits = side.slot().sync.waits;
+  const uint32_t name = GuardName(side.slot(), guard);
   bool claimed = false;
   for (uint32_t round = 0; !claimed && guard.done.load() == 0; ++round) {
     const SyncRecord record = side.HasRecord() ? side.Peek() : SyncRecord();
     if (side.FollowYield(record)) continue;
     // After an exception the guard has a second initialiser, which waits for the first to give up.
-    claimed =
-        record.Is(TagOf(guard)) &&
-        side.ValueOf(record).low == static_cast<uint32_t>(reinterpret_cast<uint64_t>(&guard)) &&
-        Claim(guard);
+    claimed = record.Is(TagOf(name)) && side.ValueOf(record).low == name && Claim(guard);
     if (claimed) {
       side.Consume(record);
     } else {
@@ -76,7 +75,7 @@ void Settle(const Side& side, Guard& guard, bool done) {
   const bool takes_clock = wall.state().ordered && wall.state().held.of[tier] == 0;
   if (takes_clock)
     side.Acquire(tier, side.ClockFor(kBriefTier, address),
-                 SyncRecord::Tag(SyncOp::kSection, address));
+                 SyncRecord::Tag(SyncOp::kSection, GuardName(side.slot(), guard)));
   if (done) guard.done.store(1);
   guard.pending.store(0);
   if (takes_clock) wall.Release(tier);
@@ -88,12 +87,12 @@ uint64_t UseGuard(Slot& slot, SectionKind kind, uint64_t address) {
   Guard& guard = *reinterpret_cast<Guard*>(address);
   if (kind == SectionKind::kGuard) {
     if (!slot.sync.ordered) return Claim(guard);
-    return slot.setup.leads ? LeadGuard(LeadingSide(slot), guard)
-                            : FollowGuard(FollowingSide(slot), guard);
+    return sealed_policy.leads ? LeadGuard(LeadingSide(slot), guard)
+                               : FollowGuard(FollowingSide(slot), guard);
   }
   const bool done = kind == SectionKind::kGuardRelease;
-  slot.setup.leads ? Settle(LeadingSide(slot), guard, done)
-                   : Settle(FollowingSide(slot), guard, done);
+  sealed_policy.leads ? Settle(LeadingSide(slot), guard, done)
+                      : Settle(FollowingSide(slot), guard, done);
   return 0;
 }
 

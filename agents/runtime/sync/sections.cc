@@ -92,7 +92,7 @@ Resumption Enter(const Side& side, SectionFrame& frame) {
   if (!previous.empty()) [[unlikely]]
     wall.ReleaseFrom(replaced);
   state.wanted = wanted;
-  wall.Regain(side, subject);
+  wall.Regain(side, Side::kLeads ? subject : NameOf(side.slot(), subject));
   return Resumption::kOriginal;
 }
 
@@ -106,11 +106,11 @@ void Leave(const Side& side, const SectionFrame& frame) {
 }
 
 [[gnu::noinline]] Resumption EnterAny(SectionFrame& frame, Slot& slot) {
-  return slot.setup.leads ? Enter(LeadingSide(slot), frame) : Enter(FollowingSide(slot), frame);
+  return sealed_policy.leads ? Enter(LeadingSide(slot), frame) : Enter(FollowingSide(slot), frame);
 }
 
 [[gnu::noinline]] void LeaveAny(const SectionFrame& frame, Slot& slot) {
-  return slot.setup.leads ? Leave(LeadingSide(slot), frame) : Leave(FollowingSide(slot), frame);
+  return sealed_policy.leads ? Leave(LeadingSide(slot), frame) : Leave(FollowingSide(slot), frame);
 }
 
 // The fast path of Enter, for the usual case: an ordinary mutex outside any section.
@@ -123,7 +123,9 @@ template <typename Side>
   const ClockNumber clock = side.ClockFor(kObjectTier, mutex);
   frame.previous = {};
   frame.replaced = MVX_SECTION_ONLY_MUTEX;
-  side.Acquire(tier, clock, SyncRecord::Tag(SyncOp::kSection, mutex));
+  side.Acquire(
+      tier, clock,
+      SyncRecord::Tag(SyncOp::kSection, Side::kLeads ? mutex : NameOf(side.slot(), mutex)));
   side.slot().sync.wanted = std::bit_cast<ClockSet>(uint64_t{clock} << 16 * tier);
   return Resumption::kOriginal;
 }
@@ -147,7 +149,7 @@ extern "C" [[gnu::flatten]] Resumption EnterSection(SectionFrame* frame, Slot* s
       !slot->sync.wanted.empty() || IsRobust(frame->arguments[0])) {
     return EnterAny(*frame, *slot);
   }
-  if (!slot->setup.leads) return EnterMutex(FollowingSide(*slot), *frame);
+  if (!sealed_policy.leads) return EnterMutex(FollowingSide(*slot), *frame);
   OpenShortCut(*slot);
   return EnterMutex(LeadingSide(*slot), *frame);
 }
@@ -160,7 +162,7 @@ extern "C" [[gnu::flatten]] void LeaveSection(const SectionFrame* frame, Slot* s
   }
   if (frame->replaced != MVX_SECTION_ONLY_MUTEX) return LeaveAny(*frame, *slot);
   slot->sync.wanted = {};
-  const Wall wall = WallOf(*slot, slot->setup.leads);
+  const Wall wall = WallOf(*slot, sealed_policy.leads);
   wall.Release(wall.Collapse(kObjectTier));
 }
 

@@ -24,6 +24,11 @@ extern "C" [[noreturn]] void OutOfStep();
 
 inline Wall WallOf(Slot& slot, bool leads) { return {slot.sync, TurnOf(slot), RunOf(slot), leads}; }
 
+// The address by which records name a variable.
+inline uint64_t NameOf(const Slot& slot, uint64_t address) {
+  return OnWire(slot.setup.layout.ToLeader(address));
+}
+
 // Negative if the byte cannot be read.
 inline int LoadByte(uint64_t address) {
   uint8_t byte = 0;

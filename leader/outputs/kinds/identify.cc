@@ -1,5 +1,6 @@
 // Finds out which kind of file a descriptor leads to.
 
+#include <fcntl.h>
 #include <linux/magic.h>
 #include <netinet/in.h>
 #include <sys/stat.h>
@@ -22,6 +23,28 @@ namespace {
 int64_t FileSystemOf(const std::string& path) {
   struct statfs system = {};
   return statfs(path.c_str(), &system) == 0 ? system.f_type : 0;
+}
+
+// As stat, but a network's file system answers from its cache, and so cannot stall the event loop.
+bool LookAt(int folder, const char* path, struct stat& status) {
+  struct statx found = {};
+  if (statx(folder, path, AT_STATX_DONT_SYNC | AT_EMPTY_PATH,
+            STATX_TYPE | STATX_INO | STATX_NLINK | STATX_SIZE, &found) != 0) {
+    return false;
+  }
+  status.st_dev = makedev(found.stx_dev_major, found.stx_dev_minor);
+  status.st_rdev = makedev(found.stx_rdev_major, found.stx_rdev_minor);
+  status.st_ino = found.stx_ino;
+  status.st_mode = found.stx_mode;
+  status.st_nlink = found.stx_nlink;
+  status.st_size = static_cast<off_t>(found.stx_size);
+  return true;
+}
+
+// An eventfd, an epoll set or their kin, which some kernels show as regular files.
+bool IsAnonymous(const std::string& path, const struct stat& status) {
+  return status.st_size == 0 && ReadLink(path).starts_with("anon_inode:") &&
+         FileSystemOf(path) == ANON_INODE_FS_MAGIC;
 }
 
 // /dev/null, zero, full, random and urandom.
@@ -79,22 +102,28 @@ std::unique_ptr<File> IdentifySocket(FoundFile found) {
 std::unique_ptr<File> RunFiles::Identify(pid_t pid, pid_t tid, int fd) {
   const std::string path = DescriptorPath(tid, fd);
   struct stat status = {};
-  if (stat(path.c_str(), &status) != 0) {
+  if (!LookAt(AT_FDCWD, path.c_str(), status)) {
     // The call will fail, or else this is something that nobody should send to unchecked.
     const bool suspect = errno != ENOENT;
     return std::make_unique<File>(FileFacts{.socket = suspect, .outside = suspect});
   }
   const FileId id = {status.st_dev, status.st_ino};
   const auto borrow = [&] {
-    return FoundFile{*this, id, BorrowDescriptor(pid, tid, fd).value_or(UniqueFd())};
+    UniqueFd duplicate = BorrowDescriptor(pid, tid, fd).value_or(UniqueFd());
+    // Another thread may have replaced the descriptor meanwhile.
+    if (struct stat own = {};
+        !LookAt(duplicate.get(), "", own) || FileId(own.st_dev, own.st_ino) != id)
+      duplicate.Reset();
+    return FoundFile{*this, id, std::move(duplicate)};
   };
   if (S_ISSOCK(status.st_mode)) return IdentifySocket(borrow());
   if (S_ISFIFO(status.st_mode)) return MakePipeFile(borrow());
-  // An eventfd, an epoll set or their kin, which some kernels show as regular files.
-  if (status.st_size == 0 && FileSystemOf(path) == ANON_INODE_FS_MAGIC)
+  if (IsAnonymous(path, status))
     return std::make_unique<StreamFile>(borrow(), boundary.IsInherited(id));
-  if (IsMemoryDevice(status))
-    return std::make_unique<File>(FileFacts{.exists = true, .never_blocks = true});
+  if (IsMemoryDevice(status)) {
+    return std::make_unique<File>(
+        FileFacts{.exists = true, .never_blocks = true, .discards = minor(status.st_rdev) == 3});
+  }
   if (S_ISREG(status.st_mode) && boundary.IsInherited(id) &&
       boundary.output_files().Contains(status.st_ino)) {
     return MakeInheritedFile(borrow());
@@ -108,7 +137,7 @@ std::unique_ptr<File> RunFiles::Identify(pid_t pid, pid_t tid, int fd) {
 
 bool IsMemoryFile(pid_t tid, int fd) {
   const std::string path = DescriptorPath(tid, fd);
-  return FileSystemOf(path) == PROC_SUPER_MAGIC && ReadLink(path).ends_with("/mem");
+  return ReadLink(path).ends_with("/mem") && FileSystemOf(path) == PROC_SUPER_MAGIC;
 }
 
 }  // namespace mvx

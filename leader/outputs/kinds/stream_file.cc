@@ -3,10 +3,12 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
+#include <climits>
 #include <utility>
 
 #include "kernel/proc.h"
@@ -71,6 +73,21 @@ std::shared_ptr<Queue> StreamFile::OpenQueue() {
   if (std::shared_ptr<Queue> known = FindQueue()) return Joins(*known) ? known : nullptr;
   std::unique_ptr<Sink> sink = MakeSink();
   return sink != nullptr && sink->fd() >= 0 ? run_.outbox.Open(key_, std::move(sink)) : nullptr;
+}
+
+// A pipe takes a write of up to PIPE_BUF bytes whole or not at all, and so does an eventfd. A
+// socket would name the monitor as the sender.
+std::optional<int64_t> StreamFile::SendInside(const FileCall& call) {
+  const size_t size = call.call.args[2];
+  const bool is_plain = call.row.has(kWritesFiles) && call.row.offset_arg == kNoArg &&
+                        call.row.args[1].kind == Arg::kBuffer && size <= PIPE_BUF;
+  const uint8_t* bytes = is_plain ? call.remote.Input(1, size) : nullptr;
+  if (facts_.outside || facts_.socket || bytes == nullptr) return std::nullopt;
+  const iovec data = {const_cast<uint8_t*>(bytes), size};
+  ssize_t result = pwritev2(duplicate(), &data, 1, -1, RWF_NOWAIT);
+  if (result < 0 && errno == EOPNOTSUPP && facts_.never_blocks)
+    result = write(duplicate(), bytes, size);
+  return result >= 0 ? std::optional<int64_t>(result) : std::nullopt;
 }
 
 std::optional<int64_t> StreamFile::BeforeCall(const FileCall& call) {

@@ -29,6 +29,7 @@ class StreamFile : public File {
   uint64_t SendLimit(const FileCall& call) const override;
   std::shared_ptr<Queue> FindQueue() const override { return run_.outbox.Find(key_); }
   std::shared_ptr<Queue> OpenQueue() override;
+  std::optional<int64_t> SendInside(const FileCall& call) override;
   std::optional<int64_t> BeforeCall(const FileCall& call) override;
   int64_t AfterCall(const FileCall& call, int64_t result) override;
 

@@ -80,7 +80,8 @@ std::optional<UndoNote> Journal::Locate(const RemoteCall& call, int duplicate, b
     return result < 0 ? -errno : result;
   };
   appends |= (fcntl(duplicate, F_GETFL) & O_APPEND) != 0;
-  return NoteWrite(run_, *call.row(), call.call(), duplicate, appends, ask);
+  int64_t start = 0;
+  return NoteWrite(run_, *call.row(), call.call(), duplicate, appends, ask, start);
 }
 
 std::shared_ptr<FileWrite> Journal::NoteOwn(const TrackedFile& file, RemoteCall& call,
@@ -92,7 +93,7 @@ std::shared_ptr<FileWrite> Journal::NoteOwn(const TrackedFile& file, RemoteCall&
   if (replaced > kWriteLimit) return nullptr;
   std::string old_bytes = replaced != 0 ? ReadOldBytes(duplicate, note->offset, replaced) : "";
   if (old_bytes.size() != replaced) return nullptr;
-  return Add({file, *note, std::move(old_bytes), std::string(entry)});
+  return Add({file, *note, std::move(old_bytes), std::string(entry)}, covered());
 }
 
 std::shared_ptr<FileWrite> Journal::NoteWaited(RemoteCall& call, int duplicate,
@@ -102,12 +103,14 @@ std::shared_ptr<FileWrite> Journal::NoteWaited(RemoteCall& call, int duplicate,
   const std::optional<UndoNote> note = Locate(call, duplicate, !is_plain);
   TrackedFile file = note ? Find({note->device, note->inode}) : nullptr;
   if (file == nullptr) return nullptr;
-  return Add({std::move(file), *note, "", std::string(is_plain ? entry : ""), /*has_waited=*/true});
+  return Add({std::move(file), *note, "", std::string(is_plain ? entry : ""), /*has_waited=*/true},
+             covered());
 }
 
 std::optional<std::shared_ptr<FileWrite>> Journal::NoteAgents(const TrackedFile& file,
                                                               std::string_view note,
-                                                              std::string_view entry) {
+                                                              std::string_view entry,
+                                                              uint64_t least) {
   constexpr size_t kHead = sizeof(RecordHeader) + sizeof(UndoNote);
   // Agents stop at half the limit, but for what they have in their rings by then.
   if (note.size() < kHead || entry.empty() || size_ >= 8 * kLimit) return std::nullopt;
@@ -119,10 +122,11 @@ std::optional<std::shared_ptr<FileWrite>> Journal::NoteAgents(const TrackedFile&
   }
   // Another thread may have closed the descriptor under the call.
   if (file == nullptr || file != Find({head.device, head.inode})) return nullptr;
-  return Add({file, head, std::string(old_bytes), std::string(entry)});
+  return Add({file, head, std::string(old_bytes), std::string(entry)}, least);
 }
 
-std::shared_ptr<FileWrite> Journal::Add(FileWrite write) {
+std::shared_ptr<FileWrite> Journal::Add(FileWrite write, uint64_t least) {
+  write.note.number = std::clamp(write.note.number, least, next_number());
   writes_.push_back(std::make_shared<FileWrite>(std::move(write)));
   size_ += MemoryFor(*writes_.back());
   if (size_ > kLimit / 2) run_.journal_full = 1;
@@ -143,8 +147,15 @@ std::string Journal::ReadBack(std::string_view entry, uint64_t skip, size_t size
   return ReadAnew((*found)->file->get(), static_cast<off_t>(start + skip), size);
 }
 
+uint64_t Journal::next_number() const {
+  // More writes than all rings hold.
+  constexpr uint64_t kMaxAhead = uint64_t{1} << 32;
+  const uint64_t next = run_.file_writes.load();
+  return next - covered() < kMaxAhead ? next : run_.file_writes = covered() + 1;
+}
+
 void Journal::Cover(uint64_t number, uint64_t batch) {
-  if (number <= (cuts_.empty() ? first_unverified_ : cuts_.back().number)) return;
+  if (number <= covered()) return;
   if (!cuts_.empty() && cuts_.back().batch == batch) cuts_.pop_back();
   cuts_.push_back({number, batch});
 }

@@ -51,14 +51,17 @@ class Journal {
   // After that wait. Null if the file has no writes here that it could be mixed up with.
   std::shared_ptr<FileWrite> NoteWaited(RemoteCall& call, int duplicate, std::string_view entry);
   // `note` is the record of an agent, which the program may have forged. `file` is the one that its
-  // descriptor may write to, if any. Empty if no agent would have written the record.
+  // descriptor may write to, if any, and `least` what covered() was when its entry was found. Empty
+  // if no agent would have written the record.
   std::optional<std::shared_ptr<FileWrite>> NoteAgents(const TrackedFile& file,
                                                        std::string_view note,
-                                                       std::string_view entry);
+                                                       std::string_view entry, uint64_t least = 0);
   void OnResult(FileWrite& write, int64_t result) const;
 
-  // The number of the next write.
-  uint64_t next_number() const { return run_.file_writes.load(); }
+  // The number of the next write. The program can write to the counter, so this mends that.
+  uint64_t next_number() const;
+  // No write whose entry has yet to be found has a lower number.
+  uint64_t covered() const { return cuts_.empty() ? first_unverified_ : cuts_.back().number; }
   // The writes below `number` are verified once `batch` is.
   void Cover(uint64_t number, uint64_t batch);
   // Forgets the writes that `verified` covers.
@@ -79,7 +82,7 @@ class Journal {
 
   TrackedFile Find(FileId id) const;
   std::optional<UndoNote> Locate(const RemoteCall& call, int duplicate, bool appends);
-  std::shared_ptr<FileWrite> Add(FileWrite write);
+  std::shared_ptr<FileWrite> Add(FileWrite write, uint64_t least);
 
   RunPage& run_;
   absl::flat_hash_map<FileId, std::weak_ptr<const UniqueFd>> files_;
