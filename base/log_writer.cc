@@ -5,7 +5,6 @@
 
 #include <chrono>
 #include <condition_variable>
-#include <cstdlib>
 #include <mutex>
 #include <string>
 #include <utility>
@@ -44,13 +43,7 @@ struct Backlog {
 
 // It is never destroyed, because its thread may still be stuck when the process exits.
 Backlog& TheBacklog() {
-  static Backlog* const backlog = [] {
-    std::atexit([] {
-      std::unique_lock lock(TheBacklog().mutex);
-      TheBacklog().Await(lock, kExitPatience);
-    });
-    return new Backlog;
-  }();
+  static Backlog* const backlog = new Backlog;
   return *backlog;
 }
 
@@ -67,6 +60,12 @@ void WriteLogLine(std::string_view line) {
     return backlog.Await(lock, kLinePatience);
   lock.unlock();
   backlog.Write();
+}
+
+void FlushLogAndExit(int status) {
+  std::unique_lock lock(TheBacklog().mutex);
+  TheBacklog().Await(lock, kExitPatience);
+  _exit(status);
 }
 
 }  // namespace mvx

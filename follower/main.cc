@@ -15,6 +15,7 @@
 #include "base/exit_status.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "base/log_writer.h"
 #include "base/process/detached.h"
 #include "base/process/spawn.h"
 #include "base/process/startup.h"
@@ -204,4 +205,4 @@ int Main(const std::vector<std::string>& arguments) {
 }  // namespace mvx
 
 // Other threads may still be running, so static destructors must not.
-int main(int argc, char** argv) { _exit(mvx::Main({argv + 1, argv + argc})); }
+int main(int argc, char** argv) { mvx::FlushLogAndExit(mvx::Main({argv + 1, argv + argc})); }

@@ -11,6 +11,7 @@
 #include "base/exit_status.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "base/log_writer.h"
 #include "base/process/blocked_signals.h"
 #include "base/process/startup.h"
 #include "base/status.h"
@@ -140,10 +141,10 @@ int Main(const std::vector<std::string>& arguments) {
   if (report_file.has_value()) {
     if (const absl::Status written = report_file->Write(report); !written.ok()) {
       LogError(std::string(written.message()));
-      if (report.exit_status() == EXIT_SUCCESS) _exit(kExitFailed);
+      if (report.exit_status() == EXIT_SUCCESS) FlushLogAndExit(kExitFailed);
     }
   }
-  _exit(report.exit_status());
+  FlushLogAndExit(report.exit_status());
 }
 
 }  // namespace

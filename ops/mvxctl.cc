@@ -8,6 +8,7 @@
 #include "base/exit_status.h"
 #include "base/flags/flag_set.h"
 #include "base/log.h"
+#include "base/log_writer.h"
 #include "base/process/startup.h"
 #include "base/status.h"
 #include "ops/commands.h"
@@ -66,5 +67,5 @@ int main(int argc, char** argv) {
   if (!status.ok()) mvx::LogError(std::string(status.status().message()));
   std::cout.flush();
   // Other threads may still be running, so static destructors must not.
-  _exit(status.value_or(mvx::kExitFailed));
+  mvx::FlushLogAndExit(status.value_or(mvx::kExitFailed));
 }

@@ -1,12 +1,13 @@
 """Differences that are easy to miss are found, and less diversity is never a secret."""
 
+import contextlib
 import fcntl
 import os
 import socket
 
 import pytest
 
-from tests.harness import FAILED, GUESTS, PROBES, Bench
+from tests.harness import DIVERGED, FAILED, GUESTS, PROBES, Bench
 
 
 @pytest.mark.parametrize("whose", ["parent", "child"])
@@ -103,3 +104,22 @@ def test_full_pipe_for_the_log_does_not_stop_the_run(bench: Bench) -> None:
         assert b"cannot be moved" in log.read(size)
         run.feed("\n")
         run.verified()
+
+
+def test_last_message_waits_for_a_full_pipe(bench: Bench) -> None:
+    pipe = bench.work / "log"
+    os.mkfifo(pipe)
+    with open(os.open(pipe, os.O_RDWR), "r+b", buffering=0) as log:
+        size = log.write(bytes(fcntl.fcntl(log, fcntl.F_GETPIPE_SZ)))
+        command = ("grep", "-m1", "libc", "/proc/self/maps")
+        run = bench.leader(*command, via=("sh", "-c", 'exec "$@" 2>log', "sh"))
+
+        def has_reported() -> bool:
+            with contextlib.suppress(FileNotFoundError, ValueError):
+                return "ended" in run.report
+            return False
+
+        run.until("the report", has_reported)
+        log.read(size)
+        run.ends(DIVERGED)
+        assert b"divergence" in log.read(size)

@@ -46,10 +46,10 @@ inline uint64_t SizeOfWrite(std::span<const Region> plan) {
 }
 
 // `ask` makes a call and returns as the kernel does, and `fd` is its descriptor for the open file.
-// `appends` says whether that has O_APPEND. `start` gets the offset at which the write begins.
+// `appends` says whether that has O_APPEND.
 template <typename Ask>
 std::optional<UndoNote> NoteWrite(RunPage& run, const Syscall& row, const Call& call, uint64_t fd,
-                                  bool appends, Ask ask, int64_t& start) {
+                                  bool appends, Ask ask) {
   UndoNote note;
   // This comes first. All that the write could be mixed up with then has a higher number.
   note.number = run.file_writes.fetch_add(1);
@@ -61,12 +61,10 @@ std::optional<UndoNote> NoteWrite(RunPage& run, const Syscall& row, const Call& 
   note.device = status.st_dev;
   note.inode = status.st_ino;
   note.old_size = status.st_size;
-  start = note.old_size;
   if (appends) return note;
   const std::optional<int64_t> given = OffsetOf(row, call);
   const int64_t offset = given ? *given : ask(Call{SYS_lseek, {fd, 0, SEEK_CUR}});
   if (offset < 0) return std::nullopt;
-  start = offset;
   // A position beyond the end is still the end, if another writer that shares it has moved it
   // there.
   const bool is_at_end = !given && offset >= note.old_size &&

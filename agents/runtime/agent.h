@@ -103,9 +103,10 @@ inline void Consume(Slot& slot, size_t size) {
   slot.ring.consumed.store(slot.ring.consumed.load(std::memory_order_relaxed) + size,
                            std::memory_order_release);
 }
-// The same for the record in `slot.incoming`, once that has been found to match.
-inline void ConsumeWithProof(Slot& slot, size_t size) {
-  const uint64_t proof = ProofOf(slot.incoming, size);
+// The same for a record that matches. `own` has the same bytes, if possible of the variant's
+// making.
+inline void ConsumeWithProof(Slot& slot, const uint8_t* own, size_t size) {
+  const uint64_t proof = ProofOf(own, size);
   slot.ring.CopyIn(slot.ring.consumed.load(std::memory_order_relaxed), &proof, sizeof proof);
   Consume(slot, size);
 }

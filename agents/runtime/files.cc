@@ -16,10 +16,20 @@ const FileGrant& GrantFor(uint32_t fd) {
   return reinterpret_cast<const FileGrant*>(sealed_policy.grants)[fd];
 }
 
-// Parallel threads could move the position between the agent's calls.
-bool Allows(const Slot& slot, const Syscall& row, FileGrant::Place place) {
-  return place == FileGrant::kAtEnd || (place == FileGrant::kAtPosition && !slot.sync.ordered) ||
-         (place != FileGrant::kNowhere && row.offset_arg != kNoArg);
+bool Allows(const Syscall& row, FileGrant::Place place) {
+  return place >= (row.offset_arg != kNoArg ? FileGrant::kAtOffset : FileGrant::kAtPosition);
+}
+
+// The position moves first and in one step, so that parallel threads never write to the same place.
+int64_t WriteAtPosition(Call real, uint64_t size) {
+  const uint64_t fd = real.args[0];
+  const int64_t end = InsistOn({SYS_lseek, {fd, size, SEEK_CUR}});
+  if (end < 0) return kRestartAlways;
+  real.args[3] = end - size;
+  const int64_t result = CallUnlessAttention(&real);
+  const uint64_t written = result > 0 ? result : 0;
+  if (written != size) InsistOn({SYS_lseek, {fd, written - size, SEEK_CUR}});
+  return result;
 }
 
 bool IsNullDevice(uint32_t fd) {
@@ -54,7 +64,7 @@ bool PublishUndoNote(Slot& slot, uint32_t fd, const UndoNote& note, uint64_t wri
 bool MayWriteToFile(const Slot& slot, const Syscall& row, const Call& call, uint16_t hint) {
   if (!row.has(kWritesFiles)) return false;
   return (hint & DescriptorHint::kDiscards) ||
-         (Allows(slot, row, GrantFor(static_cast<uint32_t>(call.args[0])).place.load()) &&
+         (Allows(row, GrantFor(static_cast<uint32_t>(call.args[0])).place.load()) &&
           !RunOf(slot).journal_full.load(kRelaxed));
 }
 
@@ -63,26 +73,26 @@ int64_t WriteToFile(Slot& slot, const Syscall& row, Call real, std::span<const R
   const auto fd = static_cast<uint32_t>(real.args[0]);
   const FileGrant& grant = GrantFor(fd);
   const FileGrant::Place place = grant.place.load();
-  int64_t start = 0;
-  if (Allows(slot, row, place)) {
-    const std::optional<UndoNote> note = NoteWrite(
-        RunOf(slot), row, real, fd, place == FileGrant::kAtEnd,
-        [](const Call& own) { return OwnCall(own); }, start);
+  if (Allows(row, place)) {
+    const std::optional<UndoNote> note =
+        NoteWrite(RunOf(slot), row, real, fd, place == FileGrant::kAtEnd,
+                  [](const Call& own) { return OwnCall(own); });
     if (!note || note->device != grant.device.load() || note->inode != grant.inode.load() ||
         !PublishUndoNote(slot, fd, *note, SizeOfWrite(plan), spare)) {
       return kRestartAlways;
     }
+    real.args[3] = row.offset_arg != kNoArg ? real.args[3] : note->old_size;
   } else if (!IsNullDevice(fd)) {
     return kRestartAlways;
+  } else if (row.offset_arg == kNoArg) {
+    real.args[3] = 0;
   }
   if (row.offset_arg != kNoArg) return CallUnlessAttention(&real);
 
   real.number = row.args[1].kind == Arg::kIovec ? SYS_pwritev : SYS_pwrite64;
-  real.args[3] = start;
+  if (place == FileGrant::kAtPosition) return WriteAtPosition(real, SizeOfWrite(plan));
   const int64_t result = CallUnlessAttention(&real);
   if (result > 0 && place == FileGrant::kAtEnd) InsistOn({SYS_lseek, {fd, 0, SEEK_END}});
-  if (result > 0 && place == FileGrant::kAtPosition)
-    InsistOn({SYS_lseek, {fd, static_cast<uint64_t>(start + result), SEEK_SET}});
   return result == -ESPIPE ? kRestartAlways : result;
 }
 

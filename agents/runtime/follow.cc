@@ -90,7 +90,7 @@ bool Follow(Slot& slot, const Syscall& row, const Call& call) {
   const bool without_turn = RunsWithoutTurn(flags, true, ordered);
   if (without_turn) PassTurn(TurnOf(slot), RunOf(slot));
   if (ordered && (flags & RecordHeader::kYields)) AfterEntry(slot);
-  ConsumeWithProof(slot, size);
+  ConsumeWithProof(slot, slot.record, size);
 
   size = AwaitRecord(slot);
   const size_t offset = OutputsOffset(flags);

@@ -56,6 +56,8 @@ class Account {
       divergence().mutable_variant()->add_backtrace(std::move(frame));
     }
     task_.scope().Explain(mismatch_, [this](uint64_t address) { return DescribeLeaders(address); });
+    if (task_.variant().layout().page_slide != 0 && divergence().hint().ends_with(kGeneralHint))
+      divergence().mutable_hint()->append(" If it does, try without --slide-images first.");
     // A variant that was killed meanwhile is lost, and has not diverged.
     task_.tracee().CheckAlive();
     task_.owner().OnDivergence(std::move(mismatch_));

@@ -74,7 +74,7 @@ inline constexpr Syscall kDescriptorRows[] = {
     Syscall(SYS_eventfd2, "eventfd2").Args(Int(), Flags()),
     Syscall(SYS_memfd_create, "memfd_create").Args(String(), Flags()),
     Syscall(SYS_pidfd_open, "pidfd_open").Args(Int(), Flags()),
-    Syscall(SYS_pidfd_getfd, "pidfd_getfd").Args(Fd(), Int(), Flags()),
+    Syscall(SYS_pidfd_getfd, "pidfd_getfd").Args(Fd(), Int(), Flags()).Does(Effect::kTakesForeign),
 
     Syscall(SYS_inotify_init, "inotify_init"),
     Syscall(SYS_inotify_init1, "inotify_init1").Args(Flags()),

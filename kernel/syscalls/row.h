@@ -228,6 +228,7 @@ enum class Effect : uint8_t {
   kReplaces,         // The same, in place of the descriptor in `fd_arg`, which it closes.
   kCloses,           // It closes the descriptor in `fd_arg`.
   kClosesMany,       // It may close any descriptor.
+  kTakesForeign,     // It returns a duplicate of another process's descriptor.
   kUnsharesTable,    // It may give the thread a table of its own.
   // On the file that `fd_arg` names.
   kBinds,

@@ -18,6 +18,8 @@ namespace mvx {
 namespace {
 
 constexpr size_t kMaxKnownFiles = 4096;
+// Reading this much takes no longer than starting a thread for it.
+constexpr uint64_t kSmallPart = uint64_t{256} << 10;
 
 // Timestamps are coarse: a file that has only just changed may change again without showing it.
 bool HasSettled(const struct stat& status) { return time(nullptr) - status.st_ctime > 2; }
@@ -76,6 +78,7 @@ absl::StatusOr<Shipment> Shipper::Prepare(UniqueFd file, const std::string& name
   if (size > kMaxShipment || (!stable && ElfTypeOf(file.get()) == ElfType::kNone)) {
     part = {part.start, std::max(part.start, std::min(part.end, size))};
     const auto read = [name, part](UniqueFd own) { return ShipPart(own.get(), name, part); };
+    if (part.size() <= kSmallPart) return read(std::move(file));
     if (part.size() <= kMaxShipment) return Aside(std::move(file), read);
     return absl::ResourceExhaustedError(
         absl::StrCat("cannot map more than 1 GiB of ", Escape(name), " at once"));

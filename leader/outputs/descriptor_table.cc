@@ -199,6 +199,9 @@ void DescriptorTable::BeforeCall(const FileCall& call) {
     SetServes(call.thread.slot_index(), false);
     call.thread.slot().policy.uses_hints = false;
   }
+  if (effect == Effect::kTakesForeign) {
+    for (DescriptorTable* table : run_.tables_) table->SharePositions();
+  }
   if (effect == Effect::kConnects) run_.files().boundary.NoteConnect(call.remote.BlobData(0));
   if (!Serves(call)) return;
   if (effect == Effect::kCloses || (effect == Effect::kReplaces && WillReplace(call))) {

@@ -1,5 +1,7 @@
 // Writes move the descriptor's position, also one that appends or that two processes share.
 
+#include <sched.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 
 #include "tests/guests/guest.h"
@@ -33,6 +35,25 @@ int main(void) {
   CHECK(counts[0] == kLines && counts[1] == 0 && counts[2] == kLines && counts[3] == kLines);
 
   printf("%d shared lines\n", counts[2] + counts[3]);
+
+  // A descriptor that another process takes shares its position too.
+  const int taken = open("taken", O_WRONLY | O_CREAT, 0600);
+  int ends[2];
+  CHECK(pipe(ends) == 0);
+  close(taken);
+  const pid_t owner = fork();
+  if (owner == 0) {
+    CHECK(open("taken", O_WRONLY) == taken);
+    WriteLines(taken, "f\n");
+    Put(ends[1], "ready");
+    while (lseek(taken, 0, SEEK_CUR) == 2 * kLines) sched_yield();
+    WriteLines(taken, "g\n");
+    return 0;
+  }
+  Expect(ends[0], "ready");
+  const int twin = syscall(SYS_pidfd_getfd, syscall(SYS_pidfd_open, owner, 0), taken, 0);
+  WriteLines(twin, "h\n");
+  CHECK(waitpid(owner, NULL, 0) == owner && lseek(twin, 0, SEEK_END) == 6 * kLines);
 
   const int null = open("/dev/null", O_WRONLY);
   WriteLines(null, "e\n");

@@ -56,7 +56,7 @@ bool FollowAccess(Slot& slot, Access& access, const Segment& segment) {
                       slot.setup.layout);
       }
     }
-    ConsumeWithProof(slot, size);
+    ConsumeWithProof(slot, slot.incoming, size);
   }
   return true;
 }

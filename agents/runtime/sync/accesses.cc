@@ -201,7 +201,8 @@ class Access {
   }
 
   // Translates a value of the leader's. This variant's own value wins if it differs only as an
-  // address would, since input that merely looks like an address must stay as it is.
+  // address would, since input that merely looks like an address must stay as it is. An address in
+  // an image that slides differs in more, and is translated.
   Value Counterpart(const Value& leaders, const Value& own) const {
     const auto half = [this](uint64_t theirs, uint64_t ours) {
       constexpr uint64_t kAddressBits = (uint64_t{1} << 48) - 1;

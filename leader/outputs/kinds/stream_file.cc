@@ -87,7 +87,9 @@ std::optional<int64_t> StreamFile::SendInside(const FileCall& call) {
   ssize_t result = pwritev2(duplicate(), &data, 1, -1, RWF_NOWAIT);
   if (result < 0 && errno == EOPNOTSUPP && facts_.never_blocks)
     result = write(duplicate(), bytes, size);
-  return result >= 0 ? std::optional<int64_t>(result) : std::nullopt;
+  if (result < 0) return std::nullopt;
+  duplicate_.Reset();
+  return result;
 }
 
 std::optional<int64_t> StreamFile::BeforeCall(const FileCall& call) {

@@ -80,8 +80,7 @@ std::optional<UndoNote> Journal::Locate(const RemoteCall& call, int duplicate, b
     return result < 0 ? -errno : result;
   };
   appends |= (fcntl(duplicate, F_GETFL) & O_APPEND) != 0;
-  int64_t start = 0;
-  return NoteWrite(run_, *call.row(), call.call(), duplicate, appends, ask, start);
+  return NoteWrite(run_, *call.row(), call.call(), duplicate, appends, ask);
 }
 
 std::shared_ptr<FileWrite> Journal::NoteOwn(const TrackedFile& file, RemoteCall& call,
