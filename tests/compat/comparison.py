@@ -13,6 +13,7 @@ class Comparison:
     program: Program
     native: Verdicts
     under_mvx: Verdicts
+    seconds: tuple[float, float] | None = None  # Of a workload: natively, and under mvx.
 
     @property
     def expected(self) -> list[str]:
@@ -45,6 +46,9 @@ class Comparison:
             return
         lost = self.lost
         word = f"DIFFERS: {lost.pop(WHOLE, 'in cases')}" if lost else "same"
+        if self.seconds:
+            native, under_mvx = self.seconds
+            word += f" {under_mvx / native:6.1f} times native ({under_mvx:.2f} s / {native:.2f} s)"
         yield f"{self.program.name:32} {self.kept:4}/{len(self.expected):<4} {word}"
         for case, verdict in list(lost.items())[:SHOWN_CASES]:
             yield f"    {case}: {verdict}"

@@ -16,8 +16,10 @@ from tests.compat import cpython, memccapable, runtimes, stress_ng
 from tests.compat.comparison import Comparison, summarize
 from tests.compat.jail import JailError
 from tests.compat.runner import BINARIES, PASSED, Mvx, Program, Runner, Verdicts
+from tests.compat.servers import suite as servers
 
-PROGRAMS = [*cpython.PROGRAMS, *stress_ng.PROGRAMS, *memccapable.PROGRAMS, *runtimes.PROGRAMS]
+SUITES = [cpython, stress_ng, memccapable, runtimes, servers]
+PROGRAMS = [program for suite in SUITES for program in suite.PROGRAMS]
 DEFAULT_PARTS = ["cpython", "stress-ng", "memccapable"]
 RUNFILES = Path(__file__).absolute().parents[2]
 
@@ -39,7 +41,11 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     add("--cache", type=_path, metavar="DIR", help="keep native results here, and reuse them")
     add("--logs", type=_path, metavar="DIR", help="keep outputs, reports and verdicts here")
     add("--require", type=float, default=95, metavar="PERCENT", help="of each suite's cases (95)")
+    add("--cost", action="store_true", help="time each server's workload against native")
     options = parser.parse_args(arguments)
+    if options.cost:
+        # Times compare only if both are from this run, and nothing ran beside them.
+        options.jobs, options.cache = 1, None
     offered = [program for program in PROGRAMS if program.quick or not options.quick]
     for part in options.parts:
         if not any(_matches(program, part) for program in offered):
@@ -58,7 +64,9 @@ def _save(path: Path, text: str) -> None:
     path.write_text(text)
 
 
-def _measure(options: argparse.Namespace, program: Program, mvx: Mvx | None) -> Verdicts:
+def _measure(
+    options: argparse.Namespace, program: Program, mvx: Mvx | None
+) -> tuple[Verdicts, float | None]:
     runner = Runner(mvx, options.time_limit)
     verdicts = program.run(runner)
     if options.logs:
@@ -66,19 +74,22 @@ def _measure(options: argparse.Namespace, program: Program, mvx: Mvx | None) -> 
         took = f"{options.time_limit - runner.seconds_left:.1f} s\n"
         _save(options.logs / f"{stem}.txt", "\n".join([*runner.log, took]))
         _save(options.logs / f"{stem}.json", json.dumps(verdicts, indent=1))
-    return verdicts
+    return verdicts, runner.workload_seconds if options.cost else None
 
 
 def _compare(options: argparse.Namespace, mvx: Mvx, program: Program) -> Comparison:
     cached = options.cache and options.cache / f"{program.name}.json"
     if cached and cached.exists():
-        native = json.loads(cached.read_text())
+        native, native_seconds = json.loads(cached.read_text()), None
     else:
-        native = _measure(options, program, None)
+        native, native_seconds = _measure(options, program, None)
         if cached:
             _save(cached, json.dumps(native, indent=1))
-    under_mvx = _measure(options, program, mvx) if PASSED in native.values() else {}
-    return Comparison(program, native, under_mvx)
+    if PASSED not in native.values():
+        return Comparison(program, native, {})
+    under_mvx, mvx_seconds = _measure(options, program, mvx)
+    seconds = (native_seconds, mvx_seconds) if native_seconds and mvx_seconds else None
+    return Comparison(program, native, under_mvx, seconds)
 
 
 def main(arguments: list[str]) -> int:

@@ -30,13 +30,19 @@ class Runner:
     mvx: Mvx | None
     seconds_left: float
     log: list[str] = field(default_factory=list)
+    # Set by a suite that times a client's work, once that has passed.
+    workload_seconds: float | None = None
 
     @property
     def prefix(self) -> list[str]:
         """What goes before the command that is being tested."""
+        return self.prefix_with([])
+
+    def prefix_with(self, flags: Sequence[str]) -> list[str]:
+        """The same for a command that needs flags of its own. The user's come after those."""
         if self.mvx is None:
             return []
-        return ["/tmp/mvx-leader", "--report=/tmp/report.json", *self.mvx.flags, "--"]
+        return ["/tmp/mvx-leader", "--report=/tmp/report.json", *flags, *self.mvx.flags, "--"]
 
     def run(
         self, command: Sequence[str], files: Mapping[str, Path | str] | None = None
