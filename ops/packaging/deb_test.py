@@ -63,8 +63,16 @@ def test_prometheus_scrapes_what_the_units_bind(root: Path) -> None:
     units = [root / "etc/default/mvx-follower", *root.glob("usr/share/doc/mvx/examples/*.conf")]
     bound = re.findall(r"--metrics-listen ([\w.:]+)", "".join(map(Path.read_text, units)))
     configuration = (root / "usr/share/mvx/monitoring/prometheus.yml").read_text()
-    assert len(bound) == len(units)
+    assert bound and len(set(bound)) == len(bound)
     assert sorted(re.findall(r'"(.*:\d+)"', configuration)) == sorted(bound)
+
+
+@pytest.mark.parametrize(
+    "unit", ["haproxy", "nginx", "php8.2-fpm", "postgresql@15-main", "redis-server"]
+)
+def test_has_an_example(root: Path, unit: str) -> None:
+    example = (root / f"usr/share/doc/mvx/examples/{unit}.conf").read_text()
+    assert f"/etc/systemd/system/{unit}.service.d/zz-mvx.conf" in example
 
 
 def test_grafana_is_pointed_at_the_dashboards(root: Path) -> None:
