@@ -94,8 +94,18 @@ absl::Status WriteAll(int fd, std::string_view bytes) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<UniqueFd> SealedMemoryFile(const std::string& name, std::string_view bytes) {
-  UniqueFd fd(memfd_create(name.c_str(), MFD_CLOEXEC | MFD_ALLOW_SEALING));
+absl::StatusOr<UniqueFd> SealedMemoryFile(const std::string& name, std::string_view bytes,
+                                          bool executable) {
+  constexpr unsigned kFlags = MFD_CLOEXEC | MFD_ALLOW_SEALING;
+  // MFD_EXEC. Before Linux 6.3 it is unknown, and not needed.
+  constexpr unsigned kExecutable = 0x10;
+  UniqueFd fd(memfd_create(name.c_str(), kFlags | (executable ? kExecutable : 0)));
+  if (!fd.valid() && errno == EINVAL) fd.Reset(memfd_create(name.c_str(), kFlags));
+  if (!fd.valid() && errno == EACCES && executable) {
+    return absl::PermissionDeniedError(
+        "this host forbids executable memory files, from which a follower starts its variant.\n"
+        "Set vm.memfd_noexec to 0 or 1 on a follower's host.");
+  }
   if (!fd.valid()) return ErrnoError("cannot create the memory file " + name);
   MVX_RETURN_IF_ERROR(WriteAll(fd.get(), bytes));
   constexpr int kAllSeals = F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL;

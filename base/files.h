@@ -36,7 +36,8 @@ bool MayReplace(const std::string& path, std::string_view magic);
 absl::Status WriteAll(int fd, std::string_view bytes);
 
 // A close-on-exec memfd that holds `bytes`, sealed against every change.
-absl::StatusOr<UniqueFd> SealedMemoryFile(const std::string& name, std::string_view bytes);
+absl::StatusOr<UniqueFd> SealedMemoryFile(const std::string& name, std::string_view bytes,
+                                          bool executable = false);
 
 }  // namespace mvx
 

@@ -320,6 +320,7 @@ absl::Status Follower::Start(const wire::Hello& hello) {
   welcome.set_takes_repeats(true);
   welcome.set_takes_send_limits(true);
   welcome.set_clones(true);
+  welcome.set_takes_revisions(true);
   if (hello.resumes()) {
     const milliseconds patience(std::min(hello.timeout_ms() / 4 * 3, kMaxResumePatienceMs));
     welcome.set_resume_token(leader_.AllowResuming(patience));

@@ -57,6 +57,10 @@ absl::Status RunStream::Kill(const wire::Killed& killed) {
   const bool shares_memory = tasks.at(first_id)->SharesWithOtherProcess();
   if (shares_memory && killed.has_ticket())
     AwaitTicket(tasks.at(first_id)->turn().page, killed.ticket());
+  if (const Task* first = monitor_.Find(first_id);
+      first != nullptr && killed.has_clock_time() && first->has_space())
+    AwaitProcessClock(std::shared_ptr(monitor_.Find(first_id)->space().turn()),
+                      killed.clock_time());
   const Task* first = monitor_.Find(first_id);
   if (first == nullptr) return absl::DataLossError("the leader ended a thread twice");
   for (Task* thread : first->process().threads) {

@@ -102,9 +102,23 @@ Code ForAgentFutexes() {
          Trace();
 }
 
+// The monitors start programs before they are ready for a trap.
+Code ForTrappedCalls() {
+  const Code trap = Return(SECCOMP_RET_TRAP | kTrapMark);
+  return IfWord(kSiteLow, kMonitorSite, IfWord(kSiteHigh, 0, Trace())) +
+         IfWord(offsetof(seccomp_data, nr), SYS_read,
+                IfWord(ArgLow(0), kStopDescriptor, Trace()) + trap) +
+         If(BPF_JEQ, SYS_execve, Trace()) + If(BPF_JEQ, SYS_execveat, Trace()) + trap;
+}
+
 }  // namespace
 
-std::vector<sock_filter> BuildCallFilter(const FilterRules& rules) {
+bool HasInheritedFilter() {
+  static const bool has_filter = prctl(PR_GET_SECCOMP) == SECCOMP_MODE_FILTER;
+  return has_filter;
+}
+
+std::vector<sock_filter> BuildCallFilter(const FilterRules& rules, bool traps) {
   Code native = LoadWord(kSiteHigh);
   if (rules.futex_site != 0) {
     const Code agent = LoadWord(kSiteLow) +
@@ -114,8 +128,8 @@ std::vector<sock_filter> BuildCallFilter(const FilterRules& rules) {
     native = std::move(native) + If(BPF_JEQ, rules.futex_site >> 32, agent);
   }
   // The kernel emulates calls to the vsyscall page, and a tracer cannot steer those.
-  native =
-      std::move(native) + If(BPF_JEQ, UINT32_MAX, Return(SECCOMP_RET_ERRNO | ENOSYS)) + Trace();
+  native = std::move(native) + If(BPF_JEQ, UINT32_MAX, Return(SECCOMP_RET_ERRNO | ENOSYS)) +
+           (traps ? ForTrappedCalls() : Trace());
   return IfWord(offsetof(seccomp_data, arch), AUDIT_ARCH_X86_64, native) +
          Return(SECCOMP_RET_TRACE | kForeignCallMark);
 }

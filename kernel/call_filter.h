@@ -16,6 +16,15 @@ namespace mvx {
 // The ptrace event message of a call through the 32-bit interface.
 inline constexpr uint64_t kForeignCallMark = 1;
 
+// A container or a unit may have put a filter around this process. Its variants inherit that, and
+// an error from it outranks a stop in the monitor, so only one side would see the call. A trap
+// outranks the error in turn. So there mvx's filter traps the program's calls, with this mark.
+bool HasInheritedFilter();
+inline constexpr uint32_t kTrapMark = 0x6d76;
+// What stops in the monitor all the same: a `read` of this descriptor, and a call from this place.
+inline constexpr uint32_t kStopDescriptor = 0xffff'6d76;
+inline constexpr uint32_t kMonitorSite = 0x800;
+
 struct FilterRules {
   // The calls that the agent may make. With kLockstep, as for followers, there are none.
   Level policy = Level::kLockstep;
@@ -27,7 +36,8 @@ struct FilterRules {
   uint64_t futex_site = 0;
 };
 
-std::vector<sock_filter> BuildCallFilter(const FilterRules& rules);
+std::vector<sock_filter> BuildCallFilter(const FilterRules& rules,
+                                         bool traps = HasInheritedFilter());
 
 // Both are safe between fork and exec, and return false with errno set.
 bool InstallCallFilter(const std::vector<sock_filter>& program);

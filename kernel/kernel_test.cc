@@ -121,7 +121,7 @@ TEST(CallFilter, PassesExactlyTheRelaxedCallsOfTheAgent) {
       FilterRules rules = kRules;
       rules.policy = policy;
       rules.holds_outputs = held;
-      const std::vector<sock_filter> program = BuildCallFilter(rules);
+      const std::vector<sock_filter> program = BuildCallFilter(rules, /*traps=*/false);
       for (const Syscall& listed : AllRows()) {
         if (listed.number == SYS_restart_syscall) continue;
         SCOPED_TRACE(std::string(listed.name) + " " + listed.command);
@@ -143,7 +143,7 @@ TEST(CallFilter, PassesExactlyTheRelaxedCallsOfTheAgent) {
 }
 
 TEST(CallFilter, StopsWhatHarmsEvenWithTheSecret) {
-  const std::vector<sock_filter> program = BuildCallFilter(kRules);
+  const std::vector<sock_filter> program = BuildCallFilter(kRules, /*traps=*/false);
   for (const Call& call : std::vector<Call>{{SYS_execve},
                                             {SYS_mprotect},
                                             {SYS_connect},
@@ -162,7 +162,7 @@ TEST(CallFilter, StopsWhatHarmsEvenWithTheSecret) {
 }
 
 TEST(CallFilter, FutexSiteOnlyWaitsAndWakes) {
-  const std::vector<sock_filter> program = BuildCallFilter(kRules);
+  const std::vector<sock_filter> program = BuildCallFilter(kRules, /*traps=*/false);
   const auto judge = [&](const Call& call) { return Judge(program, call, kRules.futex_site); };
   EXPECT_EQ(judge({SYS_futex, {0, FUTEX_WAIT_BITSET}}), SECCOMP_RET_ALLOW);
   EXPECT_EQ(judge({SYS_futex, {0, FUTEX_WAKE_OP}}), SECCOMP_RET_TRACE);

@@ -38,6 +38,8 @@ inline constexpr uint64_t kImageAlignment = uint64_t{2} << 20;
 inline constexpr Range kCodeWindows = {0x3000'0000'0000, 0x4f00'0000'0000};
 // Mappings that hold thread-local storage go here when the data moves, and so stay put.
 inline constexpr Range kPinnedData = {0x4f00'0000'0000, 0x5000'0000'0000};
+// The modules of --pin lie in the upper part of that.
+inline constexpr Range kPinnedImages = {0x4fc0'0000'0000, kPinnedData.end};
 // Where the kernel puts the leader's heap, stack and mappings.
 inline constexpr Range kLeaderData = {0x5500'0000'0000, 0x8000'0000'0000};
 // How far down a follower's data may move.

@@ -100,8 +100,8 @@ bool DropPrivileges(bool change_user) {
 
 absl::StatusOr<pid_t> StartSandbox(uint64_t stub_address,
                                    const std::vector<sock_filter>& call_filter) {
-  MVX_ASSIGN_OR_RETURN(const UniqueFd stub,
-                       SealedMemoryFile("mvx-variant", StubFile(stub_address)));
+  MVX_ASSIGN_OR_RETURN(const UniqueFd stub, SealedMemoryFile("mvx-variant", StubFile(stub_address),
+                                                             /*executable=*/true));
   const std::string user_map = absl::StrCat(kNobody, " ", geteuid(), " 1");
   const std::string group_map = absl::StrCat(kNobody, " ", getegid(), " 1");
   const bool change_user = ReachesOtherUsers();

@@ -30,6 +30,17 @@ inline bool IsFault(const siginfo_t& info) {
   return (SignalBit(info.si_signo) & kFaultSignals) != 0 && info.si_code > 0;
 }
 
+// The si_code of a SIGSYS from a seccomp filter.
+inline constexpr int kSeccompCode = 1;
+
+// What the kernel sends in place of a signal whose frame it cannot write.
+inline siginfo_t NoRoomForFrame() {
+  siginfo_t info = {};
+  info.si_signo = SIGSEGV;
+  info.si_code = SI_KERNEL;
+  return info;
+}
+
 // The argument of rt_sigaction.
 struct SignalAction {
   uint64_t handler = 0;

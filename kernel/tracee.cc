@@ -1,6 +1,7 @@
 #include "kernel/tracee.h"
 
 #include <elf.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -11,6 +12,7 @@
 
 #include "base/files.h"
 #include "kernel/call_filter.h"
+#include "kernel/signals.h"
 
 namespace mvx {
 
@@ -23,6 +25,10 @@ constexpr uint64_t kOptions = PTRACE_O_EXITKILL | PTRACE_O_TRACESECCOMP | PTRACE
                               PTRACE_O_TRACEEXEC;
 
 const void* AsData(uint64_t value) { return reinterpret_cast<const void*>(value); }
+
+bool IsTrappedCall(const siginfo_t& info) {
+  return info.si_signo == SIGSYS && info.si_code == kSeccompCode && info.si_errno == kTrapMark;
+}
 
 template <typename Copy>
 size_t Transfer(Copy copy, pid_t pid, uint64_t address, const void* local, size_t size) {
@@ -134,16 +140,26 @@ Stop Tracee::Go(__ptrace_request how, int signal) {
 Stop Tracee::RunProgram(__ptrace_request how, int signal) {
   Request(PTRACE_SETREGS, 0, &regs);
   runs_program_ = true;
-  const Stop stop = Go(how, signal);
+  Stop stop = Go(how, signal);
+  // An interruption may overtake the signal of a trapped call.
+  while (stop == Stop::kInterrupt && HasInheritedFilter() && HasPendingTrap()) stop = Go(how, 0);
   runs_program_ = false;
   return Record(stop);
 }
 
+bool Tracee::HasPendingTrap() {
+  bool found = false;
+  PeekSignals([&found](const siginfo_t& info) { found |= IsTrappedCall(info); });
+  return found;
+}
+
 Stop Tracee::Record(Stop stop) {
   Request(PTRACE_GETREGS, 0, &regs);
-  if (stop != Stop::kSyscall) return stop;
+  was_trapped_ = stop == Stop::kSignal && HasInheritedFilter() && IsTrappedCall(SignalInfo());
+  if (stop != Stop::kSyscall && !was_trapped_) return stop;
   call_ = {regs.orig_rax, {regs.rdi, regs.rsi, regs.rdx, regs.r10, regs.r8, regs.r9}};
   regs.orig_rax = kNoCall;
+  if (was_trapped_) return Stop::kSyscall;
   if (EventMessage() == kForeignCallMark) {
     CheckAlive();  // The message of a dying thread is its status.
     return Stop::kForeignSyscall;
@@ -161,7 +177,8 @@ void Tracee::Settle() {
   if (entered_at_) return;
   user_regs_struct at_gadget = regs;
   at_gadget.rip = gadget_;
-  at_gadget.rax = 0;
+  at_gadget.rax = SYS_read;
+  at_gadget.rdi = kStopDescriptor;
   at_gadget.orig_rax = kNoCall;
   at_gadget.eflags &= ~uint64_t{0x100};  // The program may be stepping itself.
   Request(PTRACE_SETREGS, 0, &at_gadget);
@@ -174,7 +191,7 @@ void Tracee::Settle() {
 Stop Tracee::Start(const Call& call) {
   Settle();
   user_regs_struct in_call = regs;
-  in_call.rip = entered_at_.value_or(0);
+  in_call.rip = HasInheritedFilter() ? kMonitorSite : entered_at_.value_or(0);
   in_call.orig_rax = call.number;
   in_call.rdi = call.args[0];
   in_call.rsi = call.args[1];

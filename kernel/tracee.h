@@ -99,6 +99,8 @@ class Tracee {
   Stop Await() { return Record(Wait(PTRACE_CONT)); }
   // The program's call, after kSyscall or kForeignSyscall.
   const Call& call() const { return call_; }
+  // Whether the last stop was for a call that the filter has turned into a SIGSYS.
+  bool was_trapped() const { return was_trapped_; }
 
   // Brings the thread to where it can make a call. Pending signals arrive on the way.
   void Settle();
@@ -156,6 +158,7 @@ class Tracee {
   Stop Wait(__ptrace_request how);
   Stop Go(__ptrace_request how, int signal);
   Stop RunProgram(__ptrace_request how, int signal);
+  bool HasPendingTrap();
   Stop Record(Stop stop);
 
   pid_t tid_;
@@ -169,6 +172,7 @@ class Tracee {
   std::function<int(const siginfo_t&)> on_signal_;
   std::function<bool()> may_stop_ = [] { return true; };
   bool owes_stop_ = false;
+  bool was_trapped_ = false;
   bool runs_program_ = false;
   uint64_t stops_ = 0;
 };

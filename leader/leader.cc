@@ -36,8 +36,8 @@ LeaderTask& AsLeading(Task& task) { return static_cast<LeaderTask&>(task); }
 RunSettings SettingsOf(const RunOptions& options, uint32_t secret) {
   return {.policy = options.policy,
           .diversity = options.diversity,
-          .slides_images = options.slides_images,
           .holds_outputs = options.outputs == Outputs::kHeld,
+          .exempts_files = !options.exempt_files.empty(),
           .parallel = options.threads != Threads::kSerial,
           .whole = !PartialRun::IsWanted(options),
           // Pointers mean the same to all that descend from one program, so these share shadows.
@@ -64,7 +64,8 @@ OutputOptions OutputOptionsOf(const RunSettings& run, const RunOptions& options)
           .guards_files = run.holds_outputs && options.link.on_divergence != OnDivergence::kAlert,
           .undoes = run.whole,
           .trusts_own_pipes = run.whole,
-          .inherited = options.inherited_descriptors};
+          .inherited = options.inherited_descriptors,
+          .exempt = options.exempt_files};
 }
 
 }  // namespace
@@ -91,14 +92,14 @@ Leader::Leader(std::unique_ptr<Bell> bell, const RunOptions& options,
                 [this] { return link_.open_batch(); },
                 {[this](pid_t pid) { return IsTraced(pid); }, [this] { return ListProcesses(); }}}),
       shipper_(files(), std::bind_front(&RunAside, std::ref(this->bell()))),
-      shared_memory_(
-          MakeLeaderSharedMemory({settings_, options.shm_pointers, options.shm_internal,
-                                  options.shm_profile, *this, ledger_, mapper_, lockstep_})),
+      shared_memory_(MakeLeaderSharedMemory(
+          {settings_, options.shm_pointers, options.shm_internal, options.shm_profile,
+           PathPatterns(options.exempt_files), *this, ledger_, mapper_, lockstep_})),
       calls_({lockstep_, outputs_, ledger_, *shared_memory_, features_},
              {mapper_, instrumenter_, *shared_memory_},
              {[this](pid_t tid) -> LeaderTask& { return AddThread(tid); }, numbering_,
               instrumenter_, ledger_},
-             {numbering_, shipper_, instrumenter_, ledger_}) {}
+             {numbering_, mapper_, instrumenter_, ledger_}) {}
 
 Report Leader::Run() {
   if (const absl::Status started = Start(); started.ok()) {
@@ -174,7 +175,12 @@ absl::Status Leader::Greet() {
   settings_.cpu = agreed.cpu;
   settings_.faults_on_cpuid = agreed.faults_on_cpuid;
   settings_.limits_sends = agreed.takes_send_limits;
-  shipper_.ChooseFixes(!agreed.faults_on_cpuid, options_.diversity == Diversity::kFull);
+  settings_.has_revisions = agreed.takes_revisions && settings_.whole;
+  if (settings_.exempts_files && !agreed.takes_revisions) {
+    return absl::FailedPreconditionError(
+        "--exempt-files needs followers of this release of mvx.\nUpgrade mvx on their hosts.");
+  }
+  shipper_.ChooseFixes(!agreed.faults_on_cpuid, options_.diversity);
   // Frames are aligned to 64 bytes, which may cost one more such step.
   const uint64_t extra = agreed.cpu.SaveAreaSize() - own.SaveAreaSize();
   settings_.frame_padding = extra == 0 ? 0 : (extra / 64 + 2) * 64;
@@ -265,15 +271,20 @@ bool Leader::Watch() {
   if (now - last_watch_ < kWatchInterval && watching_) return true;
   last_watch_ = now;
   bool watching = repairs_.pending() || outputs_.outbox().polls();
+  std::string starvation;
   for (const auto& [id, task] : tasks()) {
     LeaderTask& thread = AsLeading(*task);
     watching |= thread.Watch(now);
+    if (starvation.empty()) starvation = thread.watchdog().LongStarvation(now);
     // The kernel says nothing of a main thread that ends before the others.
     if (!thread.exiting() || !thread.has_space() || thread.tracee().tid() != thread.process().pid)
       continue;
     watching = true;
     if (StatusField(thread.tracee().tid(), "State").starts_with('Z')) thread.LeaveSpace();
   }
+  const absl::Status going =
+      stuck_watch_.Look({starvation, link_.verified(), link_.open_batch(), RequestsToEnd()}, now);
+  if (!going.ok()) Fail(std::string(going.message()));
   return watching_ = watching;
 }
 
@@ -300,6 +311,7 @@ void Leader::OnDeath(Task& task, int status) {
   for (Task* thread : std::vector(task.process().threads)) {
     if (!AsLeading(*thread).exiting()) killed.add_threads(static_cast<uint64_t>(thread->id()));
     if (HasTurn(*thread)) killed.set_ticket(thread->turn().page->serving.load());
+    if (const auto time = thread->mode().time_of_death()) killed.set_clock_time(*time);
     Remove(*thread);
   }
   if (!killed.threads().empty() && followers_have_it) link_.Add(ThreadId::kRun, std::move(event));
@@ -344,7 +356,8 @@ void Leader::OnLaunchFailure(int error) {
 }
 
 void Leader::Explain(const wire::Hello& hello, wire::Mismatch& mismatch) {
-  LeaderExplainer{*this, settings_, inputs_, outputs_.journal()}.Explain(hello, mismatch);
+  LeaderExplainer{*this, settings_, inputs_, outputs_.journal(), outputs_.files().exempt}.Explain(
+      hello, mismatch);
   for (const auto& feature : features_) feature->Explain(*mismatch.mutable_divergence());
 }
 

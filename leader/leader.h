@@ -13,6 +13,7 @@
 #include "leader/launch/signal_forwarder.h"
 #include "leader/run_options.h"
 #include "leader/sleep_policy.h"
+#include "leader/stuck_watch.h"
 #include "leader/task/calls.h"
 #include "leader/task/feature.h"
 #include "monitor/monitor.h"
@@ -75,7 +76,8 @@ class Leader : public Monitor {
   TurnRepairs repairs_{link_, bell()};
   RunOutputs outputs_;
   Shipper shipper_;
-  const Mapper mapper_{shipper_, ledger_, placement_.pinned_cursor, options_.slides_images};
+  const Mapper mapper_{shipper_, ledger_, placement_.pinned_cursor, options_.slides_images,
+                       PinnedModules(options_.pinned)};
   Instrumenter instrumenter_{settings_.parallel, ledger_};
   std::unique_ptr<LeaderSharedMemory> shared_memory_;
   InputTrails inputs_{[this] { return BatchMarks{link_.open_batch(), link_.settled()}; }};
@@ -92,6 +94,7 @@ class Leader : public Monitor {
 
   Clock::time_point last_activity_;
   SleepPolicy sleep_policy_;
+  StuckWatch stuck_watch_{ledger_};
   Clock::time_point last_watch_;
   bool watching_ = false;
 };

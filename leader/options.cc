@@ -44,6 +44,10 @@ void AddRunFlags(FlagSet& flags, RunOptions& run) {
           {{"none", Diversity::kNone}, {"code", Diversity::kCode}, {"full", Diversity::kFull}}});
   flags.AddSwitch("--slide-images", "Code addresses also differ in their low bytes",
                   &run.slides_images);
+  flags.Add("--exempt-files", "GLOB,...", "Writes to these files are not compared",
+            &run.exempt_files, ParseList);
+  flags.Add("--pin", "GLOB,...", "These modules have the same address in all variants", &run.pinned,
+            ParseList);
   flags.Add("--on-divergence", "halt|restart|alert",
             "Stop the program, start it anew, or drop that follower (halt)",
             &run.link.on_divergence,

@@ -30,6 +30,9 @@ struct RunOptions {
   Threads threads = Threads::kSerial;
   double temporal_exemption = 0;
   LinkOptions link;
+  // Patterns for the names of files.
+  std::vector<std::string> exempt_files;
+  std::vector<std::string> pinned;
 
   bool shm_pointers = false;
   // Patterns for the names of segments.

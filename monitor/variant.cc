@@ -11,7 +11,7 @@ absl::Status Variant::Place(const Layout& layout, uint64_t agent_offset, SealedP
   layout_ = layout;
   zone_.agent = layout.reserved().start + agent_offset;
   leads_ = policy.leads;
-  if (leads_) policy.grants = zone_.process_page() + offsetof(ProcessPage, grants);
+  if (leads_) policy.permits = zone_.process_page();
   static_assert(SealedPolicy::kOffset + sizeof policy <= kShmHeaderOffset);
   std::string code(AgentCode());
   if (code.size() < kShmHeaderOffset) return absl::DataLossError("the agent is damaged");

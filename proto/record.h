@@ -42,6 +42,10 @@ static_assert(sizeof(RecordHeader) == 8);
 // one. The other bits count how often that descriptor had been closed before. Followers ignore it.
 inline constexpr uint16_t kFromPeer = 1 << 15;
 
+// As the `number` of a result: an exempt write has taken all its bytes, however many each variant
+// has asked for.
+inline constexpr uint16_t kWroteAll = 1 << 14;
+
 // The flags that an agent may put on an entry.
 inline constexpr uint8_t kAgentEntryFlags = RecordHeader::kYields | RecordHeader::kHeld;
 

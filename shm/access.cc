@@ -97,7 +97,7 @@ size_t EncodeOutcome(const Access& access, uint8_t* record) {
 }
 
 bool MatchesRequest(const Access& access, const uint8_t* record, const Layout& layout,
-                    bool pointers) {
+                    bool pointers, bool exempt) {
   const auto header = Load<AccessHeader>(record);
   if (header.kind != access.kind || header.origin != access.origin || header.size != access.size ||
       LeaderAddress(header.address) != layout.ToLeader(access.address)) {
@@ -108,6 +108,7 @@ bool MatchesRequest(const Access& access, const uint8_t* record, const Layout& l
       !(header.marks & (AccessHeader::kAnnounced | AccessHeader::kFaulted))) {
     return false;
   }
+  if (exempt && Writes(access.kind)) return true;
   const uint8_t* leaders = record + sizeof header;
   const size_t size = GivenSize(access.kind, access.size);
   if (!(header.marks & AccessHeader::kDigested)) {

@@ -42,9 +42,10 @@ size_t EncodeRequest(const Access& access, const Layout& layout, bool digested, 
 // Gives that record the access's outcome, and returns the number of taken bytes that must follow.
 size_t EncodeOutcome(const Access& access, uint8_t* record);
 
-// Whether the leader's record, which must be well formed, asks for what `access` does.
+// Whether the leader's record, which must be well formed, asks for what `access` does. With
+// `exempt` it may give other data.
 bool MatchesRequest(const Access& access, const uint8_t* record, const Layout& layout,
-                    bool pointers);
+                    bool pointers, bool exempt = false);
 
 // Gives `access` the outcome in a record that matches it.
 void TakeOutcome(const uint8_t* record, Access& access);

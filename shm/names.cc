@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -39,6 +40,18 @@ bool MatchesAny(std::span<const std::string> patterns, std::span<const std::stri
       return name == pattern || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
     });
   });
+}
+
+PathPatterns::PathPatterns(const std::vector<std::string>& patterns) : patterns_(patterns) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  folder_ = fs::current_path(ignored);
+  for (const std::string& pattern : patterns)
+    patterns_.push_back(fs::weakly_canonical(fs::path(folder_) / pattern, ignored));
+}
+
+bool PathPatterns::Has(std::string_view pattern) const {
+  return std::ranges::count(patterns_, pattern) != 0;
 }
 
 }  // namespace mvx

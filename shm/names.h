@@ -1,4 +1,4 @@
-// Which segments --shm-internal means.
+// Which segments and files the patterns of a flag mean.
 
 #ifndef MVX_SHM_NAMES_H_
 #define MVX_SHM_NAMES_H_
@@ -17,6 +17,24 @@ std::vector<std::string> NamesOfFile(std::string_view path, std::string_view fol
 std::vector<std::string> NamesOfSystemV(int id, int key);
 
 bool MatchesAny(std::span<const std::string> patterns, std::span<const std::string> names);
+
+// Patterns for files. One that leads through a symbolic link also stands for where it leads.
+class PathPatterns {
+ public:
+  explicit PathPatterns(const std::vector<std::string>& patterns = {});
+
+  bool empty() const { return patterns_.empty(); }
+  // Whether that very pattern was given.
+  bool Has(std::string_view pattern) const;
+  // `path` is what /proc calls the file.
+  bool Match(std::string_view path) const {
+    return !empty() && MatchesAny(patterns_, NamesOfFile(path, folder_));
+  }
+
+ private:
+  std::vector<std::string> patterns_;
+  std::string folder_;
+};
 
 }  // namespace mvx
 

@@ -28,6 +28,8 @@ struct Segment {
   uint64_t backing = 0;
   // As the program knows it.
   uint32_t protection = 0;
+  // What is written to it is neither compared nor waited for.
+  bool exempt = false;
 
   uint64_t BackingOf(uint64_t address) const { return backing + (address - range.start); }
   bool Allows(bool write) const { return protection & (write ? PROT_WRITE : PROT_READ); }

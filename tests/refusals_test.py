@@ -25,7 +25,7 @@ def test_named_once(bench: Bench, policy: str, call: str, error: str, named: str
 @pytest.mark.parametrize("call", ["rseq", "io_uring"])
 def test_usual_probes_fail_silently(bench: Bench, policy: str, call: str) -> None:
     run = bench.leader("--policy", policy, REFUSED, call).verified()
-    assert (run.stdout.split(), run.stderr) == (["ENOSYS"] * 3, "")
+    assert (run.stdout.split(), run.complaints) == (["ENOSYS"] * 3, "")
 
 
 @pytest.mark.parametrize("call", ["int80", "x32"])

@@ -68,4 +68,4 @@ def test_script(bench: Bench, name: str, policy: str) -> None:
     native = bench.start("bash", "-c", SCRIPTS[name], cwd=bench.new_folder()).ends()
     assert native.stdout and not native.stderr
     run = bench.leader("--policy", policy, "bash", "-c", SCRIPTS[name]).verified()
-    assert (run.stdout, run.stderr) == (native.stdout, "")
+    assert (run.stdout, run.complaints) == (native.stdout, "")

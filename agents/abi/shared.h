@@ -98,6 +98,8 @@ struct DescriptorHint {
     kDatagrams = 1 << 8,
     // It is /dev/null.
     kDiscards = 1 << 9,
+    // --exempt-files covers it. Only the grant can confirm that.
+    kExempt = 1 << 10,
   };
   static constexpr uint16_t kNobody = UINT16_MAX;
 
@@ -125,6 +127,8 @@ struct FileGrant {
   };
 
   std::atomic<Place> place;
+  // The writes are neither compared nor noted.
+  std::atomic<bool> is_exempt;
   std::atomic<uint64_t> device;
   std::atomic<uint64_t> inode;
 };
@@ -158,12 +162,21 @@ class Destinations {
   std::atomic<uint64_t> entries_[size_t{1} << (64 - kIndexShift)];
 };
 
+// What the leader's agents of one address space may do. The program can only read it.
+struct alignas(kPageSize) Permits {
+  static constexpr size_t kDescriptors = 65536;
+  static constexpr size_t kCalls = 512;
+
+  FileGrant grants[kDescriptors];
+  // By number, the calls that some thread's own seccomp filter may refuse.
+  std::atomic<bool> is_filtered[kCalls];
+};
+
 // What the agents of one address space know about its descriptors.
 struct ProcessPage {
-  static constexpr size_t kDescriptors = 65536;
+  static constexpr size_t kDescriptors = Permits::kDescriptors;
 
-  // Leader: the program can only read these pages.
-  FileGrant grants[kDescriptors];
+  Permits permits;
   // Follower: some epoll cookie is not the translation of the leader's, so the monitor maps them.
   std::atomic<uint32_t> cookies_differ;
   // Leader: no hint at or above this has ever been set.
@@ -190,7 +203,7 @@ struct ProcessPage {
   }
 };
 
-static_assert(offsetof(ProcessPage, grants) == 0 && sizeof ProcessPage::grants % kPageSize == 0);
+static_assert(offsetof(ProcessPage, permits) == 0);
 
 // The largest record that an agent handles. Larger calls go to the monitor.
 inline constexpr size_t kMaxAgentRecord = size_t{136} << 10;
@@ -245,14 +258,15 @@ struct SealedPolicy {
   // Whether a write to an external segment waits for the followers.
   bool holds_shared_writes() const { return holds_outputs || level < Level::kNonsocketRw; }
 
-  // The address of ProcessPage::grants.
-  uint64_t grants = 0;
+  // The address of ProcessPage::permits.
+  uint64_t permits = 0;
   // The seccomp filter lets a call pass only if it carries this.
   uint32_t secret = 0;
   bool leads = false;
   Level level = Level::kLockstep;
   bool holds_outputs = false;
   bool is_partial = false;
+  bool exempts_files = false;
 };
 
 // What the leader's monitor allows one thread's agent to do at present.

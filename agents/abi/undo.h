@@ -14,6 +14,7 @@
 #include <span>
 
 #include "agents/abi/shared.h"
+#include "kernel/marshal/outcome.h"
 #include "kernel/marshal/plan.h"
 #include "kernel/syscalls/table.h"
 
@@ -37,13 +38,6 @@ struct UndoNote {
   int64_t old_size = 0;
   int64_t offset = kAtEnd;
 };
-
-// How many bytes a call asks to write from memory.
-inline uint64_t SizeOfWrite(std::span<const Region> plan) {
-  uint64_t size = 0;
-  for (const Region& region : plan) size += region.form == Region::kElements ? region.size : 0;
-  return size;
-}
 
 // `ask` makes a call and returns as the kernel does, and `fd` is its descriptor for the open file.
 // `appends` says whether that has O_APPEND.

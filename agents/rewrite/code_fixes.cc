@@ -109,10 +109,6 @@ bool SearchCode(int fd, std::initializer_list<std::string_view> patterns,
   return file.valid();
 }
 
-std::string OperandBytes(uint64_t value) {
-  return {reinterpret_cast<const char*>(&value), sizeof value};
-}
-
 }  // namespace
 
 std::vector<CodeFix> FindCpuidSites(int fd) {
@@ -141,20 +137,6 @@ std::optional<std::vector<CodeFix>> FindCounterSites(int fd) {
         {match.file_offset, std::string(id == X86_INS_RDTSC ? kTrappingRdtsc : kTrappingRdtscp)});
   });
   return is_elf && sure ? std::optional(std::move(sites)) : std::nullopt;
-}
-
-std::vector<CodeFix> FindAddressSeeds(int fd) {
-  constexpr uint64_t kMultiplier = 2862933555777941757;
-  const ElfFile elf(fd);
-  const std::string_view file = elf.bytes();
-  // Other code has the same constant. glibc has it once, as the operand of a movabs.
-  const size_t at = file.find(OperandBytes(kMultiplier));
-  if (at == std::string_view::npos || at < 2 || at != file.rfind(OperandBytes(kMultiplier)) ||
-      (file[at - 2] & 0xfe) != 0x48 || (file[at - 1] & 0xf8) != 0xb8 ||
-      file.find("GNU C Library (") == std::string_view::npos) {
-    return {};
-  }
-  return {{at, OperandBytes(kMultiplier << 32)}};
 }
 
 }  // namespace mvx

@@ -32,14 +32,6 @@ std::vector<CodeFix> FindCpuidSites(int fd);
 // doubt.
 std::optional<std::vector<CodeFix>> FindCounterSites(int fd);
 
-// glibc's mkstemp and its kin make their first name from the clock and the address of a local
-// variable, divided by 16, which they multiply by a constant. Variants' stacks lie a multiple of
-// 2^36 apart, so with the constant shifted up by 32 bits the difference drops out of the product.
-// The name keeps 32 bits of clock and address, and every later attempt uses getrandom as before.
-//
-// Returns that change if the file is such a glibc.
-std::vector<CodeFix> FindAddressSeeds(int fd);
-
 }  // namespace mvx
 
 #endif  // MVX_AGENTS_REWRITE_CODE_FIXES_H_

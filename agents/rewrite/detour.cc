@@ -76,18 +76,65 @@ class WindowChooser {
   bool has_unknown_targets_ = false;
 };
 
-// Chooses without knowing the site's function, and so what jumps into it. Returns the straight run
-// of instructions that ends at offset `site` of `code`, from the nearest one that is as long as a
+// Where instructions begin from offset `from` of `code` on. Empty unless one begins at `end`.
+std::vector<size_t> BoundariesBetween(std::string_view code, size_t from, size_t end) {
+  std::vector<size_t> starts;
+  while (from < end) {
+    const cs_insn* instruction = Disassemble(code.substr(from), 0);
+    if (instruction == nullptr) return {};
+    starts.push_back(std::exchange(from, from + instruction->size));
+  }
+  return from == end ? starts : std::vector<size_t>();
+}
+
+// Data before a function can pass for code that runs into it. So the function might begin anywhere,
+// and have other instructions up to `site` than one at `start`.
+bool MayStraddle(std::string_view code, size_t start, size_t site) {
+  for (size_t from = start - std::min(start, 2 * kMaxInstructionSize); from < start; ++from) {
+    const std::vector<size_t> other = BoundariesBetween(code, from, site);
+    if (other.size() < 2 || std::ranges::binary_search(other, start)) continue;
+    // After most bytes a mov to eax also reads as an operand at rax, which holds no address here.
+    const size_t last = other.back();
+    if (code[start] != '\xb8' || last > start ||
+        last + DecodeInstruction(code.substr(last), 0).modrm_offset != start) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// The same for a function that might begin within the instruction from `start` to `end`. Zeros are
+// common in constants, and no opcode that real code has.
+bool MayBeginWithin(std::string_view code, size_t start, size_t end, size_t site) {
+  for (size_t from = start + 1; from < start + kDetourSize; ++from) {
+    const std::vector<size_t> other = BoundariesBetween(code, from, site);
+    if (other.size() > 1 && other[1] != end &&
+        std::ranges::none_of(other, [code](size_t at) { return code[at] == 0; })) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// Chooses without knowing what jumps into the site's function. Returns the straight run of
+// instructions that ends at offset `site` of `code`, from the nearest one that is as long as a
 // jump. Only that first one may be replaced. Empty if there is no such run.
-std::vector<Instruction> ChooseRunUp(std::string_view code, uint64_t address, size_t site) {
-  std::vector<size_t> starts = BoundariesBefore(code, site);
+std::vector<Instruction> ChooseRunUp(std::string_view code, uint64_t address, size_t site,
+                                     bool is_function) {
+  std::vector<size_t> starts =
+      is_function ? BoundariesBetween(code, 0, site) : BoundariesBefore(code, site);
   std::vector<Instruction> run;
   for (size_t end = site; !starts.empty() && run.size() < kMaxRunUp; starts.pop_back()) {
     const size_t at = starts.back();
     const Instruction& first =
         *run.insert(run.begin(), DecodeInstruction(code.substr(at), address + at));
     if (first.end() != address + std::exchange(end, at) || first.flow > Instruction::kBranch) break;
-    if (first.bytes.size() >= kDetourSize) return run;
+    if (first.bytes.size() < kDetourSize) continue;
+    if (is_function ||
+        !(MayStraddle(code, at, site) || MayBeginWithin(code, at, at + first.bytes.size(), site))) {
+      return run;
+    }
+    break;
   }
   return {};
 }
@@ -151,11 +198,11 @@ Detour WriteDetour(const Window& window, Assembler& trampolines,
 }
 
 std::optional<SitePatch> PatchSite(std::string_view code, uint64_t site,
-                                   uint64_t trampoline_address) {
+                                   uint64_t trampoline_address, bool is_function) {
   constexpr std::string_view kSyscall = "\x0f\x05";
   if (!code.ends_with(kSyscall)) return std::nullopt;
   const size_t offset = code.size() - kSyscall.size();
-  const std::vector<Instruction> run = ChooseRunUp(code, site - offset, offset);
+  const std::vector<Instruction> run = ChooseRunUp(code, site - offset, offset, is_function);
   if (run.empty()) return std::nullopt;
 
   Assembler trampoline(trampoline_address);

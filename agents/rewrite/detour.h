@@ -86,9 +86,10 @@ struct SitePatch {
 // program's own addresses.
 //
 // `code` ends with the `syscall` instruction at `site`. Empty if the site cannot be patched safely,
-// or is too far from `trampoline_address`.
+// or is too far from `trampoline_address`. With `is_function`, `code` begins with a known
+// instruction.
 std::optional<SitePatch> PatchSite(std::string_view code, uint64_t site,
-                                   uint64_t trampoline_address);
+                                   uint64_t trampoline_address, bool is_function = false);
 
 }  // namespace mvx
 

@@ -160,6 +160,25 @@ std::vector<Instruction> DecodeAll(std::string_view code, uint64_t address) {
   return instructions;
 }
 
+RegisterSet SetOf(unsigned name) {
+  if (name == X86_REG_INVALID || name == X86_REG_RIP || name == X86_REG_FS) return 0;
+  if (kNumberOf[name] != kNoRegister) return RegisterSet{1} << kNumberOf[name];
+  if (name >= X86_REG_XMM0 && name <= X86_REG_XMM15)
+    return RegisterSet{1} << (kFirstVectorBit + name - X86_REG_XMM0);
+  return RegisterSet{1} << (name == X86_REG_EFLAGS ? kFlagsBit : kOtherBit);
+}
+
+std::pair<RegisterSet, RegisterSet> RegistersOf(const cs_insn& instruction) {
+  cs_regs names[2];
+  uint8_t counts[2] = {};
+  cs_regs_access(Capstone(), &instruction, names[0], &counts[0], names[1], &counts[1]);
+  RegisterSet sets[2] = {};
+  for (size_t side = 0; side < 2; ++side) {
+    for (size_t i = 0; i < counts[side]; ++i) sets[side] |= SetOf(names[side][i]);
+  }
+  return {sets[0], sets[1]};
+}
+
 std::vector<size_t> BoundariesBefore(std::string_view code, size_t end) {
   constexpr size_t kUnknown = 0;
   constexpr size_t kInvalid = SIZE_MAX / 2;

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace mvx {
@@ -79,6 +80,16 @@ struct Instruction {
 // the result, which lasts until the next instruction is decoded.
 const cs_insn* Disassemble(std::string_view code, uint64_t address);
 bool InGroup(const cs_insn& instruction, unsigned group);
+
+// Registers as bits: the general ones by their numbers, and then these.
+using RegisterSet = uint64_t;
+inline constexpr int kFlagsBit = 16;
+inline constexpr int kFirstVectorBit = 17;
+// Any but xmm0 to xmm15, rip and the segments.
+inline constexpr int kOtherBit = 33;
+RegisterSet SetOf(unsigned name);
+// What an instruction reads, and what it writes.
+std::pair<RegisterSet, RegisterSet> RegistersOf(const cs_insn& instruction);
 
 // The instruction at the start of `code`, which is not empty. Where there is none, the result is
 // one byte with X86_INS_INVALID.

@@ -55,9 +55,23 @@ TEST(Patcher, LeavesUnsafeSitesAlone) {
   EXPECT_FALSE(PatchSite(std::string(40, '\x90') + kLoadNumber, kSite, kTrampoline).has_value());
 }
 
+TEST(Patcher, DoesNotSplitAnInstructionThatDataRunsInto) {
+  // Read from the data on, the opcode of a mov takes in the short instructions that follow.
+  const std::string function = "\x31\xff\x31\xf6\x31\xc0\xb0\x27";
+  EXPECT_FALSE(Patch("\x48\xc7\xc0" + function).has_value());
+  EXPECT_FALSE(PatchSite(function + "\x0f\x05", kSite, kTrampoline, true).has_value());
+  EXPECT_TRUE(PatchSite(kLoadNumber + "\x0f\x05", kSite, kTrampoline, true).has_value());
+}
+
+TEST(Patcher, TakesASiteAfterPadding) {
+  EXPECT_TRUE(Patch("\xc3\x0f\x1f\x84\0\0\0\0\0"s + kLoadNumber).has_value());
+}
+
 TEST(Patcher, DoesNotTakeAConstantForAnInstruction) {
   // This movabs ends with the bytes of kLoadNumber.
-  const std::optional<SitePatch> patch = Patch("\x48\xbf\x90\x90\x90" + kLoadNumber);
+  const std::string code = "\x48\xbf\x90\x90\x90" + kLoadNumber;
+  EXPECT_FALSE(Patch(code).has_value());
+  const std::optional<SitePatch> patch = PatchSite(code + "\x0f\x05", kSite, kTrampoline, true);
   ASSERT_TRUE(patch.has_value());
   EXPECT_EQ(patch->address, kSite - 10);
 }

@@ -12,10 +12,6 @@ namespace mvx {
 
 namespace {
 
-const FileGrant& GrantFor(uint32_t fd) {
-  return reinterpret_cast<const FileGrant*>(sealed_policy.grants)[fd];
-}
-
 bool Allows(const Syscall& row, FileGrant::Place place) {
   return place >= (row.offset_arg != kNoArg ? FileGrant::kAtOffset : FileGrant::kAtPosition);
 }
@@ -63,22 +59,24 @@ bool PublishUndoNote(Slot& slot, uint32_t fd, const UndoNote& note, uint64_t wri
 
 bool MayWriteToFile(const Slot& slot, const Syscall& row, const Call& call, uint16_t hint) {
   if (!row.has(kWritesFiles)) return false;
+  const FileGrant& grant = OwnPermits().grants[static_cast<uint32_t>(call.args[0])];
+  const bool is_granted = Allows(row, grant.place.load());
+  if (hint & DescriptorHint::kExempt) return is_granted && grant.is_exempt.load();
   return (hint & DescriptorHint::kDiscards) ||
-         (Allows(row, GrantFor(static_cast<uint32_t>(call.args[0])).place.load()) &&
-          !RunOf(slot).journal_full.load(kRelaxed));
+         (is_granted && !RunOf(slot).journal_full.load(kRelaxed));
 }
 
 int64_t WriteToFile(Slot& slot, const Syscall& row, Call real, std::span<const Region> plan,
                     size_t spare) {
   const auto fd = static_cast<uint32_t>(real.args[0]);
-  const FileGrant& grant = GrantFor(fd);
+  const FileGrant& grant = OwnPermits().grants[fd];
   const FileGrant::Place place = grant.place.load();
   if (Allows(row, place)) {
     const std::optional<UndoNote> note =
         NoteWrite(RunOf(slot), row, real, fd, place == FileGrant::kAtEnd,
                   [](const Call& own) { return OwnCall(own); });
     if (!note || note->device != grant.device.load() || note->inode != grant.inode.load() ||
-        !PublishUndoNote(slot, fd, *note, SizeOfWrite(plan), spare)) {
+        !(grant.is_exempt.load() || PublishUndoNote(slot, fd, *note, SizeOfWrite(plan), spare))) {
       return kRestartAlways;
     }
     real.args[3] = row.offset_arg != kNoArg ? real.args[3] : note->old_size;

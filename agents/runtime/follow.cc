@@ -79,12 +79,13 @@ bool Follow(Slot& slot, const Syscall& row, const Call& call) {
   if (ordered) BeforeEntry(slot);
   size_t size = AwaitRecord(slot);
   if (size == 0) return false;
-  const uint8_t flags = Load<RecordHeader>(slot.incoming).flags & kAgentEntryFlags;
-  if (EncodeEntry(&row, call, access.regions(), slot.setup.layout, flags, nullptr, slot.record) !=
-          size ||
-      !Equal(slot.record, slot.incoming, size)) {
-    return false;
-  }
+  const auto header = Load<RecordHeader>(slot.incoming);
+  const uint8_t flags = header.flags & kAgentEntryFlags;
+  const size_t own_size = IsExemptEntry(header)
+                              ? EncodeExemptEntry(call, flags, slot.record)
+                              : EncodeEntry(&row, call, access.regions(), slot.setup.layout, flags,
+                                            nullptr, slot.record);
+  if (own_size != size || !Equal(slot.record, slot.incoming, size)) return false;
   slot.handoff.stage = Handoff::kEntered;
   slot.handoff.entry_flags = flags;
   const bool without_turn = RunsWithoutTurn(flags, true, ordered);
@@ -108,7 +109,7 @@ bool Follow(Slot& slot, const Syscall& row, const Call& call) {
   Consume(slot, size);
 
   const bool attention = result.record.flags & RecordHeader::kAttention;
-  slot.handoff.result = result.value;
+  slot.handoff.result = OwnResult(result, access.regions());
   slot.handoff.stage = attention ? Handoff::kReturned : Handoff::kUntouched;
   if (ordered && !attention) AfterResult(slot);
   return !attention;

@@ -1,6 +1,7 @@
 // The leader's agent: publishes a relaxed call, makes it, and publishes its result.
 
 #include <sys/epoll.h>
+#include <sys/select.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -150,12 +151,16 @@ class LeadingCall {
   // Decides whether the agent takes the call, and how.
   bool Classify() {
     if (!slot_.policy.uses_hints || !SuitsAgent(row_, sealed_policy.level)) return false;
+    // Only the monitor knows how much of so large a set the kernel looks at.
+    if (row_.bound == Bound::kDescriptorTable && static_cast<int>(call_.args[0]) > FD_SETSIZE)
+      return false;
     const TurnPage& turn = TurnOf(slot_);
     const bool shared = !ordered() && turn.members.load(kRelaxed) > 1;
     const bool holds = row_.sends && sealed_policy.holds_outputs;
     const bool meets = row_.meets != 0 && sealed_policy.holds_outputs;
     const bool needs_hint =
-        holds || meets || row_.receives || (shared && row_.blocking == Syscall::kBlocksOnFd) ||
+        holds || meets || row_.receives || (row_.sends && sealed_policy.exempts_files) ||
+        (shared && row_.blocking == Syscall::kBlocksOnFd) ||
         IsRelaxed(row_, sealed_policy.level, false) != IsRelaxed(row_, sealed_policy.level, true);
     if (needs_hint) hint_ = HintOf(slot_, fd());
     if (row_.effect == Effect::kCloses && fd() < ProcessPage::kDescriptors)
@@ -166,15 +171,22 @@ class LeadingCall {
     }
     closes_queue_ = row_.effect == Effect::kCloses && (hint_ & DescriptorHint::kQueued);
     if (closes_queue_ && !MayCloseQueue()) return false;
-    if ((holds && (hint_ & DescriptorHint::kOutside)) ||
-        (meets && MayMeetHeldOutputs(row_, hint_))) {
+    // TCP drops such bytes, and other streams do not.
+    if (row_.receives && (SocketFlagsOf(row_, call_) & MSG_TRUNC) &&
+        !(hint_ & DescriptorHint::kDatagrams)) {
+      return false;
+    }
+    is_exempt_ = row_.sends && (hint_ & DescriptorHint::kExempt);
+    if (!is_exempt_ && ((holds && (hint_ & DescriptorHint::kOutside)) ||
+                        (meets && MayMeetHeldOutputs(row_, hint_)))) {
       flags_ = RecordHeader::kHeld;
       return (hint_ & DescriptorHint::kQueued) && Owner() == slot_.setup.index;
     }
-    writes_file_ = holds;
+    writes_file_ = holds || is_exempt_;
     if (writes_file_ && !MayWriteToFile(slot_, row_, call_, hint_)) return false;
     may_block_ = row_.blocking == Syscall::kMayBlock ||
                  (row_.blocking == Syscall::kBlocksOnFd && !(hint_ & DescriptorHint::kNeverBlocks));
+    if (may_block_ && IsLongTransfer(row_, call_)) return false;
     // Parallel threads may learn of each other through any call but a mere query.
     if (ordered() ? may_block_ || row_.level != Level::kBase : shared && may_block_)
       flags_ = RecordHeader::kYields;
@@ -183,14 +195,26 @@ class LeadingCall {
   }
 
   size_t Encode(uint8_t* entry) {
+    if (is_exempt_) return EncodeExemptEntry(call_, flags_, entry);
     return EncodeEntry(&row_, call_, access_.regions(), slot_.setup.layout, flags_, nullptr, entry);
   }
 
   bool UsePrivateBuffers(Call& real) {
-    return PrepareOutputs(access_) && Redirect(access_, real, [this](const Region& region) {
-             return reinterpret_cast<uint64_t>(
-                 region.copy != nullptr ? region.copy : access_.Allocate(region.size));
-           });
+    return PrepareOutputs(access_) &&
+           Redirect(access_, real, [this](const Region& region) { return PlaceFor(region); });
+  }
+
+  // Returns 0 if there is no room.
+  uint64_t PlaceFor(const Region& region) {
+    if (!MayBeDirect(region) || (hint_ & DescriptorHint::kSocket) ||
+        !(row_.sends || row_.receives)) {
+      return reinterpret_cast<uint64_t>(region.copy != nullptr ? region.copy
+                                                               : access_.Allocate(region.size));
+    }
+    const auto room = reinterpret_cast<uint64_t>(access_.Allocate(region.size + kPageSize));
+    const uint64_t place = room != 0 ? PlaceLike(region, room) : 0;
+    if (place != 0 && region.copy != nullptr) LocalAccess::Write(place, region.copy, region.size);
+    return place;
   }
 
   void DescribeNewDescriptor(uint32_t descriptor) {
@@ -239,6 +263,7 @@ class LeadingCall {
         peer >= 0) {
       MarkResult(record, ProcessOf(slot_).MarkOf(static_cast<uint32_t>(peer)));
     }
+    if (is_exempt_) MarkIfAllWritten(record, access_.regions());
     Publish(slot_, record, size);
     slot_.handoff.result = result;
     if (attention) slot_.handoff.stage = Handoff::kReturned;
@@ -254,6 +279,7 @@ class LeadingCall {
   uint16_t hint_ = 0;
   bool may_block_ = false;
   bool writes_file_ = false;
+  bool is_exempt_ = false;
   bool closes_queue_ = false;
   uint32_t ticket_ = 0;
   LocalAccess access_;
@@ -278,7 +304,8 @@ uint16_t HintOf(Slot& slot, uint32_t fd) {
 }
 
 bool Lead(Slot& slot, const Syscall& row, const Call& call) {
-  if (slot.attention.load(kRelaxed) != 0) return false;
+  if (slot.attention.load(kRelaxed) != 0 || OwnPermits().is_filtered[row.number].load(kRelaxed))
+    return false;
   if (sealed_policy.is_partial && slot.policy.outside_gates) return CallUnchecked(slot, row, call);
   return LeadingCall(slot, row, call).Run();
 }

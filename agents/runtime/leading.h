@@ -15,6 +15,10 @@ namespace mvx {
 
 inline constexpr auto kRelaxed = std::memory_order_relaxed;
 
+inline const Permits& OwnPermits() {
+  return *reinterpret_cast<const Permits*>(sealed_policy.permits);
+}
+
 inline void AddSecret(const Syscall& row, Call& call) {
   uint64_t& carrier = call.args[SecretArg(row)];
   carrier = static_cast<uint32_t>(carrier) | uint64_t{sealed_policy.secret} << 32;
@@ -65,7 +69,7 @@ inline uint8_t* RoomFor(Slot& slot, size_t size) {
 int64_t TakeIntoQueue(Slot& slot, const Syscall& row, const Call& call,
                       std::span<const Region> plan);
 
-// Whether WriteToFile is likely to take a send that is not held.
+// Whether WriteToFile is likely to take a send that is not held, on a descriptor that has a hint.
 bool MayWriteToFile(const Slot& slot, const Syscall& row, const Call& call, uint16_t hint);
 // Makes such a send, whose entry is published, and leaves `spare` bytes of room in the ring.
 // `real` is the call as the kernel would get it. Returns kRestartAlways if the monitor has to.

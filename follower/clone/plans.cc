@@ -63,6 +63,7 @@ void SaveCall(const Call& call, const ThreadState& state, snapshot::Call& saved)
   saved.set_step(static_cast<uint32_t>(state.step));
   saved.set_entry_flags(state.entry_flags);
   saved.set_send_limit(state.plan.send_limit);
+  saved.set_row_choice(static_cast<uint32_t>(ChoiceOf(state.plan.row)));
   if (!NeedsInputs(state)) return;
   for (const Region& region : state.plan.regions) {
     const bool is_long_data = region.form == Region::kElements && region.direction == kIn &&
@@ -88,7 +89,8 @@ absl::StatusOr<Call> RestoreCall(FollowerTask& task, const snapshot::Call& saved
   state.entry_flags = static_cast<uint8_t>(saved.entry_flags());
   if (state.step == CallStep::kStopped || state.step == CallStep::kFirstTurn) return call;
 
-  CallPlan& plan = state.plan = {FindRow(call), call, saved.send_limit()};
+  CallPlan& plan = state.plan = {FindRow(call, static_cast<RowChoice>(saved.row_choice())), call,
+                                 saved.send_limit()};
   PastMemory memory(task.tracee(), saved, plan);
   if (plan.row != nullptr) plan.summary = MakePlan(*plan.row, call, memory, plan.send_limit);
   // The joiner may become a source before this call has ended.

@@ -109,6 +109,11 @@ std::unique_ptr<ThreadMode> FollowInParallel(FollowerTask& task) {
   return std::make_unique<FollowingParallelThread>(task);
 }
 
+void AwaitProcessClock(const std::shared_ptr<TurnGroup>& group, uint32_t time) {
+  SyncClock& clock = group->page->clocks[kProcessClock];
+  AwaitClock(clock, [&] { return Wall::Reached(clock, time); });
+}
+
 void SkipClock(const std::shared_ptr<TurnGroup>& group, const wire::SkippedTurn& skipped,
                RunPage& run) {
   SyncClock& clock = group->page->clocks[static_cast<ClockNumber>(skipped.clock())];

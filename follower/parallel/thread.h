@@ -15,6 +15,9 @@ std::unique_ptr<ThreadMode> FollowInParallel(FollowerTask& task);
 void SkipClock(const std::shared_ptr<TurnGroup>& group, const wire::SkippedTurn& skipped,
                RunPage& run);
 
+// Waits until the group's process clock has reached `time`.
+void AwaitProcessClock(const std::shared_ptr<TurnGroup>& group, uint32_t time);
+
 }  // namespace mvx
 
 #endif  // MVX_FOLLOWER_PARALLEL_THREAD_H_

@@ -57,7 +57,7 @@ class FollowerSegmentMemory : public SegmentMemory {
       const std::string_view record = task_.stream().record();
       const auto* bytes = reinterpret_cast<const uint8_t*>(record.data());
       if (!IsAccessRecord(bytes, record.size()) ||
-          !MatchesRequest(access, bytes, layout, pointers())) {
+          !MatchesRequest(access, bytes, layout, pointers(), segment.exempt)) {
         std::string own(kMaxRequest, '\0');
         own.resize(EncodeRequest(access, layout, false, BytesOf(own).data()));
         access.done = 0;
@@ -227,6 +227,7 @@ class FollowerSegments : public FollowerSharedMemory {
     segment.offset = mapping.offset();
     segment.may_write = mapping.may_write();
     segment.attached = attached;
+    segment.exempt = mapping.exempt();
     if (address != task.variant().layout().FromLeader(LeaderAddress(result.mapping().address()))) {
       task.Reject("a segment without a place");
     }

@@ -45,6 +45,7 @@ class SourceSaver {
       saved.set_source(source);
       saved.set_offset(segment.offset);
       saved.set_may_write(segment.may_write);
+      saved.set_exempt(segment.exempt);
       saved.set_attached(segment.attached);
     }
     return absl::OkStatus();
@@ -67,7 +68,7 @@ absl::Status RestoreMap(const SavedSegments& all,
         end > kUserSpaceEnd || saved.source() >= sources.size()) {
       return DamagedSegments();
     }
-    segments.Add({{{saved.start(), end}, saved.backing(), saved.protection()},
+    segments.Add({{{saved.start(), end}, saved.backing(), saved.protection(), saved.exempt()},
                   sources[saved.source()],
                   saved.offset(),
                   saved.may_write(),

@@ -12,8 +12,10 @@
 #include "follower/task/mirror.h"
 #include "follower/task/task.h"
 #include "kernel/clone.h"
+#include "kernel/marshal/entry.h"
 #include "kernel/marshal/outcome.h"
 #include "kernel/marshal/text.h"
+#include "kernel/marshal/unread.h"
 
 namespace mvx {
 
@@ -66,15 +68,19 @@ bool HasSameIdPlaces(FollowerTask& task, const RemoteCall& call) {
 
 Phase MatchEntry(FollowerTask& task, RemoteCall& call) {
   task.mode().EnterMonitor(true);
-  call.SetSendLimit(task.AwaitEvent().send_limit());
+  const wire::Event& event = task.AwaitEvent();
+  call.SetRow(FindRow(call.call(), static_cast<RowChoice>(event.row_choice())));
+  call.SetSendLimit(event.send_limit());
   task.CheckPlan(call.summary());
   const bool by_agent = task.stream().event() == nullptr;
   const std::string_view leaders = task.stream().record();
   uint8_t& flags = task.state().entry_flags;
   flags = leaders.empty() ? 0 : Load<RecordHeader>(leaders.data()).flags;
   flags &= by_agent ? kAgentEntryFlags : ~RecordHeader::kResult;
+  if (!leaders.empty() && IsExemptEntry(Load<RecordHeader>(leaders.data()))) call.Exempt();
   const std::string own = call.Entry(task.variant().layout(), flags);
-  if (own != leaders || (by_agent && NeedsMonitor(call))) DivergeAtCall(task, call, own);
+  if (!EntriesAgree(own, leaders) || (by_agent && NeedsMonitor(call)))
+    DivergeAtCall(task, call, own);
   if (!by_agent && !HasSameIdPlaces(task, call)) DivergeAtIdPlace(task, own);
 
   const bool exits = HandlingOf(call, flags) == Handling::kExitThread;
@@ -144,6 +150,10 @@ bool DeliverOutputs(FollowerTask& task, RemoteCall& call, std::span<uint8_t> out
         absl::StrFormat("%012x", task.variant().layout().FromLeader(LeaderAddress(text.address())));
     for (size_t i = 0; i < digits.size(); ++i) SetDataByte(outputs, text.offset() + i, digits[i]);
   }
+  for (const wire::TextAddress& word : result.word_addresses()) {
+    const uint64_t own = task.variant().layout().FromLeader(LeaderAddress(word.address()));
+    for (size_t i = 0; i < sizeof own; ++i) SetDataByte(outputs, word.offset() + i, own >> 8 * i);
+  }
   CookieTranslator translator(task);
   return ApplyOutputs(call, outputs, translator);
 }
@@ -162,9 +172,10 @@ Phase TakeResult(FollowerTask& task, RemoteCall& call) {
   const auto header = Load<ResultHeader>(record.data());
   if (RunsWithoutTurn(flags, task.stream().event() == nullptr, task.mode().parallel()))
     task.RestUntilTurn(Load<uint32_t>(&record[sizeof header]));
-  const std::optional<int64_t> value = HandlingOf(call, flags) != Handling::kRefused
-                                           ? MirrorCall(task, call, header.value, result)
-                                           : header.value;
+  const std::optional<int64_t> value =
+      HandlingOf(call, flags) != Handling::kRefused
+          ? MirrorCall(task, call, OwnResult(header, call.regions()), result)
+          : header.value;
   if (!DeliverOutputs(task, call, BytesOf(record).subspan(offset), result)) {
     DivergeAt(task, DivergenceKind::kData,
               absl::StrCat("cannot take the output of ", EntryText(task, call)));

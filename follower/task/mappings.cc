@@ -96,7 +96,11 @@ int64_t RepeatMemoryCall(FollowerTask& task, const MemoryCall& call, int64_t val
                          const wire::Result& result) {
   if (call.use == MemoryUse::kBreak) return MoveBreak(task, value);
   // The leader describes a new mapping for an mremap that duplicates a segment.
-  if (call.use == MemoryUse::kRemap && !result.has_mapping()) return Remap(task, call, value);
+  if (call.use == MemoryUse::kRemap && !result.has_mapping()) {
+    const int64_t address = Remap(task, call, value);
+    MirrorPatch(task, result.patch());
+    return address;
+  }
   if (call.use != MemoryUse::kMap && call.use != MemoryUse::kAttach &&
       call.use != MemoryUse::kRemap) {
     Repeat(task, call.call);
@@ -132,6 +136,10 @@ int64_t MirrorMemoryCall(FollowerTask& task, const RemoteCall& remote, int64_t v
       task.space_state().has_segments() || result.has_shm() || call.use == MemoryUse::kDetach;
   if (has_segments && shared.TryMemoryCall(task, call, value, result)) return value;
   if (call.FailedHalfway(value)) task.tracee().Run(call.call);
+  if (result.done_size() != 0 &&
+      (call.use == MemoryUse::kProtect || call.use == MemoryUse::kAdvise))
+    task.tracee().Run(call.ForPart(
+        Span(call.address, std::min(result.done_size(), PageUp(call.size))), call.address));
   if (IsError(value)) return value;
   const int64_t own = RepeatMemoryCall(task, call, value, result);
   if (has_segments) shared.AfterMemoryCall(task, call, own, result);

@@ -18,6 +18,7 @@
 #include "kernel/initial_stack.h"
 #include "kernel/sandbox.h"
 #include "kernel/syscalls/results.h"
+#include "monitor/memory/task_memory.h"
 
 namespace mvx {
 
@@ -113,6 +114,9 @@ std::optional<int64_t> MirrorCall(FollowerTask& task, const RemoteCall& remote, 
     case Handling::kEvery:
       Repeat(task, call);
       break;
+    case Handling::kAuxiliaryVector:
+      GiveAuxiliaryVector(task, call);
+      break;
     case Handling::kSignalReturn:
       task.signals().ReturnFromHandler();
       return std::nullopt;
@@ -163,6 +167,13 @@ void MirrorExec(FollowerTask& task, const Call& stub_call) {
   const wire::Exec& exec = task.Expect(wire::Event::kExec).exec();
   const Layout& layout = task.variant().layout();
   Tracee& tracee = task.tracee();
+  // In the parallel modes the other threads have run until the leader's call killed them.
+  task.MarkMidway();
+  Fiber::Until([&task] {
+    return std::ranges::all_of(task.process().threads, [&task](Task* thread) {
+      return thread == &task || AsFollowing(*thread).stream().empty();
+    });
+  });
   for (Task* thread : task.process().threads) {
     if (thread != &task) AsFollowing(*thread).state().doomed = true;
   }

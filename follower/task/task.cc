@@ -10,6 +10,7 @@
 #include "follower/task/mirror.h"
 #include "kernel/proc.h"
 #include "kernel/robust_list.h"
+#include "monitor/task/endless_loop.h"
 #include "monitor/task/spin.h"
 
 namespace mvx {
@@ -154,6 +155,10 @@ Phase FollowerTask::Interlude() {
       info.si_ptr = reinterpret_cast<void*>(
           variant().layout().FromLeader(LeaderAddress(reinterpret_cast<uint64_t>(info.si_ptr))));
     }
+    if (info.si_signo == SIGSYS && info.si_code == kSeccompCode) {
+      info.si_call_addr = reinterpret_cast<void*>(variant().layout().FromLeader(
+          LeaderAddress(reinterpret_cast<uint64_t>(info.si_call_addr))));
+    }
     signals().StopForSignal();
     EnterHandler(info, event.signal().mask(), LeaderAddress(event.signal().frame()));
   } else {
@@ -203,7 +208,9 @@ Phase FollowerTask::OnFault(const siginfo_t& fault) {
     DivergeAtFault(*this, fault);
   }
   const bool handled = leaders.frame() != 0;
-  if (handled) EnterHandler(fault, signals().mask(), LeaderAddress(leaders.frame()));
+  if (handled)
+    EnterHandler(leaders.becomes_segv() ? NoRoomForFrame() : fault, signals().mask(),
+                 LeaderAddress(leaders.frame()));
   stream_.Pop();
   if (!handled) Fiber::Abandon();
   return Phase::kProgram;
@@ -225,7 +232,8 @@ Phase FollowerTask::OnInterrupt() {
   if (!AwaitEvent().has_spin() || AgentOffset()) return Phase::kProgram;
   // The search counts as running: one that keeps failing has to end as a timeout.
   in_program_ = true;
-  const bool joined = JoinSpin(*this, stream_.event()->spin());
+  const wire::Spin& spin = stream_.event()->spin();
+  const bool joined = spin.is_endless() ? JoinEndlessLoop(*this, spin) : JoinSpin(*this, spin);
   in_program_ = false;
   if (joined) stream_.Pop();
   return InterludeIf(joined);

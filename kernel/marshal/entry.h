@@ -32,6 +32,19 @@ constexpr bool HasBlob(const Region& region) {
   return (region.direction & kIn) != 0 || region.holder != Region::kNoHolder;
 }
 
+// The entry of a write under --exempt-files has only the descriptor. Returns its size.
+inline size_t EncodeExemptEntry(const Call& call, uint8_t flags, uint8_t* out) {
+  constexpr uint32_t kSize = sizeof(RecordHeader) + sizeof(uint64_t);
+  Store(out, RecordHeader{kSize, static_cast<uint16_t>(call.number), flags, /*arg_count=*/1});
+  Store<uint64_t>(out + sizeof(RecordHeader), static_cast<uint32_t>(call.args[0]));
+  return kSize;
+}
+inline bool IsExemptEntry(const RecordHeader& header) {
+  return header.arg_count == 1 &&
+         !(header.flags & ~(RecordHeader::kYields | RecordHeader::kStrongDigest)) &&
+         FirstRowOf(header.number).has(kWritesFiles);
+}
+
 }  // namespace mvx
 
 #endif  // MVX_KERNEL_MARSHAL_ENTRY_H_

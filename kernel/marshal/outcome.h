@@ -49,6 +49,23 @@ inline void MarkResult(uint8_t* record, uint16_t mark) {
   Store(record + offsetof(RecordHeader, number), mark);
 }
 
+// How many bytes a call asks to write from memory.
+inline uint64_t SizeOfWrite(std::span<const Region> plan) {
+  uint64_t size = 0;
+  for (const Region& region : plan) size += region.form == Region::kElements ? region.size : 0;
+  return size;
+}
+
+// For the result of an exempt write.
+inline void MarkIfAllWritten(uint8_t* record, std::span<const Region> plan) {
+  if (static_cast<uint64_t>(Load<ResultHeader>(record).value) == SizeOfWrite(plan))
+    MarkResult(record, kWroteAll);
+}
+// What a follower's variant is told.
+inline int64_t OwnResult(const ResultHeader& result, std::span<const Region> plan) {
+  return result.record.number == kWroteAll ? static_cast<int64_t>(SizeOfWrite(plan)) : result.value;
+}
+
 // The offset of the cookie that an input registers, or -1.
 inline int CookieOffset(const Region& region) {
   if (region.direction != kIn || region.shape == nullptr || region.cut_short) return -1;
@@ -67,6 +84,10 @@ inline bool WasWritten(const Region& region, int64_t result) {
       return IsInterrupted(result) && result != kRestartAlways;
     case Arg::kOnPositive:
       return result > 0;
+    case Arg::kEvenIfRepeated:
+      return true;
+    case Arg::kNever:
+      return false;
     case Arg::kOnSuccess:
       return !IsError(result) && result >= region.least_result;
   }
@@ -140,6 +161,17 @@ bool TranslateMembers(const Shape& shape, std::span<uint8_t> bytes, Translator& 
   return true;
 }
 
+// An output in read-only memory is one that the kernel could not change either.
+template <typename Access>
+bool WriteOrFind(Access& access, uint64_t address, std::span<const uint8_t> bytes) {
+  if (access.Write(address, bytes.data(), bytes.size())) return true;
+  for (size_t at = 0; at < bytes.size(); ++at) {
+    if (uint8_t byte = 0; access.Read(address + at, &byte, 1) != 1 || byte != bytes[at])
+      return false;
+  }
+  return true;
+}
+
 // Writes `outputs` to the program's memory, changing them in place as `translator` says. Fails if
 // they do not fit the plan, the memory cannot be written or the translator declines. Applying a
 // fresh copy of the same outputs again does no harm.
@@ -163,7 +195,7 @@ bool ApplyOutputs(Access& access, std::span<uint8_t> outputs, Translator& transl
     if (size == 0) continue;
     if (region.shape != nullptr && !TranslateMembers(*region.shape, bytes, translator))
       return false;
-    if (!access.Write(region.address, bytes.data(), size)) return false;
+    if (!WriteOrFind(access, region.address, bytes)) return false;
   }
   return outputs.empty();
 }

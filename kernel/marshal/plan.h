@@ -298,13 +298,17 @@ class Planner {
   void AddVectors(int32_t array, uint8_t direction, int32_t length_holder = Region::kNoHolder,
                   uint32_t length_offset = 0) {
     if (array == Region::kNoHolder || At(array).cut_short) return;
+    // The kernel refuses a negative length before it looks at any part.
+    for (uint32_t offset = 0; offset < At(array).size; offset += 16) {
+      if (Load<int64_t>(At(array).copy + offset + 8) < 0) return;
+    }
     uint64_t room = kMaxTransfer;
     for (uint32_t offset = 0; offset < At(array).size; offset += 16) {
       uint8_t* length = At(array).copy + offset + 8;
       const uint64_t size =
           WithinLimit(Min(Load<uint64_t>(length), room), send_limit_ - (kMaxTransfer - room));
       // The kernel gets this copy of the array, and so sends nothing that the plan leaves out.
-      if (summary_.shortened && Load<int64_t>(length) >= 0) Store(length, size);
+      if (summary_.shortened) Store(length, size);
       room -= size;
       Region part = Child(array, offset, size, direction, Region::kElements);
       part.extent = Region::kShare;
@@ -352,9 +356,9 @@ class Planner {
 
   void AddDescriptorSet(uint64_t address, int32_t bits) {
     if (bits <= 0) return;
-    Region region =
-        Make(address, (static_cast<uint64_t>(bits) + 63) / 64 * 8, kInOut, Region::kBits);
-    region.spare_bits = static_cast<uint8_t>(-bits & 63);
+    const uint64_t size = WithinLimit((static_cast<uint64_t>(bits) + 63) / 64 * 8, send_limit_);
+    Region region = Make(address, size, kInOut, Region::kBits);
+    region.spare_bits = summary_.shortened ? 0 : static_cast<uint8_t>(-bits & 63);
     Add(region);
   }
 
@@ -385,13 +389,14 @@ class Planner {
   bool has_indirect_count_ = false;
 };
 
-// Fills `access.regions()` with the plan of `call`. If that sends one message from memory, the plan
-// has at most `send_limit` bytes of it.
+// Fills `access.regions()` with the plan of `call`. If that sends one message from memory, or has
+// an array that the kernel bounds, the plan has at most `send_limit` bytes of it.
 template <typename Access>
 PlanSummary MakePlan(const Syscall& row, const Call& call, Access& access,
                      uint64_t send_limit = kNoSendLimit) {
   const bool has_limit =
-      send_limit != kNoSendLimit && row.payload == Payload::kMemory && !SendsSeveral(row);
+      send_limit != kNoSendLimit &&
+      ((row.payload == Payload::kMemory && !SendsSeveral(row)) || row.bound != Bound::kNone);
   return Planner<Access>(row, call, access, has_limit ? send_limit : kNoSendLimit).Run();
 }
 

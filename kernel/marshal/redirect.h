@@ -18,6 +18,15 @@ constexpr bool NeedsContents(const Region& region) {
   return (region.direction & kIn) || region.extent == Region::kWhole;
 }
 
+// Direct I/O works only on memory that is aligned. So a private buffer of a size that it could have
+// lies at the first address from `free` on that is aligned as the program's is.
+constexpr bool MayBeDirect(const Region& region) {
+  return region.form == Region::kElements && region.size % 512 == 0;
+}
+constexpr uint64_t PlaceLike(const Region& region, uint64_t free) {
+  return MayBeDirect(region) ? free + (region.address - free) % kPageSize : free;
+}
+
 // Gives each output that needs its contents a copy, and checks that the others could be written.
 // If not, the call has to run on the program's own memory, to fail as it would natively.
 template <typename Access>

@@ -1,5 +1,7 @@
 #include "kernel/marshal/remote.h"
 
+#include <sys/mman.h>
+
 #include <cstring>
 #include <new>
 
@@ -20,6 +22,15 @@ std::string AsString(const uint8_t* bytes, size_t size) {
   return {reinterpret_cast<const char*>(bytes), size};
 }
 
+// A call may offer far more room than the host has. Only what is touched then costs memory.
+std::shared_ptr<uint8_t[]> Reserve(size_t size) {
+  if (size <= size_t{1} << 24) return std::make_shared_for_overwrite<uint8_t[]>(size);
+  void* room = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (room == MAP_FAILED) return nullptr;
+  return {static_cast<uint8_t*>(room), [size](uint8_t* start) { munmap(start, size); }};
+}
+
 }  // namespace
 
 RemoteCall::RemoteCall(Tracee& tracee, const Syscall* row, const Call& call,
@@ -34,6 +45,13 @@ RemoteCall::RemoteCall(Tracee& tracee, const Syscall* row, const Call& call,
 void RemoteCall::SetSendLimit(uint64_t send_limit) {
   if (send_limit == this->send_limit() || segments_ != nullptr) return;
   plan_ = {plan_.row, plan_.call, send_limit};
+  Plan();
+}
+
+void RemoteCall::SetRow(const Syscall* row) {
+  if (row == plan_.row) return;
+  plan_ = {row, plan_.call, plan_.send_limit};
+  phase_ = SegmentBuffers::kPlanning;
   Plan();
 }
 
@@ -61,16 +79,19 @@ uint8_t* RemoteCall::Allocate(size_t size) {
 
 std::string RemoteCall::Entry(const Layout& layout, uint8_t flags) const {
   const auto record = std::make_unique_for_overwrite<uint8_t[]>(plan_.summary.entry_size);
+  if (is_exempt_) return AsString(record.get(), EncodeExemptEntry(plan_.call, flags, record.get()));
   return AsString(record.get(), EncodeEntry(plan_.row, plan_.call, plan_.regions, layout, flags,
                                             WriteSha256, record.get()));
 }
 
 std::string RemoteCall::Result(uint8_t entry_flags, int64_t value, uint32_t ticket) {
   phase_ = SegmentBuffers::kFinishing;
-  const auto record = std::make_unique_for_overwrite<uint8_t[]>(plan_.summary.result_size);
+  const std::shared_ptr<uint8_t[]> record = Reserve(plan_.summary.result_size);
+  if (record == nullptr) return "";
   const size_t size = CollectOutputs(*this, value, record.get() + OutputsOffset(entry_flags));
-  return AsString(record.get(),
-                  FinishResult(record.get(), entry_flags, value, ticket, size, false));
+  const size_t whole = FinishResult(record.get(), entry_flags, value, ticket, size, false);
+  if (is_exempt_ && !summary().shortened) MarkIfAllWritten(record.get(), plan_.regions);
+  return AsString(record.get(), whole);
 }
 
 const uint8_t* RemoteCall::Input(int arg, size_t size) const {

@@ -79,9 +79,14 @@ class RemoteCall {
   // Plans the call anew, if `send_limit` is not the one in force.
   void SetSendLimit(uint64_t send_limit);
 
+  // Plans it anew by another row.
+  void SetRow(const Syscall* row);
+  // From now on its entry is that of an exempt write.
+  void Exempt() { is_exempt_ = true; }
+
   // The entry record. Call it before redirecting.
   std::string Entry(const Layout& layout, uint8_t flags) const;
-  // The result record, with what the kernel wrote.
+  // The result record, with what the kernel wrote. Empty if there is no room for a large one.
   std::string Result(uint8_t entry_flags, int64_t value, uint32_t ticket);
   // The copy of the whole of input `arg`, if it has at least `size` bytes; else null.
   const uint8_t* Input(int arg, size_t size) const;
@@ -104,6 +109,7 @@ class RemoteCall {
   CallPlan own_plan_;
   CallPlan& plan_ = own_plan_;
   SegmentBuffers* segments_;
+  bool is_exempt_ = false;
   SegmentBuffers::Phase phase_ = SegmentBuffers::kPlanning;
 };
 

@@ -39,6 +39,17 @@ constexpr Syscall WritingWithFlags() {
       .With(kTransfersAll);
 }
 
+constexpr Syscall SplicingMemory(Direction direction) {
+  return Syscall(SYS_vmsplice, "vmsplice")
+      .Args(Fd(), Iovec(direction, 2), Long(), Flags())
+      .With(kHarmlessAlone)
+      .Does(Effect::kSplicesMemory)
+      .MayBlock()
+      .Revised();
+}
+
+static constexpr Syscall kSpliceFromPipe = SplicingMemory(kOut);
+
 inline constexpr Syscall kIoRows[] = {
     Reading(SYS_read, "read").Args(Fd(), Out().Count(2).UpToResult(), Long()),
     Reading(SYS_pread64, "pread64").Args(Fd(), Out().Count(2).UpToResult(), Long(), Long()).At(3),
@@ -87,9 +98,8 @@ inline constexpr Syscall kIoRows[] = {
         .From(0)
         .MayBlock(),
     Writing(SYS_tee, "tee").Args(Fd(), Fd(), Long(), Flags()).On(1).From(0).MayBlock(),
-    Syscall(SYS_vmsplice, "vmsplice")
-        .With(kHarmlessAlone)
-        .Refused(ENOSYS, "The pipe would share pages that can change after they were compared."),
+    SplicingMemory(kIn).Sends().Note(
+        "The pipe gets a copy, since pages can change after they were compared."),
 
     Syscall(SYS_lseek, "lseek")
         .Args(Fd(), Long(), Int())

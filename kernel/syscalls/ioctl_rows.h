@@ -8,6 +8,7 @@
 #include <asm/termbits.h>
 #include <linux/fiemap.h>
 #include <linux/fs.h>
+#include <linux/if_tun.h>
 #include <linux/nsfs.h>
 #include <linux/random.h>
 #include <linux/sockios.h>
@@ -167,6 +168,9 @@ inline constexpr Syscall kSocketIoctlRows[] = {
         .Note("IPv4 only; set IPv6 addresses through netlink."),
     Ioctl(SIOCSIFBRDADDR, "SIOCSIFBRDADDR", kInterfaceAddress),
     Ioctl(SIOCSIFNETMASK, "SIOCSIFNETMASK", kInterfaceAddress),
+    IoctlQuery(SIOCGARP, "SIOCGARP",
+               InOut(Struct(68, Member(0, 2), Member(4, 4), TextMember(52, 16))))
+        .Revised(),
     Ioctl(SIOCETHTOOL, "SIOCETHTOOL")
         .RefusedSilently(EOPNOTSUPP, "It hides a pointer; many drivers lack it."),
 };
@@ -188,6 +192,22 @@ inline constexpr Syscall kDeviceIoctlRows[] = {
 
     IoctlQuery(RNDGETENTCNT, "RNDGETENTCNT", Out(shape::kInt)),
     Ioctl(RNDADDTOENTCNT, "RNDADDTOENTCNT", In(shape::kInt)),
+
+    Ioctl(TUNSETIFF, "TUNSETIFF", InOut(InterfaceRequest(2))).Revised(),
+    IoctlQuery(TUNGETIFF, "TUNGETIFF", Out(Bytes(40))).Revised(),
+    Ioctl(TUNSETQUEUE, "TUNSETQUEUE", In(Struct(40, Member(16, 2)))).Revised(),
+    Ioctl(TUNSETPERSIST, "TUNSETPERSIST", Int()).Revised(),
+    Ioctl(TUNSETOWNER, "TUNSETOWNER", Int()).Revised(),
+    Ioctl(TUNSETGROUP, "TUNSETGROUP", Int()).Revised(),
+    Ioctl(TUNSETLINK, "TUNSETLINK", Int()).Revised(),
+    Ioctl(TUNSETNOCSUM, "TUNSETNOCSUM", Int()).Revised(),
+    Ioctl(TUNSETOFFLOAD, "TUNSETOFFLOAD", Flags()).Revised(),
+    Ioctl(TUNSETCARRIER, "TUNSETCARRIER", In(shape::kInt)).Revised(),
+    IoctlQuery(TUNGETFEATURES, "TUNGETFEATURES", Out(shape::kInt)).Revised(),
+    IoctlQuery(TUNGETSNDBUF, "TUNGETSNDBUF", Out(shape::kInt)).Revised(),
+    Ioctl(TUNSETSNDBUF, "TUNSETSNDBUF", In(shape::kInt)).Revised(),
+    IoctlQuery(TUNGETVNETHDRSZ, "TUNGETVNETHDRSZ", Out(shape::kInt)).Revised(),
+    Ioctl(TUNSETVNETHDRSZ, "TUNSETVNETHDRSZ", In(shape::kInt)).Revised(),
 
     Ioctl(NS_GET_USERNS, "NS_GET_USERNS"),
     Ioctl(NS_GET_PARENT, "NS_GET_PARENT"),

@@ -51,8 +51,8 @@ inline constexpr Shape kMessageQueue =
 inline constexpr Shape kSegment = Struct(112, kIpcOwner, kIpcMode);
 inline constexpr Arg kSemaphoreOperations = In(Bytes(6)).Count(2).UnlessNegative();
 
-inline constexpr char kWholeSet[] =
-    "Only the kernel knows the array's length; GETVAL and SETVAL work.";
+// As many values as a set can have by default.
+inline constexpr Shape kAllSemaphores = Bytes(2 * 32000);
 
 inline constexpr Syscall kIpcRows[] = {
     Syscall(SYS_semget, "semget").Args(Int(), Int(), Flags()),
@@ -73,8 +73,12 @@ inline constexpr Syscall kIpcRows[] = {
     Semctl(GETPID, "GETPID", Int()),
     Semctl(GETNCNT, "GETNCNT", Int()),
     Semctl(GETZCNT, "GETZCNT", Int()),
-    Semctl(GETALL, "GETALL", Unused()).Refused(EINVAL, kWholeSet),
-    Semctl(SETALL, "SETALL", Unused()).Refused(EINVAL, kWholeSet),
+    Semctl(GETALL, "GETALL", Unused(), Out(kAllSemaphores))
+        .BoundedBy(Bound::kSemaphoreSet)
+        .Revised(),
+    Semctl(SETALL, "SETALL", Unused(), In(kAllSemaphores))
+        .BoundedBy(Bound::kSemaphoreSet)
+        .Revised(),
 
     Syscall(SYS_msgget, "msgget").Args(Int(), Flags()),
     Syscall(SYS_msgsnd, "msgsnd")

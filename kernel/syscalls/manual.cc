@@ -66,7 +66,7 @@ std::string Levels(const Syscall& row) {
 
 const char* Runner(const Syscall& row) {
   if (row.handling == Handling::kLeader) return "leader";
-  return row.handling == Handling::kEmulated ? "monitor" : "every variant";
+  return row.handling >= Handling::kEmulated ? "monitor" : "every variant";
 }
 
 // How the page refers to a row, inside its call's own section or outside.

@@ -1,5 +1,5 @@
-// Where pages live: locking, writing back and NUMA placement. None of it changes what memory holds,
-// so followers need not repeat it.
+// Where pages live: locking, sealing, writing back and NUMA placement. None of it changes what
+// memory holds, so followers need not repeat it.
 
 #ifndef MVX_KERNEL_SYSCALLS_PAGING_ROWS_H_
 #define MVX_KERNEL_SYSCALLS_PAGING_ROWS_H_
@@ -61,7 +61,7 @@ inline constexpr Syscall kPagingRows[] = {
     Syscall(SYS_mlock, "mlock").OnMemory(MemoryUse::kAboutPages).Args(Address(), Long()),
     Syscall(SYS_mlock2, "mlock2").OnMemory(MemoryUse::kAboutPages).Args(Address(), Long(), Flags()),
     Syscall(SYS_munlock, "munlock").OnMemory(MemoryUse::kAboutPages).Args(Address(), Long()),
-    Syscall(SYS_mlockall, "mlockall").Args(Flags()),
+    Syscall(SYS_mlockall, "mlockall").Args(Flags()).Does(Effect::kLocksAll),
     Syscall(SYS_munlockall, "munlockall"),
     Syscall(SYS_msync, "msync")
         .OnMemory(MemoryUse::kAboutPages)
@@ -70,6 +70,7 @@ inline constexpr Syscall kPagingRows[] = {
     Syscall(SYS_mincore, "mincore")
         .OnMemory(MemoryUse::kListsPages)
         .Args(Address(), Long(), Out().Count(1).PerPage()),
+    Syscall(462, "mseal").Args(Address(), Long(), Long()).Revised(),
     Syscall(SYS_process_mrelease, "process_mrelease").Args(Fd(), Flags()),
 
     Mbind(kNoNodes),

@@ -13,11 +13,6 @@ namespace mvx {
 inline constexpr Shape kStat = Bytes(144);
 inline constexpr Shape kStatfs = Bytes(120);
 
-// Two timespecs. Beside UTIME_NOW or UTIME_OMIT the seconds may be residue, such as an address, so
-// they are compared as a sigval is.
-inline constexpr Shape kFileTimes =
-    Struct(32, SigvalMember(0), Member(8, 8), SigvalMember(16), Member(24, 8));
-
 inline constexpr Arg kAttributeIn = In().Count(3).UnlessNegative().AtMost(65536);
 inline constexpr Arg kAttributeOut = Out().Count(3).AtMost(65536).UpToResult();
 inline constexpr Arg kAttributeNames = Out().Count(2).AtMost(65536).UpToResult();
@@ -81,9 +76,7 @@ inline constexpr Syscall kPathRows[] = {
     Syscall(SYS_utime, "utime").Args(String(), In(Bytes(16))),
     Syscall(SYS_utimes, "utimes").Args(String(), In(Bytes(32))),
     Syscall(SYS_futimesat, "futimesat").Args(Fd(), String(), In(Bytes(32))),
-    Syscall(SYS_utimensat, "utimensat")
-        .Args(Fd(), String(), In(kFileTimes), Flags())
-        .Note("The seconds are compared modulo 2^32."),
+    Syscall(SYS_utimensat, "utimensat").Args(Fd(), String(), In(Bytes(32)), Flags()).Revised(),
 
     FileQuery(SYS_getxattr, "getxattr").Args(String(), String(), kAttributeOut, Long()),
     FileQuery(SYS_lgetxattr, "lgetxattr").Args(String(), String(), kAttributeOut, Long()),

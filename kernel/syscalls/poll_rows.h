@@ -22,14 +22,18 @@ inline constexpr Shape kEpollEvent = Struct(12, Member(0, 4), CookieMember(4));
 inline constexpr Arg kEpollEvents = Out(kEpollEvent).Count(2).UpToResult();
 
 inline constexpr Syscall kPollRows[] = {
-    Polling(SYS_poll, "poll").Args(kPollArray, Int(), Int()),
+    Polling(SYS_poll, "poll").Args(kPollArray, Int(), Int()).BoundedBy(Bound::kOpenFiles),
     Polling(SYS_ppoll, "ppoll")
         .Args(kPollArray, Int(), kTimeLeft, In(shape::kSignalSet), Long())
+        .BoundedBy(Bound::kOpenFiles)
         .With(kReplacesMask),
-    Polling(SYS_select, "select").Args(Int(), FdSet(), FdSet(), FdSet(), kTimeLeft),
+    Polling(SYS_select, "select")
+        .Args(Int(), FdSet(), FdSet(), FdSet(), kTimeLeft)
+        .BoundedBy(Bound::kDescriptorTable),
     Polling(SYS_pselect6, "pselect6")
         .Args(Int(), FdSet(), FdSet(), FdSet(), kTimeLeft,
               Indirect(kIn, 0, Member(8, 8), Bytes()).AtMost(8))
+        .BoundedBy(Bound::kDescriptorTable)
         .With(kReplacesMask),
 
     Syscall(SYS_epoll_create, "epoll_create").Args(Int()).Does(Effect::kMakesEpoll),

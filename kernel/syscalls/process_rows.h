@@ -4,6 +4,7 @@
 #include <asm/prctl.h>
 #include <linux/futex.h>
 #include <linux/prctl.h>
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/syscall.h>
 
@@ -38,8 +39,22 @@ constexpr Syscall ArchControl(uint32_t option, const char* label) {
 // monitors compare as they use them; then exit_signal, stack, stack_size and tls.
 inline constexpr Shape kCloneArguments =
     Struct(64, Member(0, 8), Member(32, 8), AddressMember(40), Member(48, 8), AddressMember(56));
-inline constexpr char kOwnFilter[] =
-    "A program's own seccomp filter would outrank the one that mvx relies on.";
+inline constexpr Arg kFilterProgram = Indirect(kIn, 8, Member(0, 2), Bytes(8));
+inline constexpr Arg kFutexWaiters =
+    In(Struct(24, Member(0, 8), AddressMember(8), Member(16, 8))).Count(1).AtMost(FUTEX_WAITV_MAX);
+
+constexpr Syscall OnOwnFilter(Syscall row) { return row.HandledAs(Handling::kOwnFilter).Revised(); }
+constexpr Syscall Seccomp(uint32_t operation, const char* label, Arg argument) {
+  return OnOwnFilter(Syscall(SYS_seccomp, "seccomp").When(0, operation, label))
+      .Args(Int(), Flags(), argument);
+}
+constexpr Syscall PriorityLock(uint32_t command, const char* label, Arg deadline = Unused()) {
+  return FutexCommand(command, label)
+      .Args(InOut(Bytes(4)), Flags(), Unused(), deadline)
+      .HandledAs(Handling::kPriorityLock)
+      .Revised()
+      .Note("It locks as natively, but the owner does not get its waiters' priority.");
+}
 
 inline constexpr Syscall kProcessRows[] = {
     Syscall(SYS_clone, "clone")
@@ -72,7 +87,10 @@ inline constexpr Syscall kProcessRows[] = {
     Syscall(SYS_restart_syscall, "restart_syscall")
         .Does(Effect::kResumes)
         .RefusedSilently(EINTR, "The monitor restarts calls itself."),
-    Syscall(SYS_seccomp, "seccomp").Args(Int(), Flags()).Refused(ENOSYS, kOwnFilter),
+    Seccomp(SECCOMP_SET_MODE_FILTER, "SECCOMP_SET_MODE_FILTER", kFilterProgram)
+        .Note("The leader's monitor applies the filter. There is no listener for notifications."),
+    Seccomp(SECCOMP_GET_ACTION_AVAIL, "SECCOMP_GET_ACTION_AVAIL", In(Bytes(4))),
+    OnOwnFilter(Syscall(SYS_seccomp, "seccomp")).Args(Int(), Flags(), Address()),
     Syscall(SYS_personality, "personality").When(0, ~0U, "query").Args(Flags()),
     Syscall(SYS_personality, "personality")
         .WhenMasked(0, ~0x006000fU, 0, "type, UNAME26, no ASLR")
@@ -105,12 +123,23 @@ inline constexpr Syscall kProcessRows[] = {
         .Args(Address(), Flags(), Int(), Int(), Address(), Int()),
     FutexCommand(FUTEX_WAKE_OP, "FUTEX_WAKE_OP")
         .Args(Address(), Flags(), Int(), Int(), InOut(Bytes(4)), Flags()),
+    PriorityLock(FUTEX_LOCK_PI, "FUTEX_LOCK_PI", In(Bytes(16))),
+    PriorityLock(FUTEX_LOCK_PI2, "FUTEX_LOCK_PI2", In(Bytes(16))),
+    PriorityLock(FUTEX_TRYLOCK_PI, "FUTEX_TRYLOCK_PI"),
+    PriorityLock(FUTEX_UNLOCK_PI, "FUTEX_UNLOCK_PI"),
     Syscall(SYS_futex, "futex")
         .OnMemory(MemoryUse::kFutex)
         .Args(Address(), Flags())
         .With(kHarmlessAlone)
         .RefusedSilently(ENOSYS,
-                         "With priority inheritance the kernel writes to locks at any time."),
+                         "Requeueing to a priority-inheriting lock writes to it at any time."),
+    Syscall(SYS_futex_waitv, "futex_waitv")
+        .Args(kFutexWaiters, Int(), Flags(), In(Bytes(16)), Int())
+        .With(kHarmlessAlone)
+        .RelaxedFrom(Level::kNonsocketRo)
+        .MayBlock()
+        .Revised()
+        .Note("Its words must not lie in external shared memory."),
 
     ArchControl(ARCH_SET_FS, "ARCH_SET_FS")
         .Args(Int(), Address())
@@ -134,8 +163,15 @@ inline constexpr Syscall kProcessRows[] = {
     ProcessQuery(PR_GET_TIMING, "PR_GET_TIMING"),
     ProcessControl(PR_SET_NAME, "PR_SET_NAME").Args(Int(), String().AtMost(15)),
     ProcessQuery(PR_GET_NAME, "PR_GET_NAME").Args(Int(), Out(Bytes(16))),
-    ProcessSetting(PR_SET_SECCOMP, "PR_SET_SECCOMP").Refused(EINVAL, kOwnFilter),
-    ProcessQuery(PR_GET_SECCOMP, "PR_GET_SECCOMP").RefusedSilently(EINVAL, kOwnFilter),
+    OnOwnFilter(ProcessControl(PR_SET_SECCOMP, ""))
+        .When(1, SECCOMP_MODE_FILTER, "PR_SET_SECCOMP with a filter")
+        .Args(Int(), Int(), kFilterProgram),
+    OnOwnFilter(ProcessSetting(PR_SET_SECCOMP, "PR_SET_SECCOMP")),
+    OnOwnFilter(ProcessQuery(PR_GET_SECCOMP, "PR_GET_SECCOMP")),
+    ProcessQuery(0x4155'5856, "PR_GET_AUXV")
+        .Args(Int(), Address(), Long(), Long(), Long())
+        .HandledAs(Handling::kAuxiliaryVector)
+        .Revised(),
     ProcessQuery(PR_CAPBSET_READ, "PR_CAPBSET_READ").Args(Int(), Int()),
     ProcessSetting(PR_CAPBSET_DROP, "PR_CAPBSET_DROP"),
     ProcessQuery(PR_GET_TSC, "PR_GET_TSC")

@@ -75,9 +75,6 @@ inline constexpr Syscall kRefusedRows[] = {
     Syscall(SYS_bpf, "bpf")
         .With(kHarmlessAlone)
         .Refused(ENOSYS, "Its arguments hide pointers, and its programs can touch any memory."),
-    Syscall(SYS_futex_waitv, "futex_waitv")
-        .With(kHarmlessAlone)
-        .RefusedSilently(ENOSYS, "It waits on words behind nested pointers; futex works."),
     Syscall(SYS_memfd_secret, "memfd_secret")
         .RefusedSilently(ENOSYS, "The monitors could not read such memory."),
     Syscall(SYS_remap_file_pages, "remap_file_pages")
@@ -125,7 +122,6 @@ inline constexpr Syscall kRefusedRows[] = {
     Recent(459, "lsm_get_self_attr"),
     Recent(460, "lsm_set_self_attr"),
     Recent(461, "lsm_list_modules"),
-    Recent(462, "mseal"),
     Recent(463, "setxattrat"),
     Recent(464, "getxattrat"),
     Recent(465, "listxattrat"),

@@ -107,7 +107,15 @@ struct Arg : Chained<Arg> {
     kIndirect,
   };
   // When the kernel writes to an output.
-  enum Written : uint8_t { kOnSuccess, kOnPositive, kOnInterrupt, kAlways };
+  // A monitor sets the last two, for a call that it knows more about than the row does.
+  enum Written : uint8_t {
+    kOnSuccess,
+    kOnPositive,
+    kOnInterrupt,
+    kAlways,
+    kEvenIfRepeated,
+    kNever
+  };
 
   Kind kind = kNone;
   uint8_t direction = 0;
@@ -212,7 +220,11 @@ enum class Handling : uint8_t {
   kTidAddress,
   kRobustList,
   kResourceLimit,
-  kEmulated,  // The leader's monitor answers it.
+  kAuxiliaryVector,
+  // The leader's monitor answers these.
+  kEmulated,
+  kOwnFilter,
+  kPriorityLock,
 };
 
 // What a call does that a monitor or an agent has to keep track of.
@@ -242,6 +254,7 @@ enum class Effect : uint8_t {
   kTakesError,       // It stores the socket's pending error, as an int.
   kUnlocksTerminal,  // It readies a new pseudo-terminal, whose other end the run then holds.
   kNotifies,         // It asks for the notification that the sigevent in argument 1 describes.
+  kSplicesMemory,    // It moves bytes between memory and a pipe, in the pipe's direction.
   // On any file.
   kStats,    // Its only output is a struct stat or statx.
   kUnlinks,  // It removes the name in its one string.
@@ -252,6 +265,7 @@ enum class Effect : uint8_t {
   kSetsSignalStack,
   kRegistersRseq,
   kLendsMemory,  // Its child runs in the caller's memory, though no argument asks for that.
+  kLocksAll,     // It locks all memory of the process.
   kResumes,      // The kernel makes it, to go on with an interrupted call.
 };
 
@@ -302,6 +316,14 @@ enum class MemoryUse : uint8_t {
   kAboutPages,  // It locks, places or writes back the pages in its first two arguments.
   kListsPages,  // It writes one byte about each of those pages to its third.
   kFutex,
+};
+
+// What the kernel bounds a call's array by, which only the leader's monitor can find out.
+enum class Bound : uint8_t {
+  kNone,
+  kOpenFiles,        // It refuses more elements than RLIMIT_NOFILE.
+  kDescriptorTable,  // It ignores the bits beyond the size of that table.
+  kSemaphoreSet,     // There is one element for each semaphore.
 };
 
 // Holds when (argument & mask) == value, on the argument's low 32 bits.
@@ -384,6 +406,9 @@ struct Syscall : Chained<Syscall> {
   constexpr Syscall& UnknownCommandsFail(int with_error) { return Set(unknown_error, with_error); }
   constexpr Syscall& OnMemory(MemoryUse use) { return Set(memory, use); }
   constexpr Syscall& HandledAs(Handling how) { return Set(handling, how); }
+  constexpr Syscall& BoundedBy(Bound what) { return Set(bound, what); }
+  // The first release treats the call otherwise: see former_rows.h. No agent takes such a call.
+  constexpr Syscall& Revised() { return MonitorOnly().Set(is_revised, true); }
   // Keeps the call from the agent even where it is relaxed, as the monitor has to see it.
   constexpr Syscall& MonitorOnly() { return Set(monitor_only, true); }
   // The call fails with `with_error` in every variant, and the operator is told once.
@@ -422,6 +447,7 @@ struct Syscall : Chained<Syscall> {
   Effect effect = Effect::kNone;
   Blocking blocking = kNeverBlocks;
   Payload payload = Payload::kOther;
+  Bound bound = Bound::kNone;
   uint8_t traits = 0;
   uint8_t meets = 0;
   int8_t fd_arg = 0;
@@ -433,6 +459,7 @@ struct Syscall : Chained<Syscall> {
   bool sends = false;
   bool receives = false;
   bool monitor_only = false;
+  bool is_revised = false;
   bool silent = false;
   uint8_t error = 0;
   uint8_t unknown_error = EINVAL;

@@ -54,10 +54,11 @@ inline constexpr Syscall kSocketRows[] = {
         .Args(Fd(), Out().Count(2).UpToResult(), Long(), Flags(), AddressOut(5), Length())
         .SocketFlags(3)
         .With(kTransfersAll),
-    Receiving(SYS_recvmsg, "recvmsg").Args(Fd(), MessageHeader(kOut), Flags()),
+    Receiving(SYS_recvmsg, "recvmsg").Args(Fd(), MessageHeader(kOut), Flags()).SocketFlags(2),
     Receiving(SYS_recvmmsg, "recvmmsg")
         .Args(Fd(), MessageArray(kOut, 2), Int(), Flags(),
-              InOut(shape::kTimespec).When(Arg::kOnPositive)),
+              InOut(shape::kTimespec).When(Arg::kOnPositive))
+        .SocketFlags(3),
 
     Sending(SYS_sendto, "sendto")
         .Args(Fd(), In().Count(2), Long(), Flags(), SocketAddress(5), Int())

@@ -7,6 +7,7 @@
 
 #include "kernel/syscalls/descriptor_rows.h"
 #include "kernel/syscalls/fcntl_rows.h"
+#include "kernel/syscalls/former_rows.h"
 #include "kernel/syscalls/identity_rows.h"
 #include "kernel/syscalls/io_rows.h"
 #include "kernel/syscalls/ioctl_rows.h"
@@ -69,6 +70,16 @@ bool Holds(const Condition& condition, const Call& call) {
   return condition.arg == kNoArg || (call.args[condition.arg] & condition.mask) == condition.value;
 }
 
+const Syscall* FindAmong(std::span<const Syscall> rows, const Call& call) {
+  for (const Syscall& row : rows) {
+    if (row.number == call.number && Holds(row.conditions[0], call) &&
+        Holds(row.conditions[1], call)) {
+      return &row;
+    }
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 std::span<const Syscall> AllRows() { return kTable.rows; }
@@ -83,11 +94,19 @@ const Syscall& FirstRowOf(uint64_t number) {
   return rows.empty() ? kBlankRow : rows.front();
 }
 
-const Syscall* FindRow(const Call& call) {
-  for (const Syscall& row : RowsOf(call.number)) {
-    if (Holds(row.conditions[0], call) && Holds(row.conditions[1], call)) return &row;
-  }
-  return nullptr;
+const Syscall* FindRow(const Call& call) { return FindAmong(RowsOf(call.number), call); }
+
+const Syscall* FindRow(const Call& call, RowChoice choice) {
+  const Syscall* row = FindRow(call);
+  if (row == nullptr || !row->is_revised) return row;
+  if (choice == RowChoice::kFormer) return FindAmong(kFormerRows, call);
+  return choice == RowChoice::kReading && row->effect == Effect::kSplicesMemory ? &kSpliceFromPipe
+                                                                                : row;
+}
+
+RowChoice ChoiceOf(const Syscall* row) {
+  if (row == &kSpliceFromPipe) return RowChoice::kReading;
+  return row != nullptr && row->is_revised ? RowChoice::kRevised : RowChoice::kFormer;
 }
 
 }  // namespace mvx

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "kernel/marshal/text.h"
+#include "leader/evidence/proposal.h"
 #include "monitor/explain/explain.h"
 #include "monitor/explain/symbols.h"
 
@@ -66,6 +67,8 @@ void LeaderExplainer::Explain(const wire::Hello& hello, wire::Mismatch& mismatch
   auto* task = static_cast<LeaderTask*>(monitor.Find(thread));
   if (task != nullptr && !task->has_space()) task = nullptr;
   if (task != nullptr) ExplainCall(*task, journal, LayoutOf(hello), mismatch);
+  mismatch.mutable_divergence()->mutable_hint()->append(
+      ProposeException(task, journal, exempt, mismatch));
 
   // Outside the gates of a partial run, inputs leave no record.
   InputTrail* trail = settings.whole && mismatch.has_position() ? inputs.Find(thread) : nullptr;

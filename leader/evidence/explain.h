@@ -16,6 +16,7 @@ struct LeaderExplainer {
   const RunSettings& settings;
   InputTrails& inputs;
   const Journal& journal;
+  const ExemptFiles& exempt;
 };
 
 }  // namespace mvx

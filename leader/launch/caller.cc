@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -70,11 +71,11 @@ void CloseInherited(const std::vector<int>& descriptors) {
 class ProgramEnvironment {
  public:
   ProgramEnvironment() {
-    const std::string own_pid = std::to_string(getpid());
     for (char** entry = environ; *entry != nullptr; ++entry) {
       char* shown = *entry;
       for (Address& address : addresses_) {
-        if (*entry == address.name + own_pid) shown = address.text.data();
+        if (*entry == address.name + std::to_string(address.own_value()))
+          shown = address.text.data();
       }
       entries_.push_back(shown);
     }
@@ -86,7 +87,7 @@ class ProgramEnvironment {
     for (Address& address : addresses_) {
       char* digits =
           address.text.data() + address.name.copy(address.text.data(), address.name.size());
-      std::to_chars(digits, &address.text.back(), getpid());
+      std::to_chars(digits, &address.text.back(), address.own_value());
     }
     return entries_.data();
   }
@@ -94,10 +95,20 @@ class ProgramEnvironment {
  private:
   struct Address {
     std::string name;
-    std::array<char, 32> text = {};
+    uint64_t (*own_value)();
+    std::array<char, 48> text = {};
   };
 
-  Address addresses_[2] = {{"LISTEN_PID="}, {"WATCHDOG_PID="}};
+  static uint64_t OwnPid() { return getpid(); }
+  // Since Linux 6.9 it names a process for good.
+  static uint64_t OwnPidfdId() {
+    const UniqueFd own(static_cast<int>(syscall(SYS_pidfd_open, getpid(), 0)));
+    struct stat status = {};
+    return fstat(own.get(), &status) == 0 ? status.st_ino : 0;
+  }
+
+  Address addresses_[3] = {
+      {"LISTEN_PID=", OwnPid}, {"WATCHDOG_PID=", OwnPid}, {"LISTEN_PIDFDID=", OwnPidfdId}};
   std::vector<char*> entries_;
 };
 

@@ -50,6 +50,7 @@ absl::Status Agreement::Include(const std::string& address, const wire::Welcome&
   faults_on_cpuid &= welcome.faults_on_cpuid();
   takes_send_limits &= welcome.takes_send_limits();
   takes_repeats &= welcome.takes_repeats();
+  takes_revisions &= welcome.takes_revisions();
   return absl::OkStatus();
 }
 
@@ -60,7 +61,7 @@ absl::Status Agreement::Admits(const wire::Welcome& welcome) const {
         ".\nUse another host, or start the program again with this one among --followers."));
   };
   MVX_RETURN_IF_ERROR(CheckVersion(welcome));
-  if (!welcome.clones()) {
+  if (!welcome.clones() || (takes_revisions && !welcome.takes_revisions())) {
     return absl::FailedPreconditionError(
         "its release of mvx cannot join a program that is running.\nUpgrade mvx on that host.");
   }

@@ -20,6 +20,7 @@ struct Agreement {
   bool faults_on_cpuid = false;
   bool takes_send_limits = true;
   bool takes_repeats = true;
+  bool takes_revisions = true;
 };
 
 // Fails, with cause and remedy, if the follower speaks another version of the protocol.

@@ -6,15 +6,19 @@
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
+#include <algorithm>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "kernel/fd_injector.h"
 #include "kernel/proc.h"
 #include "kernel/syscalls/results.h"
+#include "leader/memory/snapshot_origin.h"
 #include "monitor/memory/task_memory.h"
 #include "monitor/patching/patches.h"
 #include "monitor/variant.h"
@@ -48,11 +52,7 @@ class MapCall {
     // The call itself runs even for a snapshot, so that the kernel decides whether it is allowed.
     const int64_t address = task_.tracee().Run(real_);
     if (IsError(address)) return address;
-    wire::Mapping mapping;
-    mapping.set_address(address);
-    mapping.set_size(size());
-    mapping.set_protection(protection());
-    mapping.set_flags((call_.shared() ? MAP_SHARED : MAP_PRIVATE) | (call_.flags & MAP_GROWSDOWN));
+    wire::Mapping mapping = Describe(address);
     if (IsTaken(layout(), Span(address, size())) || (file_.valid() && !Ship(mapping))) {
       task_.tracee().Run({SYS_munmap, {mapping.address(), size()}});
       if (call_.fixed()) task_.Fail("cannot replicate a mapping that replaced another");
@@ -72,7 +72,24 @@ class MapCall {
     return address;
   }
 
+  // Makes the call's range a snapshot of `file`, without making the call.
+  std::optional<wire::Mapping> Replace(UniqueFd file, std::string name) {
+    file_ = std::move(file);
+    name_ = std::move(name);
+    wire::Mapping mapping = Describe(call_.address);
+    return Ship(mapping) ? std::optional(std::move(mapping)) : std::nullopt;
+  }
+
  private:
+  wire::Mapping Describe(uint64_t address) const {
+    wire::Mapping mapping;
+    mapping.set_address(address);
+    mapping.set_size(size());
+    mapping.set_protection(protection());
+    mapping.set_flags((call_.shared() ? MAP_SHARED : MAP_PRIVATE) | (call_.flags & MAP_GROWSDOWN));
+    return mapping;
+  }
+
   const Layout& layout() const { return task_.variant().layout(); }
   uint64_t size() const { return PageUp(call_.size); }
   uint32_t protection() const { return call_.protection & (PROT_READ | PROT_WRITE | PROT_EXEC); }
@@ -101,6 +118,15 @@ class MapCall {
     return file_.valid() ? 0 : -EACCES;
   }
 
+  // Where the loader only reserves room, the library is among the files that the process has open.
+  bool IsPinned(bool reserves) const {
+    if (!reserves || mapper_.pinned.empty()) return file_.valid() && mapper_.pinned.Match(name_);
+    const pid_t tid = task_.tracee().tid();
+    return std::ranges::any_of(NumberedEntries(ProcPath(tid, "fd")), [&](int fd) {
+      return mapper_.pinned.Match(ReadLink(DescriptorPath(tid, fd)));
+    });
+  }
+
   bool Place() {
     uint64_t& hint = real_.args[0];
     if (Span(hint, size()).Overlaps({kCodeWindows.start, kLeaderData.start})) hint = 0;
@@ -113,7 +139,10 @@ class MapCall {
                                      : reserves || (hint == 0 && (protection() & PROT_EXEC));
     std::optional<uint64_t> address;
     if (image) {
-      address = memory_.PlaceImage(task_, size(), reserves && mapper_.slides_images);
+      address = memory_.PlaceImage(task_, size(),
+                                   IsPinned(reserves)                  ? ImagePart::kPinned
+                                   : reserves && mapper_.slides_images ? ImagePart::kAligned
+                                                                       : ImagePart::kPlain);
     } else if (mapper_.pinned_cursor && !file_.valid() &&
                (from_loader || (call_.flags & MAP_STACK))) {
       // Allocators and hash tables seed themselves from the address of thread-local storage.
@@ -134,21 +163,29 @@ class MapCall {
           name_, absl::StrCat(shipment.status().message(), ".\nThe program was told ENOMEM."));
       return false;
     }
-    if (shipment->snapshot != nullptr) {
-      WithInjectedFile(task_, shipment->snapshot->fd.get(), [&](uint64_t injected) {
-        task_.Check(MapFixed(task_.tracee(), Span(mapping.address(), size()), protection(),
-                             mapping.flags(), injected, shipment->offset));
-      });
-    }
+    if (shipment->snapshot != nullptr) MapSnapshot(*shipment, mapping);
+    memory_.has_snapshots |= shipment->file.has_content();
     mapping.set_offset(shipment->offset);
     AddFixes(*shipment, mapping);
     ApplyPokes(task_, mapping.pokes());
     *mapping.mutable_file() = std::move(shipment->file);
-    if (!(protection() & PROT_EXEC)) return true;
-    if (!layout().images().Contains(mapping.address())) mapper_.ledger.NoteNotDiversified(name_);
-    if (mapper_.slides_images && layout().aligned_images().Contains(mapping.address()))
-      NoteAlignedImage(mapper_.ledger, name_);
+    if (protection() & PROT_EXEC) mapper_.NoteCode(layout(), name_, mapping.address());
     return true;
+  }
+
+  // A process that has used up its descriptors gets the bytes in anonymous memory.
+  void MapSnapshot(const Shipment& shipment, const wire::Mapping& mapping) {
+    const Range range = Span(mapping.address(), size());
+    const int snapshot = shipment.snapshot->fd.get();
+    const absl::Status mapped = TryWithInjectedFile(task_, snapshot, [&](uint64_t injected) {
+      task_.Check(MapFixed(task_.tracee(), range, protection(), mapping.flags(), injected,
+                           shipment.offset));
+    });
+    if (mapped.ok()) return;
+    task_.Check(MapFixed(task_.tracee(), range, protection(), MAP_PRIVATE | MAP_ANONYMOUS));
+    const std::string bytes =
+        task_.Check(ReadAt(snapshot, static_cast<off_t>(shipment.offset), size()));
+    if (!task_.space().Poke(range.start, bytes)) task_.Check(mapped);
   }
 
   const Mapper& mapper_;
@@ -160,32 +197,97 @@ class MapCall {
   std::string name_;
 };
 
+// The file of a snapshot, if the process still has it open or it still has its name.
+UniqueFd OpenOrigin(pid_t tid, const SnapshotOrigin& origin) {
+  std::vector<std::string> paths = {origin.path};
+  for (const int fd : NumberedEntries(ProcPath(tid, "fd")))
+    paths.push_back(DescriptorPath(tid, fd));
+  for (const std::string& path : paths) {
+    struct stat status = {};
+    if (stat(path.c_str(), &status) == 0 && status.st_dev == origin.device &&
+        status.st_ino == origin.inode)
+      return UniqueFd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  }
+  return {};
+}
+
+// The kernel works through a range mapping by mapping, and may stop at one for a reason that only
+// the leader has, such as a lock. Each step bears repeating, and so shows how far it has come.
+uint64_t SizeDoneBeforeFailure(Task& task, const MemoryCall& call) {
+  const std::string maps = ReadFile(ProcPath(task.tracee().tid(), "maps")).value_or("");
+  uint64_t done = 0;
+  for (const MapsEntry& entry : ParseMaps(maps)) {
+    if (!entry.range.Overlaps(call.pages())) continue;
+    const Range part = {std::max(entry.range.start, call.address),
+                        std::min(entry.range.end, call.pages().end)};
+    if (IsError(task.tracee().Run(call.ForPart(part, part.start)))) break;
+    done = part.end - call.address;
+  }
+  return done;
+}
+
 }  // namespace
 
 void ProgramMemory::ChooseImageCursor(const Layout& layout) {
   // The last quarter stays free, so that there is ample room above any choice.
   image_cursor = layout.images().start + PageDown(RandomWord() % (layout.images().size() / 4 * 3));
+  pinned_image_cursor = kPinnedImages.start + PageDown(RandomWord() % (kPinnedImages.size() / 2));
 }
 
-std::optional<uint64_t> ProgramMemory::PlaceImage(Task& task, uint64_t size, bool aligned) const {
+std::optional<uint64_t> ProgramMemory::PlaceImage(Task& task, uint64_t size, ImagePart part) const {
   const Layout& layout = task.variant().layout();
-  if (!aligned) return FindRoom(task, layout.plain_images(), image_cursor, size);
-  const Range part = layout.aligned_images();
-  return FindRoom(task, part, part.start + image_cursor % (part.size() / 2), size);
+  if (part == ImagePart::kPlain) return FindRoom(task, layout.plain_images(), image_cursor, size);
+  if (part == ImagePart::kPinned) return FindRoom(task, kPinnedImages, pinned_image_cursor, size);
+  const Range aligned = layout.aligned_images();
+  return FindRoom(task, aligned, aligned.start + image_cursor % (aligned.size() / 2), size);
 }
 
-void NoteAlignedImage(RunLedger& ledger, const std::string& name) {
-  ledger.NoteShortfall(
-      absl::StrCat("[low bytes] ", name),
-      absl::StrCat(Escape(name),
-                   " asks to be aligned to more than a page, so --slide-images leaves the low 21 "
-                   "bits of its addresses the same in all variants.\nLink it with "
-                   "-z max-page-size=4096, unless its variables need that alignment."));
+void Mapper::NoteCode(const Layout& layout, const std::string& name, uint64_t address) const {
+  if (kPinnedImages.Contains(address)) {
+    ledger.NoteShortfall(name, "");
+  } else if (!layout.images().Contains(address)) {
+    ledger.NoteNotDiversified(name);
+  } else if (slides_images && layout.aligned_images().Contains(address)) {
+    ledger.NoteShortfall(
+        absl::StrCat("[low bytes] ", name),
+        absl::StrCat(Escape(name),
+                     " asks to be aligned to more than a page, so --slide-images leaves the low 21 "
+                     "bits of its addresses the same in all variants.\nLink it with "
+                     "-z max-page-size=4096, unless its variables need that alignment."));
+  }
+}
+
+// Pages that can be written may differ from the file's by now, so those stay as they are.
+void Mapper::AfterRemap(Task& task, ProgramMemory& memory, const MemoryCall& call, uint64_t address,
+                        wire::Result& result) const {
+  const uint64_t old_size = PageUp(call.size);
+  if (!memory.has_snapshots || PageUp(call.new_size) <= old_size) return;
+  const std::vector<Mapping> maps =
+      task.space().map().Within(task.tracee().tid(), Span(address, 1));
+  if (maps.empty() || maps[0].file != nullptr) return;
+  const std::optional<SnapshotOrigin> origin = SnapshotOrigin::Of(maps[0].name);
+  UniqueFd file = origin ? OpenOrigin(task.tracee().tid(), *origin) : UniqueFd();
+  if (!origin || !file.valid()) return;
+  const uint64_t kept = maps[0].protection & PROT_WRITE ? old_size : 0;
+  const MemoryCall more(
+      Call{SYS_mmap,
+           {address + kept, PageUp(call.new_size) - kept, static_cast<uint64_t>(maps[0].protection),
+            MAP_PRIVATE, 0, origin->offset + maps[0].offset + kept}});
+  if (auto mapping = MapCall(*this, task, memory, more).Replace(std::move(file), origin->path))
+    *result.mutable_patch()->mutable_mapping() = *std::move(mapping);
 }
 
 int64_t Mapper::Map(Task& task, ProgramMemory& memory, const MemoryCall& call,
                     wire::Result& result) const {
   return MapCall(*this, task, memory, call).Run(result);
+}
+
+PathPatterns PinnedModules(const std::vector<std::string>& patterns) {
+  std::vector<std::string> all = patterns;
+  for (const std::string& pattern : patterns) {
+    if (pattern.find(".so") != std::string::npos) all.push_back(pattern + ".[0-9]*");
+  }
+  return PathPatterns(all);
 }
 
 int64_t RemapMemory(Task& task, const MemoryCall& call) {
@@ -200,9 +302,14 @@ int64_t RemapMemory(Task& task, const MemoryCall& call) {
   return address;
 }
 
-int64_t ChangeMapping(Task& task, const MemoryCall& call) {
+int64_t ChangeMapping(Task& task, const MemoryCall& call, wire::Result& result) {
   if (call.bytes().Overlaps(task.variant().layout().reserved())) return -EPERM;
-  return task.tracee().Run(call.call);
+  const int64_t value = task.tracee().Run(call.call);
+  if (IsError(value) && !call.FailedHalfway(value) && call.use != MemoryUse::kUnmap &&
+      call.address % kPageSize == 0 && call.pages().end <= kUserSpaceEnd) {
+    result.set_done_size(SizeDoneBeforeFailure(task, call));
+  }
+  return value;
 }
 
 }  // namespace mvx

@@ -9,27 +9,36 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "kernel/memory_calls.h"
 #include "leader/memory/shipping.h"
 #include "leader/report/ledger.h"
 #include "monitor/task/task.h"
 #include "proto/wire.pb.h"
+#include "shm/names.h"
 
 namespace mvx {
+
+// The parts of an address space that hold images. See Layout for the first two.
+enum class ImagePart : uint8_t { kPlain, kAligned, kPinned };
 
 // What the leader knows of how one program uses its address space. A fork copies it.
 struct ProgramMemory {
   // Chooses the random place where a new program's images begin.
   void ChooseImageCursor(const Layout& layout);
-  // A free address for an image of `size` bytes. With `aligned` it is among the aligned images.
-  std::optional<uint64_t> PlaceImage(Task& task, uint64_t size, bool aligned = false) const;
+  // A free address for an image of `size` bytes.
+  std::optional<uint64_t> PlaceImage(Task& task, uint64_t size,
+                                     ImagePart part = ImagePart::kPlain) const;
 
   uint64_t image_cursor = 0;
+  uint64_t pinned_image_cursor = 0;
   // The dynamic loader's image. The mappings that its code asks for are placed specially.
   Range interpreter;
   // Whether the program has, or had, writable memory that a fork shares.
   bool shares_memory = false;
+  // Whether it has, or had, a snapshot of a part of a file.
+  bool has_snapshots = false;
 };
 
 // What a run's mmap calls need.
@@ -37,21 +46,28 @@ struct Mapper {
   // Makes the call, and describes the mapping in `result` so that followers can repeat it.
   int64_t Map(Task& task, ProgramMemory& memory, const MemoryCall& call,
               wire::Result& result) const;
+  // An mremap has returned `address`. If it has made a snapshot longer, this maps more of the file.
+  void AfterRemap(Task& task, ProgramMemory& memory, const MemoryCall& call, uint64_t address,
+                  wire::Result& result) const;
+  // Tells the operator if code of the file `name` at `address` differs less than it should.
+  void NoteCode(const Layout& layout, const std::string& name, uint64_t address) const;
 
   Shipper& shipper;
   RunLedger& ledger;
   // Where the search for room for thread-local storage begins. Empty unless followers' data moves.
   std::optional<uint64_t> pinned_cursor;
   bool slides_images = false;
+  // The modules of --pin.
+  PathPatterns pinned;
 };
 
-// Tells the operator that the code in the file `name` lies among the aligned images.
-void NoteAlignedImage(RunLedger& ledger, const std::string& name);
+// A library is usually known by a link, whose target has more of its version in its name.
+PathPatterns PinnedModules(const std::vector<std::string>& patterns);
 
 // All calls here must be normalized, and each function returns the call's result.
 int64_t RemapMemory(Task& task, const MemoryCall& call);
 // For munmap, mprotect and madvise.
-int64_t ChangeMapping(Task& task, const MemoryCall& call);
+int64_t ChangeMapping(Task& task, const MemoryCall& call, wire::Result& result);
 
 }  // namespace mvx
 

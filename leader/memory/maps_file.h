@@ -16,9 +16,11 @@ namespace mvx {
 class Task;
 
 void ReplaceMapsWithSnapshot(Task& task, int fd);
+void ReplaceAuxvWithSnapshot(Task& task, int fd);
 
-// Lists the addresses in the `size` bytes that `call` has just read from a snapshot.
+// These list the addresses in the `size` bytes that `call` has just read from a snapshot.
 void ListTextAddresses(Task& task, const Call& call, uint64_t size, wire::Result& result);
+void ListWordAddresses(Task& task, const Call& call, uint64_t size, wire::Result& result);
 
 }  // namespace mvx
 

@@ -26,16 +26,15 @@ Scratch::Scratch(Task& task, std::shared_ptr<ScratchPool> pool, RemoteCall& remo
   uint64_t sizes[2] = {};
   for (const Region& region : remote.regions()) {
     if (!region.embedded)
-      sizes[IsWritten(region)] += Aligned(region.size) + kPageSize * (region.size >= kPageSize);
+      sizes[IsWritten(region)] += Aligned(region.size) + (MayBeDirect(region) ? kPageSize + 16 : 0);
   }
   if (sizes[0] + sizes[1] == 0) return;
   Reserve(sizes[0], sizes[1]);
   uint64_t next[2] = {inputs_.start, outputs_.start};
   Redirect(remote, real, [&](const Region& region) {
     uint64_t& address = next[IsWritten(region)];
-    // Direct I/O needs its alignment.
-    if (region.size >= kPageSize) address = PageUp(address);
-    return std::exchange(address, address + Aligned(region.size));
+    address = PlaceLike(region, address);
+    return std::exchange(address, Aligned(address + region.size));
   });
   for (const Region& region : remote.regions()) {
     if (region.copy == nullptr) continue;

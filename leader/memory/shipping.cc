@@ -7,11 +7,13 @@
 
 #include "absl/strings/str_cat.h"
 #include "agents/embedded.h"
+#include "agents/rewrite/address_seeds.h"
 #include "agents/rewrite/code_fixes.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/sha256.h"
 #include "base/status.h"
+#include "leader/memory/snapshot_origin.h"
 
 namespace mvx {
 
@@ -24,10 +26,11 @@ constexpr uint64_t kSmallPart = uint64_t{256} << 10;
 // Timestamps are coarse: a file that has only just changed may change again without showing it.
 bool HasSettled(const struct stat& status) { return time(nullptr) - status.st_ctime > 2; }
 
-absl::StatusOr<Shipment> ShipPart(int file, const std::string& name, Range part) {
+absl::StatusOr<Shipment> ShipPart(int file, const SnapshotOrigin& origin, Range part) {
+  const std::string& name = origin.path;
   MVX_ASSIGN_OR_RETURN(std::string content,
                        ReadAt(file, static_cast<off_t>(part.start), part.size()));
-  MVX_ASSIGN_OR_RETURN(UniqueFd copy, ReadOnlyMemoryFile(name, content));
+  MVX_ASSIGN_OR_RETURN(UniqueFd copy, ReadOnlyMemoryFile(origin.Name(), content));
   Shipment shipment;
   shipment.file.set_name(Escape(name));
   shipment.file.set_content(std::move(content));
@@ -35,14 +38,14 @@ absl::StatusOr<Shipment> ShipPart(int file, const std::string& name, Range part)
   return shipment;
 }
 
-absl::StatusOr<MappedFile> HashFile(UniqueFd file, const std::string& name, uint64_t size,
+absl::StatusOr<MappedFile> HashFile(UniqueFd file, const SnapshotOrigin& origin, uint64_t size,
                                     bool as_snapshot) {
   if (as_snapshot) {
     MVX_ASSIGN_OR_RETURN(const std::string content, ReadAt(file.get(), 0, size));
-    MVX_ASSIGN_OR_RETURN(file, ReadOnlyMemoryFile(name, content));
+    MVX_ASSIGN_OR_RETURN(file, ReadOnlyMemoryFile(origin.Name(), content));
   }
   MVX_ASSIGN_OR_RETURN(std::string sha256, Sha256OfFile(file.get()));
-  return MappedFile{name, std::move(sha256), std::move(file)};
+  return MappedFile{origin.path, std::move(sha256), std::move(file)};
 }
 
 }  // namespace
@@ -62,7 +65,8 @@ auto Shipper::Aside(UniqueFd file, Work work) const {
 }
 
 std::vector<CodeFix> Shipper::FindFixes(int fd) const {
-  std::vector<CodeFix> fixes = fixes_address_seeds_ ? FindAddressSeeds(fd) : std::vector<CodeFix>();
+  std::vector<CodeFix> fixes;
+  if (diversity_ != Diversity::kNone) fixes = FindAddressSeeds(fd, diversity_ == Diversity::kFull);
   if (!fixes_cpuid_) return fixes;
   for (const CodeFix& trap : FindCpuidSites(fd)) fixes.push_back(trap);
   return fixes;
@@ -77,7 +81,8 @@ absl::StatusOr<Shipment> Shipper::Prepare(UniqueFd file, const std::string& name
   // Other files hold the program's data, which has no place in a follower's cache.
   if (size > kMaxShipment || (!stable && ElfTypeOf(file.get()) == ElfType::kNone)) {
     part = {part.start, std::max(part.start, std::min(part.end, size))};
-    const auto read = [name, part](UniqueFd own) { return ShipPart(own.get(), name, part); };
+    const auto read = [origin = SnapshotOrigin{status.st_dev, status.st_ino, part.start, name},
+                       part](UniqueFd own) { return ShipPart(own.get(), origin, part); };
     if (part.size() <= kSmallPart) return read(std::move(file));
     if (part.size() <= kMaxShipment) return Aside(std::move(file), read);
     return absl::ResourceExhaustedError(
@@ -91,7 +96,8 @@ absl::StatusOr<Shipment> Shipper::Prepare(UniqueFd file, const std::string& name
   std::shared_ptr<const MappedFile> mapped = files_.ByHash(known.sha256);
   // The table may have the same bytes as a file that can change.
   if (mapped == nullptr || (!stable && !mapped->sealed)) {
-    const auto hash = [=](UniqueFd own) { return HashFile(std::move(own), name, size, !stable); };
+    const SnapshotOrigin origin = {status.st_dev, status.st_ino, 0, name};
+    const auto hash = [=](UniqueFd own) { return HashFile(std::move(own), origin, size, !stable); };
     MVX_ASSIGN_OR_RETURN(MappedFile hashed, Aside(std::move(file), hash));
     mapped = files_.Add(name, std::move(hashed.sha256), std::move(hashed.fd));
     known = {mapped->sha256, FindFixes(mapped->fd.get())};
@@ -107,12 +113,11 @@ absl::StatusOr<Shipment> Shipper::Prepare(UniqueFd file, const std::string& name
 }
 
 const Shipment& Shipper::Vdso() {
-  constexpr char kName[] = "mvx-vdso";
   if (vdso_.snapshot == nullptr || files_.ByHash(vdso_.file.sha256()) == nullptr) {
-    vdso_.file.set_name(kName);
+    vdso_.file.set_name(kVdsoName);
     vdso_.file.set_sha256(Sha256(VdsoImage()));
-    vdso_.snapshot = files_.Add(kName, vdso_.file.sha256(),
-                                ReadOnlyMemoryFile(kName, VdsoImage()).value_or(UniqueFd()));
+    vdso_.snapshot = files_.Add(kVdsoName, vdso_.file.sha256(),
+                                ReadOnlyMemoryFile(kVdsoName, VdsoImage()).value_or(UniqueFd()));
   }
   return vdso_;
 }

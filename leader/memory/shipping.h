@@ -20,6 +20,7 @@
 #include "base/unique_fd.h"
 #include "kernel/layout.h"
 #include "monitor/memory/file_table.h"
+#include "monitor/settings.h"
 #include "proto/wire.pb.h"
 
 namespace mvx {
@@ -54,9 +55,9 @@ class Shipper {
   const Shipment& Vdso();
 
   // Which hidden inputs have to be removed from the code itself.
-  void ChooseFixes(bool cpuid, bool address_seeds) {
+  void ChooseFixes(bool cpuid, Diversity diversity) {
     fixes_cpuid_ = cpuid;
-    fixes_address_seeds_ = address_seeds;
+    diversity_ = diversity;
   }
 
  private:
@@ -75,7 +76,7 @@ class Shipper {
   FileTable& files_;
   const Runner run_aside_;
   bool fixes_cpuid_ = true;
-  bool fixes_address_seeds_ = false;
+  Diversity diversity_ = Diversity::kNone;
   std::map<Identity, Known> known_;
   Shipment vdso_;
 };

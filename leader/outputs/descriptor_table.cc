@@ -129,19 +129,28 @@ std::shared_ptr<FileWrite> DescriptorTable::NoteWrite(const FileCall& call,
   const UniqueFd duplicate = call.thread.Borrow(call.fd);
   Journal::TrackedFile tracked = run_.journal().Track(duplicate.get());
   if (tracked == nullptr) return nullptr;
-  if (struct stat status = {};
-      Serves(call) && Hints::Cover(call.fd) && fstat(tracked->get(), &status) == 0) {
-    // An agent may have closed an earlier descriptor of this number.
-    run_.DrainRings();
-    StoredFile& stored = stored_.try_emplace(call.fd, hints_, call.fd).first->second;
-    stored.file = tracked;
-    stored.closed_by_agent = false;
-    stored.grant.Give({status.st_dev, status.st_ino},
-                      fcntl(duplicate.get(), F_GETFL) & O_APPEND ? FileGrant::kAtEnd
-                      : unshared_.contains(call.fd)              ? FileGrant::kAtPosition
-                                                                 : FileGrant::kAtOffset);
-  }
+  Grant(call, duplicate.get(), tracked);
   return run_.journal().NoteOwn(tracked, call.remote, duplicate.get(), entry);
+}
+
+void DescriptorTable::NoteExemptWrite(const FileCall& call, const File& file) {
+  if (file.facts().regular) Grant(call, call.thread.Borrow(call.fd).get(), nullptr);
+}
+
+// Lets the agent make later writes. They are exempt if no file in the journal is given.
+void DescriptorTable::Grant(const FileCall& call, int duplicate, Journal::TrackedFile tracked) {
+  struct stat status = {};
+  if (!Serves(call) || !Hints::Cover(call.fd) || fstat(duplicate, &status) != 0) return;
+  // An agent may have closed an earlier descriptor of this number.
+  run_.DrainRings();
+  StoredFile& stored = stored_.try_emplace(call.fd, hints_, call.fd).first->second;
+  stored.file = std::move(tracked);
+  stored.closed_by_agent = false;
+  stored.grant.Give({status.st_dev, status.st_ino},
+                    fcntl(duplicate, F_GETFL) & O_APPEND ? FileGrant::kAtEnd
+                    : unshared_.contains(call.fd)        ? FileGrant::kAtPosition
+                                                         : FileGrant::kAtOffset,
+                    /*is_exempt=*/stored.file == nullptr);
 }
 
 std::shared_ptr<FileWrite> DescriptorTable::NoteWaitedWrite(const FileCall& call,
@@ -221,7 +230,7 @@ void DescriptorTable::AfterCall(const FileCall& call, const File& file, int64_t 
     // Duplicates share the mode. Only a hint that wrongly says "never blocks" does harm.
     const FileFacts after = Identify(call)->facts();
     if (file.facts().never_blocks && !after.never_blocks) ForgetHints();
-    if (after.stored) {
+    if (after.regular) {
       // So does a grant that is wrong about O_APPEND. The next write looks at that again.
       for (DescriptorTable* table : run_.tables_) table->RevokeGrants();
     }

@@ -49,6 +49,7 @@ class DescriptorTable : public std::enable_shared_from_this<DescriptorTable> {
   std::shared_ptr<FileWrite> NoteWrite(const FileCall& call, std::string_view entry);
   // The same after that wait.
   std::shared_ptr<FileWrite> NoteWaitedWrite(const FileCall& call, std::string_view entry);
+  void NoteExemptWrite(const FileCall& call, const File& file);
   // Notes the pipes and sockets that lead outside from this call on. Call it before waiting for the
   // followers, since that wait then covers all that was written to them.
   void NoteEscapes(const FileCall& call, const File& file);
@@ -99,6 +100,7 @@ class DescriptorTable : public std::enable_shared_from_this<DescriptorTable> {
   void LetAgentClose(int fd, const Queue& queue);
   void KeepClosesFromAgent();
   void ForgetClosed(int fd);
+  void Grant(const FileCall& call, int duplicate, Journal::TrackedFile tracked);
   void RevokeGrants();
   void SharePositions();
   void NoteTwinsIn(pid_t pid);

@@ -15,6 +15,7 @@
 #include "kernel/fd_injector.h"
 #include "kernel/marshal/remote.h"
 #include "leader/outputs/boundary.h"
+#include "leader/outputs/exempt_files.h"
 #include "leader/outputs/file_facts.h"
 #include "leader/outputs/outbox.h"
 
@@ -67,6 +68,11 @@ class File {
   virtual ~File() = default;
 
   const FileFacts& facts() const { return facts_; }
+  // Writes to it need no queue, as they do not wait.
+  void Exempt() {
+    facts_.exempt = true;
+    facts_.may_be_queued = false;
+  }
   // The monitor's duplicate if it is a socket, or else -1.
   virtual int socket() const { return -1; }
   // Whether the call would wait for room, if there were none.
@@ -110,6 +116,7 @@ struct RunFiles {
   // As in OutputOptions.
   bool queues = false;
   bool guards_files = false;
+  ExemptFiles exempt{};
 };
 
 // Whether it is /proc/PID/mem, through which a program could change what has been compared.

@@ -12,7 +12,7 @@ using FileId = std::pair<dev_t, ino_t>;
 
 // What a descriptor of the program leads to, as far as policy, turns and held outputs care.
 struct FileFacts {
-  enum Maps : uint8_t { kNotMaps, kLiveMaps, kMapsSnapshot };
+  enum Maps : uint8_t { kNotMaps, kLiveMaps, kMapsSnapshot, kLiveAuxv, kAuxvSnapshot };
 
   bool exists = false;
   bool regular = false;
@@ -27,11 +27,14 @@ struct FileFacts {
   // What is written to the file stays there, and must not outlast a divergence.
   bool stored = false;
   bool discards = false;
-  // A file like /proc/PID/maps of one of the run's processes, or the copy that replaced it.
+  // --exempt-files covers it.
+  bool exempt = false;
+  // A file like /proc/PID/maps or auxv of one of the run's processes, or the copy that replaced it.
   Maps maps = kNotMaps;
 };
 
 inline constexpr char kMapsSnapshotName[] = "mvx-maps";
+inline constexpr char kAuxvSnapshotName[] = "mvx-auxv";
 
 }  // namespace mvx
 

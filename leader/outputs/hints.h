@@ -30,11 +30,12 @@ class Hints {
     // Only the agent can know that nothing else leads to a socket: it has accepted that itself.
     constexpr int kAccepted = Hint::kKnown | Hint::kSocket | Hint::kOutside;
     const bool is_sole = (page_.hints[fd].flags & (kAccepted | Hint::kShared)) == kAccepted;
-    const int known =
-        Hint::kKnown | (facts.socket ? Hint::kSocket : 0) |
-        (facts.datagrams ? Hint::kDatagrams : 0) | (facts.never_blocks ? Hint::kNeverBlocks : 0) |
-        (facts.outside ? Hint::kOutside : 0) | (facts.discards ? Hint::kDiscards : 0) |
-        (facts.may_be_queued && !is_sole ? Hint::kShared : 0);
+    const int known = Hint::kKnown | (facts.socket ? Hint::kSocket : 0) |
+                      (facts.datagrams ? Hint::kDatagrams : 0) |
+                      (facts.never_blocks ? Hint::kNeverBlocks : 0) |
+                      (facts.outside ? Hint::kOutside : 0) | (facts.exempt ? Hint::kExempt : 0) |
+                      (facts.discards ? Hint::kDiscards : 0) |
+                      (facts.may_be_queued && !is_sole ? Hint::kShared : 0);
     page_.SetHint(fd, (facts.exists && facts.maps == FileFacts::kNotMaps ? known : 0) | more);
   }
 
@@ -121,12 +122,13 @@ class QueueHint {
 // The FileGrant of one descriptor that the hints cover.
 class WriteGrant {
  public:
-  WriteGrant(Hints& hints, int fd) : grant_(hints.page_.grants[fd]) {}
+  WriteGrant(Hints& hints, int fd) : grant_(hints.page_.permits.grants[fd]) {}
   ~WriteGrant() { Revoke(); }
   WriteGrant(const WriteGrant&) = delete;
   WriteGrant& operator=(const WriteGrant&) = delete;
 
-  void Give(FileId file, FileGrant::Place place) {
+  void Give(FileId file, FileGrant::Place place, bool is_exempt) {
+    grant_.is_exempt = is_exempt;
     grant_.device = file.first;
     grant_.inode = file.second;
     grant_.place = place;

@@ -14,7 +14,7 @@ RunOutputs::RunOutputs(const OutputOptions& options, Bell& bell, Histogram* hold
       bell_(bell),
       loop_(std::move(loop)),
       files_{RunBoundary(options.inherited, loop_.processes), Outbox(bell, hold_times),
-             options.queues, options.guards_files},
+             options.queues, options.guards_files, ExemptFiles(options.exempt)},
       journal_(bell.page()) {}
 
 bool RunOutputs::has_clients() const {

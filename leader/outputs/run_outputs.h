@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <set>
+#include <string>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -28,6 +29,8 @@ struct OutputOptions {
   bool trusts_own_pipes = false;
   // This process's descriptors that the program gets too.
   std::vector<int> inherited = {};
+  // The patterns of --exempt-files.
+  std::vector<std::string> exempt = {};
 };
 
 // The outputs of one run, as its event loop sees them. It must outlive the descriptor tables.

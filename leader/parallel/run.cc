@@ -1,5 +1,7 @@
 #include "leader/parallel/run.h"
 
+#include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -25,9 +27,39 @@ class ParallelRun::Thread : public ParallelThread {
     const ClockSet held = task_.slot().sync.held;
     for (const ClockNumber clock : held.of) {
       if (clock != 0 && wall()[clock].word.load() >> 32 == holder())
-        run_.orphans_.push_back({task_.space().turn(), clock, task_.exiting()});
+        run_.orphans_.push_back({task_.space().turn(), clock, task_.exiting() && !time_of_death_});
     }
   }
+
+  // Robust mutexes are used under the process's clock. A process that holds other clocks or has a
+  // ticket cannot wait for it, since its holder may be waiting for those.
+  void AwaitTimeToDie() override {
+    if (!parallel()) return;
+    const auto any_thread = [this](const auto& test) {
+      return std::ranges::any_of(task_.process().threads, [&](Task* thread) {
+        return thread->has_space() && test(*thread);
+      });
+    };
+    const auto has_clock = [](Task& thread) { return thread.mode().time_of_death().has_value(); };
+    const auto holds_up_others = [](Task& thread) {
+      return !thread.slot().sync.held.empty() || thread.slot().turn.claim != TurnClaim::kNone;
+    };
+    SyncClock& clock = wall()[kProcessClock];
+    AwaitClock(clock, [&] {
+      if (any_thread(has_clock)) return true;
+      const bool may_wait = !any_thread(holds_up_others);
+      if (wall().state().held.of[kProcessTier] != 0 && clock.word.load() >> 32 == holder())
+        return true;
+      if (clock.word.load() != Wall::TimeOf(clock) ||
+          !wall().TryLock(kProcessTier, kProcessClock)) {
+        wall().state().held.of[kProcessTier] = 0;
+        return !may_wait;
+      }
+      time_of_death_ = wall().state().times[kProcessTier];
+      return true;
+    });
+  }
+  std::optional<uint32_t> time_of_death() const override { return time_of_death_; }
 
   void EnterMonitor(bool at_call) override {
     if (!parallel() || task_.took_turn()) return;
@@ -70,6 +102,7 @@ class ParallelRun::Thread : public ParallelThread {
 
   LeaderTask& task_;
   ParallelRun& run_;
+  std::optional<uint32_t> time_of_death_;
 };
 
 void ParallelRun::Attach(LeaderTask& task) {

@@ -94,7 +94,7 @@ bool PartialThread::HasToPause(const RemoteCall& remote) {
 }
 
 bool PartialThread::OnCallInside(const Call& call) {
-  const Syscall* row = FindRow(call);
+  const Syscall* row = task_.RowOf(call);
   Migrator& migrator = *space_->migrator();
   if (row == nullptr || (row->handling == Handling::kLeader && task_.turn().members.size() == 1 &&
                          migrator.foreign().empty())) {
@@ -135,7 +135,7 @@ bool PartialThread::OnCallInside(const Call& call) {
 void PartialThread::OnCallOutside(const Call& call) {
   parts_.ledger.CountMonitorCall();
   StandStill();
-  RemoteCall remote(task_.tracee(), FindRow(call), call);
+  RemoteCall remote(task_.tracee(), task_.RowOf(call), call);
   MakeCall(remote);
 }
 

@@ -22,12 +22,11 @@ constexpr uint64_t kLowestAddress = uint64_t{1} << 20;
 // Where a trampoline for `site` may lie: within reach, and in the window of the site's image.
 // Beside a program with a fixed address, the room above belongs to the heap.
 Range Neighbourhood(const Layout& layout, uint64_t site) {
-  if (!layout.images().Contains(site)) {
-    return site < kReach ? Range{kLowestAddress, site} : Range();
+  for (const Range part : {layout.plain_images(), layout.aligned_images(), kPinnedImages}) {
+    if (part.Contains(site))
+      return {std::max(PageDown(site) - kReach, part.start), std::min(site + kReach, part.end)};
   }
-  const Range part =
-      layout.aligned_images().Contains(site) ? layout.aligned_images() : layout.plain_images();
-  return {std::max(PageDown(site) - kReach, part.start), std::min(site + kReach, part.end)};
+  return site < kReach ? Range{kLowestAddress, site} : Range();
 }
 
 }  // namespace

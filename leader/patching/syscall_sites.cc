@@ -6,6 +6,7 @@
 #include <string>
 
 #include "agents/rewrite/detour.h"
+#include "agents/rewrite/elf_file.h"
 #include "monitor/memory/task_memory.h"
 
 namespace mvx {
@@ -14,6 +15,28 @@ namespace {
 
 // A patch costs about as much as this many stops, and most sites are passed once or twice.
 constexpr uint32_t kHotCount = 3;
+
+// How far before `site` an instruction is known to begin, if unwind information says so.
+std::optional<uint64_t> DepthInFunction(const Mapping& image, uint64_t site) {
+  constexpr uint64_t kMaxDepth = uint64_t{32} << 10;
+  if (image.file == nullptr) return std::nullopt;
+  const ElfFile file(image.file->fd.get());
+  const uint64_t offset = image.offset + site - image.range.start;
+  for (const ElfFile::Segment& segment : file.code_segments()) {
+    if (offset - segment.offset >= segment.bytes.size()) continue;
+    const uint64_t address = segment.address + offset - segment.offset;
+    std::optional<uint64_t> start = file.BoundaryBefore(address);
+    while (start && address - *start < kPatchContext) {
+      const std::optional<uint64_t> earlier = file.BoundaryBefore(*start - 1);
+      if (!earlier || *earlier >= *start) break;
+      start = earlier;
+    }
+    if (start && address - *start <= std::min(kMaxDepth, site - image.range.start))
+      return address - *start;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 bool SyscallSites::Count(uint64_t site) {
@@ -27,14 +50,15 @@ std::optional<wire::Patch> PatchSyscallSite(Task& task, Trampolines& trampolines
   if (!image || image->inode == 0 || image->shared || (image->protection & PROT_WRITE)) {
     return std::nullopt;
   }
-  const uint64_t start = std::max(site - kPatchContext, image->range.start);
+  const std::optional<uint64_t> depth = DepthInFunction(*image, site);
+  const uint64_t start = std::max(site - depth.value_or(kPatchContext), image->range.start);
   std::string code(site + kSyscallInstructionSize - start, '\0');
   code.resize(task.tracee().Read(start, code.data(), code.size()));
 
   Patcher patcher(task, trampolines);
   const std::optional<uint64_t> room = patcher.TakeRoom(site, kMaxTrampolineSize);
   if (!room) return std::nullopt;
-  if (const std::optional<SitePatch> made = PatchSite(code, site, *room)) {
+  if (const std::optional<SitePatch> made = PatchSite(code, site, *room, depth.has_value())) {
     patcher.Poke(*room, made->trampoline);
     patcher.Poke(made->address, made->jump);
   }

@@ -20,6 +20,7 @@ RunLedger::RunLedger(RunStats* stats, const Report& past)
       agent_accesses_(past.shm_accesses().agent()),
       monitor_accesses_(past.shm_accesses().monitor()),
       gate_entries_(past.partial_entries()),
+      exempt_writes_(past.exempt_writes()),
       restarts_(past.restarts()),
       not_diversified_(past.not_diversified().begin(), past.not_diversified().end()) {}
 
@@ -38,7 +39,7 @@ void RunLedger::NoteShortfall(const std::string& name, const std::string& warnin
   if (names.size() >= kMaxNotDiversified || std::ranges::count(names, name) != 0) return;
   names.push_back(name);
   Publish([&name](Report& run) { run.add_not_diversified(name); });
-  if (expects_diversity_ && names.size() <= kMaxWarnings)
+  if (expects_diversity_ && !warning.empty() && names.size() <= kMaxWarnings)
     LogWarning(warning, {{"event", "not_diversified"}});
 }
 
@@ -50,6 +51,7 @@ void RunLedger::CopyCounts(Report& report) const {
   report.mutable_shm_accesses()->set_agent(agent_accesses_);
   report.mutable_shm_accesses()->set_monitor(monitor_accesses_);
   report.set_partial_entries(gate_entries_);
+  report.set_exempt_writes(exempt_writes_);
   report.set_restarts(restarts_);
 }
 

@@ -50,6 +50,7 @@ class RunLedger {
   // Accesses to external shared memory.
   void CountAgentAccess() { ++agent_accesses_; }
   void CountMonitorAccess() { ++monitor_accesses_; }
+  void CountExemptWrite() { ++exempt_writes_; }
   void CountGateEntry() { ++gate_entries_; }
   uint64_t gate_entries() const { return gate_entries_; }
 
@@ -66,8 +67,13 @@ class RunLedger {
   void ExpectNoDiversity() { expects_diversity_ = false; }
   // Lists a file in the report whose code is at the same address in all variants.
   void NoteNotDiversified(const std::string& name);
-  // The same for anything that --diversity should have changed.
+  // The same for anything that --diversity should have changed. An empty warning is not printed.
   void NoteShortfall(const std::string& name, const std::string& warning);
+
+  // Says why the run makes no progress, or with empty text that it does.
+  void ShowStuck(const std::string& reason) const {
+    Publish([&reason](Report& run) { run.set_stuck(reason); });
+  }
 
   // Shows the counts on the metrics port, if there is one, along with what `change` does to the
   // Report there.
@@ -93,6 +99,7 @@ class RunLedger {
   uint64_t agent_accesses_ = 0;
   uint64_t monitor_accesses_ = 0;
   uint64_t gate_entries_ = 0;
+  uint64_t exempt_writes_ = 0;
   const uint64_t restarts_;
   bool expects_diversity_ = true;
   std::set<std::string> warned_;

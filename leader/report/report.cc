@@ -105,6 +105,8 @@ std::string Complete(Json json, const Report& report) {
   json["shm_accesses"] = {{"agent", report.shm_accesses().agent()},
                           {"monitor", report.shm_accesses().monitor()}};
   json["partial_entries"] = report.partial_entries();
+  json["exempt_writes"] = report.exempt_writes();
+  if (!report.stuck().empty()) json["stuck"] = report.stuck();
   json["not_diversified"] = ArrayOf(report.not_diversified());
   json["min_followers"] = report.min_followers();
   if (report.quorum() != 0) json["quorum"] = report.quorum();

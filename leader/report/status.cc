@@ -52,6 +52,7 @@ Health HealthOf(const Report& run) {
   using Level = Health::Level;
   if (run.followers().empty()) return {Level::kBad, "Starting: waiting for the followers."};
   if (run.outcome() == Report::DIVERGED) return {Level::kBad, "Stopped for a divergence."};
+  if (!run.stuck().empty()) return {Level::kBad, "Stuck: " + Printable(run.stuck()) + "."};
   const size_t up = CountChecking(run);
   if (up == 0) return {Level::kBad, "Unprotected: no follower is left."};
   const size_t all = std::ranges::count_if(run.followers(), [](const FollowerReport& follower) {
@@ -186,6 +187,9 @@ Exposition LeaderStatus::Metrics() {
   }
   out.AddGauge("mvx_halted", "1 from a halt for a divergence until the restart or the exit.",
                run.outcome() == Report::DIVERGED ? 1 : 0);
+  out.AddGauge("mvx_stuck", "1 while the run makes no progress.", run.stuck().empty() ? 0 : 1);
+  out.AddCounter("mvx_exempt_writes_total", "Writes that --exempt-files has covered.",
+                 run.exempt_writes());
   out.AddCounter("mvx_restarts_total", "Restarts of the program after a divergence.",
                  run.restarts());
   out.AddCounter("mvx_events_total", "Events that the leader has produced.", run.events());

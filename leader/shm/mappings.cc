@@ -63,6 +63,7 @@ class SegmentCall {
   int64_t Map(const MemoryCall& call, const ChangingFile& file) {
     segment_.protection = call.protection & (PROT_READ | PROT_WRITE | PROT_EXEC);
     segment_.offset = call.offset;
+    segment_.exempt = registry_.setup().exempt.Match(file.name);
     if (!Place(call.size)) return -ENOMEM;
     Call real = call.call;
     real.args[0] = segment_.backing;
@@ -174,6 +175,7 @@ class SegmentCall {
     ForgetSegments(memory_, segment_.range);
     mapping.set_offset(segment_.offset);
     mapping.set_protection(segment_.protection);
+    mapping.set_exempt(segment_.exempt);
     mapping.set_may_write(segment_.may_write);
     if (source->internal) {
       AddInternalSegment(memory_, segment_, mapping);

@@ -88,7 +88,7 @@ void LeaderSegmentMemory::Replicate(Access& access, const Segment& segment) {
   if (!access.continued) setup().ledger.CountMonitorAccess();
   std::string record(sizeof(AccessHeader) + GivenSize(access.kind, access.size), '\0');
   EncodeRequest(access, task_.variant().layout(), false, BytesOf(record).data());
-  if (Writes(access.kind) && setup().holds_writes()) {
+  if (Writes(access.kind) && setup().holds_writes() && !segment.exempt) {
     Publish(record);
     task_.AwaitFollowers();
   }

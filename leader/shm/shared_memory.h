@@ -13,6 +13,7 @@
 #include "leader/task/settings.h"
 #include "leader/task/shared_memory.h"
 #include "monitor/monitor.h"
+#include "shm/names.h"
 
 namespace mvx {
 
@@ -25,6 +26,7 @@ struct SegmentSetup {
   bool pointers = false;
   std::vector<std::string> internal;
   std::string profile;
+  PathPatterns exempt;
 
   Monitor& monitor;
   RunLedger& ledger;

@@ -17,6 +17,9 @@
 #include "kernel/syscalls/policy.h"
 #include "kernel/syscalls/results.h"
 #include "leader/memory/scratch.h"
+#include "leader/task/own_filter.h"
+#include "leader/task/priority_locks.h"
+#include "monitor/memory/task_memory.h"
 
 namespace mvx {
 
@@ -108,7 +111,9 @@ int64_t MemoryCalls::Make(LeaderTask& task, const MemoryCall& requested,
   }
   const int64_t value = call.use == MemoryUse::kMap     ? MapAndPatch(*this, task, call, result)
                         : call.use == MemoryUse::kRemap ? RemapMemory(task, call)
-                                                        : ChangeMapping(task, call);
+                                                        : ChangeMapping(task, call, result);
+  if (call.use == MemoryUse::kRemap && !IsError(value))
+    mapper.AfterRemap(task, space.memory, call, value, result);
   if (space.has_segments() && !IsError(value))
     shared_memory.AfterMemoryCall(task, call, value, result);
   return value;
@@ -117,6 +122,7 @@ int64_t MemoryCalls::Make(LeaderTask& task, const MemoryCall& requested,
 std::optional<int64_t> Calls::SpawnOrExec(LeaderTask& task, RemoteCall& remote) {
   Call real = remote.call();
   const bool spawns = remote.row()->handling == Handling::kClone;
+  if (!spawns && !HasDescriptorsForExec(task)) return -EMFILE;
   // In the parallel modes another thread could change the arguments after they were compared.
   std::optional<Scratch> scratch;
   if (task.mode().parallel() || remote.touches_segment()) {
@@ -147,6 +153,10 @@ std::optional<int64_t> Calls::Perform(LeaderTask& task, RemoteCall& remote, wire
       return Refuse(io_.ledger, *remote.row());
     case Handling::kEmulated:
       return EmulateProcessControl(task, call);
+    case Handling::kAuxiliaryVector:
+      return GiveAuxiliaryVector(task, call);
+    case Handling::kOwnFilter:
+      return ChangeOwnFilter(task, remote);
     case Handling::kMap:
     case Handling::kRemap:
     case Handling::kChangeMapping:
@@ -171,7 +181,10 @@ std::optional<int64_t> Calls::Perform(LeaderTask& task, RemoteCall& remote, wire
 
 void Calls::Handle(LeaderTask& task, RemoteCall& call) {
   const Syscall* row = call.row();
+  if (RefuseByOwnFilter(task, call)) return;
   if (row != nullptr && row->handling == Handling::kLeader) return io_.Handle(task, call);
+  if (row != nullptr && row->handling == Handling::kPriorityLock)
+    return HandlePriorityLock(task, call, io_.lockstep);
   std::optional<int64_t> value = kRestartAlways;
   wire::Result result;
   if (row == nullptr) {

@@ -45,13 +45,16 @@ struct Spawner {
   RunLedger& ledger;
 };
 
+// Setting up a new program takes four descriptors from its table. Without them exec has to fail.
+bool HasDescriptorsForExec(LeaderTask& task);
+
 struct ProgramLoader {
   // Installs the agent in a new program, moves the images into the leader's window and replaces
   // the vDSO. Returns what a follower needs to build the same.
   wire::Exec Load(LeaderTask& task) const;
 
   Numbering& numbering;
-  Shipper& shipper;
+  const Mapper& mapper;
   Instrumenter& instrumenter;
   RunLedger& ledger;
 };

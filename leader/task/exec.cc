@@ -203,11 +203,10 @@ class NewProgram {
   }
 
   // It moves by a multiple of kImageAlignment.
-  void Move(Image& image, bool aligned) {
-    if (aligned) NoteAlignedImage(parts_.ledger, image.parts[0].name);
+  void Move(Image& image, ImagePart place) {
     const Range range = image.range();
     const std::optional<uint64_t> room =
-        state().memory.PlaceImage(task_, range.size() + kImageAlignment, aligned);
+        state().memory.PlaceImage(task_, range.size() + kImageAlignment, place);
     if (!room) task_.Fail("there is no room for the program in the leader's window");
     image.shift = *room + (range.start - *room) % kImageAlignment - range.start;
     for (const MapsEntry& part : image.parts) {
@@ -223,15 +222,19 @@ class NewProgram {
   void Adopt(Image& image, bool is_program) {
     const std::string& name = image.parts[0].name;
     UniqueFd file = OpenImage(image.parts[0], is_program);
+    const Mapper& mapper = parts_.mapper;
     if (ElfTypeOf(file.get()) == ElfType::kMovable) {
-      Move(image, task_.settings().slides_images && NeedsAlignment(file.get()));
-    } else {
-      parts_.ledger.NoteNotDiversified(name);
+      const bool is_pinned = mapper.pinned.Match(name) || (is_program && !exec_.alias().empty() &&
+                                                           mapper.pinned.Match(exec_.alias()));
+      Move(image, is_pinned                                            ? ImagePart::kPinned
+                  : mapper.slides_images && NeedsAlignment(file.get()) ? ImagePart::kAligned
+                                                                       : ImagePart::kPlain);
     }
+    mapper.NoteCode(task_.variant().layout(), name, Moved(image.range().start));
     if (!is_program)
       state().memory.interpreter = Span(Moved(image.range().start), image.range().size());
-    Shipment shipment =
-        task_.Check(parts_.shipper.Prepare(std::move(file), name, Span(0, ~uint64_t{0}), true));
+    Shipment shipment = task_.Check(
+        parts_.mapper.shipper.Prepare(std::move(file), name, Span(0, ~uint64_t{0}), true));
     for (const MapsEntry& part : image.parts) {
       wire::Mapping& mapping = Describe(part, image.shift);
       if (part.inode == 0) continue;
@@ -254,7 +257,7 @@ class NewProgram {
     vdso.protection = PROT_READ | PROT_EXEC;
     const uint64_t size = PageUp(VdsoImage().size());
     vdso.range = Span(state().memory.PlaceImage(task_, size).value_or(0), size);
-    const Shipment& shipment = parts_.shipper.Vdso();
+    const Shipment& shipment = parts_.mapper.shipper.Vdso();
     WithInjectedFile(task_, shipment.snapshot->fd.get(), [&](uint64_t injected) {
       task_.Check(MapFixed(tracee_, vdso.range, vdso.protection, MAP_PRIVATE, injected));
     });

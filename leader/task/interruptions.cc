@@ -1,5 +1,6 @@
 #include "leader/task/interruptions.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -8,8 +9,10 @@
 #include <vector>
 
 #include "agents/embedded.h"
+#include "kernel/fd_injector.h"
 #include "kernel/syscalls/results.h"
 #include "leader/memory/shipping.h"
+#include "leader/outputs/socket_facts.h"
 #include "leader/task/turns.h"
 
 namespace mvx {
@@ -82,10 +85,16 @@ int64_t Interruptions::FinishTransfer(const Call& call, int64_t done) {
 void Interruptions::FinishAgentTransfer() {
   const Call call = CallIn(task_.regs());
   const auto done = static_cast<int64_t>(task_.regs().rax);
-  if (task_.AgentOffset() != AgentOffsets().call + kSyscallInstructionSize || !TransfersAll(call) ||
-      done <= 0 || !Remainder(task_.tracee(), call, done)) {
-    return;
+  if (task_.AgentOffset() != AgentOffsets().call + kSyscallInstructionSize) return;
+  if (const Syscall* row = FindRow(call);
+      done == kRestartIfUnhandled && row != nullptr && row->blocking == Syscall::kBlocksOnFd) {
+    task_.regs().orig_rax = ~uint64_t{0};
+    const bool times_out = SocketTimesOut(call);
+    task_.regs().rax = times_out ? -EAGAIN : call.number;
+    if (!times_out) task_.regs().rip -= kSyscallInstructionSize;
+    return SteerAgent(deferred_.deliverable());
   }
+  if (!TransfersAll(call) || done <= 0 || !Remainder(task_.tracee(), call, done)) return;
   task_.regs().orig_rax = ~uint64_t{0};
   task_.regs().rax = FinishTransfer(call, done);
 }
@@ -98,9 +107,13 @@ int64_t Interruptions::ExecuteOnce(Call call) {
     // The signal then counts as having arrived just as the thread entered the kernel.
     const bool forced = deferred_.deliverable() && may_block;
     if (forced) task_.tracee().Interrupt();
+    const bool is_long = may_block && IsLongTransfer(row, call);
+    if (is_long) task_.signals().BlockIgnored();
     watchdog_.in_call = true;
     int64_t result = task_.tracee().Run(call);
     watchdog_.in_call = false;
+    if (is_long) task_.signals().ApplyMask();
+    const bool has_timeout = result == -EINTR && row.blocking == Syscall::kBlocksOnFd;
     if (result == -EINTR && may_block) result = kRestartIfUnhandled;
     if (!IsRestart(result)) return result;
     // Natively the signal came earlier, and a write to a terminal would not have failed for it.
@@ -109,12 +122,30 @@ int64_t Interruptions::ExecuteOnce(Call call) {
     task_.tracee().Settle();
     deferred_.set_interrupted_call(std::nullopt);
     if (deferred_.deliverable() || (watchdog_.must_yield && HasTurn(task_))) return result;
+    if (has_timeout && SocketTimesOut(call)) return -EAGAIN;
     if (result == kRestartFromBlock) {
       call.number = SYS_restart_syscall;
     } else {
       ShortenTimeout(call);
     }
   }
+}
+
+// A call on a socket with a timeout would start again with all of that, so this waits for the rest.
+bool Interruptions::SocketTimesOut(const Call& call) {
+  const Syscall& row = *FindRow(call);
+  if (!row.sends && !row.receives && row.effect != Effect::kAccepts) return false;
+  const auto fd = static_cast<int>(call.args[row.fd_arg]);
+  const absl::Duration timeout = absl::DurationFromTimeval(SocketOption<timeval>(
+      BorrowDescriptor(task_.process().pid, task_.tracee().tid(), fd).value_or(UniqueFd()).get(),
+      SOL_SOCKET, row.sends ? SO_SNDTIMEO : SO_RCVTIMEO));
+  if (timeout == absl::ZeroDuration()) return false;
+  const absl::Duration left = timeout - absl::FromChrono(Clock::now() - watchdog_.last_event());
+  task_.tracee().Write(task_.SpareMemory(),
+                       pollfd{fd, static_cast<int16_t>(row.sends ? POLLOUT : POLLIN), 0});
+  const auto milliseconds = std::clamp<int64_t>(absl::ToInt64Milliseconds(left) + 1, 0, INT32_MAX);
+  return ExecuteOnce({SYS_poll, {task_.SpareMemory(), 1, static_cast<uint64_t>(milliseconds)}}) ==
+         0;
 }
 
 // A call that starts again does so with the time left.

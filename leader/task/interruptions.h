@@ -29,12 +29,13 @@ class Interruptions {
   // If the thread is in the agent's call, or about to be, this either restarts that call unseen or
   // lets the agent bring it to the monitor.
   void SteerAgent(bool to_monitor);
-  // If an ignored signal has cut the agent's transfer short, this transfers the rest.
+  // If an ignored signal has cut the agent's transfer or its wait short, this does the rest.
   void FinishAgentTransfer();
 
  private:
   int64_t ExecuteOnce(Call call);
   int64_t FinishTransfer(const Call& call, int64_t done);
+  bool SocketTimesOut(const Call& call);
   void ShortenTimeout(Call& call);
 
   Task& task_;

@@ -1,5 +1,6 @@
 // The calls that the leader alone makes.
 
+#include <netinet/in.h>
 #include <poll.h>
 #include <sys/syscall.h>
 
@@ -16,8 +17,10 @@
 #include "leader/memory/scratch.h"
 #include "leader/memory/shipping.h"
 #include "leader/outputs/descriptor_table.h"
+#include "leader/outputs/socket_facts.h"
 #include "leader/task/calls.h"
 #include "leader/task/io_rules.h"
+#include "leader/task/substitutes.h"
 
 namespace mvx {
 
@@ -36,8 +39,22 @@ class IoCall : private CallingThread {
                                rules_.file.datagrams);
     if (rules_.file.maps == FileFacts::kLiveMaps && row_.receives)
       ReplaceMapsWithSnapshot(task_, call_.fd);
+    if (rules_.file.maps == FileFacts::kLiveAuxv && row_.receives)
+      ReplaceAuxvWithSnapshot(task_, call_.fd);
     if (table_.MayReadHeldOutput(call_)) AwaitFollowers();
-    if (remote_.summary().shortened) LimitSend();
+    if (row_.bound != Bound::kNone ? task_.settings().limits_sends : remote_.summary().shortened)
+      Limit();
+    if (DropsInput()) {
+      for (Region& region : remote_.regions()) {
+        if (region.extent == Region::kResultElements || region.extent == Region::kShare)
+          region.written = Arg::kNever;
+      }
+    }
+    if (rules_.exempt()) {
+      remote_.Exempt();
+      parts_.ledger.CountExemptWrite();
+      table_.NoteExemptWrite(call_, *file_);
+    }
 
     const std::optional<int64_t> held =
         rules_.relaxed() ? table_.Hold(call_, *file_) : std::nullopt;
@@ -80,10 +97,17 @@ class IoCall : private CallingThread {
     return file_->SendInside(call_);
   }
 
-  void LimitSend() {
-    remote_.SetSendLimit(file_->SendLimit(call_));
+  // Under MSG_TRUNC a TCP socket drops what it would have received.
+  bool DropsInput() const {
+    return row_.receives && (SocketFlagsOf(row_, call_.call) & MSG_TRUNC) &&
+           !rules_.file.datagrams &&
+           SocketOption(file_->socket(), SOL_SOCKET, SO_PROTOCOL) == IPPROTO_TCP;
+  }
+
+  void Limit() {
+    remote_.SetSendLimit(row_.sends ? file_->SendLimit(call_) : FindBound(task_, remote_));
     // Bad memory makes the call run on the program's own buffers, where nothing shortens it.
-    if (remote_.summary().faulty) remote_.SetSendLimit(kNoSendLimit);
+    if (row_.sends && remote_.summary().faulty) remote_.SetSendLimit(kNoSendLimit);
     task_.CheckPlan(remote_.summary());
   }
 
@@ -119,6 +143,7 @@ class IoCall : private CallingThread {
 
     if (!IsError(value)) value = Examine(value);
     std::string record = remote_.Result(flags, value, ticket);
+    if (record.empty()) task_.Fail(absl::StrCat("out of memory for the result of ", row_.name));
     if (record.size() > kMaxShipment + kPageSize)
       task_.Fail(absl::StrCat(row_.name, " returned more than 1 GiB at once"));
     if (!scratch) return record;
@@ -143,6 +168,8 @@ class IoCall : private CallingThread {
     Call real = remote_.call();
     if (remote_.summary().shortened && row_.args[1].kind == Arg::kBuffer)
       real.args[row_.args[1].count_arg] = remote_.send_limit();
+    if (remote_.summary().shortened && row_.bound == Bound::kDescriptorTable)
+      real.args[0] = 8 * remote_.send_limit();
     for (const Arg& arg : std::span(row_.args, row_.arg_count)) {
       if (!arg.up_to_result || arg.shape.size != 1 || arg.count_arg == kNoArg) continue;
       uint64_t& count = real.args[arg.count_arg];
@@ -167,6 +194,8 @@ class IoCall : private CallingThread {
     }
     if (const std::optional<int64_t> result = file_->BeforeCall(call_)) return *result;
     if (const std::optional<int64_t> result = AskFeatures(real)) return *result;
+    if (const std::optional<int64_t> result = MakeSubstitute(task_, call_, real))
+      return file_->AfterCall(call_, *result);
     return file_->AfterCall(call_, task_.space_state().has_segments()
                                        ? segments_.Execute(task_, real)
                                        : task_.Execute(real));
@@ -184,8 +213,11 @@ class IoCall : private CallingThread {
       return -EACCES;
     }
     table_.AfterCall(call_, *file_, value);
-    if (rules_.file.maps != FileFacts::kNotMaps && row_.receives)
-      ListTextAddresses(task_, remote_.call(), value, result_);
+    if (rules_.file.maps != FileFacts::kNotMaps && row_.receives) {
+      const auto list =
+          rules_.file.maps >= FileFacts::kLiveAuxv ? ListWordAddresses : ListTextAddresses;
+      list(task_, remote_.call(), value, result_);
+    }
     return value;
   }
 

@@ -37,11 +37,14 @@ struct IoRules {
     return IsRelaxed(row, policy, file.socket) && (file.exists || IsRelaxed(row, policy, true));
   }
 
+  // Whether the call writes bytes that the operator does not want compared.
+  bool exempt() const { return file.exempt && row.has(kWritesFiles); }
+
   // Whether the call may pass bytes out of the run. By the time that the kernel looks at the
   // descriptor, another thread may have made its number stand for a client.
   bool may_send_out() const {
-    return row.sends &&
-           (file.outside || !file.exists || (shares_descriptors && !PassesUnderHeld(row)));
+    return row.sends && ((file.outside && !exempt()) || !file.exists ||
+                         (shares_descriptors && !PassesUnderHeld(row)));
   }
 
   // Whether the thread gives up its turn for the time of the call.
@@ -53,14 +56,14 @@ struct IoRules {
   }
 
   // Whether the call writes to a file that must not keep the bytes after a divergence.
-  bool stores() const { return row.sends && file.stored; }
+  bool stores() const { return row.sends && file.stored && !exempt(); }
 
   // What a call that was not queued waits for.
   Wait WaitsFor(bool changes_held_memory, bool can_be_undone = false) const {
     if ((may_send_out() && holds_outputs) || (stores() && !can_be_undone) || changes_held_memory) {
       return Wait::kOutput;
     }
-    return relaxed() ? Wait::kNone : Wait::kLockstep;
+    return relaxed() || exempt() ? Wait::kNone : Wait::kLockstep;
   }
 
   // `exposed` says that others can change the call's memory while it runs, even without a yield.

@@ -22,13 +22,14 @@ struct RunSettings {
             .leads = true,
             .level = policy,
             .holds_outputs = holds_outputs,
-            .is_partial = !whole};
+            .is_partial = !whole,
+            .exempts_files = exempts_files};
   }
 
   Level policy = Level::kLockstep;
   Diversity diversity = Diversity::kNone;
-  bool slides_images = false;
   bool holds_outputs = false;
+  bool exempts_files = false;
   bool parallel = false;
   // Followers repeat all of the program, not only its gates.
   bool whole = true;
@@ -43,6 +44,8 @@ struct RunSettings {
   bool faults_on_cpuid = false;
   // Of a long send, only as much is compared as the file may take.
   bool limits_sends = false;
+  // Followers take the table's revised rows, and loops whose rounds differ.
+  bool has_revisions = false;
   // How much larger a signal frame is on the host that has the largest.
   uint64_t frame_padding = 0;
 };

@@ -7,10 +7,13 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 
+#include "base/files.h"
 #include "kernel/clone.h"
 #include "kernel/fd_injector.h"
 #include "kernel/proc.h"
@@ -53,6 +56,24 @@ bool MonitorHasSpareDescriptors(LeaderTask& task) {
 }
 
 }  // namespace
+
+bool HasDescriptorsForExec(LeaderTask& task) {
+  constexpr rlim_t kNeeded = 4;
+  const pid_t pid = task.process().pid;
+  rlimit limit = {};
+  if (prlimit(pid, RLIMIT_NOFILE, nullptr, &limit) != 0) return true;
+  rlim_t spare = 0;
+  for (rlim_t fd = limit.rlim_max; fd-- > 0 && spare < kNeeded;) {
+    const absl::StatusOr<std::string> info =
+        ReadFile(ProcPath(task.tracee().tid(), "fdinfo/" + std::to_string(fd)));
+    spare +=
+        !info.ok() || (strtoul(FieldIn(*info, "flags").c_str(), nullptr, 8) & O_CLOEXEC) ? 1 : 0;
+  }
+  // A monitor with privileges lifts the limit for that time.
+  const rlimit lifted = {limit.rlim_cur, limit.rlim_max + kNeeded};
+  return spare == kNeeded || (prlimit(pid, RLIMIT_NOFILE, &lifted, nullptr) == 0 &&
+                              prlimit(pid, RLIMIT_NOFILE, &limit, nullptr) == 0);
+}
 
 int64_t Spawner::Spawn(LeaderTask& task, const Call& call) const {
   Tracee& tracee = task.tracee();

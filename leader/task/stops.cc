@@ -36,7 +36,7 @@ Phase LeaderTask::OnCall(const Call& call) {
   if (!FirstRowOf(call.number).sends) slot().outputs.last_held = 0;
   const std::unique_ptr<SegmentBuffers> segments =
       space_state().has_segments() ? parts_.shared_memory.BuffersOf(*this) : nullptr;
-  RemoteCall remote(tracee(), FindRow(call), call, segments.get(),
+  RemoteCall remote(tracee(), RowOf(call), call, segments.get(),
                     settings().limits_sends ? kFirstSendLimit : kNoSendLimit);
   CheckPlan(remote.summary());
   if (!tracee().owes_stop() || remote.row() == nullptr) {
@@ -62,7 +62,8 @@ Phase LeaderTask::OnInterrupt() {
   }
   if (!wanted || variant().zone().kernel_vdso().Contains(regs().rip)) return Phase::kProgram;
   deferred_.KillIfOverdue();
-  const std::optional<wire::Spin> spin = watchdog_.Probe();
+  const std::optional<wire::Spin> spin =
+      watchdog_.Probe(settings().has_revisions && !mode().parallel());
   if (!spin) return Phase::kProgram;
   wire::Event event;
   *event.mutable_spin() = *spin;
@@ -107,9 +108,10 @@ Phase LeaderTask::OnFault(const siginfo_t& info) {
   fault.set_signal(info.si_signo);
   fault.set_instruction(regs().rip);
   fault.set_address(reinterpret_cast<uint64_t>(info.si_addr));
-  const bool handled = process().actions->Of(info.si_signo) == Disposition::kHandle &&
-                       !(signals().mask() & SignalBit(info.si_signo));
-  if (handled) fault.set_frame(EnterHandler(info, signals().mask()));
+  const bool handled = Handles(info.si_signo);
+  siginfo_t delivered = info;
+  if (handled) fault.set_frame(EnterHandler(delivered, signals().mask()));
+  fault.set_becomes_segv(delivered.si_signo != info.si_signo);
   Emit(std::move(event));
   if (!handled) {
     AwaitFollowers();
@@ -133,24 +135,23 @@ int LeaderTask::OnSignal(const siginfo_t& info) {
 }
 
 void LeaderTask::DeliverSignals() {
-  deferred_.Deliver([this](const siginfo_t& info, uint64_t mask) {
+  deferred_.Deliver([this](siginfo_t info, uint64_t mask) {
     wire::Event event;
     wire::Signal& signal = *event.mutable_signal();
-    signal.set_info(std::string(reinterpret_cast<const char*>(&info), sizeof info));
     signal.set_mask(mask);
     signal.set_frame(EnterHandler(info, mask));
+    signal.set_info(std::string(reinterpret_cast<const char*>(&info), sizeof info));
     Emit(std::move(event));
   });
 }
 
-uint64_t LeaderTask::EnterHandler(const siginfo_t& info, uint64_t mask) {
-  if (!signals().EnterHandler(info, mask) ||
-      !signals().MoveFrame(regs().rsp - settings().frame_padding)) {
-    siginfo_t no_room = {};
-    no_room.si_signo = SIGSEGV;
-    no_room.si_code = SI_KERNEL;
-    signals().Die(no_room);
+uint64_t LeaderTask::EnterHandler(siginfo_t& info, uint64_t mask) {
+  // The kernel has stopped the thread with its SIGSEGV by then.
+  while (!signals().EnterHandler(info, mask)) {
+    if (std::exchange(info, NoRoomForFrame()).si_signo == SIGSEGV || !Handles(SIGSEGV))
+      signals().Die(info);
   }
+  if (!signals().MoveFrame(regs().rsp - settings().frame_padding)) signals().Die(NoRoomForFrame());
   mode().EnterHandler(info.si_signo, regs().rsp);
   return regs().rsp;
 }

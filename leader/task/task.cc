@@ -3,6 +3,7 @@
 #include <linux/sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -10,7 +11,9 @@
 
 #include "agents/abi/turn.h"
 #include "kernel/clone.h"
+#include "kernel/marshal/entry.h"
 #include "kernel/marshal/outcome.h"
+#include "kernel/proc.h"
 #include "kernel/syscalls/policy.h"
 #include "kernel/syscalls/results.h"
 #include "leader/patching/syscall_sites.h"
@@ -29,11 +32,11 @@ const Syscall* RowOfEntry(std::string_view record) {
 }
 
 // Without an agent a new address space needs none of the monitor's state, and so loses the means to
-// forge a turn. With one it must not change its grants.
+// forge a turn. With one it must not change its permits.
 void ProtectSharedState(LeaderTask& task) {
   const Zone& zone = task.variant().zone();
   if (task.settings().uses_rings()) {
-    const Call seal = {SYS_mprotect, {zone.process_page(), sizeof ProcessPage::grants, PROT_READ}};
+    const Call seal = {SYS_mprotect, {zone.process_page(), sizeof(Permits), PROT_READ}};
     if (task.tracee().Run(seal) != 0) task.Fail("cannot protect the agent's state");
     return;
   }
@@ -74,6 +77,35 @@ void LeaderTask::ConfigureSlot(Slot& slot) {
   ring_ = {};
 }
 
+void LeaderTask::SetOwnFilter(OwnFilter filter) {
+  own_filter_ = std::move(filter);
+  if (own_filter_.chain == nullptr || !has_space()) return;
+  for (uint32_t number = 0; number < Permits::kCalls; ++number) {
+    if (!own_filter_.chain->AlwaysAllows(number)) space().page().permits.is_filtered[number] = true;
+  }
+}
+
+bool LeaderTask::Handles(int signal) {
+  return process().actions->Of(signal) == Disposition::kHandle &&
+         !(signals().mask() & SignalBit(signal));
+}
+
+const Syscall* LeaderTask::RowOf(const Call& call) {
+  const Syscall* row =
+      FindRow(call, settings().has_revisions ? RowChoice::kRevised : RowChoice::kFormer);
+  if (row == nullptr || !row->is_revised) return row;
+  // The plan of a call cannot be shortened there.
+  if (row->bound != Bound::kNone && space_state().has_segments())
+    return FindRow(call, RowChoice::kFormer);
+  // The permissions of the link show the descriptor's mode.
+  struct stat link = {};
+  const bool reads =
+      row->effect == Effect::kSplicesMemory &&
+      lstat(DescriptorPath(tracee().tid(), static_cast<int>(call.args[0])).c_str(), &link) == 0 &&
+      !(link.st_mode & S_IWUSR);
+  return reads ? FindRow(call, RowChoice::kReading) : row;
+}
+
 void LeaderTask::LeaveSpace() {
   if (!has_space()) return;
   Drain();
@@ -93,6 +125,7 @@ void LeaderTask::OnDying() {
   in_program_ = watchdog_.in_call = false;
   if (!SharesWithOtherProcess()) return Task::OnDying();
   Begin([this] {
+    mode().AwaitTimeToDie();
     if (slot().turn.claim == TurnClaim::kClaiming) parts_.repairs.OnDeparture(space().turn());
     if (slot().turn.claim >= TurnClaim::kNone) TakeTicket(*turn().page, slot());
     Fiber::Until([this] {
@@ -132,13 +165,17 @@ void LeaderTask::BeginChild(LeaderTask& parent, const CloneRequest& request,
     descriptors_ = parent.descriptors_->Fork(tracee().tid(), resources.space->page());
   }
   may_read_counter_ = parent.may_read_counter_;
+  own_filter_ = parent.own_filter_;
   scope_->OnBirth(*parent.scope_, request);
   const bool takes_turns = resources.space->turn() == parent.space().turn();
   BeginAsChild(
       parent, request, std::move(resources),
       [this, takes_turns, forked = !(request.flags & CLONE_VM), on_birth = std::move(on_birth)] {
         on_birth();
-        if (forked) ProtectSharedState(*this);
+        if (forked) {
+          ProtectSharedState(*this);
+          SetOwnFilter(own_filter_);
+        }
         if (takes_turns) TakeTurnAndTell();
         FollowClocks();
         Live();
@@ -154,6 +191,7 @@ void LeaderTask::OnNewProgram() {
   descriptors_->OnExec(tracee().tid());
   inputs_.OnNewProgram();
   ProtectSharedState(*this);
+  SetOwnFilter(own_filter_);
   FollowClocks();
   space_state_->memory.shares_memory = settings().always_shares_memory;
   Emit(std::move(event));
@@ -225,6 +263,10 @@ bool LeaderTask::ReadRecord(const AgentRecord& record) {
   // Followers would repeat a call that the leader has never made.
   const Syscall* row = RowOfEntry(record.bytes);
   if (row == nullptr || !SuitsAgent(*row, settings().policy)) return false;
+  if (IsExemptEntry(record.header)) {
+    if (!settings().exempts_files) return false;
+    parts_.ledger.CountExemptWrite();
+  }
   parts_.ledger.CountAgentCalls(1);
   least_write_ = parts_.outputs.journal().covered();
   const Effect effect = row->effect;
@@ -252,6 +294,7 @@ void LeaderTask::Enter(const RemoteCall& call, uint8_t flags) {
   wire::Event event;
   event.set_entry(entry_);
   event.set_send_limit(call.send_limit());
+  event.set_row_choice(static_cast<uint32_t>(ChoiceOf(call.row())));
   for (const uint64_t place : IdPlaces(call.row(), call.call())) event.add_id_places(place);
   Emit(std::move(event));
   mode().BeginCall(flags & RecordHeader::kYields);

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "kernel/marshal/remote.h"
+#include "kernel/seccomp_chain.h"
 #include "leader/link/lockstep.h"
 #include "leader/memory/mappings.h"
 #include "leader/memory/scratch.h"
@@ -72,6 +73,13 @@ struct LeaderSpace {
   bool dumpable = true;
 };
 
+// The seccomp filters that a thread of the program has installed. See own_filter.h.
+struct OwnFilter {
+  // Null if there are none.
+  std::shared_ptr<const SeccompChain> chain;
+  bool is_strict = false;
+};
+
 // What is done for the calls that stop in the monitor. calls.h implements it.
 class CallHandler {
  public:
@@ -115,6 +123,12 @@ class LeaderTask : public RunningTask {
   Watchdog& watchdog() { return watchdog_; }
   Interruptions& interruptions() { return interruptions_; }
   CanaryWatch& canary() { return canary_; }
+  const OwnFilter& own_filter() const { return own_filter_; }
+  void SetOwnFilter(OwnFilter filter);
+  // Whether the signal would enter a handler now.
+  bool Handles(int signal);
+  // The row by which the run treats a call, or null.
+  const Syscall* RowOf(const Call& call);
   InputTrail& inputs() const { return inputs_; }
   DescriptorTable& descriptors() const { return *descriptors_; }
   // Whether the thread's descriptors are those that the address space's hints describe.
@@ -188,8 +202,9 @@ class LeaderTask : public RunningTask {
   int OnSignal(const siginfo_t& info) override;
 
   bool ReadRecord(const AgentRecord& record);
-  // Returns the address of the handler's frame.
-  uint64_t EnterHandler(const siginfo_t& info, uint64_t mask);
+  // Returns the address of the handler's frame. If there is no room for that, `info` becomes the
+  // SIGSEGV that the thread gets instead.
+  uint64_t EnterHandler(siginfo_t& info, uint64_t mask);
   // Lets rdtsc trap or not, as the address space's clocks want it.
   void FollowClocks();
 
@@ -203,6 +218,7 @@ class LeaderTask : public RunningTask {
   std::unique_ptr<LeaderScope> scope_ = std::make_unique<LeaderScope>();
   AgentRing ring_;
   CanaryWatch canary_;
+  OwnFilter own_filter_;
   InputTrail& inputs_ = parts_.inputs.Begin(id());
   // The agent's write to a file, until its result has come.
   std::shared_ptr<FileWrite> write_;

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "kernel/proc.h"
 #include "leader/task/turns.h"
+#include "monitor/task/endless_loop.h"
 #include "monitor/task/spin.h"
 
 namespace mvx {
@@ -24,6 +25,7 @@ constexpr auto kQuietBeforeLook = milliseconds(2);
 // A call that was taken not to block is interrupted, and made again without the turn.
 constexpr auto kStuckInCall = milliseconds(50);
 constexpr auto kStarvation = std::chrono::seconds(5);
+constexpr auto kStuck = std::chrono::seconds(10);
 constexpr uint32_t kFirstProbeSteps = 48;
 // A probe that finds no loop is followed by this many times its duration without one. Threads wait
 // for a computing one all the time, and signals rarely do.
@@ -48,13 +50,21 @@ uint64_t Watchdog::NoteEvent() {
 }
 
 bool Watchdog::Watch(Clock::time_point now) {
+  if (probing_since_) {
+    // A probe may let the thread run, and needs a stop to give that up.
+    if (now - *probing_since_ > kLongestSkip) task_.tracee().Interrupt();
+    return true;
+  }
   const TurnPage& turn = *task_.turn().page;
   const bool starves = HasTurn(task_) && OthersWait(turn);
   const uint32_t ticket = turn.serving.load();
   if (!starves || ticket != std::exchange(contended_ticket_, ticket)) contended_since_.reset();
   if (!starves && !(OthersRelyOn(task_) &&
-                    (deferred_.deliverable() || (must_yield && task_.mode().parallel()))))
+                    (deferred_.deliverable() || (must_yield && task_.mode().parallel())))) {
+    starving_since_.reset();
     return OthersWait(turn);
+  }
+  if (!starving_since_ || *starving_since_ < last_event_) starving_since_ = now;
 
   if (starves && !contended_since_) contended_since_ = now;
   if (starves && now - *contended_since_ >= kTimeSlice && !std::exchange(must_yield, true)) {
@@ -67,7 +77,7 @@ bool Watchdog::Watch(Clock::time_point now) {
     return true;
   }
   task_.tracee().Interrupt();
-  if (quiet >= kStarvation && (!starves || now - *contended_since_ >= kStarvation))
+  if (now - *starving_since_ >= kStarvation && (!starves || now - *contended_since_ >= kStarvation))
     WarnOfStarvation(starves);
   return true;
 }
@@ -80,16 +90,28 @@ void Watchdog::WarnOfStarvation(bool of_threads) {
       absl::StrFormat(
           "thread %d (%s) has computed for 5 s without a system call, while %s.\nThe run is still "
           "checked. If the thread is waiting for that, it has to sleep or yield in its loop: mvx "
-          "cannot pre-empt it.%s",
+          "cannot pre-empt a loop of this kind.%s",
           task_.tracee().tid(), Escape(name),
           of_threads ? "other threads wait for their turn" : "a signal waits for it",
           of_threads ? " --threads wall-of-clocks lets threads run in parallel." : ""));
 }
 
-std::optional<wire::Spin> Watchdog::Probe() {
+std::string Watchdog::LongStarvation(Clock::time_point now) const {
+  if (!starving_since_ || now - *starving_since_ < kStuck || task_.ended() ||
+      !(task_.in_program() || probing_since_))
+    return "";
+  return absl::StrFormat(
+      "thread %d computes without a system call, while %s", task_.tracee().tid(),
+      deferred_.deliverable() ? "a signal waits for it" : "other threads wait for their turn");
+}
+
+std::optional<wire::Spin> Watchdog::Probe(bool may_count) {
   const Clock::time_point began = Clock::now();
+  probing_since_ = began;
   probe_steps_ = std::clamp(4 * probe_steps_, kFirstProbeSteps, kMaxSpinPeriod);
   std::optional<wire::Spin> spin = FindSpin(task_, probe_steps_);
+  if (!spin && may_count) spin = FindEndlessLoop(task_, 16 * probe_steps_);
+  probing_since_.reset();
   const bool hurry = deferred_.deliverable() && probe_steps_ < kMaxSpinPeriod;
   next_probe_ = Clock::now() + (hurry ? kRestForSignal : kRestForThreads) * (Clock::now() - began);
   return spin;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "absl/time/time.h"
 #include "base/clock.h"
@@ -26,8 +27,11 @@ class Watchdog {
   // For the event loop: steps in if the thread keeps anything waiting. Returns whether anything
   // waits.
   bool Watch(Clock::time_point now);
-  // For the interrupted thread: looks for a loop in which it waits.
-  std::optional<wire::Spin> Probe();
+  // After Watch: says whom the thread has kept waiting for so long that the run counts as stuck.
+  std::string LongStarvation(Clock::time_point now) const;
+  // For the interrupted thread: looks for a loop in which it waits. With `may_count` the rounds of
+  // that may differ.
+  std::optional<wire::Spin> Probe(bool may_count);
 
   // The thread has to pass the turn on in its next interlude.
   bool must_yield = false;
@@ -48,6 +52,9 @@ class Watchdog {
   // When and for how many instructions to look for a loop next.
   Clock::time_point next_probe_;
   uint32_t probe_steps_ = 0;
+  std::optional<Clock::time_point> probing_since_;
+  // Since when it has kept threads or a signal waiting without a call.
+  std::optional<Clock::time_point> starving_since_;
 };
 
 }  // namespace mvx

@@ -17,6 +17,7 @@ namespace mvx {
 namespace {
 
 constexpr size_t kContext = 24;
+constexpr std::string_view kAddressOf = "the address of ";
 
 // Says what two differing values are, if they are the same thing in each variant.
 std::string Identify(uint64_t leaders, uint64_t followers, const Clues& clues) {
@@ -29,7 +30,7 @@ std::string Identify(uint64_t leaders, uint64_t followers, const Clues& clues) {
   }
   if (clues.layout.ToLeader(followers) != LeaderAddress(leaders)) return "";
   if (const std::string name = clues.describe(leaders); !name.empty()) {
-    return absl::StrCat("the address of ", name);
+    return std::string(kAddressOf) + name;
   }
   return kCodeWindows.Contains(leaders) ? "the address of code or of a global variable"
                                         : "an address on the stack or heap";
@@ -137,8 +138,16 @@ void ExplainData(std::string_view leaders, std::string_view followers, const Clu
   divergence.set_hint(what.empty() ? kGeneralHint
                                    : absl::StrCat("The differing bytes are ", what,
                                                   " in each variant. An attacker could use such a "
-                                                  "leak. If the program shows it on purpose, it "
-                                                  "runs only with less --diversity."));
+                                                  "leak."));
+  if (what.find("address") != std::string::npos) divergence.set_module("");
+  // A description is "SYMBOL+OFFSET in MODULE" or "MODULE+OFFSET".
+  const size_t in = what.rfind(" in ");
+  const size_t plus = what.rfind("+0");
+  if (in != std::string::npos) {
+    divergence.set_module(what.substr(in + 4));
+  } else if (plus != std::string::npos && plus > kAddressOf.size()) {
+    divergence.set_module(what.substr(kAddressOf.size(), plus - kAddressOf.size()));
+  }
 }
 
 std::optional<size_t> ExplainEntries(std::string_view leaders, std::string_view followers,

@@ -14,10 +14,10 @@
 namespace mvx {
 
 absl::StatusOr<UniqueFd> ReadOnlyMemoryFile(const std::string& name, std::string_view bytes) {
-  constexpr size_t kMaxName = 200;
   MVX_ASSIGN_OR_RETURN(
       const UniqueFd sealed,
-      SealedMemoryFile(name.substr(name.size() - std::min(name.size(), kMaxName)), bytes));
+      SealedMemoryFile(name.substr(name.size() - std::min(name.size(), kMaxMemoryFileName)),
+                       bytes));
   UniqueFd file(open(DescriptorPath(getpid(), sealed.get()).c_str(), O_RDONLY | O_CLOEXEC));
   if (!file.valid()) return ErrnoError("cannot open a file through /proc");
   return file;
@@ -30,9 +30,20 @@ std::shared_ptr<const MappedFile> FileTable::Add(std::string name, std::string s
   const int seals = fcntl(fd.get(), F_GET_SEALS);
   const bool sealed = seals > 0 && (seals & F_SEAL_WRITE) != 0;
   if (files_.size() == kCapacity) files_.pop_back();
+  DropIdleCopies();
   return files_.emplace_front(std::make_shared<const MappedFile>(
       MappedFile{std::move(name), std::move(sha256), std::move(fd),
                  static_cast<uint64_t>(status.st_size), status.st_ino, sealed}));
+}
+
+// A MemoryMap shares each copy that its address space has mapped.
+void FileTable::DropIdleCopies() {
+  uint64_t idle = 0;
+  const auto is_too_much = [&idle](const std::shared_ptr<const MappedFile>& file) {
+    return file->sealed && file.use_count() == 1 && (idle += file->size) > kMaxIdleBytes;
+  };
+  const auto older = files_.begin() + static_cast<ptrdiff_t>(std::min(kLastFew, files_.size()));
+  files_.erase(std::remove_if(older, files_.end(), is_too_much), files_.end());
 }
 
 std::shared_ptr<const MappedFile> FileTable::ByHash(std::string_view sha256) {

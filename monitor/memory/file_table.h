@@ -14,6 +14,8 @@
 
 namespace mvx {
 
+inline constexpr size_t kMaxMemoryFileName = 249;
+
 // A sealed memfd, opened for reading only, which Linux 6.1 needs in order to map it shared.
 absl::StatusOr<UniqueFd> ReadOnlyMemoryFile(const std::string& name, std::string_view bytes);
 
@@ -41,6 +43,11 @@ class FileTable {
  private:
   // Mapping a file waits for the followers, so they have all but the last few that were added.
   static constexpr size_t kCapacity = 512;
+  static constexpr size_t kLastFew = 6;
+  // How much memory the copies may take that no process has mapped any more.
+  static constexpr uint64_t kMaxIdleBytes = uint64_t{32} << 20;
+
+  void DropIdleCopies();
 
   // The most recently used first.
   std::deque<std::shared_ptr<const MappedFile>> files_;

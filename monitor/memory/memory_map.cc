@@ -29,6 +29,12 @@ MemoryMap MemoryMap::Fork() const {
   return child;
 }
 
+void MemoryMap::SetFile(Range range, const std::string& sha256) {
+  const auto copy = std::ranges::find_if(
+      table_->all(), [&](const auto& file) { return file->sealed && file->sha256 == sha256; });
+  files_.Set(range, {sha256, copy != table_->all().end() ? *copy : nullptr});
+}
+
 void MemoryMap::Learn(pid_t tid, Range range) {
   if (sure_ && unfinished_calls_ == 0 && !range.Overlaps(unsteady_)) return;
   ++kernel_reads_;
@@ -47,7 +53,7 @@ Mapping MemoryMap::Describe(const Piece& piece, uint64_t address) const {
   if (mapping.inode == 0) return mapping;
   mapping.offset += piece.range.start - piece.value.range.start;
   if (const auto* file = files_.Find(address))
-    mapping.file = table_->Exactly(file->value, mapping.inode);
+    mapping.file = table_->Exactly(file->value.sha256, mapping.inode);
   return mapping;
 }
 

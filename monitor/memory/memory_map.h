@@ -51,7 +51,7 @@ class MemoryMap : public CallObserver {
   std::optional<uint64_t> FindRoom(pid_t tid, Range within, uint64_t from, uint64_t size);
 
   // Records the hash of the file that has just been mapped in `range`.
-  void SetFile(Range range, const std::string& sha256) { files_.Set(range, sha256); }
+  void SetFile(Range range, const std::string& sha256);
 
   void BeforeCall(const Call& call) override;
   void AfterCall(pid_t tid, const Call& call, int64_t result) override;
@@ -61,6 +61,11 @@ class MemoryMap : public CallObserver {
 
  private:
   using Piece = RangeMap<MapsEntry>::Piece;
+  struct FileInUse {
+    std::string sha256;
+    // Keeps the table from dropping the file for the memory that it takes, if it is a copy.
+    std::shared_ptr<const MappedFile> copy;
+  };
 
   // Asks the kernel, unless the map is sure of `range`.
   void Learn(pid_t tid, Range range);
@@ -76,7 +81,7 @@ class MemoryMap : public CallObserver {
   Range unsteady_;
   // Each value is a mapping as it was made, of which the piece is what remains.
   RangeMap<MapsEntry> pieces_;
-  RangeMap<std::string> files_;
+  RangeMap<FileInUse> files_;
   // The end of the heap's last page; 0 until a call has shown it.
   uint64_t heap_end_ = 0;
   // Whether `pieces_` is what the kernel has.

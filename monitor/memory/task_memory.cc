@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/syscall.h>
 
+#include "base/status.h"
 #include "kernel/fd_injector.h"
 #include "monitor/variant.h"
 
@@ -14,12 +15,22 @@ void RecordFile(Task& task, const wire::Mapping& mapping) {
   task.space().map().SetFile(Span(address, mapping.size()), mapping.file().sha256());
 }
 
-void WithInjectedFile(Task& task, int fd, absl::FunctionRef<void(uint64_t)> use) {
+absl::Status TryWithInjectedFile(Task& task, int fd, absl::FunctionRef<void(uint64_t)> use) {
   Tracee& tracee = task.tracee();
-  FdInjector injector = task.Check(
+  MVX_ASSIGN_OR_RETURN(
+      FdInjector injector,
       FdInjector::Open(tracee, task.process().pid, task.variant().zone().injection_page()));
-  use(task.Check(injector.Inject(tracee, {fd})).front());
+  const absl::StatusOr<std::vector<uint64_t>> injected = injector.Inject(tracee, {fd});
+  if (injected.ok()) use(injected->front());
   injector.Close(tracee);
+  return injected.status();
+}
+
+int64_t GiveAuxiliaryVector(Task& task, const Call& call) {
+  const std::string& vector = task.space().code().auxiliary_vector;
+  if (call.args[3] != 0 || call.args[4] != 0) return -EINVAL;
+  const size_t size = std::min<uint64_t>(call.args[2], vector.size());
+  return task.tracee().Write(call.args[1], vector.data(), size) ? std::ssize(vector) : -EFAULT;
 }
 
 bool ReplaceDescriptor(Task& task, int target, int fd) {

@@ -28,11 +28,18 @@ inline std::optional<uint64_t> FindRoom(Task& task, Range within, uint64_t from,
 // Tells the map which of the FileTable's files the variant has just mapped for `mapping`, if any.
 void RecordFile(Task& task, const wire::Mapping& mapping);
 
-// Runs `use` with the variant's number for one of the monitor's descriptors.
-void WithInjectedFile(Task& task, int fd, absl::FunctionRef<void(uint64_t)> use);
+// Runs `use` with the variant's number for one of the monitor's descriptors. The first fails if
+// the process has used up its descriptors, and the second ends the run then.
+absl::Status TryWithInjectedFile(Task& task, int fd, absl::FunctionRef<void(uint64_t)> use);
+inline void WithInjectedFile(Task& task, int fd, absl::FunctionRef<void(uint64_t)> use) {
+  task.Check(TryWithInjectedFile(task, fd, use));
+}
 // Makes the variant's descriptor `target` lead to the monitor's `fd`, and keeps its close-on-exec
 // flag. Returns whether that has worked.
 bool ReplaceDescriptor(Task& task, int target, int fd);
+
+// Does the work of PR_GET_AUXV, and returns its result.
+int64_t GiveAuxiliaryVector(Task& task, const Call& call);
 
 }  // namespace mvx
 

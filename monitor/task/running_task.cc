@@ -37,6 +37,7 @@ Phase RunningTask::RunProgram() {
   const Stop stop = tracee().Resume(std::exchange(position_.signal, 0));
   in_program_ = false;
   SyncRing(false);
+  if (tracee().was_trapped()) signals().UndoTrap(SIGSYS);
   if (scope().OnStop(stop)) return Phase::kProgram;
 
   if (stop == Stop::kSyscall || stop == Stop::kForeignSyscall) {

@@ -9,40 +9,11 @@
 #include <vector>
 
 #include "agents/embedded.h"
-#include "agents/rewrite/instruction.h"
+#include "monitor/task/stepping.h"
 
 namespace mvx {
 
 namespace {
-
-std::optional<uint64_t> RegisterValue(const user_regs_struct& regs, x86_reg name) {
-  const std::pair<x86_reg, uint64_t> values[] = {{X86_REG_INVALID, 0},
-                                                 {X86_REG_RAX, regs.rax},
-                                                 {X86_REG_RBX, regs.rbx},
-                                                 {X86_REG_RCX, regs.rcx},
-                                                 {X86_REG_RDX, regs.rdx},
-                                                 {X86_REG_RSI, regs.rsi},
-                                                 {X86_REG_RDI, regs.rdi},
-                                                 {X86_REG_RBP, regs.rbp},
-                                                 {X86_REG_RSP, regs.rsp},
-                                                 {X86_REG_R8, regs.r8},
-                                                 {X86_REG_R9, regs.r9},
-                                                 {X86_REG_R10, regs.r10},
-                                                 {X86_REG_R11, regs.r11},
-                                                 {X86_REG_R12, regs.r12},
-                                                 {X86_REG_R13, regs.r13},
-                                                 {X86_REG_R14, regs.r14},
-                                                 {X86_REG_R15, regs.r15},
-                                                 {X86_REG_RIP, regs.rip},
-                                                 {X86_REG_ES, 0},
-                                                 {X86_REG_DS, 0},
-                                                 {X86_REG_CS, 0},
-                                                 {X86_REG_SS, 0},
-                                                 {X86_REG_FS, regs.fs_base},
-                                                 {X86_REG_GS, regs.gs_base}};
-  const auto* found = std::ranges::find(values, name, &std::pair<x86_reg, uint64_t>::first);
-  return found != std::end(values) ? std::optional(found->second) : std::nullopt;
-}
 
 bool SameRegisters(user_regs_struct a, user_regs_struct b) {
   constexpr uint64_t kDebugFlags = 0x10100;  // Resume and trap.
@@ -66,7 +37,7 @@ class Stepper {
     Round round;
     while (round.size() < limit) {
       round.push_back(tracee_.regs);
-      if (!WatchOperands() || !Step()) break;
+      if (!WatchOperands() || !StepOnce(tracee_)) break;
       if (SameRegisters(tracee_.regs, start) && MemoryIsUnchanged() &&
           tracee_.ExtendedRegisters() == extended) {
         return round;
@@ -77,16 +48,6 @@ class Stepper {
 
   // Where the thread has state in its slot, which a signal's handler would overwrite.
   const std::set<uint64_t>& unfit() const { return unfit_; }
-
-  // Fails at a fault, which happens again when the thread goes on.
-  bool Step() {
-    for (int passed = 0;;) {
-      if (tracee_.Step(std::exchange(passed, 0)) != Stop::kSignal) continue;
-      const siginfo_t info = tracee_.SignalInfo();
-      if (IsFault(info)) return info.si_signo == SIGTRAP;
-      passed = tracee_.HandleSignal();
-    }
-  }
 
  private:
   static constexpr uint64_t kBlockSize = 256;
@@ -109,34 +70,26 @@ class Stepper {
 
   // Remembers all memory that the next instruction names, whether or not it is said to write.
   bool WatchOperands() {
-    user_regs_struct regs = tracee_.regs;
+    const user_regs_struct regs = tracee_.regs;
     // A site that has met an external segment passes through the agent for private memory too.
     const uint32_t offset = task_.AgentOffset().value_or(0);
     in_agent_ = offset != 0 && (in_agent_ || offset == ShmOffsets().access_entry ||
                                 offset == ShmOffsets().bulk_entry);
     if (task_.variant().layout().reserved().Contains(regs.rip) && !in_agent_) return false;
     if (std::exchange(used_slot_, false) || in_agent_) unfit_.insert(regs.rip);
-    const cs_insn* instruction = Disassemble(Bytes(regs.rip, kMaxInstructionSize), regs.rip);
-    // Stepping would show in what pushf saves.
-    if (instruction == nullptr || InGroup(*instruction, CS_GRP_INT) ||
-        (instruction->id == X86_INS_PUSHFQ && !in_agent_) || instruction->id == X86_INS_POPFQ) {
-      return false;
-    }
+    const cs_insn* instruction = NextToStep(tracee_, /*allows_pushf=*/in_agent_);
+    if (instruction == nullptr) return false;
     Watch(regs.rsp - 8, 8);
     if (instruction->id == X86_INS_LEA || instruction->id == X86_INS_NOP) return true;
-    regs.rip += instruction->size;
     const cs_x86& detail = instruction->detail->x86;
     for (size_t i = 0; i < detail.op_count; ++i) {
       const cs_x86_op& operand = detail.operands[i];
       if (operand.type != X86_OP_MEM) continue;
       used_slot_ |= operand.mem.segment == X86_REG_GS;
       if (used_slot_) unfit_.insert(tracee_.regs.rip);
-      const std::optional<uint64_t> segment = RegisterValue(regs, operand.mem.segment);
-      const std::optional<uint64_t> base = RegisterValue(regs, operand.mem.base);
-      const std::optional<uint64_t> index = RegisterValue(regs, operand.mem.index);
-      if (!segment || !base || !index) return false;
-      Watch(*segment + *base + *index * operand.mem.scale + operand.mem.disp,
-            std::max<size_t>(operand.size, 8));
+      const std::optional<uint64_t> address = AddressOf(operand, *instruction, regs);
+      if (!address) return false;
+      Watch(*address, std::max<size_t>(operand.size, 8));
     }
     return true;
   }
@@ -204,15 +157,15 @@ std::optional<size_t> MatchPoint(const Round& round, const wire::Spin& spin, con
 // Finds a round, and goes on to the point in it that `choose` returns. Returns the period, or 0.
 template <typename Choose>
 size_t StopInRound(Task& task, uint32_t limit, Choose choose) {
-  task.regs().orig_rax = ~uint64_t{0};
-  task.tracee().SetSignalMask(~kFaultSignals);
-  Stepper stepper(task);
-  const std::optional<Round> round = stepper.FindRound(limit);
-  std::optional<size_t> steps = round ? choose(*round, stepper.unfit()) : std::nullopt;
-  while (steps > 0U && stepper.Step()) --*steps;
-  task.signals().ApplyMask();
-  task.signals().UndoTrap(SIGTRAP);
-  return steps == 0U ? round->size() : 0;
+  size_t period = 0;
+  WhileStepping(task, [&] {
+    Stepper stepper(task);
+    const std::optional<Round> round = stepper.FindRound(limit);
+    std::optional<size_t> steps = round ? choose(*round, stepper.unfit()) : std::nullopt;
+    while (steps > 0U && StepOnce(task.tracee())) --*steps;
+    if (round && steps == 0U) period = round->size();
+  });
+  return period;
 }
 
 }  // namespace

@@ -56,6 +56,7 @@ class Task {
   Process& process() const { return *process_; }
   // These three exist once the first program has been executed, and until the task leaves.
   AddressSpace& space() const { return *space_; }
+  const std::shared_ptr<AddressSpace>& shared_space() const { return space_; }
   Slot& slot() const { return *lease_.slot; }
   TurnGroup& turn() const { return *space_->turn(); }
   bool has_space() const { return space_ != nullptr; }

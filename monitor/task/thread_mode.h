@@ -2,6 +2,7 @@
 #define MVX_MONITOR_TASK_THREAD_MODE_H_
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -51,6 +52,10 @@ class ThreadMode {
 
   // On the leader: checks and counts the record of a sync op. False if no agent would write it.
   virtual bool TakeSyncRecord(std::string_view /*record*/) { return false; }
+  // On the leader, for a thread that has been killed: waits until the clocks let the kernel abandon
+  // its robust mutexes. The second says when that was, by the process's clock.
+  virtual void AwaitTimeToDie() {}
+  virtual std::optional<uint32_t> time_of_death() const { return std::nullopt; }
   // On a follower: the event loop looks for a deadlock, and interrupts the thread to report one.
   virtual void Watch(Clock::time_point /*now*/) {}
   virtual void OnInterrupt() {}

@@ -59,6 +59,14 @@ void PrepareCore(Task& task) {
 
 void ThreadSignals::ApplyMask() { task_.tracee().SetSignalMask(mask_ | kept_back_); }
 
+void ThreadSignals::BlockIgnored() {
+  const SignalActions& actions = *task_.process().actions;
+  uint64_t ignored = 0;
+  for (int signal = 1; signal <= kSignalCount; ++signal)
+    ignored |= actions.Of(signal) == Disposition::kIgnore ? SignalBit(signal) : 0;
+  task_.tracee().SetSignalMask(mask_ | kept_back_ | ignored);
+}
+
 void ThreadSignals::SetMask(uint64_t mask) {
   mask_ = mask & ~kUnblockable;
   ApplyMask();
@@ -116,7 +124,7 @@ void ThreadSignals::InstallAction(int signal, const SignalAction& action) {
 
 void ThreadSignals::UndoTrap(int signal) {
   SignalActions& actions = *task_.process().actions;
-  const bool blocked = (mask_ & SignalBit(signal)) != 0;
+  const bool blocked = ((mask_ | kept_back_) & SignalBit(signal)) != 0;
   if (blocked) ApplyMask();
   if (actions[signal].handler != 0 && (blocked || actions.Of(signal) == Disposition::kIgnore)) {
     InstallAction(signal, actions[signal]);

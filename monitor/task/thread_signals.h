@@ -21,6 +21,8 @@ class ThreadSignals {
   void SetMask(uint64_t mask);
   // Signals that the monitor keeps back besides, unknown to the program.
   void KeepBack(uint64_t signals);
+  // Until ApplyMask, the signals that the program ignores do not interrupt the thread.
+  void BlockIgnored();
   // Gives the kernel the mask again, after the monitor has set another.
   void ApplyMask();
 

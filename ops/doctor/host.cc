@@ -71,16 +71,23 @@ Finding CheckSeccomp() {
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && InstallCallFilter(allow_all) &&
            TrapTimestampCounter();
   });
-  if (!failure && prctl(PR_GET_SECCOMP) == SECCOMP_MODE_FILTER) {
-    return {Grade::kWarning, "seccomp",
-            "a container or unit has put a filter around this process. A call that it refuses "
-            "never reaches the monitor, and so looks like a divergence. Run mvx without it."};
+  if (!failure && HasInheritedFilter()) {
+    return {Grade::kNote, "seccomp",
+            "a container or unit has put a filter around this process, so each call that stops in "
+            "the monitor costs one stop more"};
   }
   if (!failure) return {Grade::kOk, "seccomp", "filters work, and rdtsc can be trapped"};
   return {Grade::kFailure, "seccomp",
           absl::StrCat("cannot install a filter and trap rdtsc: ", *failure,
                        ". Use a kernel with CONFIG_SECCOMP_FILTER, and allow seccomp and prctl in "
                        "the container or unit.")};
+}
+
+Finding CheckMemoryFiles() {
+  const absl::StatusOr<UniqueFd> file = SealedMemoryFile("mvx-doctor", "", /*executable=*/true);
+  if (file.ok())
+    return {Grade::kOk, "memory", "a follower can start its variant from a memory file"};
+  return {Grade::kFailure, "memory", std::string(file.status().message())};
 }
 
 Finding CheckNamespaces() {
@@ -169,7 +176,8 @@ Finding CheckLockedMemory(size_t connections, Grade fault) {
 std::vector<Finding> CheckKernel() {
   // If the caller ignored SIGCHLD, the children's statuses would be lost.
   std::signal(SIGCHLD, SIG_DFL);
-  return {CheckRelease(), CheckPtrace(), CheckSeccomp(), CheckNamespaces(), CheckProcessor()};
+  return {CheckRelease(),     CheckPtrace(),     CheckSeccomp(),
+          CheckMemoryFiles(), CheckNamespaces(), CheckProcessor()};
 }
 
 std::vector<Finding> CheckRdma(const TransportOptions& options, size_t connections) {

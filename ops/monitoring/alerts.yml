@@ -127,6 +127,15 @@ groups:
           runbook: Held replies wait this long. Check that host's load and the network to it.
           run: *run
 
+      - alert: MvxStuck
+        expr: mvx_stuck == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "The program on {{ $labels.instance }} makes no progress."
+          runbook: mvxctl status gives the cause. SIGTERM ends the run.
+          run: *run
+
       - alert: MvxFollowerNearlyFull
         expr: mvx_runs_active / mvx_runs_limit >= 0.9
         for: 5m

@@ -260,6 +260,24 @@ tests:
               run: shop
       - {alertname: MvxFollowerLagging, eval_time: 2m, exp_alerts: []}
 
+  - name: a run is stuck for a while
+    interval: 1m
+    input_series:
+      - *shop
+      - series: 'mvx_stuck{instance="a"}'
+        values: 0 1 0
+    alert_rule_test:
+      - {alertname: MvxStuck, eval_time: 0m, exp_alerts: []}
+      - alertname: MvxStuck
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations:
+              summary: The program on a makes no progress.
+              runbook: mvxctl status gives the cause. SIGTERM ends the run.
+              run: shop
+      - {alertname: MvxStuck, eval_time: 2m, exp_alerts: []}
+
   - name: a follower stays nearly full
     interval: 1m
     input_series:

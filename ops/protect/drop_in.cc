@@ -203,36 +203,16 @@ std::string FileLines(const Unit& unit, const Protection& protection) {
   return text + Change("A copy of the leader's credentials that the service can read.", lines);
 }
 
-// A call that systemd's seccomp filter answers with an error never reaches the leader's monitor.
-// The followers' variants then make a call that the leader never told of, which is a divergence.
 std::string FilterLines(const Unit& unit) {
   std::string text;
-  if (const std::string calls = unit.Setting("SystemCallFilter"); !calls.empty()) {
-    const std::vector<std::string> action = unit.Written("SystemCallErrorNumber");
-    const bool kills =
-        (action.empty() || action.back() == "kill") && !absl::StrContains(calls, ':');
-    text += kills ? Change("The leader's own calls. mvx refuses the last three to the program.",
-                           {absl::StrCat("SystemCallFilter=", kLeadersCalls)})
-                  : Change("A call that this filter answers with an error looks like a divergence.",
-                           {"SystemCallFilter="});
+  if (!unit.Setting("SystemCallFilter").empty()) {
+    text += Change("The leader's own calls. mvx passes none of the last three on for the program.",
+                   {absl::StrCat("SystemCallFilter=", kLeadersCalls)});
   }
   if (!unit.Setting("RestrictAddressFamilies").empty() ||
       !unit.Written("RestrictAddressFamilies").empty()) {
-    text += Change(
-        "The leader needs the first three. libc tries the last when it looks up a name, and a\n"
-        "refusal would look like a divergence.",
-        {"RestrictAddressFamilies=AF_UNIX AF_INET AF_INET6 AF_NETLINK"});
-  }
-  if (const std::string kinds = unit.Setting("RestrictNamespaces");
-      !kinds.empty() && kinds != "no") {
-    text += Change("It refuses clone3, so every new thread would look like a divergence.",
-                   {"RestrictNamespaces=no"});
-  }
-  if (unit.Setting("MemoryDenyWriteExecute") == "yes") {
-    text += Change(
-        "MemoryDenyWriteExecute= stays on. Turn it off for a program that tries to compile code\n"
-        "and does without when refused, as PCRE does. That would look like a divergence.",
-        {});
+    text += Change("The leader needs the first three. libc tries the last when it looks up a name.",
+                   {"RestrictAddressFamilies=AF_UNIX AF_INET AF_INET6 AF_NETLINK"});
   }
   return text;
 }

@@ -3,6 +3,7 @@
 #include <iostream>
 #include <sstream>
 
+#include "agents/rewrite/address_seeds.h"
 #include "agents/rewrite/code_fixes.h"
 #include "agents/rewrite/detour.h"
 #include "agents/rewrite/instruction.h"
@@ -61,7 +62,7 @@ void Elf(std::string_view input) {
     const std::string_view found = input.substr(site.offset, site.bytes.size());
     FUZZ_CHECK(found == kRdtsc || found == kRdtscp);
   }
-  for (const CodeFix& fix : FindAddressSeeds(fd))
+  for (const CodeFix& fix : FindAddressSeeds(fd, /*data_moves=*/true))
     FUZZ_CHECK(fix.offset + fix.bytes.size() <= input.size());
 }
 

@@ -52,7 +52,7 @@ std::vector<uint32_t*> SharedWords(const std::vector<int>& fds, Slot& slot, RunP
   add(&process.cookies_differ, 12);
   for (const int fd : fds) {
     add(&process.hints[fd], sizeof(DescriptorHint));
-    add(&process.grants[fd], 4);
+    add(&process.permits.grants[fd], 4);
   }
   return words;
 }

@@ -21,11 +21,27 @@ static void CheckMapped(uintptr_t address, const char* expected) {
 static void ReadEveryVdso(void) {
   for (const char* name = maps; (name = strstr(name, "[vdso]")) != NULL; ++name) {
     const char* before = memrchr(maps, '\n', name - maps);
-    CHECK(memcmp((void*)strtoul(before + 1, NULL, 16), "\177ELF", 4) == 0);
+    CHECK(memcmp((void*)strtoul(before != NULL ? before + 1 : maps, NULL, 16), "\177ELF", 4) == 0);
   }
 }
 
+// As a memory test does.
+static void ReadAnonymousMemory(void) {
+  for (const char* line = maps; *line != 0; line = strchr(line, '\n') + 1) {
+    uintptr_t start;
+    unsigned long inode;
+    if (sscanf(line, "%lx-%*x rw-p %*x 00:00 %lu", &start, &inode) == 2)
+      (void)*(volatile char*)start;
+  }
+}
+
+static void* Nothing(void* unused) { return unused; }
+
 int main(void) {
+  // A call that blocks beside another thread needs a buffer of the monitor's.
+  const pthread_t thread = StartThread(Nothing, NULL);
+  usleep(1000);
+  Join(thread);
   char* heap = malloc(1);
   const int fd = open("/proc/self/maps", O_RDONLY);
   size_t total = 0;
@@ -38,6 +54,7 @@ int main(void) {
   CheckMapped((uintptr_t)heap, "rw-p");
   CheckMapped((uintptr_t)&heap, "rw-p");
   ReadEveryVdso();
+  ReadAnonymousMemory();
 
   // glibc finds the main thread's stack in the same file.
   pthread_attr_t attributes;

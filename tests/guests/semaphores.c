@@ -29,6 +29,14 @@ int main(void) {
 
   CHECK_FAILS(semtimedop(set, &(struct sembuf){1, -1, 0}, 1, &(struct timespec){0, 1000000}),
               EAGAIN);
+  unsigned short* values = Guarded(2 * sizeof(short));
+  struct {
+    unsigned short values[2];
+    char residue[64];
+  } given = {{3, 4}, ""};
+  LeaveResidue(given.residue, sizeof given.residue);
+  CHECK(semctl(set, 0, SETALL, given.values) == 0 && semctl(set, 0, GETALL, values) == 0);
+  CHECK(values[0] == 3 && values[1] == 4);
   struct semid_ds* state = GUARDED(struct semid_ds);
   CHECK(semctl(set, 0, IPC_STAT, state) == 0 && state->sem_nsems == 2);
   CHECK(semctl(set, 0, IPC_RMID) == 0);

@@ -135,7 +135,7 @@ def corrupt(host: Host, unit: str, text: bytes) -> None:
 
 @pytest.mark.parametrize("unit", EXAMPLES)
 def test_example_is_what_protect_writes(leader: Host, unit: str) -> None:
-    protect(leader, unit, "--metrics-listen", f"127.0.0.1:{EXAMPLES[unit]}")
+    protect(leader, unit, "--slide-images", "--metrics-listen", f"127.0.0.1:{EXAMPLES[unit]}")
     written = leader.path(f"/etc/systemd/system/{unit}.service.d/zz-mvx.conf")
     example = leader.path(f"/usr/share/doc/mvx/examples/{unit}.conf")
     assert written.read_text() == example.read_text()

@@ -25,7 +25,7 @@ bool LeadAccess(Slot& slot, Access& access, const Segment& segment) {
   ShmState& state = slot.shm;
   const size_t size =
       EncodeRequest(access, slot.setup.layout, IsDigested(access, state.pointers), slot.record);
-  if (Writes(access.kind) && sealed_policy.holds_shared_writes()) {
+  if (Writes(access.kind) && sealed_policy.holds_shared_writes() && !segment.exempt) {
     state.released.store(0);
     PublishWhenRoom(slot, false, slot.record, size);
     RingBell(RunOf(slot));
@@ -45,7 +45,8 @@ bool FollowAccess(Slot& slot, Access& access, const Segment& segment) {
     const size_t size = AwaitRecord(slot);
     marks = Load<AccessHeader>(slot.incoming).marks;
     if (!IsAccessRecord(slot.incoming, size) || (marks & AccessHeader::kFaulted) ||
-        !MatchesRequest(access, slot.incoming, slot.setup.layout, slot.shm.pointers)) {
+        !MatchesRequest(access, slot.incoming, slot.setup.layout, slot.shm.pointers,
+                        segment.exempt)) {
       return false;
     }
     if (!(marks & AccessHeader::kAnnounced)) {

@@ -65,17 +65,22 @@ class StoredFile : public File {
               .outside = run.boundary.IsInherited({status.st_dev, status.st_ino})}) {
     facts_.stored = run.guards_files && facts_.regular && !facts_.outside;
     if (status.st_nlink == 0) {
-      if (ReadLink(path).starts_with(std::string("/memfd:") + kMapsSnapshotName + " "))
+      const std::string name = ReadLink(path);
+      if (name.starts_with(std::string("/memfd:") + kMapsSnapshotName + " "))
         facts_.maps = FileFacts::kMapsSnapshot;
-    } else if (status.st_size == 0 && IsMapsOfRun(run, path, status)) {
-      facts_.maps = FileFacts::kLiveMaps;
+      if (name.starts_with(std::string("/memfd:") + kAuxvSnapshotName + " "))
+        facts_.maps = FileFacts::kAuxvSnapshot;
+    } else if (status.st_size == 0) {
+      const std::string name = ReadLink(path);
+      if ((name.ends_with("maps") || name.ends_with("/auxv")) && IsOfRun(run, path, name, status))
+        facts_.maps = name.ends_with("maps") ? FileFacts::kLiveMaps : FileFacts::kLiveAuxv;
     }
   }
 
  private:
-  static bool IsMapsOfRun(const RunFiles& run, const std::string& path, const struct stat& status) {
-    const std::string name = ReadLink(path);
-    if (!name.ends_with("maps") || FileSystemOf(path) != PROC_SUPER_MAGIC) return false;
+  static bool IsOfRun(const RunFiles& run, const std::string& path, const std::string& name,
+                      const struct stat& status) {
+    if (FileSystemOf(path) != PROC_SUPER_MAGIC) return false;
     // Another /proc may number the processes differently, so any of its files may be the run's.
     if (struct stat own = {}; stat("/proc/self/maps", &own) != 0 || own.st_dev != status.st_dev)
       return true;
@@ -97,6 +102,36 @@ std::unique_ptr<File> IdentifySocket(FoundFile found) {
   return std::make_unique<SocketFile>(std::move(found), /*datagrams=*/type > SOCK_STREAM);
 }
 
+std::unique_ptr<File> IdentifyOpen(RunFiles& run, pid_t pid, pid_t tid, int fd,
+                                   const std::string& path, const struct stat& status) {
+  const FileId id = {status.st_dev, status.st_ino};
+  const auto borrow = [&] {
+    UniqueFd duplicate = BorrowDescriptor(pid, tid, fd).value_or(UniqueFd());
+    // Another thread may have replaced the descriptor meanwhile.
+    if (struct stat own = {};
+        !LookAt(duplicate.get(), "", own) || FileId(own.st_dev, own.st_ino) != id)
+      duplicate.Reset();
+    return FoundFile{run, id, std::move(duplicate)};
+  };
+  if (S_ISSOCK(status.st_mode)) return IdentifySocket(borrow());
+  if (S_ISFIFO(status.st_mode)) return MakePipeFile(borrow());
+  if (IsAnonymous(path, status))
+    return std::make_unique<StreamFile>(borrow(), run.boundary.IsInherited(id));
+  if (IsMemoryDevice(status)) {
+    return std::make_unique<File>(
+        FileFacts{.exists = true, .never_blocks = true, .discards = minor(status.st_rdev) == 3});
+  }
+  if (S_ISREG(status.st_mode) && run.boundary.IsInherited(id) &&
+      run.boundary.output_files().Contains(status.st_ino)) {
+    return MakeInheritedFile(borrow());
+  }
+  if (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))
+    return std::make_unique<StoredFile>(run, path, status);
+  FoundFile device = borrow();
+  if (isatty(device.duplicate.get())) return MakeTerminalFile(std::move(device), status.st_rdev);
+  return std::make_unique<StreamFile>(std::move(device), /*outside=*/true);
+}
+
 }  // namespace
 
 std::unique_ptr<File> RunFiles::Identify(pid_t pid, pid_t tid, int fd) {
@@ -107,32 +142,9 @@ std::unique_ptr<File> RunFiles::Identify(pid_t pid, pid_t tid, int fd) {
     const bool suspect = errno != ENOENT;
     return std::make_unique<File>(FileFacts{.socket = suspect, .outside = suspect});
   }
-  const FileId id = {status.st_dev, status.st_ino};
-  const auto borrow = [&] {
-    UniqueFd duplicate = BorrowDescriptor(pid, tid, fd).value_or(UniqueFd());
-    // Another thread may have replaced the descriptor meanwhile.
-    if (struct stat own = {};
-        !LookAt(duplicate.get(), "", own) || FileId(own.st_dev, own.st_ino) != id)
-      duplicate.Reset();
-    return FoundFile{*this, id, std::move(duplicate)};
-  };
-  if (S_ISSOCK(status.st_mode)) return IdentifySocket(borrow());
-  if (S_ISFIFO(status.st_mode)) return MakePipeFile(borrow());
-  if (IsAnonymous(path, status))
-    return std::make_unique<StreamFile>(borrow(), boundary.IsInherited(id));
-  if (IsMemoryDevice(status)) {
-    return std::make_unique<File>(
-        FileFacts{.exists = true, .never_blocks = true, .discards = minor(status.st_rdev) == 3});
-  }
-  if (S_ISREG(status.st_mode) && boundary.IsInherited(id) &&
-      boundary.output_files().Contains(status.st_ino)) {
-    return MakeInheritedFile(borrow());
-  }
-  if (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))
-    return std::make_unique<StoredFile>(*this, path, status);
-  FoundFile device = borrow();
-  if (isatty(device.duplicate.get())) return MakeTerminalFile(std::move(device), status.st_rdev);
-  return std::make_unique<StreamFile>(std::move(device), /*outside=*/true);
+  std::unique_ptr<File> file = IdentifyOpen(*this, pid, tid, fd, path, status);
+  if (exempt.Cover(path, status)) file->Exempt();
+  return file;
 }
 
 bool IsMemoryFile(pid_t tid, int fd) {

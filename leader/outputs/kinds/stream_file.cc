@@ -82,7 +82,8 @@ std::optional<int64_t> StreamFile::SendInside(const FileCall& call) {
   const bool is_plain = call.row.has(kWritesFiles) && call.row.offset_arg == kNoArg &&
                         call.row.args[1].kind == Arg::kBuffer && size <= PIPE_BUF;
   const uint8_t* bytes = is_plain ? call.remote.Input(1, size) : nullptr;
-  if (facts_.outside || facts_.socket || bytes == nullptr) return std::nullopt;
+  if ((facts_.outside && !facts_.exempt) || facts_.regular || facts_.socket || bytes == nullptr)
+    return std::nullopt;
   const iovec data = {const_cast<uint8_t*>(bytes), size};
   ssize_t result = pwritev2(duplicate(), &data, 1, -1, RWF_NOWAIT);
   if (result < 0 && errno == EOPNOTSUPP && facts_.never_blocks)

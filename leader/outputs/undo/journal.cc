@@ -138,6 +138,11 @@ void Journal::OnResult(FileWrite& write, int64_t result) const {
   write.ended_by = absl::FromChrono(std::chrono::system_clock::now());
 }
 
+std::string Journal::LinkToFileOf(std::string_view entry) const {
+  const auto found = std::ranges::find(writes_, entry, &FileWrite::entry);
+  return found != writes_.end() ? DescriptorPath(getpid(), (*found)->file->get()) : "";
+}
+
 std::string Journal::ReadBack(std::string_view entry, uint64_t skip, size_t size) const {
   const auto found = std::ranges::find(writes_, entry, &FileWrite::entry);
   if (found == writes_.end()) return "";

@@ -70,6 +70,8 @@ class Journal {
   // The removed bytes go to `folder`, or to a temporary one if that is empty.
   std::vector<wire::UnverifiedFile> Conclude(uint64_t verified, bool undoes,
                                              const std::string& folder = "");
+  // A link in /proc to the file that the write with this entry has gone to, or nothing.
+  std::string LinkToFileOf(std::string_view entry) const;
   // What a file now holds where the write with this entry has put `size` bytes after its first
   // `skip`. Empty if there is no such write.
   std::string ReadBack(std::string_view entry, uint64_t skip, size_t size) const;

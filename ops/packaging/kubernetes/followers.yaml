@@ -51,8 +51,8 @@ spec:
         runAsUser: 65532
         runAsGroup: 65532
         fsGroup: 65532
-        # Variants would inherit the runtime's filter, which answers calls such as clone3 before the
-        # monitor sees them. mvx puts each variant under a stricter one.
+        # The runtime's filter may forbid the namespaces that variants run in, and slows the
+        # monitor. mvx puts each variant under a stricter one.
         seccompProfile:
           type: Unconfined
       containers:
