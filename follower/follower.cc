@@ -347,11 +347,9 @@ absl::Status Follower::BeginProcess(ThreadId id) {
 absl::StatusOr<FollowerTask*> Follower::StartProcess(ThreadId id) {
   // A joiner's agent is known only by now.
   if (agent_file() < 0) MVX_RETURN_IF_ERROR(Place(LayoutOf(hello_), hello_.agent_offset()));
-  MVX_ASSIGN_OR_RETURN(
-      const pid_t pid,
-      StartSandbox(zone().agent,
-                   BuildCallFilter(hello_.uses_agent() || hello_.parallel() ? AgentSites()
-                                                                            : FilterRules())));
+  FilterRules rules = hello_.uses_agent() || hello_.parallel() ? AgentSites() : FilterRules();
+  rules.local_calls = true;
+  MVX_ASSIGN_OR_RETURN(const pid_t pid, StartSandbox(zone().agent, BuildCallFilter(rules)));
   return &AddThread(id, pid);
 }
 

@@ -12,6 +12,7 @@
 #include <span>
 #include <utility>
 
+#include "kernel/layout.h"
 #include "kernel/syscalls/policy.h"
 #include "kernel/syscalls/table.h"
 
@@ -58,17 +59,35 @@ Code IfHolds(const Condition& condition, const Code& body) {
          If(BPF_JEQ, condition.value, body);
 }
 
+// No agent changes an action for real, and a follower's only notes its mask.
+bool PassesAsLocal(const Syscall& row, const FilterRules& rules) {
+  if (!rules.local_calls || !row.is_local || row.handling == Handling::kSignalAction) return false;
+  return rules.policy == Level::kLockstep ? row.memory != MemoryUse::kNone
+                                          : IsLocal(row, rules.policy);
+}
+
+Code IfSecret(size_t arg, const FilterRules& rules) {
+  return IfWord(ArgLow(arg) + 4, rules.secret, Allow()) + Trace();
+}
+
+// A call that changes memory must begin above all code, and above all that is mvx's own.
+Code ForPassingRow(const Syscall& row, const FilterRules& rules) {
+  const Code verdict = IfSecret(SecretArg(row), rules);
+  if (!row.is_local || row.handling != Handling::kChangeMapping) return verdict;
+  return LoadWord(ArgLow(0) + 4) + If(BPF_JGE, kAllData.start >> 32, verdict) + Trace();
+}
+
 // Tries the rows of one number in the table's order. Empty if none of them passes.
 Code ForRows(std::span<const Syscall> rows, const FilterRules& rules) {
   const auto passes = [&](const Syscall& row) {
-    return SuitsAgent(row, rules.policy) && (!rules.holds_outputs || PassesUnderHeld(row));
+    return PassesAsLocal(row, rules) ||
+           (SuitsAgent(row, rules.policy) && (!rules.holds_outputs || PassesUnderHeld(row)));
   };
   while (!rows.empty() && !passes(rows.back())) rows = rows.first(rows.size() - 1);
   if (rows.empty()) return {};
   Code code;
   for (const Syscall& row : rows) {
-    const Code verdict =
-        passes(row) ? IfWord(ArgLow(SecretArg(row)) + 4, rules.secret, Allow()) + Trace() : Trace();
+    const Code verdict = passes(row) ? ForPassingRow(row, rules) : Trace();
     code = std::move(code) + IfHolds(row.conditions[0], IfHolds(row.conditions[1], verdict));
   }
   return code + Trace();
@@ -82,12 +101,15 @@ Code Search(std::span<const std::pair<uint32_t, Code>> numbers) {
 }
 
 Code ForAgentCalls(const FilterRules& rules) {
-  if (rules.policy == Level::kLockstep) return Trace();
+  if (rules.policy == Level::kLockstep && !rules.local_calls) return Trace();
   std::vector<std::pair<uint32_t, Code>> numbers;
   for (uint32_t number = 0; number <= AllRows().back().number; ++number) {
     // The call that the kernel resumes has passed already.
     const bool resumes = FirstRowOf(number).effect == Effect::kResumes;
     Code code = resumes ? Allow() : ForRows(RowsOf(number), rules);
+    // The leader's agent allows itself the timestamp counter for a moment.
+    if (number == SYS_prctl && rules.local_calls && rules.policy != Level::kLockstep)
+      code = IfWord(ArgLow(0), PR_SET_TSC, IfSecret(kMaxArgs - 1, rules)) + code + Trace();
     if (!code.empty()) numbers.emplace_back(number, std::move(code));
   }
   return LoadWord(offsetof(seccomp_data, nr)) + Search(numbers);

@@ -28,6 +28,8 @@ inline constexpr uint32_t kMonitorSite = 0x800;
 struct FilterRules {
   // The calls that the agent may make. With kLockstep, as for followers, there are none.
   Level policy = Level::kLockstep;
+  // It may make local calls. With kLockstep they are those that a follower repeats.
+  bool local_calls = false;
   bool holds_outputs = true;
   uint32_t secret = 0;
   // The addresses after the agent's two `syscall` instructions, or 0 where it is not used. They

@@ -5,9 +5,11 @@
 #include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <random>
 #include <set>
 
@@ -159,6 +161,36 @@ TEST(CallFilter, StopsWhatHarmsEvenWithTheSecret) {
   }
   EXPECT_EQ(Judge(program, WithSecret({SYS_read}), kRules.call_site, AUDIT_ARCH_I386),
             SECCOMP_RET_TRACE | kForeignCallMark);
+}
+
+TEST(CallFilter, LocalCallsReachOnlyData) {
+  constexpr uint64_t kData = kLeaderData.start;
+  constexpr uint64_t kOwn = kRules.call_site & ~(kPageSize - 1);
+  constexpr uint64_t kPlain = MAP_PRIVATE | MAP_ANONYMOUS;
+  for (const Level policy : {Level::kLockstep, Level::kSocketRw}) {
+    FilterRules rules = kRules;
+    rules.policy = policy;
+    rules.local_calls = true;
+    const std::vector<sock_filter> program = BuildCallFilter(rules, /*traps=*/false);
+    const auto passes = [&](const Call& call) {
+      return Judge(program, WithSecret(call), rules.call_site) == SECCOMP_RET_ALLOW;
+    };
+    EXPECT_TRUE(passes({SYS_mmap, {0, 1, PROT_READ, kPlain}}));
+    EXPECT_TRUE(passes({SYS_munmap, {kData, 1}}) && passes({SYS_mprotect, {kData, 1, PROT_READ}}));
+    EXPECT_EQ(passes({SYS_prctl, {PR_SET_TSC}}), policy != Level::kLockstep);
+    for (const Call& call : std::vector<Call>{{SYS_mmap, {0, 1, PROT_EXEC, kPlain}},
+                                              {SYS_mmap, {kData, 1, 0, kPlain | MAP_FIXED}},
+                                              {SYS_mmap, {0, 1, 0, MAP_SHARED | MAP_ANONYMOUS}},
+                                              {SYS_mmap, {0, 1, 0, MAP_PRIVATE}},
+                                              {SYS_munmap, {kOwn, 1}},
+                                              {SYS_mprotect, {kOwn, 1, PROT_WRITE}},
+                                              {SYS_mprotect, {kData, 1, PROT_EXEC}},
+                                              {SYS_madvise, {kOwn, 1, MADV_DONTNEED}},
+                                              {SYS_rt_sigaction, {SIGSEGV}},
+                                              {SYS_prctl, {PR_SET_DUMPABLE}}}) {
+      EXPECT_FALSE(passes(call)) << call.number;
+    }
+  }
 }
 
 TEST(CallFilter, FutexSiteOnlyWaitsAndWakes) {

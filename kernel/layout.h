@@ -44,6 +44,8 @@ inline constexpr Range kPinnedImages = {0x4fc0'0000'0000, kPinnedData.end};
 inline constexpr Range kLeaderData = {0x5500'0000'0000, 0x8000'0000'0000};
 // How far down a follower's data may move.
 inline constexpr uint64_t kMaxDataShift = 64 * kWindowSize;
+// Where the data of any variant can lie.
+inline constexpr Range kAllData = {kLeaderData.start - kMaxDataShift, kLeaderData.end};
 inline constexpr uint64_t kUserSpaceEnd = 0x7fff'ffff'f000;
 
 // An address as the leader has it. Records and events carry only these, and a plain number is an
@@ -78,8 +80,6 @@ struct Layout {
   }
 
  private:
-  static constexpr Range kAllData = {kLeaderData.start - kMaxDataShift, kLeaderData.end};
-
   static constexpr uint64_t kPlainSize = kWindowSize / 16 * 7;
 
   // The plain images of the window `from` also move up by `slide`, and wrap around.

@@ -41,12 +41,22 @@ inline siginfo_t NoRoomForFrame() {
   return info;
 }
 
+constexpr bool IsMaskChange(int how) {
+  return how == SIG_BLOCK || how == SIG_UNBLOCK || how == SIG_SETMASK;
+}
+// The mask after rt_sigprocmask.
+constexpr uint64_t ChangedMask(uint64_t mask, int how, uint64_t set) {
+  return (how == SIG_BLOCK ? mask | set : how == SIG_UNBLOCK ? mask & ~set : set) & ~kUnblockable;
+}
+
 // The argument of rt_sigaction.
 struct SignalAction {
   uint64_t handler = 0;
   uint64_t flags = 0;
   uint64_t restorer = 0;
   uint64_t mask = 0;
+
+  bool operator==(const SignalAction&) const = default;
 };
 
 enum class Disposition : uint8_t { kIgnore, kStop, kKill, kHandle };

@@ -135,6 +135,7 @@ absl::Status Leader::Start() {
   // Outside gates the agent sends at once.
   rules.holds_outputs = settings_.holds_outputs && settings_.whole;
   rules.secret = settings_.secret;
+  rules.local_calls = settings_.takes_local_calls();
   MVX_ASSIGN_OR_RETURN(first_pid_, LaunchProgram(options_, BuildCallFilter(rules)));
   LeaderTask& task = AddThread(first_pid_);
   *task.process().actions = SignalActions::Ignoring(CallerSignals().ignored);
@@ -189,7 +190,7 @@ absl::Status Leader::Greet() {
 
 LeaderTask& Leader::AddThread(pid_t tid) {
   const LeaderTask::Parts parts = {settings_, link_,           lockstep_, ledger_, repairs_,
-                                   outputs_,  *shared_memory_, calls_,    inputs_};
+                                   outputs_,  *shared_memory_, calls_,    inputs_, images_};
   auto task = std::make_unique<LeaderTask>(*this, parts, numbering_.NewThread(), tid);
   for (const auto& feature : features_) feature->Attach(*task);
   return AsLeading(Adopt(std::move(task)));

@@ -76,6 +76,7 @@ class Leader : public Monitor {
   TurnRepairs repairs_{link_, bell()};
   RunOutputs outputs_;
   Shipper shipper_;
+  ImageCache images_;
   const Mapper mapper_{shipper_, ledger_, placement_.pinned_cursor, options_.slides_images,
                        PinnedModules(options_.pinned)};
   Instrumenter instrumenter_{settings_.parallel, ledger_};

@@ -52,6 +52,9 @@ inline constexpr uint8_t kAgentEntryFlags = RecordHeader::kYields | RecordHeader
 // Stands for a call number that does not fit, which is then the only argument.
 inline constexpr uint16_t kOddNumber = 0xffff;
 
+// Stands for rdtsc. See agents/abi/local.h.
+inline constexpr uint16_t kCounterNumber = 0xfffe;
+
 // Begins the description of one piece of memory that a call names.
 struct BlobHeader {
   enum Encoding : uint8_t { kNoData, kWhole, kFastDigest, kStrongDigest };

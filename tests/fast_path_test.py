@@ -4,7 +4,7 @@ from typing import Any
 
 import pytest
 
-from tests.harness import PROBES, Bench
+from tests.harness import GUESTS, PROBES, Bench
 
 COUNT = 2000
 
@@ -20,6 +20,27 @@ def test_agent_makes_relaxed_calls(bench: Bench, program: str) -> None:
     counted = calls(bench, "libc", program=program)
     assert counted["agent"] > COUNT * 0.9
     assert counted["monitor"] < COUNT * 0.1
+
+
+@pytest.mark.parametrize("diversity", ["code", "full"])
+@pytest.mark.parametrize(
+    ("guest", "causes", "times"),
+    [
+        ("plain_memory", ["mmap", "mprotect", "madvise"], 900),
+        ("guarded_sections", ["rt_sigprocmask", "rt_sigaction", "setitimer"], 3000),
+        ("timed_steps", ["rdtsc"], 10000),
+    ],
+)
+def test_local_work_does_not_stop(
+    bench: Bench, diversity: str, guest: str, causes: list[str], times: int
+) -> None:
+    def stops(*flags: str) -> list[int]:
+        run = bench.leader(*flags, "--diversity", diversity, GUESTS[guest]).verified()
+        counts = {stop["cause"]: stop["count"] for stop in run.report["stops"]}
+        return [counts[cause] for cause in causes]
+
+    assert max(stops()) < times / 2
+    assert min(stops("--policy=lockstep")) >= times
 
 
 def test_lockstep_has_no_agent(bench: Bench) -> None:

@@ -11,6 +11,7 @@
 #include "agents/abi/offsets.h"
 #include "agents/abi/sync/state.h"
 #include "kernel/layout.h"
+#include "kernel/signals.h"
 #include "kernel/syscalls/row.h"
 #include "proto/record.h"
 #include "proto/ring.h"
@@ -170,9 +171,50 @@ struct alignas(kPageSize) Permits {
   FileGrant grants[kDescriptors];
   // By number, the calls that some thread's own seccomp filter may refuse.
   std::atomic<bool> is_filtered[kCalls];
+  // The run's followers take local calls. The rest is for those.
+  bool takes_local_calls;
+  // The kernel has last put plain memory among kLeaderData.
+  bool may_map;
+  // What the kernel would say of each signal in `known_actions`.
+  uint64_t known_actions;
+  SignalAction actions[kSignalCount];
+
+  void ForgetActions() { known_actions = 0; }
 };
 
-// What the agents of one address space know about its descriptors.
+// Plain memory that the leader's agents have mapped, and that no call of the monitor's has touched.
+// They may unmap it and the like, since the monitor knows nothing of it. Old ranges are forgotten.
+class PlainMemory {
+ public:
+  void Add(Range range) {
+    Range* place = ranges_;
+    while (place != ranges_ + kCapacity && place->size() != 0) ++place;
+    *(place != ranges_ + kCapacity ? place : &ranges_[next_++ % kCapacity]) = range;
+  }
+  bool Contains(Range part) const {
+    for (const Range& range : ranges_) {
+      if (range.start <= part.start && part.end <= range.end) return part.start < part.end;
+    }
+    return false;
+  }
+  // Of a range that this splits, the upper part is forgotten too.
+  void Remove(Range part) {
+    for (Range& range : ranges_) {
+      if (!range.Overlaps(part)) continue;
+      range = range.start < part.start ? Range{range.start, part.start}
+              : part.end < range.end   ? Range{part.end, range.end}
+                                       : Range();
+    }
+  }
+
+ private:
+  static constexpr size_t kCapacity = 128;
+
+  Range ranges_[kCapacity];
+  uint32_t next_;
+};
+
+// What the agents of one address space know about its descriptors and its memory.
 struct ProcessPage {
   static constexpr size_t kDescriptors = Permits::kDescriptors;
 
@@ -184,6 +226,7 @@ struct ProcessPage {
   // Leader: see DescriptorHint::kClosable. Negative if there is no epoll set.
   std::atomic<int32_t> only_epoll;
   DescriptorHint hints[kDescriptors];
+  PlainMemory plain_memory;
   // Leader: where datagrams may be held for.
   Destinations destinations;
   // Leader: tells apart the connections that one number has stood for.
@@ -279,6 +322,8 @@ struct AgentPolicy {
   bool uses_hints;
   // In a partial run, the thread is outside all gates: the agent makes calls but records none.
   bool outside_gates;
+  // The monitor keeps no signal that a new mask could let in.
+  bool may_change_mask;
   QueuedFiles queued_files;
 };
 
@@ -359,6 +404,8 @@ struct Slot {
   TurnClaim turn;
   OutputState outputs;
   UncheckedCalls unchecked;
+  // The thread's signal mask, which the monitor and the agent both keep up to date.
+  uint64_t signal_mask;
   AgentSleep sleep;
 
   // The agent's own stack and buffers.

@@ -142,6 +142,12 @@ void AfterResult(Slot& slot);
 // monitor more.
 bool Lead(Slot& slot, const Syscall& row, const Call& call);
 bool Follow(Slot& slot, const Syscall& row, const Call& call);
+// local.cc has these.
+bool LeadLocally(Slot& slot, const Syscall& row, const Call& call);
+bool ReadCounter(Slot& slot, const Call& call);
+// Follower: does what the leader's call has done, and makes its `result` the variant's own.
+bool RepeatLocalCall(Slot& slot, const Syscall& row, const Call& call, std::span<const Region> plan,
+                     int64_t& result);
 
 }  // namespace mvx
 

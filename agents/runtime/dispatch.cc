@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "agents/abi/local.h"
 #include "agents/abi/turn.h"
 #include "agents/runtime/agent.h"
 #include "kernel/syscalls/table.h"
@@ -20,7 +21,9 @@ void SharedFutex(std::atomic<uint32_t>& word, int operation, uint32_t value, uin
 extern "C" bool Dispatch(Slot* slot, const Call* call, const int64_t** result) {
   *result = &slot->handoff.result;
   const Syscall* row = FindRow(*call);
-  if (row == nullptr || row->handling != Handling::kLeader) return false;
+  if (row == nullptr)
+    return (call->number & ~kWithProcessor) == kReadCounter && ReadCounter(*slot, *call);
+  if (row->handling != Handling::kLeader && !row->is_local) return false;
   return sealed_policy.leads ? Lead(*slot, *row, *call) : Follow(*slot, *row, *call);
 }
 

@@ -73,9 +73,9 @@ size_t AwaitRecord(Slot& slot) {
 // Whatever does not match goes to the monitor, which looks again and reports the divergence.
 bool Follow(Slot& slot, const Syscall& row, const Call& call) {
   LocalAccess access(slot);
-  if (!SuitsAgent(MakePlan(row, call, access))) return false;
-
   const bool ordered = slot.sync.ordered;
+  if ((ordered && row.is_local) || !SuitsAgent(MakePlan(row, call, access))) return false;
+
   if (ordered) BeforeEntry(slot);
   size_t size = AwaitRecord(slot);
   if (size == 0) return false;
@@ -104,12 +104,14 @@ bool Follow(Slot& slot, const Syscall& row, const Call& call) {
       StepAsideUntil([&] { return turn.serving.load() == ticket; });
     SleepUntilTurn(turn, ticket);
   }
+  int64_t value = OwnResult(result, access.regions());
+  if (row.is_local && !RepeatLocalCall(slot, row, call, access.regions(), value)) return false;
   WindowTranslator translator(slot);
   if (!ApplyOutputs(access, {slot.incoming + offset, size - offset}, translator)) return false;
   Consume(slot, size);
 
   const bool attention = result.record.flags & RecordHeader::kAttention;
-  slot.handoff.result = OwnResult(result, access.regions());
+  slot.handoff.result = value;
   slot.handoff.stage = attention ? Handoff::kReturned : Handoff::kUntouched;
   if (ordered && !attention) AfterResult(slot);
   return !attention;

@@ -306,6 +306,7 @@ uint16_t HintOf(Slot& slot, uint32_t fd) {
 bool Lead(Slot& slot, const Syscall& row, const Call& call) {
   if (slot.attention.load(kRelaxed) != 0 || OwnPermits().is_filtered[row.number].load(kRelaxed))
     return false;
+  if (row.is_local) return LeadLocally(slot, row, call);
   if (sealed_policy.is_partial && slot.policy.outside_gates) return CallUnchecked(slot, row, call);
   return LeadingCall(slot, row, call).Run();
 }

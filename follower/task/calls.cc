@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "agents/abi/local.h"
 #include "agents/abi/turn.h"
 #include "follower/task/divergence.h"
 #include "follower/task/mirror.h"
@@ -34,7 +35,11 @@ Handling HandlingOf(const RemoteCall& call, uint8_t entry_flags) {
 
 // Only the leader's monitor may publish such a call. The leader's variant can forge its agent's
 // records, and must not get a follower to map memory, say, that way.
-bool NeedsMonitor(const RemoteCall& call) { return HandlingOf(call, 0) != Handling::kLeader; }
+bool NeedsMonitor(const RemoteCall& call) {
+  const Syscall* row = call.row();
+  return HandlingOf(call, 0) != Handling::kLeader &&
+         !(row != nullptr && row->is_local && IsPlain(*row, call.call()));
+}
 
 std::string EntryText(FollowerTask& task, const RemoteCall& call) {
   return FormatRecord(call.Entry(task.variant().layout(), 0));

@@ -2,9 +2,11 @@
 
 #include <linux/sched.h>
 
+#include <array>
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
+#include "agents/abi/local.h"
 #include "follower/task/divergence.h"
 #include "follower/task/mappings.h"
 #include "follower/task/mirror.h"
@@ -183,14 +185,29 @@ SegmentFault FollowerTask::OnSegmentFault(siginfo_t& fault) {
                                       : SegmentFault();
 }
 
+bool FollowerTask::TakeCounter(TrappedInstruction trapped) {
+  const std::string_view record = stream_.record();
+  if (!IsCounterRecord(record.data(), record.size())) return false;
+  const auto reading = Load<CounterRecord>(record.data());
+  if (reading.trap != variant().layout().ToLeader(regs().rip)) return false;
+  CompleteInstruction(*this, trapped,
+                      std::array<uint32_t, 4>{static_cast<uint32_t>(reading.time), 0,
+                                              static_cast<uint32_t>(reading.processor),
+                                              static_cast<uint32_t>(reading.time >> 32)});
+  stream_.Pop();
+  return true;
+}
+
 Phase FollowerTask::OnInstruction(TrappedInstruction trapped) {
   const wire::Instruction& leaders = AwaitEvent().instruction();
+  if (ReadsCounter(trapped) && stream_.event() == nullptr && TakeCounter(trapped))
+    return Phase::kProgram;
   const bool is_cpuid = trapped == TrappedInstruction::kCpuid;
   if (LeaderAddress(leaders.address()) != variant().layout().ToLeader(regs().rip) ||
       leaders.leaf() != (is_cpuid ? static_cast<uint32_t>(regs().rax) : 0) ||
       leaders.results_size() != 4) {
     if (trapped == TrappedInstruction::kCheckpoint) DivergeOutOfStep(*this);
-    DivergeAt(*this, DivergenceKind::kCall, is_cpuid ? "cpuid" : "rdtsc");
+    DivergeAt(*this, DivergenceKind::kCall, NameOf(trapped));
   }
   CompleteInstruction(*this, trapped, std::span<const uint32_t, 4>(leaders.results().data(), 4));
   const Phase next = InterludeIf(leaders.attention());

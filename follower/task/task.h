@@ -131,6 +131,8 @@ class FollowerTask : public RunningTask {
   Phase OnCall(const Call& call) override;
   Phase OnInterrupt() override;
   SegmentFault OnSegmentFault(siginfo_t& fault) override;
+  // Takes a reading that the leader's agent has made, if that is the next record.
+  bool TakeCounter(TrappedInstruction trapped);
   Phase OnInstruction(TrappedInstruction trapped) override;
   Phase OnFault(const siginfo_t& fault) override;
   Phase Interlude() override;

@@ -18,6 +18,9 @@ namespace mvx {
 inline constexpr char kNeedsUpgrade[] =
     "It needs a run without --partial, whose followers all have this release of mvx.";
 
+inline constexpr char kWholeSet[] =
+    "External shared memory, --partial and older followers each rule it out.";
+
 static constexpr Syscall kFormerRows[] = {
     Syscall(SYS_seccomp, "seccomp").Args(Int(), Flags()).Refused(ENOSYS, kNeedsUpgrade),
     ProcessSetting(PR_SET_SECCOMP, "PR_SET_SECCOMP").Refused(EINVAL, kNeedsUpgrade),
@@ -27,8 +30,8 @@ static constexpr Syscall kFormerRows[] = {
         .Args(Address(), Flags())
         .RefusedSilently(ENOSYS, kNeedsUpgrade),
     Syscall(SYS_futex_waitv, "futex_waitv").RefusedSilently(ENOSYS, kNeedsUpgrade),
-    Semctl(GETALL, "GETALL", Unused()).Refused(EINVAL, kNeedsUpgrade),
-    Semctl(SETALL, "SETALL", Unused()).Refused(EINVAL, kNeedsUpgrade),
+    Semctl(GETALL, "GETALL", Unused()).Refused(EINVAL, kWholeSet),
+    Semctl(SETALL, "SETALL", Unused()).Refused(EINVAL, kWholeSet),
     Syscall(SYS_vmsplice, "vmsplice").Refused(ENOSYS, kNeedsUpgrade),
     Syscall(462, "mseal").RefusedSilently(ENOSYS, kNeedsUpgrade),
     // Of each time's seconds it compares only the low half.

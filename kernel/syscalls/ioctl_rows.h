@@ -166,6 +166,7 @@ inline constexpr Syscall kSocketIoctlRows[] = {
     Ioctl(SIOCSIFHWADDR, "SIOCSIFHWADDR", In(InterfaceRequest(8))),
     Ioctl(SIOCSIFADDR, "SIOCSIFADDR", kInterfaceAddress)
         .Note("IPv4 only; set IPv6 addresses through netlink."),
+    Ioctl(SIOCSIFDSTADDR, "SIOCSIFDSTADDR", kInterfaceAddress).Revised(),
     Ioctl(SIOCSIFBRDADDR, "SIOCSIFBRDADDR", kInterfaceAddress),
     Ioctl(SIOCSIFNETMASK, "SIOCSIFNETMASK", kInterfaceAddress),
     IoctlQuery(SIOCGARP, "SIOCGARP",

@@ -26,6 +26,12 @@ constexpr Syscall Advice(uint32_t advice, const char* label, Handling handling) 
 inline constexpr Syscall kMemoryRows[] = {
     OnMappings(SYS_mmap, "mmap", MemoryUse::kMap, Handling::kMap)
         .WhenMasked(2, PROT_EXEC, 0, "")
+        .WhenMasked(3, ~uint32_t{MAP_NORESERVE | MAP_FIXED_NOREPLACE}, MAP_PRIVATE | MAP_ANONYMOUS,
+                    "plain memory")
+        .Args(Address(), Long(), Flags(), Flags(), Unused(), Unused())
+        .Local(),
+    OnMappings(SYS_mmap, "mmap", MemoryUse::kMap, Handling::kMap)
+        .WhenMasked(2, PROT_EXEC, 0, "")
         .WhenMasked(3, MAP_ANONYMOUS, MAP_ANONYMOUS, "anonymous, not executable")
         .Args(Address(), Long(), Flags(), Flags(), Unused(), Unused())
         .RelaxedFrom(Level::kNonsocketRo),
@@ -34,11 +40,11 @@ inline constexpr Syscall kMemoryRows[] = {
         .Note("A file that may change is a snapshot if mapped private, and a segment if shared."),
     OnMappings(SYS_munmap, "munmap", MemoryUse::kUnmap, Handling::kChangeMapping)
         .Args(Address(), Long())
-        .RelaxedFrom(Level::kNonsocketRo),
+        .Local(),
     OnMappings(SYS_mprotect, "mprotect", MemoryUse::kProtect, Handling::kChangeMapping)
         .WhenMasked(2, PROT_EXEC, 0, "not executable")
         .Args(Address(), Long(), Flags())
-        .RelaxedFrom(Level::kNonsocketRo),
+        .Local(),
     OnMappings(SYS_mprotect, "mprotect", MemoryUse::kProtect, Handling::kChangeMapping)
         .Args(Address(), Long(), Flags()),
     OnMappings(SYS_mremap, "mremap", MemoryUse::kRemap, Handling::kRemap)
@@ -50,9 +56,10 @@ inline constexpr Syscall kMemoryRows[] = {
     OnMappings(SYS_brk, "brk", MemoryUse::kBreak, Handling::kBreak)
         .Args(Address())
         .RelaxedFrom(Level::kNonsocketRo),
-    Advice(MADV_DONTNEED, "MADV_DONTNEED", Handling::kChangeMapping),
+    Advice(MADV_DONTNEED, "MADV_DONTNEED", Handling::kChangeMapping).Local(),
     Advice(MADV_DONTNEED_LOCKED, "MADV_DONTNEED_LOCKED", Handling::kChangeMapping),
     Advice(MADV_FREE, "MADV_FREE", Handling::kChangeMapping)
+        .Local()
         .Note("Frees at once, since hosts would otherwise do so at different times."),
     Advice(MADV_REMOVE, "MADV_REMOVE", Handling::kChangeMapping),
     Advice(MADV_DONTFORK, "MADV_DONTFORK", Handling::kChangeMapping),

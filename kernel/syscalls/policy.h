@@ -20,6 +20,11 @@ constexpr bool SuitsAgent(const Syscall& row, Level policy) {
          (IsRelaxed(row, policy, false) || IsRelaxed(row, policy, true));
 }
 
+// Whether the agent may take it as a local call: see agents/abi/local.h.
+constexpr bool IsLocal(const Syscall& row, Level policy) {
+  return row.is_local && IsRelaxed(row, policy, false);
+}
+
 // Under held outputs the filter lets a sending call through only if it has an offset. The kernel
 // refuses that on every socket, pipe and terminal.
 constexpr bool PassesUnderHeld(const Syscall& row) {

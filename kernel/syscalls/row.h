@@ -409,6 +409,8 @@ struct Syscall : Chained<Syscall> {
   constexpr Syscall& BoundedBy(Bound what) { return Set(bound, what); }
   // The first release treats the call otherwise: see former_rows.h. No agent takes such a call.
   constexpr Syscall& Revised() { return MonitorOnly().Set(is_revised, true); }
+  // It changes only the process itself, so that every variant's agent can repeat it.
+  constexpr Syscall& Local() { return RelaxedFrom(Level::kNonsocketRo).Set(is_local, true); }
   // Keeps the call from the agent even where it is relaxed, as the monitor has to see it.
   constexpr Syscall& MonitorOnly() { return Set(monitor_only, true); }
   // The call fails with `with_error` in every variant, and the operator is told once.
@@ -460,6 +462,7 @@ struct Syscall : Chained<Syscall> {
   bool receives = false;
   bool monitor_only = false;
   bool is_revised = false;
+  bool is_local = false;
   bool silent = false;
   uint8_t error = 0;
   uint8_t unknown_error = EINVAL;

@@ -19,10 +19,11 @@ inline constexpr char kSignalfdNote[] =
 inline constexpr Syscall kSignalRows[] = {
     Syscall(SYS_rt_sigaction, "rt_sigaction")
         .Args(Int(), In(kSignalAction), Out(kSignalAction), Long())
+        .Local()
         .HandledAs(Handling::kSignalAction),
     Syscall(SYS_rt_sigprocmask, "rt_sigprocmask")
         .Args(Int(), In(Bytes(8)), Out(Bytes(8)), Long())
-        .RelaxedFrom(Level::kNonsocketRo)
+        .Local()
         .HandledAs(Handling::kSignalMask),
     Syscall(SYS_rt_sigreturn, "rt_sigreturn")
         .RelaxedFrom(Level::kNonsocketRo)

@@ -51,18 +51,24 @@ inline constexpr Syscall kTimeRows[] = {
         .RelaxedFrom(Level::kBase)
         .MayBlock(),
 
-    Syscall(SYS_alarm, "alarm").Args(Int()),
+    Syscall(SYS_alarm, "alarm").Args(Int()).RelaxedFrom(Level::kNonsocketRo),
     Query(SYS_getitimer, "getitimer").Args(Int(), Out(kTimer)),
-    Syscall(SYS_setitimer, "setitimer").Args(Int(), In(kTimer), Out(kTimer)),
+    Syscall(SYS_setitimer, "setitimer")
+        .Args(Int(), In(kTimer), Out(kTimer))
+        .RelaxedFrom(Level::kNonsocketRo),
     Syscall(SYS_timer_create, "timer_create")
         .Args(Int(), In(shape::kSigevent), Out(shape::kInt))
         .Note("The thread that SIGEV_THREAD_ID names is not compared."),
-    Syscall(SYS_timer_settime, "timer_settime").Args(Int(), Flags(), In(kTimer), Out(kTimer)),
+    Syscall(SYS_timer_settime, "timer_settime")
+        .Args(Int(), Flags(), In(kTimer), Out(kTimer))
+        .RelaxedFrom(Level::kNonsocketRo),
     Query(SYS_timer_gettime, "timer_gettime").Args(Int(), Out(kTimer)),
     Query(SYS_timer_getoverrun, "timer_getoverrun").Args(Int()),
     Syscall(SYS_timer_delete, "timer_delete").Args(Int()),
     Syscall(SYS_timerfd_create, "timerfd_create").Args(Int(), Flags()),
-    Syscall(SYS_timerfd_settime, "timerfd_settime").Args(Fd(), Flags(), In(kTimer), Out(kTimer)),
+    Syscall(SYS_timerfd_settime, "timerfd_settime")
+        .Args(Fd(), Flags(), In(kTimer), Out(kTimer))
+        .RelaxedFrom(Level::kNonsocketRw),
     FileQuery(SYS_timerfd_gettime, "timerfd_gettime").Args(Fd(), Out(kTimer)),
 };
 

@@ -7,6 +7,7 @@
 #include <sys/sysmacros.h>
 
 #include <algorithm>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -164,13 +165,30 @@ class MapCall {
       return false;
     }
     if (shipment->snapshot != nullptr) MapSnapshot(*shipment, mapping);
-    memory_.has_snapshots |= shipment->file.has_content();
+    if (shipment->file.has_content()) Remember(*shipment->snapshot);
     mapping.set_offset(shipment->offset);
     AddFixes(*shipment, mapping);
     ApplyPokes(task_, mapping.pokes());
     *mapping.mutable_file() = std::move(shipment->file);
     if (protection() & PROT_EXEC) mapper_.NoteCode(layout(), name_, mapping.address());
     return true;
+  }
+
+  // A program can give its own memory files any name, so only this record says what is a snapshot.
+  void Remember(const MappedFile& copy) {
+    constexpr size_t kManySnapshots = 4096;
+    if (memory_.snapshots.size() % kManySnapshots == kManySnapshots - 1) {
+      std::set<uint64_t> mapped;
+      for (const Mapping& mapping : MappingsOf(task_)) mapped.insert(mapping.inode);
+      std::erase_if(memory_.snapshots,
+                    [&](const auto& each) { return !mapped.contains(each.first); });
+    }
+    struct stat status = {};
+    const std::string link = DescriptorPath(getpid(), copy.fd.get());
+    if (const std::optional<SnapshotOrigin> origin = SnapshotOrigin::Of(ReadLink(link));
+        origin && stat(link.c_str(), &status) == 0) {
+      memory_.snapshots[status.st_ino] = *origin;
+    }
   }
 
   // A process that has used up its descriptors gets the bytes in anonymous memory.
@@ -209,6 +227,20 @@ UniqueFd OpenOrigin(pid_t tid, const SnapshotOrigin& origin) {
       return UniqueFd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   }
   return {};
+}
+
+// Whether any of the pages is no longer its file's, or that cannot be told.
+bool HasOwnPages(pid_t tid, Range range) {
+  constexpr uint64_t kInUse = uint64_t{3} << 62;
+  constexpr uint64_t kOfFile = uint64_t{1} << 61;
+  const UniqueFd pagemap(open(ProcPath(tid, "pagemap").c_str(), O_RDONLY | O_CLOEXEC));
+  const absl::StatusOr<std::string> entries = ReadAt(
+      pagemap.get(), static_cast<off_t>(range.start / kPageSize * 8), range.size() / kPageSize * 8);
+  for (size_t at = 0; entries.ok() && at + 8 <= entries->size(); at += 8) {
+    const auto entry = Load<uint64_t>(&(*entries)[at]);
+    if ((entry & kInUse) && !(entry & kOfFile)) return true;
+  }
+  return !entries.ok();
 }
 
 // The kernel works through a range mapping by mapping, and may stop at one for a reason that only
@@ -257,23 +289,23 @@ void Mapper::NoteCode(const Layout& layout, const std::string& name, uint64_t ad
   }
 }
 
-// Pages that can be written may differ from the file's by now, so those stay as they are.
+// The mapping stays in one piece, and so can grow again, unless the program has written to it.
 void Mapper::AfterRemap(Task& task, ProgramMemory& memory, const MemoryCall& call, uint64_t address,
                         wire::Result& result) const {
   const uint64_t old_size = PageUp(call.size);
-  if (!memory.has_snapshots || PageUp(call.new_size) <= old_size) return;
+  if (memory.snapshots.empty() || PageUp(call.new_size) <= old_size) return;
   const std::vector<Mapping> maps =
       task.space().map().Within(task.tracee().tid(), Span(address, 1));
-  if (maps.empty() || maps[0].file != nullptr) return;
-  const std::optional<SnapshotOrigin> origin = SnapshotOrigin::Of(maps[0].name);
-  UniqueFd file = origin ? OpenOrigin(task.tracee().tid(), *origin) : UniqueFd();
-  if (!origin || !file.valid()) return;
-  const uint64_t kept = maps[0].protection & PROT_WRITE ? old_size : 0;
+  if (maps.empty() || maps[0].shared || !memory.snapshots.contains(maps[0].inode)) return;
+  const SnapshotOrigin origin = memory.snapshots.at(maps[0].inode);
+  UniqueFd file = OpenOrigin(task.tracee().tid(), origin);
+  if (!file.valid()) return;
+  const uint64_t kept = HasOwnPages(task.tracee().tid(), Span(address, old_size)) ? old_size : 0;
   const MemoryCall more(
       Call{SYS_mmap,
            {address + kept, PageUp(call.new_size) - kept, static_cast<uint64_t>(maps[0].protection),
-            MAP_PRIVATE, 0, origin->offset + maps[0].offset + kept}});
-  if (auto mapping = MapCall(*this, task, memory, more).Replace(std::move(file), origin->path))
+            MAP_PRIVATE, 0, origin.offset + maps[0].offset + kept}});
+  if (auto mapping = MapCall(*this, task, memory, more).Replace(std::move(file), origin.path))
     *result.mutable_patch()->mutable_mapping() = *std::move(mapping);
 }
 

@@ -7,12 +7,14 @@
 #define MVX_LEADER_MEMORY_MAPPINGS_H_
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "kernel/memory_calls.h"
 #include "leader/memory/shipping.h"
+#include "leader/memory/snapshot_origin.h"
 #include "leader/report/ledger.h"
 #include "monitor/task/task.h"
 #include "proto/wire.pb.h"
@@ -37,8 +39,8 @@ struct ProgramMemory {
   Range interpreter;
   // Whether the program has, or had, writable memory that a fork shares.
   bool shares_memory = false;
-  // Whether it has, or had, a snapshot of a part of a file.
-  bool has_snapshots = false;
+  // The parts of files that it has, or lately had, as snapshots. The key is the copy's inode.
+  std::map<uint64_t, SnapshotOrigin> snapshots;
 };
 
 // What a run's mmap calls need.

@@ -6,9 +6,20 @@
 
 namespace mvx {
 
+namespace {
+
+// Under inetd a program's standard streams are its connection.
+bool IsClient(const struct stat& stream) {
+  struct stat input = {};
+  return S_ISSOCK(stream.st_mode) && fstat(0, &input) == 0 && S_ISSOCK(input.st_mode) &&
+         input.st_ino == stream.st_ino;
+}
+
+}  // namespace
+
 ExemptFiles::ExemptFiles(const std::vector<std::string>& patterns) : patterns_(patterns) {
   for (const auto& [fd, name] : {std::pair(1, "/dev/stdout"), std::pair(2, "/dev/stderr")}) {
-    if (struct stat status = {}; fstat(fd, &status) == 0)
+    if (struct stat status = {}; fstat(fd, &status) == 0 && !IsClient(status))
       streams_.emplace_back(FileId(status.st_dev, status.st_ino), name);
   }
 }

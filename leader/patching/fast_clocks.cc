@@ -13,6 +13,7 @@
 #include "agents/rewrite/code_fixes.h"
 #include "kernel/syscalls/results.h"
 #include "monitor/memory/task_memory.h"
+#include "monitor/patching/patches.h"
 #include "monitor/variant.h"
 
 namespace mvx {
@@ -52,8 +53,11 @@ bool AddTraps(Task& task, const Mapping& entry, Patcher& patcher) {
     std::string found(trap.size(), '\0');
     task.tracee().Read(address, found.data(), found.size());
     if (found == trap) continue;
-    if (found != kRdtsc && found != kRdtscp) return false;
-    patcher.Poke(address, trap);
+    if (found == kRdtsc || found == kRdtscp) {
+      patcher.Poke(address, trap);
+    } else if (!IsDisplaced(task, address)) {
+      return false;
+    }
   }
   return true;
 }
@@ -78,8 +82,16 @@ void FastClocks::TakeVdso(Task& task, std::span<const MapsEntry> parts, bool all
 }
 
 bool FastClocks::Count(Effect effect) {
-  if (effect != Effect::kReadsClock && effect != Effect::kReadsTimeOfDay) return false;
-  return ++readings_ == threshold_ && due();
+  return (effect == Effect::kReadsClock || effect == Effect::kReadsTimeOfDay) && Add(1);
+}
+
+// To allow the instruction and forbid it again costs as much as this many calls.
+bool FastClocks::CountCounter() { return Add(16); }
+
+bool FastClocks::Add(uint64_t readings) {
+  const bool was_due = due();
+  readings_ += readings;
+  return !was_due && due();
 }
 
 std::optional<wire::Patch> FastClocks::Settle(Task& task, Trampolines& trampolines) {

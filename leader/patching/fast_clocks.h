@@ -32,6 +32,8 @@ class FastClocks {
 
   // The agent has made a call with `effect`. Returns whether Settle should be called soon.
   bool Count(Effect effect);
+  // The same for a reading of the timestamp counter.
+  bool CountCounter();
   bool due() const { return function_ != 0 && code_.empty() && readings_ >= threshold_; }
   // At a call, with the turn: patches the program if that is due. Returns what has to be announced
   // to the followers.
@@ -49,6 +51,7 @@ class FastClocks {
   // The search takes tens of milliseconds, which is what this many system calls do.
   static constexpr uint64_t kFirstThreshold = 20'000;
 
+  bool Add(uint64_t readings);
   std::optional<wire::Patch> Patch(Task& task, Trampolines& trampolines);
   void Suspend(Task& task);
   void SummonThreads(Task& task) const;

@@ -13,9 +13,6 @@ namespace mvx {
 
 namespace {
 
-// A patch costs about as much as this many stops, and most sites are passed once or twice.
-constexpr uint32_t kHotCount = 3;
-
 // How far before `site` an instruction is known to begin, if unwind information says so.
 std::optional<uint64_t> DepthInFunction(const Mapping& image, uint64_t site) {
   constexpr uint64_t kMaxDepth = uint64_t{32} << 10;
@@ -39,9 +36,12 @@ std::optional<uint64_t> DepthInFunction(const Mapping& image, uint64_t site) {
 
 }  // namespace
 
-bool SyscallSites::Count(uint64_t site) {
+bool SyscallSites::Count(uint64_t site, uint32_t hot) {
+  constexpr uint32_t kTried = UINT32_MAX;
   uint32_t& count = counts_[site];
-  return count < kHotCount && ++count == kHotCount;
+  if (count == kTried || ++count < hot) return false;
+  count = kTried;
+  return true;
 }
 
 std::optional<wire::Patch> PatchSyscallSite(Task& task, Trampolines& trampolines, uint64_t site) {

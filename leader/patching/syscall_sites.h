@@ -14,8 +14,14 @@ namespace mvx {
 // How often each site of one address space has stopped in the monitor. A fork copies it.
 class SyscallSites {
  public:
-  // Counts a call that the agent could have taken. Returns true once, when a patch begins to pay.
-  bool Count(uint64_t site);
+  // A patch costs about as much as this many stops, and most sites are passed once or twice. Every
+  // program makes a few local calls as it starts, and a patch for rdtsc has to study the file.
+  static constexpr uint32_t kHot = 3;
+  static constexpr uint32_t kHotLocal = 12;
+  static constexpr uint32_t kHotCounter = 100;
+
+  // Counts a stop that the agent could have saved. Returns true once, when there have been `hot`.
+  bool Count(uint64_t site, uint32_t hot);
   // New code has been mapped, perhaps where a site was.
   void Forget() { counts_.clear(); }
 

@@ -1,6 +1,7 @@
 #include "leader/report/ledger.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
@@ -22,7 +23,48 @@ RunLedger::RunLedger(RunStats* stats, const Report& past)
       gate_entries_(past.partial_entries()),
       exempt_writes_(past.exempt_writes()),
       restarts_(past.restarts()),
-      not_diversified_(past.not_diversified().begin(), past.not_diversified().end()) {}
+      stops_(past.stops()),
+      not_diversified_(past.not_diversified().begin(), past.not_diversified().end()) {
+  for (int index = 0; index < stops_.size(); ++index) causes_[stops_[index].cause()] = index;
+}
+
+int RunLedger::IndexOfCause(std::string_view cause) {
+  const auto [found, is_new] = causes_.try_emplace(std::string(cause), stops_.size());
+  if (is_new) stops_.Add()->set_cause(found->first);
+  return found->second;
+}
+
+RunLedger::TimedStop::TimedStop(RunLedger& ledger, std::string_view cause)
+    : ledger_(ledger), index_(ledger.IndexOfCause(cause)) {
+  ledger.open_stops_[fiber_] = this;
+}
+
+RunLedger::TimedStop::~TimedStop() {
+  ledger_.open_stops_.erase(fiber_);
+  StopCount& sum = ledger_.stops_[index_];
+  sum.set_count(sum.count() + 1);
+  sum.set_nanoseconds(sum.nanoseconds() + std::chrono::nanoseconds(Clock::now() - began_).count());
+  if (ledger_.stats_ == nullptr) return;
+  ledger_.stats_->Update([&](Report& run) {
+    if (run.stops_size() != ledger_.stops_.size()) *run.mutable_stops() = ledger_.stops_;
+    *run.mutable_stops(index_) = sum;
+  });
+}
+
+void RunLedger::NoteOwnTime(Clock::time_point began) {
+  if (const auto open = open_stops_.find(Fiber::Current()); open != open_stops_.end())
+    open->second->began_ += Clock::now() - began;
+}
+
+void RunLedger::NoteLockstepWait(Clock::time_point began) {
+  const std::chrono::nanoseconds waited = Clock::now() - began;
+  if (stats_ != nullptr) stats_->lockstep_wait.Observe(waited);
+  if (const auto open = open_stops_.find(Fiber::Current()); open != open_stops_.end()) {
+    StopCount& sum = stops_[open->second->index_];
+    sum.set_waits(sum.waits() + 1);
+    sum.set_wait_nanoseconds(sum.wait_nanoseconds() + waited.count());
+  }
+}
 
 void RunLedger::WarnOnce(const std::string& topic, const std::string& message) {
   if (warned_.size() < kMaxWarnings && warned_.insert(topic).second) LogWarning(message);
@@ -57,6 +99,7 @@ void RunLedger::CopyCounts(Report& report) const {
 
 void RunLedger::Finish(Report& report) const {
   CopyCounts(report);
+  *report.mutable_stops() = stops_;
   report.mutable_not_diversified()->Assign(not_diversified_.begin(), not_diversified_.end());
 }
 

@@ -5,9 +5,12 @@
 #include <mutex>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "base/clock.h"
+#include "base/fiber/fiber.h"
 #include "leader/report/report.h"
 #include "monitor/status/histogram.h"
 
@@ -54,10 +57,27 @@ class RunLedger {
   void CountGateEntry() { ++gate_entries_; }
   uint64_t gate_entries() const { return gate_entries_; }
 
+  // Charges the running fiber's time to a cause, for as long as it exists. Causes are few, and
+  // mvx's own words.
+  class TimedStop {
+   public:
+    TimedStop(RunLedger& ledger, std::string_view cause);
+    ~TimedStop();
+    TimedStop(const TimedStop&) = delete;
+    TimedStop& operator=(const TimedStop&) = delete;
+
+   private:
+    friend class RunLedger;
+
+    RunLedger& ledger_;
+    const Fiber* const fiber_ = Fiber::Current();
+    const int index_;
+    Clock::time_point began_ = Clock::now();
+  };
+  // The time from `began` until now is not mvx's doing, and so no part of the fiber's stop.
+  void NoteOwnTime(Clock::time_point began);
   // Records that a call has waited for the followers from `began` until now.
-  void NoteLockstepWait(Clock::time_point began) {
-    if (stats_ != nullptr) stats_->lockstep_wait.Observe(Clock::now() - began);
-  }
+  void NoteLockstepWait(Clock::time_point began);
   // Takes the time that each output was held. Null without metrics, so that nobody need measure it.
   Histogram* hold_times() const { return stats_ != nullptr ? &stats_->output_hold : nullptr; }
 
@@ -90,6 +110,7 @@ class RunLedger {
 
  private:
   void CopyCounts(Report& report) const;
+  int IndexOfCause(std::string_view cause);
 
   RunStats* const stats_;
   uint64_t agent_calls_ = 0;
@@ -102,6 +123,10 @@ class RunLedger {
   uint64_t exempt_writes_ = 0;
   const uint64_t restarts_;
   bool expects_diversity_ = true;
+  // RunStats has the same list.
+  google::protobuf::RepeatedPtrField<StopCount> stops_;
+  absl::flat_hash_map<std::string, int> causes_;
+  absl::flat_hash_map<const Fiber*, TimedStop*> open_stops_;
   std::set<std::string> warned_;
   std::vector<std::string> not_diversified_;
 };

@@ -3,6 +3,7 @@
 #include <sys/utsname.h>
 
 #include <algorithm>
+#include <functional>
 #include <string>
 #include <utility>
 
@@ -101,6 +102,14 @@ std::string Complete(Json json, const Report& report) {
   json["calls"] = {{"agent", report.calls().agent()},
                    {"monitor", report.calls().monitor()},
                    {"lockstep", report.calls().lockstep()}};
+  json["stops"] = Json::array();
+  for (const StopCount& stop : StopsByTime(report)) {
+    json["stops"].push_back({{"cause", stop.cause()},
+                             {"count", stop.count()},
+                             {"seconds", SecondsOf(stop.nanoseconds())},
+                             {"waits", stop.waits()},
+                             {"wait_seconds", SecondsOf(stop.wait_nanoseconds())}});
+  }
   json["sync_ops"] = report.sync_ops();
   json["shm_accesses"] = {{"agent", report.shm_accesses().agent()},
                           {"monitor", report.shm_accesses().monitor()}};
@@ -250,6 +259,12 @@ std::string Describe(const wire::UnverifiedFile& file) {
   if (file.saved().empty())
     return absl::StrCat("undid ", writes, ", and saved no copy: ", Escape(file.problem()), ".");
   return absl::StrCat("undid ", writes, ". The removed bytes are in ", Escape(file.saved()), ".");
+}
+
+std::vector<StopCount> StopsByTime(const Report& report) {
+  std::vector<StopCount> stops(report.stops().begin(), report.stops().end());
+  std::ranges::stable_sort(stops, std::greater(), &StopCount::nanoseconds);
+  return stops;
 }
 
 }  // namespace mvx

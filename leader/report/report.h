@@ -13,6 +13,7 @@ namespace mvx {
 
 using wire::FollowerReport;
 using wire::Report;
+using wire::StopCount;
 
 // The report of a run that mvx could not start or finish.
 Report FailureReport(std::string error = "", int exit_status = kExitFailed);
@@ -60,6 +61,10 @@ std::string Describe(const wire::UnverifiedFile& file);
 
 // A report with only the fields that say which run this is. The run starts now.
 Report IdentifyRun(const std::string& name, const std::vector<std::string>& command);
+
+// The costliest first.
+std::vector<StopCount> StopsByTime(const Report& report);
+inline double SecondsOf(uint64_t nanoseconds) { return static_cast<double>(nanoseconds) / 1e9; }
 
 }  // namespace mvx
 

@@ -60,7 +60,7 @@ TEST(ReportTest, FollowsTheDocumentedFormat) {
     "format_version": 1, "outcome": "diverged", "exit_status": 121, "restarts": 0, "events": 9,
     "calls": {"agent": 3, "monitor": 2, "lockstep": 1}, "sync_ops": 0,
     "shm_accesses": {"agent": 0, "monitor": 0}, "partial_entries": 0, "not_diversified": [],
-    "exempt_writes": 0,
+    "exempt_writes": 0, "stops": [],
     "min_followers": 0,
     "followers": [
       {"address": "hostB:7410", "transport": "grpc", "state": "diverged", "events_verified": 8,

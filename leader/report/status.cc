@@ -147,6 +147,18 @@ Page::Row JoinsRow(const FollowerReport& follower) {
           joining ? JoinProgressText(follower) : Printable(follower.join_problem())};
 }
 
+void AddStops(Exposition& out, const StopCount& stop) {
+  const Exposition::Labels labels = {{"cause", stop.cause()}};
+  out.AddCounter("mvx_stops_total", "Stops in the monitor, by call or kind of trap.", stop.count(),
+                 labels);
+  out.AddSeconds("mvx_stop_seconds_total", "Time that those stops took.",
+                 SecondsOf(stop.nanoseconds()), labels);
+  out.AddCounter("mvx_stop_waits_total", "Waits for the followers during those stops.",
+                 stop.waits(), labels);
+  out.AddSeconds("mvx_stop_wait_seconds_total", "Time that those waits took.",
+                 SecondsOf(stop.wait_nanoseconds()), labels);
+}
+
 }  // namespace
 
 std::string StatusLine(const Report& run) {
@@ -185,6 +197,7 @@ Exposition LeaderStatus::Metrics() {
     out.AddCounter("mvx_shm_accesses_total", "Replicated accesses to external shared memory.",
                    accesses, {{"path", path}});
   }
+  for (const StopCount& stop : run.stops()) AddStops(out, stop);
   out.AddGauge("mvx_halted", "1 from a halt for a divergence until the restart or the exit.",
                run.outcome() == Report::DIVERGED ? 1 : 0);
   out.AddGauge("mvx_stuck", "1 while the run makes no progress.", run.stuck().empty() ? 0 : 1);

@@ -1,7 +1,6 @@
 #include "leader/shm/patching.h"
 
 #include <algorithm>
-#include <functional>
 #include <set>
 #include <string>
 #include <utility>
@@ -10,8 +9,7 @@
 #include "agents/rewrite/instruction.h"
 #include "agents/rewrite/shm/functions.h"
 #include "agents/rewrite/shm/trampolines.h"
-#include "leader/patching/patcher.h"
-#include "leader/shm/images.h"
+#include "leader/patching/images.h"
 #include "monitor/memory/task_memory.h"
 
 namespace mvx {
@@ -21,32 +19,19 @@ namespace {
 // A patch costs about as much as this many faults.
 constexpr uint32_t kHotFaults = 8;
 
-using Emit = std::function<void(const Instruction&, Assembler&)>;
-
-// Leads `window`, whose addresses are `bias` below the leader's, to what `emit` writes.
-bool Install(LeaderSegmentMemory& memory, const Window& window, uint64_t bias, const Emit& emit) {
-  const uint64_t start = window.instructions.front().address;
-  Assembler trial(start);
-  WriteDetour(window, trial, [&](const Instruction& instruction) { emit(instruction, trial); });
+// Returns whether the window now leads to what `emit` writes.
+bool Install(LeaderSegmentMemory& memory, const Window& window, uint64_t bias,
+             const EmitInstruction& emit) {
   LeaderTask& task = memory.leading();
-  Patcher patcher(task, task.space_state().trampolines);
-  const std::optional<uint64_t> room = patcher.TakeRoom(start + bias, trial.code().size());
-  if (!room) return false;
+  std::optional<wire::Patch> patch =
+      Displace(task, task.space_state().trampolines, window, bias, emit);
+  const bool installed = patch && !patch->pokes().empty();
+  if (patch) task.Announce(*std::move(patch));
+  return installed;
+}
 
-  Assembler out(*room - bias);
-  // The program has been running, so a thread may stand at any of the instructions.
-  std::vector<std::pair<uint64_t, uint64_t>> moves;
-  const Detour detour = WriteDetour(window, out, [&](const Instruction& instruction) {
-    moves.emplace_back(instruction.address + bias, out.address() + bias);
-    emit(instruction, out);
-  });
-  if (!detour.bytes.empty()) {
-    for (const auto& [from, to] : moves) patcher.Redirect(from, to);
-    patcher.Poke(*room, out.code());
-    patcher.Poke(start + bias, detour.bytes);
-  }
-  task.Announce(patcher.Apply());
-  return !detour.bytes.empty();
+std::optional<MappedImage> OpenImage(LeaderSegmentMemory& memory, const Mapping& mapping) {
+  return MappedImage::Open(memory.task(), memory.leading().images(), mapping);
 }
 
 // Leads the window's instructions at `sites` to the agent.
@@ -74,11 +59,6 @@ void InstallAccesses(LeaderSegmentMemory& memory, const Window& window, uint64_t
   // The copies of the original instructions fault for what the agent declines.
   for (const uint64_t original : originals) known.counts[original] = kHotFaults;
   known.origins.insert(moved.begin(), moved.end());
-}
-
-// The index of the instruction at `address`, or the size of `function` if there is none.
-size_t IndexOf(std::span<const Instruction> function, uint64_t address) {
-  return std::ranges::find(function, address, &Instruction::address) - function.begin();
 }
 
 // `site` is one of `sites`, which are the file's own addresses.
@@ -135,7 +115,7 @@ void PatchBulkFunctions(LeaderSegmentMemory& memory, const Mapping& mapping) {
   if (file == nullptr) return;
   const std::vector<BulkFunction> functions = FindBulkFunctions(file->fd.get(), IsLibc(mapping));
   if (functions.empty()) return;
-  const std::optional<MappedImage> image = MappedImage::Open(memory, mapping);
+  const std::optional<MappedImage> image = OpenImage(memory, mapping);
   if (!image) return;
   for (const BulkFunction& found : functions) {
     const uint64_t entry =
@@ -162,8 +142,7 @@ void PatchAccessIfHot(LeaderSegmentMemory& memory, uint64_t site) {
   const auto moved = known.origins.find(site);
   const uint64_t origin = moved != known.origins.end() ? moved->second : site;
   const std::optional<Mapping> mapping = MappingAt(memory.task(), origin);
-  const std::optional<MappedImage> image =
-      mapping ? MappedImage::Open(memory, *mapping) : std::nullopt;
+  const std::optional<MappedImage> image = mapping ? OpenImage(memory, *mapping) : std::nullopt;
   if (image) {
     memory.registry().Remember(image->file(), origin - image->bias());
   }
@@ -187,7 +166,7 @@ void PatchKnownAccesses(LeaderSegmentMemory& memory) {
     const std::shared_ptr<const MappedFile> file = MappedImage::FileOf(mapping);
     const std::set<uint64_t>* sites = file != nullptr ? profile.SitesOf(file->sha256) : nullptr;
     const std::optional<MappedImage> image =
-        sites != nullptr ? MappedImage::Open(memory, mapping) : std::nullopt;
+        sites != nullptr ? OpenImage(memory, mapping) : std::nullopt;
     if (!image) continue;
     // Another thread may add to the profile while a patch waits.
     const std::set<uint64_t> wanted = *sites;

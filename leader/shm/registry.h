@@ -31,8 +31,6 @@ struct LeaderSource : SegmentSource {
   std::weak_ptr<TurnGroup> group;
 };
 
-struct ImageCode;
-
 class SegmentRegistry {
  public:
   // A file's device and inode, or 0 and the id of a System V segment.
@@ -49,8 +47,6 @@ class SegmentRegistry {
 
   // Where relative names in --shm-internal begin.
   const std::string& folder() const { return folder_; }
-  // The decoded code of files, by their hash.
-  std::map<std::string, std::shared_ptr<const ImageCode>>& images() { return images_; }
 
   // Reads the file of --shm-profile, if there is one, or creates it.
   absl::Status OpenProfile();
@@ -68,7 +64,6 @@ class SegmentRegistry {
   const std::string folder_;
   std::map<Identity, Entry> entries_;
   uint64_t last_id_ = 0;
-  std::map<std::string, std::shared_ptr<const ImageCode>> images_;
   ShmProfile profile_;
   UniqueFd profile_file_;
   // What the file needs before another line.

@@ -13,6 +13,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "agents/abi/local.h"
 #include "kernel/marshal/text.h"
 #include "kernel/syscalls/policy.h"
 #include "kernel/syscalls/results.h"
@@ -86,6 +87,27 @@ void CopyLaterMembers(LeaderTask& task, const Call& call, const Call& real) {
   task.space().Poke(real.args[0] + CLONE_ARGS_SIZE_VER0, rest);
 }
 
+// Tells the agent the action too, unless the kernel would give back other flags, or reset it.
+int64_t ChangeAction(LeaderTask& task, const RemoteCall& call) {
+  constexpr uint64_t kHasRestorer = 0x400'0000;
+  constexpr uint64_t kPlainFlags = SA_NOCLDSTOP | SA_NOCLDWAIT | SA_SIGINFO | SA_ONSTACK |
+                                   SA_RESTART | SA_NODEFER | kHasRestorer;
+  const auto signal = static_cast<int>(call.call().args[0]);
+  Permits& permits = task.space().page().permits;
+  if (IsSignal(signal)) permits.known_actions &= ~SignalBit(signal);
+  const int64_t result = task.signals().ChangeAction(call, true);
+  if (result != 0 || !task.uses_hints() || task.space_state().has_other_actions) return result;
+  SignalAction& known = permits.actions[signal - 1] = (*task.process().actions)[signal];
+  known.mask &= ~kUnblockable;
+  if (!(known.flags & ~kPlainFlags)) permits.known_actions |= SignalBit(signal);
+  return result;
+}
+
+bool IsPlainMap(const Call& call) {
+  const Syscall* row = FindRow(call);
+  return row != nullptr && row->is_local && IsPlain(*row, call);
+}
+
 int64_t MapAndPatch(const MemoryCalls& parts, LeaderTask& task, const MemoryCall& call,
                     wire::Result& result) {
   LeaderSpace& state = task.space_state();
@@ -105,6 +127,10 @@ int64_t MemoryCalls::Make(LeaderTask& task, const MemoryCall& requested,
   const MemoryCall call = requested.Normalized();
   LeaderSpace& space = task.space_state();
   space.clocks.OnMemoryCall(task, call);
+  ProcessPage& page = task.space().page();
+  if (call.use != MemoryUse::kAdvise)
+    page.plain_memory.Remove(call.use == MemoryUse::kAttach ? kAllData : call.pages());
+  if (call.second_address != 0) page.plain_memory.Remove(call.NewPages(call.second_address));
   if (space.has_segments() || MayNameSegment(call)) {
     if (const std::optional<int64_t> made = shared_memory.TryMemoryCall(task, call, result))
       return *made;
@@ -112,6 +138,11 @@ int64_t MemoryCalls::Make(LeaderTask& task, const MemoryCall& requested,
   const int64_t value = call.use == MemoryUse::kMap     ? MapAndPatch(*this, task, call, result)
                         : call.use == MemoryUse::kRemap ? RemapMemory(task, call)
                                                         : ChangeMapping(task, call, result);
+  if (call.use == MemoryUse::kMap && IsPlainMap(call.call) && !IsError(value) &&
+      !space.memory.interpreter.Contains(task.regs().rip)) {
+    page.permits.may_map = kLeaderData.Contains(value);
+    if (page.permits.may_map) page.plain_memory.Add(call.NewPages(value));
+  }
   if (call.use == MemoryUse::kRemap && !IsError(value))
     mapper.AfterRemap(task, space.memory, call, value, result);
   if (space.has_segments() && !IsError(value))
@@ -165,7 +196,7 @@ std::optional<int64_t> Calls::Perform(LeaderTask& task, RemoteCall& remote, wire
     case Handling::kExec:
       return SpawnOrExec(task, remote);
     case Handling::kSignalAction:
-      return task.signals().ChangeAction(remote, true);
+      return ChangeAction(task, remote);
     case Handling::kSignalMask:
       return task.signals().ChangeMask(remote);
     case Handling::kSignalReturn:

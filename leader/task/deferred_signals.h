@@ -31,6 +31,7 @@ class DeferredSignals {
   // Fetches the signals that the kernel would deliver before the thread's next instruction.
   void Collect(bool with_timers = true);
   bool deliverable() const;
+  bool empty() const { return signals_.empty(); }
   // Whether the call at which the thread is stopped has to wait for a handler. It does so once in a
   // row, or a quick timer would keep it from ever running.
   bool ComesFirst();

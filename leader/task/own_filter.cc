@@ -57,7 +57,11 @@ int64_t InstallFilter(LeaderTask& task, RemoteCall& call, uint32_t flags) {
     if (!chain->Extends(static_cast<LeaderTask*>(thread)->own_filter().chain.get()))
       return flags & SECCOMP_FILTER_FLAG_TSYNC_ESRCH ? -ESRCH : OwnTid(thread->tracee().tid());
   }
-  for (Task* thread : threads) static_cast<LeaderTask*>(thread)->SetOwnFilter({chain});
+  const bool no_new_privs = StatusField(task.tracee().tid(), "NoNewPrivs") == "1";
+  for (Task* thread : threads) {
+    static_cast<LeaderTask*>(thread)->SetOwnFilter(
+        {.chain = chain, .owes_no_new_privs = no_new_privs && thread != &task});
+  }
   return 0;
 }
 
@@ -109,6 +113,10 @@ int64_t ChangeOwnFilter(LeaderTask& task, RemoteCall& call) {
 bool RefuseByOwnFilter(LeaderTask& task, RemoteCall& call) {
   constexpr int64_t kMaxError = 4095;
   const SeccompChain* chain = task.own_filter().chain.get();
+  if (task.own_filter().owes_no_new_privs) {
+    task.tracee().Run({SYS_prctl, {PR_SET_NO_NEW_PRIVS, 1}});
+    task.SetOwnFilter({task.own_filter().chain});
+  }
   if (chain == nullptr || IsInVdso(task)) return false;
   const uint32_t verdict = chain->Verdict(call.call(), task.regs().rip);
   const uint32_t action = verdict & SECCOMP_RET_ACTION_FULL;
@@ -120,6 +128,8 @@ bool RefuseByOwnFilter(LeaderTask& task, RemoteCall& call) {
   int64_t value = -ENOSYS;
   if (action == SECCOMP_RET_ERRNO) {
     value = -std::min<int64_t>(verdict & SECCOMP_RET_DATA, kMaxError);
+    // To the monitors these would mean that the call starts again, or that a handler has returned.
+    if (IsRestart(value) || (value == 0 && call.call().number == SYS_rt_sigreturn)) value = -EINTR;
   } else if (action == SECCOMP_RET_TRAP && task.Handles(SIGSYS)) {
     value = static_cast<int64_t>(call.call().number);
     task.deferred().Receive(signal);

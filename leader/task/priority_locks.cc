@@ -48,8 +48,6 @@ LockStep WaitOrTimeOut(const RemoteCall& call, uint32_t word) {
 
 LockStep NextLockStep(const RemoteCall& call, uint32_t tid) {
   const uint32_t command = call.call().args[1] & FUTEX_CMD_MASK;
-  // An outsider would use the kernel's own locks.
-  if (call.touches_segment()) return {-ENOSYS};
   if (call.call().args[0] % sizeof(uint32_t) != 0) return {-EINVAL};
   if (call.summary().faulty || call.Input(0, sizeof(uint32_t)) == nullptr) return {-EFAULT};
   const auto word = Load<uint32_t>(call.Input(0, sizeof(uint32_t)));
@@ -63,6 +61,13 @@ LockStep NextLockStep(const RemoteCall& call, uint32_t tid) {
 }  // namespace
 
 void HandlePriorityLock(LeaderTask& task, RemoteCall& call, Lockstep& lockstep) {
+  // An outsider would use the kernel's own locks. After an error glibc goes on as if it had the
+  // lock.
+  if (call.touches_segment()) {
+    task.Fail(
+        "cannot replicate a priority-inheriting lock in external shared memory.\nIf no outside "
+        "process uses the segment, name it in --shm-internal.");
+  }
   const uint64_t address = call.call().args[0];
   const uint64_t sharing = call.call().args[1] & FUTEX_PRIVATE_FLAG;
   LockStep step = NextLockStep(call, OwnTid(task.tracee().tid()));

@@ -5,7 +5,7 @@
 
 #include "agents/abi/shared.h"
 #include "kernel/cpu.h"
-#include "kernel/syscalls/row.h"
+#include "kernel/syscalls/policy.h"
 #include "monitor/settings.h"
 
 namespace mvx {
@@ -17,6 +17,11 @@ struct RunSettings {
   bool uses_rings() const { return uses_agent() || parallel; }
   // Only threads that take turns can all be stopped from using rdtsc before new code appears.
   bool allows_fast_clocks() const { return uses_agent() && !parallel && whole; }
+  // Whether the agent makes local calls, and reads the timestamp counter.
+  bool takes_local_calls() const { return allows_fast_clocks() && has_revisions; }
+  bool AgentTakes(const Syscall& row) const {
+    return SuitsAgent(row, policy) || (takes_local_calls() && IsLocal(row, policy));
+  }
   SealedPolicy sealed() const {
     return {.secret = secret,
             .leads = true,
@@ -44,7 +49,7 @@ struct RunSettings {
   bool faults_on_cpuid = false;
   // Of a long send, only as much is compared as the file may take.
   bool limits_sends = false;
-  // Followers take the table's revised rows, and loops whose rounds differ.
+  // Followers take the table's revised rows, local calls, and loops whose rounds differ.
   bool has_revisions = false;
   // How much larger a signal frame is on the host that has the largest.
   uint64_t frame_padding = 0;

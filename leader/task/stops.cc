@@ -3,11 +3,13 @@
 #include <x86intrin.h>
 
 #include <array>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "kernel/marshal/text.h"
 #include "kernel/syscalls/results.h"
+#include "leader/patching/counter_sites.h"
 #include "leader/task/task.h"
 
 namespace mvx {
@@ -29,6 +31,8 @@ Phase LeaderTask::OnCall(const Call& call) {
     Return(call, slot().handoff.result);
     return Phase::kInterlude;
   }
+  const RunLedger::TimedStop timed(
+      parts_.ledger, RowsOf(call.number).empty() ? "unknown call" : FirstRowOf(call.number).name);
   parts_.lockstep.AwaitRoom();
   mode().EnterMonitor(true);
   parts_.ledger.CountMonitorCall();
@@ -62,6 +66,7 @@ Phase LeaderTask::OnInterrupt() {
   }
   if (!wanted || variant().zone().kernel_vdso().Contains(regs().rip)) return Phase::kProgram;
   deferred_.KillIfOverdue();
+  const RunLedger::TimedStop timed(parts_.ledger, "search for a loop");
   const std::optional<wire::Spin> spin =
       watchdog_.Probe(settings().has_revisions && !mode().parallel());
   if (!spin) return Phase::kProgram;
@@ -73,10 +78,15 @@ Phase LeaderTask::OnInterrupt() {
 }
 
 SegmentFault LeaderTask::OnSegmentFault(siginfo_t& fault) {
-  return space_state().has_segments() ? parts_.shared_memory.OnFault(*this, fault) : SegmentFault();
+  if (!space_state().has_segments()) return {};
+  // The kernel itself raises the faults of trapped instructions.
+  std::optional<RunLedger::TimedStop> timed;
+  if (fault.si_code != SI_KERNEL) timed.emplace(parts_.ledger, "shared memory");
+  return parts_.shared_memory.OnFault(*this, fault);
 }
 
 Phase LeaderTask::OnInstruction(TrappedInstruction trapped) {
+  const RunLedger::TimedStop timed(parts_.ledger, NameOf(trapped));
   wire::Event event;
   wire::Instruction& instruction = *event.mutable_instruction();
   instruction.set_address(regs().rip);
@@ -93,8 +103,17 @@ Phase LeaderTask::OnInstruction(TrappedInstruction trapped) {
   }
   instruction.mutable_results()->Add(results.begin(), results.end());
   CompleteInstruction(*this, trapped, results);
+  if (ReadsCounter(trapped) && settings().takes_local_calls() && uses_hints()) {
+    LeaderSpace& state = space_state();
+    if (state.sites.Count(instruction.address(), SyscallSites::kHotCounter)) {
+      if (auto patch =
+              PatchCounterSite(*this, state.trampolines, parts_.images, instruction.address()))
+        Announce(*std::move(patch));
+    }
+    SettleClocks();
+  }
   // A loop that reads the time never repeats its state, so this is the place for an interlude.
-  const bool attention = wants_interlude();
+  const bool attention = wants_interlude() || !patches_.empty();
   instruction.set_attention(attention);
   parts_.lockstep.AwaitRoom();
   Emit(std::move(event));
@@ -103,6 +122,7 @@ Phase LeaderTask::OnInstruction(TrappedInstruction trapped) {
 
 Phase LeaderTask::OnFault(const siginfo_t& info) {
   if (AgentOffset()) Fail("the program has damaged the agent's state");
+  const RunLedger::TimedStop timed(parts_.ledger, "fault");
   wire::Event event;
   wire::Fault& fault = *event.mutable_fault();
   fault.set_signal(info.si_signo);

@@ -11,7 +11,7 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <utility>
+#include <climits>
 #include <vector>
 
 #include "absl/strings/numbers.h"
@@ -22,6 +22,8 @@
 namespace mvx {
 
 namespace {
+
+constexpr uint64_t kMseal = 462;
 
 // The process asks for itself, as the monitor may not for another user's.
 rlim_t LimitOf(LeaderTask& task, uint64_t resource) {
@@ -49,6 +51,16 @@ int64_t LockOwnMemory(LeaderTask& task, const Call& call) {
   return 0;
 }
 
+// For a pipe that does not take RWF_NOWAIT. One that has any room takes this much at once.
+int64_t WriteOnePage(LeaderTask& task, const FileCall& call) {
+  const auto part = std::ranges::find(call.remote.regions(), Region::kElements, &Region::form);
+  if (part == call.remote.regions().end()) return 0;
+  if (call.thread.AwaitWritable(call.fd, 0) <= 0) return -EAGAIN;
+  return task.Execute({SYS_write,
+                       {static_cast<uint64_t>(call.fd), part->kernel_address,
+                        std::min<uint64_t>(part->size, PIPE_BUF)}});
+}
+
 // As vmsplice does, it waits for room and then takes what fits.
 int64_t CopyToPipe(LeaderTask& task, const FileCall& call, const Call& real) {
   constexpr uint32_t kKnownFlags =
@@ -59,11 +71,11 @@ int64_t CopyToPipe(LeaderTask& task, const FileCall& call, const Call& real) {
   if (stat(DescriptorPath(task.tracee().tid(), call.fd).c_str(), &status) != 0 ||
       !S_ISFIFO(status.st_mode))
     return -EBADF;
-  Call write = {SYS_pwritev2,
-                {real.args[0], real.args[1], real.args[2], ~uint64_t{0}, 0, RWF_NOWAIT}};
+  const Call write = {SYS_pwritev2,
+                      {real.args[0], real.args[1], real.args[2], ~uint64_t{0}, 0, RWF_NOWAIT}};
   for (;;) {
-    const int64_t result = task.Execute(write);
-    if (result == -EOPNOTSUPP && std::exchange(write.args[5], 0) != 0) continue;
+    int64_t result = task.Execute(write);
+    if (result == -EOPNOTSUPP) result = WriteOnePage(task, call);
     if (result != -EAGAIN || (real.args[3] & SPLICE_F_NONBLOCK)) return result;
     if (IsInterrupted(call.thread.AwaitWritable(call.fd, -1))) return kRestartIfAsked;
   }
@@ -96,6 +108,10 @@ uint64_t FindBound(LeaderTask& task, const RemoteCall& call) {
 }
 
 std::optional<int64_t> MakeSubstitute(LeaderTask& task, const FileCall& call, const Call& real) {
+  if (real.number == kMseal &&
+      Span(real.args[0], real.args[1]).Overlaps(task.variant().layout().reserved())) {
+    return -EPERM;
+  }
   if (call.row.effect == Effect::kLocksAll) return LockOwnMemory(task, real);
   if (call.row.effect == Effect::kSplicesMemory && call.row.sends)
     return CopyToPipe(task, call, real);

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "agents/abi/local.h"
 #include "agents/abi/turn.h"
 #include "kernel/clone.h"
 #include "kernel/marshal/entry.h"
@@ -36,6 +37,7 @@ const Syscall* RowOfEntry(std::string_view record) {
 void ProtectSharedState(LeaderTask& task) {
   const Zone& zone = task.variant().zone();
   if (task.settings().uses_rings()) {
+    task.space().page().permits.takes_local_calls = task.settings().takes_local_calls();
     const Call seal = {SYS_mprotect, {zone.process_page(), sizeof(Permits), PROT_READ}};
     if (task.tracee().Run(seal) != 0) task.Fail("cannot protect the agent's state");
     return;
@@ -72,6 +74,7 @@ void LeaderTask::ConfigureSlot(Slot& slot) {
   }
   slot.policy.uses_hints = uses_hints();
   slot.policy.queued_files = parts_.outputs.queued_files();
+  slot.policy.may_change_mask = deferred_.empty();
   slot.policy.ring_limit = settings().ring_limit;
   parts_.shared_memory.ConfigureSlot(slot);
   ring_ = {};
@@ -157,6 +160,10 @@ void LeaderTask::BeginChild(LeaderTask& parent, const CloneRequest& request,
     scratch_ = parent.scratch_;
     descriptors_ = parent.descriptors_;
     inputs_.ShareSockets(parent.inputs_);
+    if ((request.flags & (CLONE_FILES | CLONE_SIGHAND)) == CLONE_FILES) {
+      space_state_->has_other_actions = true;
+      resources.space->page().permits.ForgetActions();
+    }
     descriptors_->SetServes(resources.lease.index,
                             parent.uses_hints() && (request.flags & CLONE_FILES));
   } else {
@@ -260,9 +267,13 @@ bool LeaderTask::ReadRecord(const AgentRecord& record) {
                                       Load<ResultHeader>(record.bytes.data()).value);
     return true;
   }
+  if (IsCounterRecord(record.bytes.data(), record.bytes.size())) {
+    if (space_state().clocks.CountCounter()) UpdateAttention();
+    return settings().takes_local_calls();
+  }
   // Followers would repeat a call that the leader has never made.
   const Syscall* row = RowOfEntry(record.bytes);
-  if (row == nullptr || !SuitsAgent(*row, settings().policy)) return false;
+  if (row == nullptr || !settings().AgentTakes(*row)) return false;
   if (IsExemptEntry(record.header)) {
     if (!settings().exempts_files) return false;
     parts_.ledger.CountExemptWrite();
@@ -309,9 +320,19 @@ void LeaderTask::Withdraw(const RemoteCall& call) {
   Return(call.call(), kRestartAlways);
 }
 
+int64_t LeaderTask::Execute(const Call& call) {
+  const Clock::time_point began = Clock::now();
+  const int64_t result = interruptions_.Execute(call);
+  if (const Syscall* row = FindRow(call); row != nullptr && row->blocking != Syscall::kNeverBlocks)
+    parts_.ledger.NoteOwnTime(began);
+  return result;
+}
+
 uint32_t LeaderTask::TakeTurn() {
+  const Clock::time_point began = Clock::now();
   const uint32_t ticket = TakeTicket(*turn().page, slot());
   AwaitTurn(ticket);
+  parts_.ledger.NoteOwnTime(began);
   return ticket;
 }
 
@@ -334,8 +355,27 @@ void LeaderTask::Yield(const std::function<void()>& wait) {
   // Queue first, so that the next thread knows from its first call that this one waits.
   event.set_turn(TakeTicket(*turn().page, slot()));
   PassTurn(*turn().page, variant().bell().page());
+  const Clock::time_point began = Clock::now();
   AwaitTurn(event.turn());
+  parts_.ledger.NoteOwnTime(began);
   Emit(event);
+}
+
+// The loader's mappings are placed specially, so its calls stay with the monitor.
+bool LeaderTask::MayPatchFor(const Syscall& row, uint64_t site) {
+  LeaderSpace& state = space_state();
+  if (!settings().AgentTakes(row) || !uses_hints() ||
+      (row.is_local && state.memory.interpreter.Contains(site))) {
+    return false;
+  }
+  return state.sites.Count(site, row.is_local ? SyscallSites::kHotLocal : SyscallSites::kHot) &&
+         scope_->PrepareToPatch(site);
+}
+
+void LeaderTask::SettleClocks() {
+  LeaderSpace& state = space_state();
+  if (auto patch = state.clocks.Settle(*this, state.trampolines)) Announce(*std::move(patch));
+  FollowClocks();
 }
 
 void LeaderTask::Complete(const RemoteCall& call, wire::Result result) {
@@ -348,13 +388,10 @@ void LeaderTask::Complete(const RemoteCall& call, wire::Result result) {
   if (!returned_from_handler || header.value != 0) Return(call.call(), header.value);
   LeaderSpace& state = space_state();
   const uint64_t site = regs().rip - kSyscallInstructionSize;
-  if (row != nullptr && settings().uses_agent() && uses_hints() &&
-      SuitsAgent(*row, settings().policy) && state.sites.Count(site) &&
-      scope_->PrepareToPatch(site)) {
+  if (row != nullptr && MayPatchFor(*row, site)) {
     if (auto patch = PatchSyscallSite(*this, state.trampolines, site)) Announce(*std::move(patch));
   }
-  if (auto patch = state.clocks.Settle(*this, state.trampolines)) Announce(*std::move(patch));
-  FollowClocks();
+  SettleClocks();
   // A timer that is quicker than its handler is here must not keep the program from running.
   deferred_.Collect(!returned_from_handler);
   watchdog_.must_yield |= OthersWait(*turn().page) && ++slot().turn.calls >= kCallsPerTurn;
@@ -392,6 +429,7 @@ Phase LeaderTask::Interlude() {
 void LeaderTask::UpdateAttention() {
   if (!has_space()) return;
   const FastClocks& clocks = space_state().clocks;
+  slot().policy.may_change_mask = deferred_.empty();
   slot().attention = wants_interlude() || scope_->wants_attention() || clocks.due() ||
                      may_read_counter_ != (clocks.function() != 0);
 }

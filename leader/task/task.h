@@ -18,6 +18,7 @@
 #include "leader/outputs/descriptor_table.h"
 #include "leader/parallel/instrumentation.h"
 #include "leader/patching/fast_clocks.h"
+#include "leader/patching/images.h"
 #include "leader/patching/syscall_sites.h"
 #include "leader/task/agent_ring.h"
 #include "leader/task/canary_watch.h"
@@ -71,6 +72,8 @@ struct LeaderSpace {
   SegmentState segments;
   // What the program last asked for, where the monitor only remembers it.
   bool dumpable = true;
+  // Its threads with the same descriptors do not all have the same signal actions.
+  bool has_other_actions = false;
 };
 
 // The seccomp filters that a thread of the program has installed. See own_filter.h.
@@ -78,6 +81,8 @@ struct OwnFilter {
   // Null if there are none.
   std::shared_ptr<const SeccompChain> chain;
   bool is_strict = false;
+  // It has the filters from another thread, and has yet to take that one's PR_SET_NO_NEW_PRIVS.
+  bool owes_no_new_privs = false;
 };
 
 // What is done for the calls that stop in the monitor. calls.h implements it.
@@ -109,6 +114,7 @@ class LeaderTask : public RunningTask {
     LeaderSharedMemory& shared_memory;
     CallHandler& calls;
     InputTrails& inputs;
+    ImageCache& images;
   };
 
   LeaderTask(Variant& variant, const Parts& parts, ThreadId id, pid_t tid);
@@ -129,6 +135,7 @@ class LeaderTask : public RunningTask {
   bool Handles(int signal);
   // The row by which the run treats a call, or null.
   const Syscall* RowOf(const Call& call);
+  ImageCache& images() const { return parts_.images; }
   InputTrail& inputs() const { return inputs_; }
   DescriptorTable& descriptors() const { return *descriptors_; }
   // Whether the thread's descriptors are those that the address space's hints describe.
@@ -169,7 +176,7 @@ class LeaderTask : public RunningTask {
   // Lets the thread make the call again, and publishes nothing.
   void Withdraw(const RemoteCall& call);
   void AwaitFollowers() { parts_.lockstep.AwaitFollowers(); }
-  int64_t Execute(const Call& call) { return interruptions_.Execute(call); }
+  int64_t Execute(const Call& call);
 
   uint32_t TakeTurn();
   // The same, for a turn that no result names, so that followers need an event for it.
@@ -193,6 +200,7 @@ class LeaderTask : public RunningTask {
 
  private:
   void ConfigureSlot(Slot& slot) override;
+  bool MayPatchFor(const Syscall& row, uint64_t site);
   void SyncRing(bool resuming) override;
   Phase OnCall(const Call& call) override;
   Phase OnInterrupt() override;
@@ -205,6 +213,8 @@ class LeaderTask : public RunningTask {
   // Returns the address of the handler's frame. If there is no room for that, `info` becomes the
   // SIGSEGV that the thread gets instead.
   uint64_t EnterHandler(siginfo_t& info, uint64_t mask);
+  // Makes the clocks fast if that is due, and follows them.
+  void SettleClocks();
   // Lets rdtsc trap or not, as the address space's clocks want it.
   void FollowClocks();
 

@@ -1,6 +1,6 @@
 // The mappings of one address space, and the files behind them.
 //
-// Every call that changes a variant's mappings is made by its monitor, through Tracee::Run, which
+// Every call that changes a variant's images is made by its monitor, through Tracee::Run, which
 // shows it to the map. The map follows the calls whose effect is certain. After any other it reads
 // /proc/PID/maps at the next question, so a doubt costs only time. A name is the one that the file
 // had when the map last learned of it.
@@ -33,9 +33,9 @@ struct Mapping : MapsEntry {
 
 class MemoryMap : public CallObserver {
  public:
-  // The stack lies in `unsteady` and grows without a call, so questions about that range always go
-  // to the kernel.
-  explicit MemoryMap(const FileTable& table, Range unsteady = {kLeaderData.start, kAllMemory.end})
+  // In `unsteady` the stack grows without a call, and agents map memory, so questions about that
+  // range always go to the kernel.
+  explicit MemoryMap(const FileTable& table, Range unsteady = {kAllData.start, kAllMemory.end})
       : table_(&table), unsteady_(unsteady) {}
 
   // The map of a fork's child, which may lack some of the mappings.

@@ -15,6 +15,14 @@ namespace mvx {
 
 enum class TrappedInstruction : uint8_t { kRdtsc, kRdtscp, kCpuid, kCheckpoint };
 
+constexpr bool ReadsCounter(TrappedInstruction instruction) {
+  return instruction == TrappedInstruction::kRdtsc || instruction == TrappedInstruction::kRdtscp;
+}
+constexpr const char* NameOf(TrappedInstruction instruction) {
+  if (ReadsCounter(instruction)) return "rdtsc";
+  return instruction == TrappedInstruction::kCpuid ? "cpuid" : "checkpoint";
+}
+
 // The one that raised `fault`, if any.
 std::optional<TrappedInstruction> FindTrappedInstruction(Task& task, const siginfo_t& fault);
 

@@ -29,6 +29,10 @@ void Exposition::AddCounter(const char* name, const char* help, uint64_t value, 
   Add(name, help, MetricType::Counter, std::move(labels)).counter = {static_cast<double>(value)};
 }
 
+void Exposition::AddSeconds(const char* name, const char* help, double total, Labels labels) {
+  Add(name, help, MetricType::Counter, std::move(labels)).counter = {total};
+}
+
 void Exposition::AddGauge(const char* name, const char* help, double value, Labels labels) {
   Add(name, help, MetricType::Gauge, std::move(labels)).gauge = {value};
 }

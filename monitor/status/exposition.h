@@ -21,6 +21,7 @@ class Exposition {
 
   // Each method adds one sample. Samples with the same name may be added in any order.
   void AddCounter(const char* name, const char* help, uint64_t value, Labels labels = {});
+  void AddSeconds(const char* name, const char* help, double total, Labels labels);
   void AddGauge(const char* name, const char* help, double value, Labels labels = {});
   void AddHistogram(const char* name, const char* help, const Histogram& histogram);
   void AddCertificateExpiry(absl::Time expiry);

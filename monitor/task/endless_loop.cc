@@ -261,10 +261,8 @@ bool TakeLeadersCells(Task& task, const Loop& loop, const wire::Spin& spin) {
     pairs.emplace_back(&own, &*leaders);
   }
   for (const auto& [own, leaders] : pairs) {
-    const bool is_address = OnWire(layout.ToLeader(own->value())) != own->value();
     if (own->varies() || leaders->varies())
-      WriteCell(task.tracee(), *own,
-                is_address ? layout.FromLeader(LeaderAddress(leaders->value())) : leaders->value());
+      WriteCell(task.tracee(), *own, layout.FromLeader(LeaderAddress(leaders->value())));
   }
   return true;
 }

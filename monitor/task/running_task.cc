@@ -33,9 +33,11 @@ Phase RunningTask::RunProgram() {
   mode().LeaveMonitor();
   SyncRing(true);
   LeaveLateJump(*this);
+  signals().BeforeRun();
   in_program_ = true;
   const Stop stop = tracee().Resume(std::exchange(position_.signal, 0));
   in_program_ = false;
+  signals().AfterRun(stop);
   SyncRing(false);
   if (tracee().was_trapped()) signals().UndoTrap(SIGSYS);
   if (scope().OnStop(stop)) return Phase::kProgram;

@@ -59,6 +59,31 @@ void PrepareCore(Task& task) {
 
 void ThreadSignals::ApplyMask() { task_.tracee().SetSignalMask(mask_ | kept_back_); }
 
+void ThreadSignals::BeforeRun() {
+  mask_of_run_ = mask_;
+  if (task_.has_space()) task_.slot().signal_mask = mask_;
+}
+
+void ThreadSignals::AfterRun(Stop stop) {
+  // The agent leaves its calls to the monitor while that keeps signals back.
+  if (!task_.has_space() || kept_back_ != 0) return;
+  const uint64_t agents = task_.slot().signal_mask;
+  if (!task_.variant().leads()) {
+    if (agents != mask_) SetMask(agents);
+    return;
+  }
+  // It may have been stopped between its call and its note.
+  if (agents == mask_ && !task_.AgentOffset()) return;
+  // The kernel has unblocked the signal of a fault or a trap.
+  Tracee& tracee = task_.tracee();
+  uint64_t forced = tracee.was_trapped() ? SignalBit(SIGSYS) : 0;
+  if (stop == Stop::kSignal) {
+    if (const siginfo_t info = tracee.SignalInfo(); IsFault(info))
+      forced = SignalBit(info.si_signo);
+  }
+  mask_ = tracee.SignalMask() | (agents & forced);
+}
+
 void ThreadSignals::BlockIgnored() {
   const SignalActions& actions = *task_.process().actions;
   uint64_t ignored = 0;
@@ -87,8 +112,8 @@ int64_t ThreadSignals::ChangeMask(const RemoteCall& call) {
     if (input == nullptr) return -EFAULT;
     const auto set = Load<uint64_t>(input);
     const auto how = static_cast<int>(args[0]);
-    if (how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK) return -EINVAL;
-    SetMask(how == SIG_BLOCK ? mask_ | set : how == SIG_UNBLOCK ? mask_ & ~set : set);
+    if (!IsMaskChange(how)) return -EINVAL;
+    SetMask(ChangedMask(mask_, how, set));
   }
   return args[2] == 0 || task_.tracee().Write(args[2], before) ? 0 : -EFAULT;
 }
@@ -124,7 +149,7 @@ void ThreadSignals::InstallAction(int signal, const SignalAction& action) {
 
 void ThreadSignals::UndoTrap(int signal) {
   SignalActions& actions = *task_.process().actions;
-  const bool blocked = ((mask_ | kept_back_) & SignalBit(signal)) != 0;
+  const bool blocked = ((mask_ | mask_of_run_ | kept_back_) & SignalBit(signal)) != 0;
   if (blocked) ApplyMask();
   if (actions[signal].handler != 0 && (blocked || actions.Of(signal) == Disposition::kIgnore)) {
     InstallAction(signal, actions[signal]);

@@ -42,6 +42,7 @@ std::string Summary(const Report& run, const std::string& phase) {
       {"Events:", CountText(run.events())},
       {"Followers:", absl::StrCat(CountChecking(run), " checking, minimum ", run.min_followers(),
                                   ", quorum ", QuorumText(run))}};
+  if (!run.stuck().empty()) rows.push_back({"Stuck:", run.stuck()});
   if (run.restarts() != 0) rows.push_back({"Restarts:", CountText(run.restarts())});
   if (const wire::Divergence& found = run.divergence(); run.has_divergence()) {
     rows.push_back({"Divergence:",
@@ -66,6 +67,20 @@ std::string FollowerTable(const Report& run) {
   return Align(std::move(rows));
 }
 
+std::string StopTable(const Report& run) {
+  constexpr size_t kShown = 5;
+  const auto time = [](uint64_t nanoseconds) {
+    return absl::StrFormat("%.3f s", SecondsOf(nanoseconds));
+  };
+  std::vector<TextRow> rows = {{"STOPS FOR", "COUNT", "TIME", "WAITS", "WAITED"}};
+  for (const StopCount& stop : StopsByTime(run)) {
+    if (rows.size() > kShown) break;
+    rows.push_back({stop.cause(), CountText(stop.count()), time(stop.nanoseconds()),
+                    CountText(stop.waits()), time(stop.wait_nanoseconds())});
+  }
+  return rows.size() == 1 ? "" : "\n" + Align(std::move(rows));
+}
+
 std::string Notes(const Report& run) {
   std::vector<TextRow> rows;
   for (const FollowerReport& follower : run.followers()) {
@@ -88,7 +103,7 @@ std::string Notes(const Report& run) {
 }  // namespace
 
 std::string StatusText(const Report& run, const std::string& phase) {
-  return absl::StrCat(Summary(run, phase), "\n", FollowerTable(run), Notes(run));
+  return absl::StrCat(Summary(run, phase), "\n", FollowerTable(run), Notes(run), StopTable(run));
 }
 
 }  // namespace mvx

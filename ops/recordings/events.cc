@@ -22,7 +22,8 @@ std::vector<std::string_view> EventsOf(const wire::Chunk& chunk) {
 bool IsCallEntry(const wire::Chunk& chunk, std::string_view record) {
   constexpr uint8_t kOthers = RecordHeader::kResult | RecordHeader::kSync | RecordHeader::kShm;
   return chunk.event().has_entry() ||
-         (!record.empty() && !(Load<RecordHeader>(record.data()).flags & kOthers));
+         (!record.empty() && !(Load<RecordHeader>(record.data()).flags & kOthers) &&
+          Load<RecordHeader>(record.data()).number != kCounterNumber);
 }
 
 uint64_t InsertStop(wire::Batch& batch, uint64_t number) {

@@ -25,7 +25,7 @@ int main(void) {
 
   char* copy = mmap(NULL, kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0);
   copy[0] = '!';
-  CHECK(close(fd) == 0);
+  CHECK(close(fd) == 0 && mprotect(copy, kPage, PROT_READ) == 0);
   copy = mremap(copy, kPage, 2 * kPage, MREMAP_MAYMOVE);
   CHECK(copy[0] == '!' && copy[kPage] == 'b');
   printf("process %d\n", getpid());

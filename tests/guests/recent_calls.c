@@ -1,6 +1,7 @@
 // futex_waitv, mseal and vmsplice. An older kernel may lack the first two.
 
 #include <linux/futex.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 
 #include "tests/guests/guest.h"
@@ -44,9 +45,19 @@ static void SpliceBothWays(void) {
   CHECK(memcmp(received, "spliced", 7) == 0);
 }
 
+static void SpliceIntoNamedPipe(void) {
+  enum { kTooMuch = 1 << 20 };
+  CHECK(mkfifo("fifo", 0600) == 0);
+  const int fd = open("fifo", O_RDWR);
+  const struct iovec all = {MapAnonymous(kTooMuch, MAP_PRIVATE), kTooMuch};
+  while (vmsplice(fd, &all, 1, SPLICE_F_NONBLOCK) > 0) continue;
+  CHECK(errno == EAGAIN);
+}
+
 int main(void) {
   printf("woken by %ld\n", WaitForEither());
   Seal();
   SpliceBothWays();
+  SpliceIntoNamedPipe();
   return Done();
 }

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import shutil
 import signal
 import socket
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tests import proc
-from tests.harness import FAILED, FOLLOWER, PATIENCE, PROBES, Bench, Daemon, Job, eventually
+from tests.harness import FAILED, FOLLOWER, MVXCTL, PATIENCE, PROBES, Bench, Daemon, Job, eventually
 from tests.operations.port import Port
 
 WAITER = ("sh", "-c", "echo ready; read -r line")
@@ -44,6 +45,22 @@ def test_leaders_metrics_agree_with_its_report(bench: Bench) -> None:
     run.feed("\n")
     counted = run.verified().report["calls"]
     assert 0 < waits <= calls <= counted["agent"] + counted["monitor"]
+
+
+def test_stops_show_where_the_time_goes(bench: Bench) -> None:
+    port, control = Port(), bench.work / "control"
+    script = "for i in $(seq 400); do kill -0 $$; done; echo ready; read -r line"
+    run = waiting_run(bench, port.flag, "--control", control, "sh", "-c", script)
+    assert port.value("mvx_stops_total", cause="kill") == 400
+    assert port.value("mvx_stop_waits_total", cause="kill") == 400
+    waited = port.value("mvx_stop_wait_seconds_total", cause="kill")
+    assert 0 < waited < port.value("mvx_stop_seconds_total", cause="kill")
+    assert port.value("mvx_stops_total", cause="cpuid") > 0
+    table = bench.run(MVXCTL, "status", "--control", control).partition("STOPS FOR")[2]
+    assert re.search(r"^kill +400 +[\d.]+ s +400 ", table, re.MULTILINE)
+    run.feed("\n")
+    seconds = [stop["seconds"] for stop in run.verified().report["stops"]]
+    assert seconds == sorted(seconds, reverse=True)
 
 
 def test_lag_belongs_to_the_slow_follower(bench: Bench) -> None:

@@ -1,4 +1,4 @@
-#include "leader/shm/images.h"
+#include "leader/patching/images.h"
 
 #include <sys/mman.h>
 
@@ -14,9 +14,7 @@ constexpr size_t kMaxImages = 64;
 // Decoding a larger one would stall the run.
 constexpr uint64_t kMaxFunction = uint64_t{1} << 20;
 
-std::shared_ptr<const ImageCode> Read(SegmentRegistry& registry,
-                                      std::shared_ptr<const MappedFile> file) {
-  auto& images = registry.images();
+std::shared_ptr<const ImageCode> Read(ImageCache& images, std::shared_ptr<const MappedFile> file) {
   if (const auto found = images.find(file->sha256); found != images.end()) return found->second;
   if (images.size() == kMaxImages) images.clear();
   const std::optional<ElfCode> code = ElfCode::Open(file->fd.get());
@@ -31,15 +29,15 @@ std::shared_ptr<const MappedFile> MappedImage::FileOf(const Mapping& mapping) {
   return !mapping.shared && mapping.protection == (PROT_READ | PROT_EXEC) ? mapping.file : nullptr;
 }
 
-std::optional<MappedImage> MappedImage::Open(LeaderSegmentMemory& memory, const Mapping& mapping) {
+std::optional<MappedImage> MappedImage::Open(Task& task, ImageCache& cache,
+                                             const Mapping& mapping) {
   std::shared_ptr<const MappedFile> file = FileOf(mapping);
-  const std::shared_ptr<const ImageCode> image =
-      file ? Read(memory.registry(), std::move(file)) : nullptr;
+  const std::shared_ptr<const ImageCode> image = file ? Read(cache, std::move(file)) : nullptr;
   if (image == nullptr) return std::nullopt;
   for (const ElfCode::Segment& segment : image->code.segments()) {
     if (Span(segment.offset, segment.bytes.size())
             .Overlaps(Span(mapping.offset, mapping.range.size()))) {
-      return MappedImage(memory.task(), image, mapping.range,
+      return MappedImage(task, image, mapping.range,
                          mapping.range.start - mapping.offset + segment.offset - segment.address);
     }
   }
@@ -93,6 +91,34 @@ std::optional<Window> MappedImage::WindowAt(std::span<const Instruction> functio
     return std::nullopt;
   }
   return window;
+}
+
+size_t IndexOf(std::span<const Instruction> function, uint64_t address) {
+  return std::ranges::find(function, address, &Instruction::address) - function.begin();
+}
+
+std::optional<wire::Patch> Displace(Task& task, Trampolines& trampolines, const Window& window,
+                                    uint64_t bias, const EmitInstruction& emit) {
+  const uint64_t start = window.instructions.front().address;
+  Assembler trial(start);
+  WriteDetour(window, trial, [&](const Instruction& instruction) { emit(instruction, trial); });
+  Patcher patcher(task, trampolines);
+  const std::optional<uint64_t> room = patcher.TakeRoom(start + bias, trial.code().size());
+  if (!room) return std::nullopt;
+
+  Assembler out(*room - bias);
+  // The program has been running, so a thread may stand at any of the instructions.
+  std::vector<std::pair<uint64_t, uint64_t>> moves;
+  const Detour detour = WriteDetour(window, out, [&](const Instruction& instruction) {
+    moves.emplace_back(instruction.address + bias, out.address() + bias);
+    emit(instruction, out);
+  });
+  if (!detour.bytes.empty()) {
+    for (const auto& [from, to] : moves) patcher.Redirect(from, to);
+    patcher.Poke(*room, out.code());
+    patcher.Poke(start + bias, detour.bytes);
+  }
+  return patcher.Apply();
 }
 
 }  // namespace mvx
