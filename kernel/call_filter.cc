@@ -59,11 +59,10 @@ Code IfHolds(const Condition& condition, const Code& body) {
          If(BPF_JEQ, condition.value, body);
 }
 
-// No agent changes an action for real, and a follower's only notes its mask.
+// No agent changes an action for real.
 bool PassesAsLocal(const Syscall& row, const FilterRules& rules) {
-  if (!rules.local_calls || !row.is_local || row.handling == Handling::kSignalAction) return false;
-  return rules.policy == Level::kLockstep ? row.memory != MemoryUse::kNone
-                                          : IsLocal(row, rules.policy);
+  return rules.local_calls && row.is_local && row.handling != Handling::kSignalAction &&
+         (rules.policy == Level::kLockstep || IsLocal(row, rules.policy));
 }
 
 Code IfSecret(size_t arg, const FilterRules& rules) {

@@ -5,6 +5,8 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include <optional>
+
 #include "agents/runtime/leading.h"
 #include "agents/runtime/shm/touch.h"
 #include "kernel/marshal/entry.h"
@@ -42,23 +44,28 @@ int64_t ChangeMemory(Slot& slot, const Syscall& row, const Call& call) {
   return result;
 }
 
-int64_t ChangeMask(Slot& slot, const Syscall& row, const Call& call, const uint8_t* set) {
+// Makes the call without its output. Returns the mask from before.
+std::optional<uint64_t> SetMask(Slot& slot, const Syscall& row, Call call, const uint8_t* set) {
   uint64_t before = 0;
-  const uint64_t output = call.args[2];
-  if (!slot.policy.may_change_mask ||
-      (output != 0 && (LocalAccess::Read(output, &before, sizeof before) == 0 ||
-                       !LocalAccess::Write(output, &before, sizeof before)))) {
-    return kDeclined;
-  }
-  Call real = call;
-  real.args[1] = reinterpret_cast<uint64_t>(set);
-  real.args[2] = reinterpret_cast<uint64_t>(&before);
-  AddSecret(row, real);
-  if (CallUnlessAttention(&real) != 0) return kDeclined;
+  call.args[1] = reinterpret_cast<uint64_t>(set);
+  call.args[2] = reinterpret_cast<uint64_t>(&before);
+  AddSecret(row, call);
+  if ((sealed_policy.leads ? CallUnlessAttention(&call) : CallNow(&call)) != 0) return std::nullopt;
   if (set != nullptr)
     slot.signal_mask = ChangedMask(before, static_cast<int>(call.args[0]), Load<uint64_t>(set));
-  if (output != 0) LocalAccess::Write(output, &before, sizeof before);
-  return 0;
+  return before;
+}
+
+int64_t ChangeMask(Slot& slot, const Syscall& row, const Call& call, const uint8_t* set) {
+  const uint64_t output = call.args[2];
+  if (uint64_t word = 0; !slot.policy.may_change_mask ||
+                         (output != 0 && (LocalAccess::Read(output, &word, sizeof word) == 0 ||
+                                          !LocalAccess::Write(output, &word, sizeof word)))) {
+    return kDeclined;
+  }
+  const std::optional<uint64_t> before = SetMask(slot, row, call, set);
+  if (before && output != 0) LocalAccess::Write(output, &*before, sizeof *before);
+  return before ? 0 : kDeclined;
 }
 
 // It takes a question, and a handler that is set again. To ignore a signal again would discard it.
@@ -146,14 +153,9 @@ bool LeadLocally(Slot& slot, const Syscall& row, const Call& call) {
 bool RepeatLocalCall(Slot& slot, const Syscall& row, const Call& call, std::span<const Region> plan,
                      int64_t& result) {
   if (!IsPlain(row, call) || IsError(result)) return false;
-  if (row.memory == MemoryUse::kNone) {
-    if (const uint8_t* set = InputOf(plan);
-        set != nullptr && row.handling == Handling::kSignalMask) {
-      slot.signal_mask =
-          ChangedMask(slot.signal_mask, static_cast<int>(call.args[0]), Load<uint64_t>(set));
-    }
-    return true;
-  }
+  if (row.handling == Handling::kSignalMask)
+    return SetMask(slot, row, call, InputOf(plan)).has_value();
+  if (row.memory == MemoryUse::kNone) return true;
   Call real = AsMade(row, call);
   if (row.memory != MemoryUse::kMap) return OwnCall(real) == 0;
   if (!kLeaderData.Contains(result)) return false;

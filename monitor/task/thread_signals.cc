@@ -60,7 +60,6 @@ void PrepareCore(Task& task) {
 void ThreadSignals::ApplyMask() { task_.tracee().SetSignalMask(mask_ | kept_back_); }
 
 void ThreadSignals::BeforeRun() {
-  mask_of_run_ = mask_;
   if (task_.has_space()) task_.slot().signal_mask = mask_;
 }
 
@@ -68,10 +67,6 @@ void ThreadSignals::AfterRun(Stop stop) {
   // The agent leaves its calls to the monitor while that keeps signals back.
   if (!task_.has_space() || kept_back_ != 0) return;
   const uint64_t agents = task_.slot().signal_mask;
-  if (!task_.variant().leads()) {
-    if (agents != mask_) SetMask(agents);
-    return;
-  }
   // It may have been stopped between its call and its note.
   if (agents == mask_ && !task_.AgentOffset()) return;
   // The kernel has unblocked the signal of a fault or a trap.
@@ -149,7 +144,7 @@ void ThreadSignals::InstallAction(int signal, const SignalAction& action) {
 
 void ThreadSignals::UndoTrap(int signal) {
   SignalActions& actions = *task_.process().actions;
-  const bool blocked = ((mask_ | mask_of_run_ | kept_back_) & SignalBit(signal)) != 0;
+  const bool blocked = ((mask_ | kept_back_) & SignalBit(signal)) != 0;
   if (blocked) ApplyMask();
   if (actions[signal].handler != 0 && (blocked || actions.Of(signal) == Disposition::kIgnore)) {
     InstallAction(signal, actions[signal]);

@@ -23,7 +23,7 @@ class ThreadSignals {
   void KeepBack(uint64_t signals);
   // Until ApplyMask, the signals that the program ignores do not interrupt the thread.
   void BlockIgnored();
-  // The agent may change the mask while the thread runs. The leader's tells the kernel too.
+  // The agent may change the mask while the thread runs.
   void BeforeRun();
   void AfterRun(Stop stop);
   // Gives the kernel the mask again, after the monitor has set another.
@@ -57,8 +57,6 @@ class ThreadSignals {
   Task& task_;
   uint64_t mask_ = 0;
   uint64_t kept_back_ = 0;
-  // What the kernel may have had as the mask at the last stop.
-  uint64_t mask_of_run_ = 0;
 };
 
 }  // namespace mvx

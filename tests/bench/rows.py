@@ -103,6 +103,9 @@ def distance() -> Iterator[Row]:
 
 def commands() -> Iterator[Row]:
     yield Row("getppid in a loop", Program([RUNFILES / "tests/bench/cheap_calls"]), {TIME: 2.0})
+    for work in ("memory", "signals", "counter"):
+        local = Program([RUNFILES / "tests/bench/local_work", work])
+        yield Row(f"local work: {work}", local, {TIME: None})
     yield Row("xz, against two copies", programs.compression, {TIME: 1.1})
     locks = Program([RUNFILES / "tests/bench/locks"], native_copies=2)
     name = "four threads with locks, against two copies"

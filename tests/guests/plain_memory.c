@@ -26,7 +26,7 @@ static void* Churn(void* file) {
     CHECK(munmap(pages, kPage) == 0);
     CHECK_FAILS(munmap(pages + kPage + 1, kPage), EINVAL);
     // The monitor has to take back a range in which it has put a file.
-    if (file != NULL && round % 50 == 49) {
+    if (file != NULL && round % 10 == 9) {
       CHECK(!IsWritable(pages + 2 * kPage) && IsWritable(pages + 3 * kPage));
       char* view = mmap(pages + kPage, kPage, PROT_READ, MAP_PRIVATE | MAP_FIXED, *(int*)file, 0);
       CHECK(madvise(view, kPage, MADV_DONTNEED) == 0 && strcmp(view, "text") == 0);
