@@ -71,7 +71,7 @@ Code IfSecret(size_t arg, const FilterRules& rules) {
 
 // A call that changes memory must begin above all code, and above all that is mvx's own.
 Code ForPassingRow(const Syscall& row, const FilterRules& rules) {
-  const Code verdict = IfSecret(SecretArg(row), rules);
+  Code verdict = IfSecret(SecretArg(row), rules);
   if (!row.is_local || row.handling != Handling::kChangeMapping) return verdict;
   return LoadWord(ArgLow(0) + 4) + If(BPF_JGE, kAllData.start >> 32, verdict) + Trace();
 }

@@ -14,7 +14,7 @@ namespace {
 
 // A pattern for exactly that name, as a shell takes it.
 std::string QuotedPattern(const std::string& name) {
-  const std::string pattern = absl::StrReplaceAll(
+  std::string pattern = absl::StrReplaceAll(
       Printable(name), {{"*", "[*]"}, {"?", "[?]"}, {"[", "[[]"}, {",", "?"}, {"\n", "?"}});
   if (pattern.find_first_of(" !\"#$&'()*;<>?[\\]`{|}~") == std::string::npos) return pattern;
   return absl::StrCat("'", absl::StrReplaceAll(pattern, {{"'", "'\\''"}}), "'");
