@@ -69,10 +69,13 @@ Code IfSecret(size_t arg, const FilterRules& rules) {
   return IfWord(ArgLow(arg) + 4, rules.secret, Allow()) + Trace();
 }
 
-// A call that changes memory must begin above all code, and above all that is mvx's own.
+// A call on memory must begin above all images, and above all that is mvx's own. The leader's mmap
+// names no such address, and lets the kernel choose.
 Code ForPassingRow(const Syscall& row, const FilterRules& rules) {
   Code verdict = IfSecret(SecretArg(row), rules);
-  if (!row.is_local || row.handling != Handling::kChangeMapping) return verdict;
+  if (!row.is_local || row.memory == MemoryUse::kNone) return verdict;
+  if (row.memory == MemoryUse::kMap && rules.policy != Level::kLockstep)
+    return IfWord(ArgLow(0), 0, IfWord(ArgLow(0) + 4, 0, verdict)) + Trace();
   return LoadWord(ArgLow(0) + 4) + If(BPF_JGE, kAllData.start >> 32, verdict) + Trace();
 }
 

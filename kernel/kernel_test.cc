@@ -175,13 +175,15 @@ TEST(CallFilter, LocalCallsReachOnlyData) {
     const auto passes = [&](const Call& call) {
       return Judge(program, WithSecret(call), rules.call_site) == SECCOMP_RET_ALLOW;
     };
-    EXPECT_TRUE(passes({SYS_mmap, {0, 1, PROT_READ, kPlain}}));
+    const uint64_t place = policy == Level::kLockstep ? kData : 0;
+    EXPECT_TRUE(passes({SYS_mmap, {place, 1, PROT_READ, kPlain}}));
     EXPECT_TRUE(passes({SYS_munmap, {kData, 1}}) && passes({SYS_mprotect, {kData, 1, PROT_READ}}));
     EXPECT_EQ(passes({SYS_prctl, {PR_SET_TSC}}), policy != Level::kLockstep);
-    for (const Call& call : std::vector<Call>{{SYS_mmap, {0, 1, PROT_EXEC, kPlain}},
+    for (const Call& call : std::vector<Call>{{SYS_mmap, {place, 1, PROT_EXEC, kPlain}},
+                                              {SYS_mmap, {kOwn, 1, 0, kPlain}},
                                               {SYS_mmap, {kData, 1, 0, kPlain | MAP_FIXED}},
-                                              {SYS_mmap, {0, 1, 0, MAP_SHARED | MAP_ANONYMOUS}},
-                                              {SYS_mmap, {0, 1, 0, MAP_PRIVATE}},
+                                              {SYS_mmap, {place, 1, 0, MAP_SHARED | MAP_ANONYMOUS}},
+                                              {SYS_mmap, {place, 1, 0, MAP_PRIVATE}},
                                               {SYS_munmap, {kOwn, 1}},
                                               {SYS_mprotect, {kOwn, 1, PROT_WRITE}},
                                               {SYS_mprotect, {kData, 1, PROT_EXEC}},

@@ -145,7 +145,8 @@ bool Follow(Slot& slot, const Syscall& row, const Call& call);
 // local.cc has these.
 bool LeadLocally(Slot& slot, const Syscall& row, const Call& call);
 bool ReadCounter(Slot& slot, const Call& call);
-// Follower: does what the leader's call has done, and makes its `result` the variant's own.
+// Follower: makes the call with its own outputs and `result`. Of the leader's it takes only the
+// address of a mapping.
 bool RepeatLocalCall(Slot& slot, const Syscall& row, const Call& call, std::span<const Region> plan,
                      int64_t& result);
 

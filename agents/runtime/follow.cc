@@ -105,9 +105,11 @@ bool Follow(Slot& slot, const Syscall& row, const Call& call) {
     SleepUntilTurn(turn, ticket);
   }
   int64_t value = OwnResult(result, access.regions());
-  if (row.is_local && !RepeatLocalCall(slot, row, call, access.regions(), value)) return false;
   WindowTranslator translator(slot);
-  if (!ApplyOutputs(access, {slot.incoming + offset, size - offset}, translator)) return false;
+  if (!(row.is_local ? RepeatLocalCall(slot, row, call, access.regions(), value)
+                     : ApplyOutputs(access, {slot.incoming + offset, size - offset}, translator))) {
+    return false;
+  }
   Consume(slot, size);
 
   const bool attention = result.record.flags & RecordHeader::kAttention;

@@ -58,7 +58,7 @@ std::optional<uint64_t> SetMask(Slot& slot, const Syscall& row, Call call, const
 
 int64_t ChangeMask(Slot& slot, const Syscall& row, const Call& call, const uint8_t* set) {
   const uint64_t output = call.args[2];
-  if (uint64_t word = 0; !slot.policy.may_change_mask ||
+  if (uint64_t word = 0; (sealed_policy.leads && !slot.policy.may_change_mask) ||
                          (output != 0 && (LocalAccess::Read(output, &word, sizeof word) == 0 ||
                                           !LocalAccess::Write(output, &word, sizeof word)))) {
     return kDeclined;
@@ -68,19 +68,26 @@ int64_t ChangeMask(Slot& slot, const Syscall& row, const Call& call, const uint8
   return before ? 0 : kDeclined;
 }
 
-// It takes a question, and a handler that is set again. To ignore a signal again would discard it.
-int64_t KeepAction(const Call& call, const uint8_t* input) {
+// It takes a question about a handler, and one that is set again.
+int64_t KeepAction(const Slot& slot, const Call& call, const uint8_t* input) {
+  const Permits& permits = sealed_policy.leads ? OwnPermits() : ProcessOf(slot).permits;
   const auto signal = static_cast<int>(call.args[0]);
-  if (!IsSignal(signal) || !(OwnPermits().known_actions & SignalBit(signal))) return kDeclined;
-  const SignalAction& present = OwnPermits().actions[signal - 1];
+  if (!IsSignal(signal) || !(permits.known_actions & SignalBit(signal))) return kDeclined;
+  const SignalAction& present = permits.actions[signal - 1];
   if (input != nullptr) {
     auto wanted = Load<SignalAction>(input);
     wanted.mask &= ~kUnblockable;
-    if (wanted != present || present.handler <= 1) return kDeclined;
+    if (wanted != present) return kDeclined;
   }
   return call.args[2] == 0 || LocalAccess::Write(call.args[2], &present, sizeof present)
              ? 0
              : kDeclined;
+}
+
+int64_t ChangeSignals(Slot& slot, const Syscall& row, const Call& call,
+                      std::span<const Region> plan) {
+  return row.handling == Handling::kSignalMask ? ChangeMask(slot, row, call, InputOf(plan))
+                                               : KeepAction(slot, call, InputOf(plan));
 }
 
 bool MayLead(Slot& slot, size_t room) {
@@ -131,11 +138,9 @@ bool LeadLocally(Slot& slot, const Syscall& row, const Call& call) {
       NamesSegment(row, call, access.regions())) {
     return false;
   }
-  const uint8_t* input = InputOf(access.regions());
-  const int64_t result = row.memory != MemoryUse::kNone ? ChangeMemory(slot, row, call)
-                         : row.handling == Handling::kSignalMask
-                             ? ChangeMask(slot, row, call, input)
-                             : KeepAction(call, input);
+  const int64_t result = row.memory != MemoryUse::kNone
+                             ? ChangeMemory(slot, row, call)
+                             : ChangeSignals(slot, row, call, access.regions());
   if (result == kDeclined) return false;
 
   uint8_t* record = RoomFor(slot, plan.entry_size);
@@ -153,11 +158,9 @@ bool LeadLocally(Slot& slot, const Syscall& row, const Call& call) {
 bool RepeatLocalCall(Slot& slot, const Syscall& row, const Call& call, std::span<const Region> plan,
                      int64_t& result) {
   if (!IsPlain(row, call) || IsError(result)) return false;
-  if (row.handling == Handling::kSignalMask)
-    return SetMask(slot, row, call, InputOf(plan)).has_value();
-  if (row.memory == MemoryUse::kNone) return true;
+  if (row.memory == MemoryUse::kNone) return (result = ChangeSignals(slot, row, call, plan)) == 0;
   Call real = AsMade(row, call);
-  if (row.memory != MemoryUse::kMap) return OwnCall(real) == 0;
+  if (row.memory != MemoryUse::kMap) return (result = OwnCall(real)) == 0;
   if (!kLeaderData.Contains(result)) return false;
   real.args[0] = slot.setup.layout.FromLeader(LeaderAddress(result));
   real.args[3] |= MAP_FIXED_NOREPLACE | MAP_NORESERVE;

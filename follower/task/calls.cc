@@ -1,5 +1,7 @@
 // How a following thread checks and replays a call that has stopped in the monitor.
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <span>
 #include <string>
@@ -17,6 +19,8 @@
 #include "kernel/marshal/outcome.h"
 #include "kernel/marshal/text.h"
 #include "kernel/marshal/unread.h"
+#include "kernel/memory_calls.h"
+#include "kernel/syscalls/results.h"
 
 namespace mvx {
 
@@ -163,6 +167,26 @@ bool DeliverOutputs(FollowerTask& task, RemoteCall& call, std::span<uint8_t> out
   return ApplyOutputs(call, outputs, translator);
 }
 
+// For a local call that the follower's agent has left. The leader's variant can forge the result,
+// so that gives only the address of a mapping, which replaces nothing.
+int64_t RepeatLocalCall(FollowerTask& task, const RemoteCall& call, int64_t leaders) {
+  const Handling handling = call.row()->handling;
+  Call real = MemoryCall(call.row(), call.call()).Normalized().call;
+  if (handling == Handling::kMap) {
+    real.args[0] = task.variant().layout().FromLeader(LeaderAddress(leaders));
+    real.args[3] |= MAP_FIXED_NOREPLACE | MAP_NORESERVE;
+  }
+  int64_t own = -EINVAL;
+  if (handling == Handling::kMap ? kLeaderData.Contains(leaders) : leaders == 0) {
+    own = handling == Handling::kSignalMask     ? task.signals().ChangeMask(call)
+          : handling == Handling::kSignalAction ? task.signals().ChangeAction(call, true)
+                                                : task.tracee().Run(real);
+  }
+  if (IsError(own))
+    DivergeAt(task, DivergenceKind::kSync, absl::StrCat("cannot repeat ", EntryText(task, call)));
+  return own;
+}
+
 Phase TakeResult(FollowerTask& task, RemoteCall& call) {
   if (task.scope().LeavesAt(wire::GateLeave::CALL)) return Phase::kProgram;
   const wire::Result& result = task.AwaitEvent().result();
@@ -177,11 +201,14 @@ Phase TakeResult(FollowerTask& task, RemoteCall& call) {
   const auto header = Load<ResultHeader>(record.data());
   if (RunsWithoutTurn(flags, task.stream().event() == nullptr, task.mode().parallel()))
     task.RestUntilTurn(Load<uint32_t>(&record[sizeof header]));
+  const bool is_local =
+      task.stream().event() == nullptr && call.row() != nullptr && call.row()->is_local;
   const std::optional<int64_t> value =
-      HandlingOf(call, flags) != Handling::kRefused
+      is_local ? RepeatLocalCall(task, call, header.value)
+      : HandlingOf(call, flags) != Handling::kRefused
           ? MirrorCall(task, call, OwnResult(header, call.regions()), result)
           : header.value;
-  if (!DeliverOutputs(task, call, BytesOf(record).subspan(offset), result)) {
+  if (!is_local && !DeliverOutputs(task, call, BytesOf(record).subspan(offset), result)) {
     DivergeAt(task, DivergenceKind::kData,
               absl::StrCat("cannot take the output of ", EntryText(task, call)));
   }

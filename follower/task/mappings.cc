@@ -106,16 +106,8 @@ int64_t RepeatMemoryCall(FollowerTask& task, const MemoryCall& call, int64_t val
     Repeat(task, call.call);
     return value;
   }
-  if (call.use == MemoryUse::kMap && task.stream().event() == nullptr) {
-    // The leader's variant has chosen the address, and must not get anything replaced.
-    if (!kLeaderData.Contains(value)) task.Reject("plain memory outside the data");
-    Repeat(task, {SYS_mmap,
-                  {OwnRange(task, value, call.size).start, call.size, call.protection,
-                   MAP_PRIVATE | MAP_FIXED_NOREPLACE | kAnonymous}});
-  } else {
-    MirrorMapping(task, result.mapping());
-    MirrorPatch(task, result.patch());
-  }
+  MirrorMapping(task, result.mapping());
+  MirrorPatch(task, result.patch());
   return static_cast<int64_t>(task.variant().layout().FromLeader(LeaderAddress(value)));
 }
 

@@ -87,19 +87,11 @@ void CopyLaterMembers(LeaderTask& task, const Call& call, const Call& real) {
   task.space().Poke(real.args[0] + CLONE_ARGS_SIZE_VER0, rest);
 }
 
-// Tells the agent the action too, unless the kernel would give back other flags, or reset it.
+// What the agents know of actions goes for all threads that have the space's descriptors.
 int64_t ChangeAction(LeaderTask& task, const RemoteCall& call) {
-  constexpr uint64_t kHasRestorer = 0x400'0000;
-  constexpr uint64_t kPlainFlags = SA_NOCLDSTOP | SA_NOCLDWAIT | SA_SIGINFO | SA_ONSTACK |
-                                   SA_RESTART | SA_NODEFER | kHasRestorer;
-  const auto signal = static_cast<int>(call.call().args[0]);
-  Permits& permits = task.space().page().permits;
-  if (IsSignal(signal)) permits.known_actions &= ~SignalBit(signal);
   const int64_t result = task.signals().ChangeAction(call, true);
-  if (result != 0 || !task.uses_hints() || task.space_state().has_other_actions) return result;
-  SignalAction& known = permits.actions[signal - 1] = (*task.process().actions)[signal];
-  known.mask &= ~kUnblockable;
-  if (!(known.flags & ~kPlainFlags)) permits.known_actions |= SignalBit(signal);
+  if (!task.uses_hints() || task.space_state().has_other_actions)
+    task.space().page().permits.ForgetActions();
   return result;
 }
 
@@ -138,7 +130,7 @@ int64_t MemoryCalls::Make(LeaderTask& task, const MemoryCall& requested,
   const int64_t value = call.use == MemoryUse::kMap     ? MapAndPatch(*this, task, call, result)
                         : call.use == MemoryUse::kRemap ? RemapMemory(task, call)
                                                         : ChangeMapping(task, call, result);
-  if (call.use == MemoryUse::kMap && IsPlainMap(call.call) && !IsError(value) &&
+  if (call.use == MemoryUse::kMap && IsPlainMap(call.call) &&
       !space.memory.interpreter.Contains(task.regs().rip)) {
     page.permits.may_map = kLeaderData.Contains(value);
     if (page.permits.may_map) page.plain_memory.Add(call.NewPages(value));

@@ -261,8 +261,13 @@ bool TakeLeadersCells(Task& task, const Loop& loop, const wire::Spin& spin) {
     pairs.emplace_back(&own, &*leaders);
   }
   for (const auto& [own, leaders] : pairs) {
-    if (own->varies() || leaders->varies())
-      WriteCell(task.tracee(), *own, layout.FromLeader(LeaderAddress(leaders->value())));
+    // A pointer may be null in this round.
+    const bool is_address =
+        own->value() == 0 || OnWire(layout.ToLeader(own->value())) != own->value();
+    if (own->varies() || leaders->varies()) {
+      WriteCell(task.tracee(), *own,
+                is_address ? layout.FromLeader(LeaderAddress(leaders->value())) : leaders->value());
+    }
   }
   return true;
 }

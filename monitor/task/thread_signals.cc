@@ -20,6 +20,10 @@ namespace {
 // Nothing on x86-64 raises it, and unlike a real-time signal it does not queue behind others.
 constexpr int kCarrier = SIGSTKFLT;
 
+constexpr uint64_t kHasRestorer = 0x400'0000;
+constexpr uint64_t kPlainFlags =
+    SA_NOCLDSTOP | SA_NOCLDWAIT | SA_SIGINFO | SA_ONSTACK | SA_RESTART | SA_NODEFER | kHasRestorer;
+
 // A frame has the return address, the kernel's ucontext and the siginfo. The extended registers lie
 // above, and the ucontext points to them.
 constexpr size_t kFrameMaskOffset = 8 + offsetof(ucontext_t, uc_sigmask);
@@ -72,10 +76,12 @@ void ThreadSignals::AfterRun(Stop stop) {
   // The kernel has unblocked the signal of a fault or a trap.
   Tracee& tracee = task_.tracee();
   uint64_t forced = tracee.was_trapped() ? SignalBit(SIGSYS) : 0;
-  if (stop == Stop::kSignal) {
-    if (const siginfo_t info = tracee.SignalInfo(); IsFault(info))
-      forced = SignalBit(info.si_signo);
-  }
+  const auto note = [&forced](const siginfo_t& info) {
+    if (IsFault(info)) forced |= SignalBit(info.si_signo);
+  };
+  if (stop == Stop::kSignal) note(tracee.SignalInfo());
+  // An interruption is reported before a fault that came first.
+  if (stop == Stop::kInterrupt) tracee.PeekSignals(note);
   mask_ = tracee.SignalMask() | (agents & forced);
 }
 
@@ -123,7 +129,18 @@ int64_t ThreadSignals::ChangeAction(const RemoteCall& call, bool with_output) {
       !(SignalBit(signal) & kUnblockable)) {
     (*task_.process().actions)[signal] = Load<SignalAction>(input);
   }
-  return task_.tracee().Run(real);
+  if (!IsSignal(signal)) return task_.tracee().Run(real);
+  Permits& permits = task_.space().page().permits;
+  permits.known_actions &= ~SignalBit(signal);
+  const int64_t result = task_.tracee().Run(real);
+  // The agent learns of a handler, unless the kernel would give back other flags, or reset it.
+  SignalAction& known = permits.actions[signal - 1] = (*task_.process().actions)[signal];
+  known.mask &= ~kUnblockable;
+  if (result == 0 && task_.process().actions->Of(signal) == Disposition::kHandle &&
+      !(known.flags & ~kPlainFlags)) {
+    permits.known_actions |= SignalBit(signal);
+  }
+  return result;
 }
 
 void ThreadSignals::ReturnFromHandler() {
