@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "agents/abi/turn.h"
 #include "kernel/marshal/text.h"
 #include "kernel/syscalls/results.h"
 #include "leader/patching/counter_sites.h"
@@ -111,6 +112,8 @@ Phase LeaderTask::OnInstruction(TrappedInstruction trapped) {
         Announce(*std::move(patch));
     }
     SettleClocks();
+    // The agent has left the reading to the monitor, which ends a long turn.
+    watchdog_.must_yield |= OthersWait(*turn().page) && slot().turn.calls >= kCallsPerTurn;
   }
   // A loop that reads the time never repeats its state, so this is the place for an interlude.
   const bool attention = wants_interlude() || !patches_.empty();
