@@ -16,6 +16,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/random.h"
+#include "kernel/dirty_pages.h"
 #include "kernel/fd_injector.h"
 #include "kernel/proc.h"
 #include "kernel/syscalls/results.h"
@@ -231,16 +232,10 @@ UniqueFd OpenOrigin(pid_t tid, const SnapshotOrigin& origin) {
 
 // Whether any of the pages is no longer its file's, or that cannot be told.
 bool HasOwnPages(pid_t tid, Range range) {
-  constexpr uint64_t kInUse = uint64_t{3} << 62;
-  constexpr uint64_t kOfFile = uint64_t{1} << 61;
   const UniqueFd pagemap(open(ProcPath(tid, "pagemap").c_str(), O_RDONLY | O_CLOEXEC));
-  const absl::StatusOr<std::string> entries = ReadAt(
-      pagemap.get(), static_cast<off_t>(range.start / kPageSize * 8), range.size() / kPageSize * 8);
-  for (size_t at = 0; entries.ok() && at + 8 <= entries->size(); at += 8) {
-    const auto entry = Load<uint64_t>(&(*entries)[at]);
-    if ((entry & kInUse) && !(entry & kOfFile)) return true;
-  }
-  return !entries.ok();
+  std::vector<uint64_t> pages;
+  AddOwnPages(pagemap.get(), range, pages);
+  return !pagemap.valid() || !pages.empty();
 }
 
 // The kernel works through a range mapping by mapping, and may stop at one for a reason that only
