@@ -278,7 +278,7 @@ bool Leader::Watch() {
     watching |= thread.Watch(now);
     if (starvation.empty()) starvation = thread.watchdog().LongStarvation(now);
     // The kernel says nothing of a main thread that ends before the others.
-    if (!thread.exiting() || !thread.has_space() || thread.tracee().tid() != thread.process().pid)
+    if (!thread.may_leave() || !thread.has_space() || thread.tracee().tid() != thread.process().pid)
       continue;
     watching = true;
     if (StatusField(thread.tracee().tid(), "State").starts_with('Z')) thread.LeaveSpace();
@@ -293,7 +293,7 @@ void Leader::OnDeath(Task& task, int status) {
   AsLeading(task).Drain();
   if (task.tracee().tid() != task.process().pid) {
     // A thread that was killed keeps its place until its whole process is gone.
-    if (AsLeading(task).exiting()) Remove(task);
+    if (AsLeading(task).may_leave()) Remove(task);
     return;
   }
   if (task.process().pid == first_pid_ && !first_status_) {

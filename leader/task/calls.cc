@@ -220,6 +220,7 @@ void Calls::Handle(LeaderTask& task, RemoteCall& call) {
     if (row->handling == Handling::kExitThread) task.set_exiting();
     if (!IsRelaxed(*row, task.settings().policy, false) && task.scope().checked())
       io_.lockstep.AwaitApproval(row);
+    if (task.exiting()) task.set_may_leave();
     value = Perform(task, call, result);
     if (!value) return;
     task.deferred().Update();

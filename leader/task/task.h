@@ -144,6 +144,9 @@ class LeaderTask : public RunningTask {
   // The thread has made its last call, and the rest of its process goes on.
   bool exiting() const { return exiting_; }
   void set_exiting() { exiting_ = true; }
+  // Followers have seen that call too. Only then may its turn be passed over without its process.
+  bool may_leave() const { return may_leave_; }
+  void set_may_leave() { may_leave_ = true; }
   // The record that Enter has published last.
   std::string_view entry() const { return entry_; }
   // The call at which the thread is stopped, if that has this entry record.
@@ -236,6 +239,7 @@ class LeaderTask : public RunningTask {
   uint64_t least_write_ = 0;
   bool demanded_room_ = false;
   bool exiting_ = false;
+  bool may_leave_ = false;
   bool may_read_counter_ = false;
   const RemoteCall* call_ = nullptr;
   std::string entry_;
