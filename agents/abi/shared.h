@@ -58,14 +58,22 @@ struct RunPage {
 // share writable memory. On the leader it is a ticket lock. The tickets are the logical clock that
 // followers repeat.
 struct TurnPage {
-  static constexpr uint32_t kLanes = 32;
+  // Those that wait for the tickets with one remainder. Passing the turn wakes no others.
+  struct Lane {
+    // The futex on which agents sleep.
+    std::atomic<uint32_t> wakeups;
+    std::atomic<uint16_t> sleepers;
+    // How many threads the monitor waits for.
+    std::atomic<uint16_t> monitor_waits;
+  };
+  static constexpr uint32_t kLanes = 1024;
+
+  Lane& LaneOf(uint32_t ticket) { return lanes[ticket % kLanes]; }
 
   std::atomic<uint32_t> next;
   std::atomic<uint32_t> serving;
   std::atomic<uint32_t> members;
-  // How many threads the monitor waits for, and how many agents sleep, by ticket modulo kLanes.
-  std::atomic<uint16_t> monitor_waits[kLanes];
-  std::atomic<uint16_t> sleepers[kLanes];
+  Lane lanes[kLanes];
   // The wall of clocks, for the parallel modes. Few of its pages are ever touched.
   SyncClock clocks[kClocks];
 };

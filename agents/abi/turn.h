@@ -56,23 +56,30 @@ inline uint32_t TakeTicket(TurnPage& turn, Slot& slot) {
   return ticket;
 }
 
+// Tells apart the tickets of one lane.
+inline uint32_t FutexBitOf(uint32_t ticket) {
+  return uint32_t{1} << (ticket / TurnPage::kLanes % 32);
+}
+
 // Only agents call this, since a monitor must not sleep.
 inline void SleepUntilTurn(TurnPage& turn, uint32_t ticket) {
   if (turn.serving.load(std::memory_order_acquire) == ticket) return;
-  const uint32_t lane = ticket % TurnPage::kLanes;
-  turn.sleepers[lane].fetch_add(1);
-  for (uint32_t serving = 0; (serving = turn.serving.load()) != ticket;) {
-    SharedFutex(turn.serving, FUTEX_WAIT_BITSET, serving, uint32_t{1} << lane);
+  TurnPage::Lane& lane = turn.LaneOf(ticket);
+  lane.sleepers.fetch_add(1);
+  for (uint32_t wakeups = lane.wakeups.load(); turn.serving.load() != ticket;
+       wakeups = lane.wakeups.load()) {
+    SharedFutex(lane.wakeups, FUTEX_WAIT_BITSET, wakeups, FutexBitOf(ticket));
   }
-  turn.sleepers[lane].fetch_sub(1);
+  lane.sleepers.fetch_sub(1);
 }
 
 inline void WakeHolder(TurnPage& turn, RunPage& run, uint32_t ticket) {
-  const uint32_t lane = ticket % TurnPage::kLanes;
-  if (turn.sleepers[lane].load() != 0) {
-    SharedFutex(turn.serving, FUTEX_WAKE_BITSET, INT_MAX, uint32_t{1} << lane);
+  TurnPage::Lane& lane = turn.LaneOf(ticket);
+  if (lane.sleepers.load() != 0) {
+    lane.wakeups.fetch_add(1);
+    SharedFutex(lane.wakeups, FUTEX_WAKE_BITSET, INT_MAX, FutexBitOf(ticket));
   }
-  if (turn.monitor_waits[lane].load() != 0) RingBell(run);
+  if (lane.monitor_waits.load() != 0) RingBell(run);
 }
 
 inline void PassTurn(TurnPage& turn, RunPage& run) {

@@ -28,7 +28,7 @@ constexpr int kMaxObjects = 1 << 16;
 
 // Those counts are of the source's fibers.
 void ForgetWaits(const snapshot::TurnGroup& saved, TurnPage& page) {
-  for (std::atomic<uint16_t>& waits : page.monitor_waits) waits = 0;
+  for (TurnPage::Lane& lane : page.lanes) lane.monitor_waits = 0;
   const auto clock_at = [](uint64_t offset) {
     return (std::max(offset, offsetof(TurnPage, clocks)) - offsetof(TurnPage, clocks)) /
            sizeof(SyncClock);

@@ -109,7 +109,7 @@ void Task::Fail(const std::string& reason) {
 }
 
 void AwaitTicket(std::shared_ptr<TurnPage> page, uint32_t ticket) {
-  std::atomic<uint16_t>& waits = page->monitor_waits[ticket % TurnPage::kLanes];
+  std::atomic<uint16_t>& waits = page->LaneOf(ticket).monitor_waits;
   ++waits;
   const absl::Cleanup done = [&waits] { --waits; };
   Fiber::Until([&] { return static_cast<int32_t>(page->serving.load() - ticket) >= 0; });

@@ -48,7 +48,7 @@ std::vector<uint32_t*> SharedWords(const std::vector<int>& fds, Slot& slot, RunP
   add(&slot.ring.consumed, 8);
   add(&run, 8);
   add(&run.queues_full, offsetof(RunPage, wants_progress) + 4 - offsetof(RunPage, queues_full));
-  add(&turn, offsetof(TurnPage, monitor_waits) + 4);
+  add(&turn, offsetof(TurnPage, lanes) + sizeof(TurnPage::Lane));
   add(&process.cookies_differ, 12);
   for (const int fd : fds) {
     add(&process.hints[fd], sizeof(DescriptorHint));
