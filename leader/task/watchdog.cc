@@ -50,11 +50,7 @@ uint64_t Watchdog::NoteEvent() {
 }
 
 bool Watchdog::Watch(Clock::time_point now) {
-  if (probing_since_) {
-    // A probe may let the thread run, and needs a stop to give that up.
-    if (now - *probing_since_ > kLongestSkip) task_.tracee().Interrupt();
-    return true;
-  }
+  if (probes_) return true;
   const TurnPage& turn = *task_.turn().page;
   const bool starves = HasTurn(task_) && OthersWait(turn);
   const uint32_t ticket = turn.serving.load();
@@ -98,7 +94,7 @@ void Watchdog::WarnOfStarvation(bool of_threads) {
 
 std::string Watchdog::LongStarvation(Clock::time_point now) const {
   if (!starving_since_ || now - *starving_since_ < kStuck || task_.ended() ||
-      !(task_.in_program() || probing_since_))
+      !(task_.in_program() || probes_))
     return "";
   return absl::StrFormat(
       "thread %d computes without a system call, while %s", task_.tracee().tid(),
@@ -107,11 +103,12 @@ std::string Watchdog::LongStarvation(Clock::time_point now) const {
 
 std::optional<wire::Spin> Watchdog::Probe(bool may_count) {
   const Clock::time_point began = Clock::now();
-  probing_since_ = began;
-  probe_steps_ = std::clamp(4 * probe_steps_, kFirstProbeSteps, kMaxSpinPeriod);
+  probes_ = true;
+  probe_steps_ = std::clamp(std::max(4 * probe_steps_, proven_steps_), kFirstProbeSteps, kMaxSpinPeriod);
   std::optional<wire::Spin> spin = FindSpin(task_, probe_steps_);
   if (!spin && may_count) spin = FindEndlessLoop(task_, 16 * probe_steps_);
-  probing_since_.reset();
+  probes_ = false;
+  proven_steps_ = spin ? probe_steps_ : 0;
   const bool hurry = deferred_.deliverable() && probe_steps_ < kMaxSpinPeriod;
   next_probe_ = Clock::now() + (hurry ? kRestForSignal : kRestForThreads) * (Clock::now() - began);
   return spin;

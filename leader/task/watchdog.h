@@ -52,7 +52,9 @@ class Watchdog {
   // When and for how many instructions to look for a loop next.
   Clock::time_point next_probe_;
   uint32_t probe_steps_ = 0;
-  std::optional<Clock::time_point> probing_since_;
+  // Those of the last probe if it has found a loop, as the thread is likely to stay in that.
+  uint32_t proven_steps_ = 0;
+  bool probes_ = false;
   // Since when it has kept threads or a signal waiting without a call.
   std::optional<Clock::time_point> starving_since_;
 };

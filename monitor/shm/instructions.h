@@ -13,16 +13,10 @@
 #include <string_view>
 
 #include "monitor/shm/memory.h"
+#include "monitor/task/general_registers.h"
 #include "shm/instruction.h"
 
 namespace mvx {
-
-// The general registers, by their numbers in an instruction.
-inline constexpr std::array kGeneralRegisters = {
-    &user_regs_struct::rax, &user_regs_struct::rcx, &user_regs_struct::rdx, &user_regs_struct::rbx,
-    &user_regs_struct::rsp, &user_regs_struct::rbp, &user_regs_struct::rsi, &user_regs_struct::rdi,
-    &user_regs_struct::r8,  &user_regs_struct::r9,  &user_regs_struct::r10, &user_regs_struct::r11,
-    &user_regs_struct::r12, &user_regs_struct::r13, &user_regs_struct::r14, &user_regs_struct::r15};
 
 inline std::array<uint64_t, kRegisterCount> GeneralRegisters(const user_regs_struct& regs) {
   std::array<uint64_t, kRegisterCount> values = {};

@@ -57,6 +57,7 @@ void AddStack(const cs_insn& instruction, const user_regs_struct& regs, Flow& fl
   } else {
     return;
   }
+  flow.uses_stack = true;
   flow.steers |= kStack;
   flow.writes &= ~kStack;
 }
@@ -70,69 +71,42 @@ bool ClearsRegister(const cs_insn& instruction) {
          detail.operands[0].reg == detail.operands[1].reg && detail.operands[0].size >= 4;
 }
 
+// It touches more than its operands say, or is an input.
+bool HasHiddenEffects(const cs_insn& instruction) {
+  const std::string_view name = instruction.mnemonic;
+  const auto is_in_name = [name](std::string_view part) { return name.find(part) != std::string_view::npos; };
+  constexpr std::array kParts = {"save",  "rstor", "env",  "maskmov", "enter", "zero", "movdir",
+                                 "cpuid", "rdtsc", "base", "pkru",    "mxcsr", "xlat"};
+  return (name.starts_with("rep") && instruction.id != X86_INS_RET) ||
+         std::ranges::any_of(kParts, is_in_name) || InGroup(instruction, CS_GRP_PRIVILEGE);
+}
+
 }  // namespace
 
-std::optional<Flow> NextFlow(Tracee& tracee) {
-  const cs_insn* instruction = NextToStep(tracee, /*allows_pushf=*/false);
-  if (instruction == nullptr) return std::nullopt;
-  Flow flow = {tracee.regs.rip};
-  if (instruction->id == X86_INS_NOP || instruction->id == X86_INS_PAUSE) return flow;
-  const cs_x86& detail = instruction->detail->x86;
-  if (std::string_view(instruction->mnemonic).starts_with("rep") && instruction->id != X86_INS_RET)
-    return std::nullopt;
-  std::tie(flow.reads, flow.writes) = RegistersOf(*instruction);
+std::optional<Flow> FlowOf(const cs_insn& instruction, const user_regs_struct& regs) {
+  Flow flow;
+  if (instruction.id == X86_INS_NOP || instruction.id == X86_INS_PAUSE) return flow;
+  const cs_x86& detail = instruction.detail->x86;
+  if (HasHiddenEffects(instruction)) return std::nullopt;
+  std::tie(flow.reads, flow.writes) = RegistersOf(instruction);
   // The decoder leaves these out.
-  if (instruction->id == X86_INS_CMPXCHG || instruction->id == X86_INS_XADD)
+  if (instruction.id == X86_INS_CMPXCHG || instruction.id == X86_INS_XADD)
     flow.writes |= SetOf(X86_REG_EFLAGS) |
-                   SetOf(instruction->id == X86_INS_XADD ? detail.operands[1].reg : X86_REG_RAX);
-  if (instruction->id == X86_INS_CMPXCHG) flow.reads |= SetOf(X86_REG_RAX);
-  if (std::string_view(instruction->mnemonic).starts_with("cmov")) flow.reads |= flow.writes;
-  if (ClearsRegister(*instruction)) flow.reads = 0;
+                   SetOf(instruction.id == X86_INS_XADD ? detail.operands[1].reg : X86_REG_RAX);
+  if (instruction.id == X86_INS_CMPXCHG) flow.reads |= SetOf(X86_REG_RAX);
+  if (std::string_view(instruction.mnemonic).starts_with("cmov")) flow.reads |= flow.writes;
+  if (ClearsRegister(instruction)) flow.reads = 0;
   if (((flow.reads | flow.writes) >> kOtherBit) != 0 ||
-      !AddOperands(*instruction, tracee.regs, flow))
+      !AddOperands(instruction, regs, flow))
     return std::nullopt;
-  AddStack(*instruction, tracee.regs, flow);
-  const bool jumps = InGroup(*instruction, CS_GRP_JUMP);
-  flow.branches = jumps || InGroup(*instruction, CS_GRP_CALL) || InGroup(*instruction, CS_GRP_RET);
-  if (jumps && instruction->id != X86_INS_JMP) {
+  AddStack(instruction, regs, flow);
+  const bool jumps = InGroup(instruction, CS_GRP_JUMP);
+  flow.branches = jumps || InGroup(instruction, CS_GRP_CALL) || InGroup(instruction, CS_GRP_RET);
+  if (jumps && instruction.id != X86_INS_JMP) {
     flow.reads |= SetOf(X86_REG_EFLAGS);
-    flow.ways[0] = flow.address + instruction->size;
-    flow.ways[1] = detail.operands[0].imm;
+    flow.target = detail.operands[0].imm;
   }
   return flow;
-}
-
-bool Places::Touch(RegisterSet some_registers, std::span<const Range> ranges) const {
-  return (registers & some_registers) != 0 || std::ranges::any_of(ranges, [this](Range range) {
-           return bytes.lower_bound(range.start) != bytes.lower_bound(range.end);
-         });
-}
-
-void Places::Set(RegisterSet some_registers, std::span<const Range> ranges, bool contained) {
-  registers = contained ? registers | some_registers : registers & ~some_registers;
-  for (const Range range : ranges) {
-    bytes.erase(bytes.lower_bound(range.start), bytes.lower_bound(range.end));
-    for (uint64_t at = range.start; contained && at < range.end; ++at) bytes.insert(at);
-  }
-}
-
-std::optional<std::set<uint64_t>> Spread(std::span<const Flow> round, Places& varying) {
-  for (std::set<uint64_t> exits;;) {
-    Places present = varying;
-    for (size_t i = 0; i < round.size(); ++i) {
-      const Flow& flow = round[i];
-      const bool varies = present.Touch(flow.reads, flow.loads);
-      if ((present.registers & flow.steers) != 0 || (varies && flow.branches && flow.ways[0] == 0))
-        return std::nullopt;
-      if (varies && flow.branches)
-        exits.insert(flow.ways[flow.ways[0] == round[(i + 1) % round.size()].address ? 1 : 0]);
-      present.Set(flow.writes, flow.stores, varies);
-    }
-    present.registers |= varying.registers;
-    present.bytes.insert(varying.bytes.begin(), varying.bytes.end());
-    if (present == varying) return exits;
-    varying = std::move(present);
-  }
 }
 
 }  // namespace mvx

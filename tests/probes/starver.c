@@ -1,9 +1,9 @@
-// Keeps its signal handlers waiting, in a loop whose branches depend on what it computes.
+// Keeps its signal handlers waiting, in a loop that writes all over a large array.
 
 #include "tests/guests/guest.h"
 
 static volatile bool ended;
-static volatile uint64_t evens;
+static volatile uint8_t marks[1 << 20];
 
 HANDLER(End) { ended = true; }
 
@@ -13,7 +13,7 @@ int main(void) {
   Put(STDOUT_FILENO, "ready\n");
   for (uint64_t state = 1; !ended;) {
     state = state * 6364136223846793005 + 1442695040888963407;
-    if (state >> 63) ++evens;
+    ++marks[state >> 44];
   }
   return 0;
 }

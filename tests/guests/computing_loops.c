@@ -1,0 +1,99 @@
+// Loops that wait without a system call, and whose branches and addresses depend on what they
+// compute. Each prints its results, so every variant has to leave it in the same round.
+
+#include "tests/guests/guest.h"
+
+static _Atomic bool released;
+static uint64_t table[256];
+
+static void* Release(void* unused) {
+  usleep(5000);
+  released = true;
+  return unused;
+}
+
+HANDLER(Ring) { released = true; }
+
+static __attribute__((noinline)) uint64_t Mix(uint64_t value) {
+  return (value ^ value >> 29) * 6364136223846793005 + 1;
+}
+
+static uint64_t CountRarely(void) {
+  static volatile uint64_t millions;
+  uint64_t rounds = 0;
+  while (!released) {
+    if (++rounds % 1000000 == 0) ++millions;
+  }
+  return rounds + millions;
+}
+
+static uint64_t Collatz(void) {
+  uint64_t longest = 0;
+  uint64_t start = 1;
+  for (; !released; ++start) {
+    uint64_t length = 0;
+    for (uint64_t value = start; value != 1; ++length)
+      value = value % 2 == 0 ? value / 2 : 3 * value + 1;
+    if (length > longest) longest = length;
+  }
+  return longest + start;
+}
+
+static uint64_t CallFromTwoPlaces(void) {
+  uint64_t one = 1;
+  uint64_t other = 2;
+  while (!released) {
+    one = Mix(one);
+    if (one >> 60 == 0) other = Mix(other + one);
+  }
+  return one ^ other;
+}
+
+static uint64_t FillAtRandom(void) {
+  uint64_t value = 1;
+  while (!released) {
+    value = Mix(value) + table[value >> 56];
+    ++table[value >> 20 & 255];
+  }
+  return value;
+}
+
+static uint64_t FillInOrder(void) {
+  uint64_t value = 1;
+  while (!released) {
+    for (size_t i = 0; i < 40; ++i) table[i] += value = Mix(value);
+  }
+  return value;
+}
+
+// Nothing keeps this one going, so it must not be taken for a loop that waits.
+static uint64_t EndAlone(void) {
+  uint64_t value = 1;
+  for (int i = 0; i < 20000000 && value != 0; ++i) value = Mix(value);
+  return value;
+}
+
+static void Print(uint64_t result) {
+  for (size_t i = 0; i < sizeof table / sizeof *table; ++i) result = Mix(result) + table[i];
+  printf("%lx\n", result);
+  fflush(stdout);
+}
+
+int main(void) {
+  uint64_t (*const loops[])(void) = {CountRarely,  Collatz,     CallFromTwoPlaces,
+                                     FillAtRandom, FillInOrder, EndAlone};
+  Handle(SIGALRM, Ring, 0);
+  for (size_t i = 0; i < sizeof loops / sizeof *loops; ++i) {
+    released = false;
+    const pthread_t partner = StartThread(Release, NULL);
+    Print(loops[i]());
+    Join(partner);
+
+    released = false;
+    AlarmEvery(5000);
+    const uint64_t result = loops[i]();
+    AlarmEvery(0);
+    Print(result);
+  }
+  return Done();
+}
