@@ -8,13 +8,12 @@
 namespace mvx {
 
 void CanaryWatch::OnCall(Tracee& tracee, uint64_t number, RunLedger& ledger) {
-  constexpr uint64_t kCanaryOffset = 0x28;
   if (calls_left_ == 0) return;
   step_ = NextGuardStep(step_, FirstRowOf(number), tracee.regs.fs_base);
   calls_left_ = step_ == GuardStep::kExchanged ? 0 : calls_left_ - 1;
   if (step_ != GuardStep::kDone) return;
   // Each libc clears one of the two low bytes.
-  if ((tracee.Read<uint64_t>(tracee.regs.fs_base + kCanaryOffset).value_or(~seed_) ^ seed_) >> 16 !=
+  if ((tracee.Read<uint64_t>(tracee.regs.fs_base + kGuardsOffset).value_or(~seed_) ^ seed_) >> 16 !=
       0)
     return;
   calls_left_ = 0;

@@ -104,7 +104,8 @@ std::string Watchdog::LongStarvation(Clock::time_point now) const {
 std::optional<wire::Spin> Watchdog::Probe(bool may_count) {
   const Clock::time_point began = Clock::now();
   probes_ = true;
-  probe_steps_ = std::clamp(std::max(4 * probe_steps_, proven_steps_), kFirstProbeSteps, kMaxSpinPeriod);
+  probe_steps_ =
+      std::clamp(std::max(4 * probe_steps_, proven_steps_), kFirstProbeSteps, kMaxSpinPeriod);
   std::optional<wire::Spin> spin = FindSpin(task_, probe_steps_);
   if (!spin && may_count) spin = FindEndlessLoop(task_, 16 * probe_steps_);
   probes_ = false;

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "kernel/marshal/text.h"
+#include "monitor/task/guard_steps.h"
 #include "proto/access.h"
 #include "proto/divergence_kind.h"
 #include "proto/record.h"
@@ -111,7 +112,6 @@ bool HasEquivalentPointer(std::string_view leaders, std::string_view followers,
 }  // namespace
 
 std::array<uint64_t, 2> ReadGuards(Task& task) {
-  constexpr uint64_t kGuardsOffset = 0x28;
   std::array<uint64_t, 2> guards = {};
   ReadProcessMemory(task.tracee().tid(), task.regs().fs_base + kGuardsOffset, &guards,
                     sizeof guards);

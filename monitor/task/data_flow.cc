@@ -1,6 +1,8 @@
 #include "monitor/task/data_flow.h"
 
 #include <algorithm>
+#include <array>
+#include <initializer_list>
 #include <string_view>
 #include <tuple>
 
@@ -32,8 +34,8 @@ bool AddOperands(const cs_insn& instruction, const user_regs_struct& regs, Flow&
     const cs_x86_op& operand = detail.operands[i];
     const bool is_written =
         (i == 0 && !OnlyReadsFirstOperand(instruction)) || instruction.id == X86_INS_XCHG;
-    // The rest of a register stays.
-    if (operand.type == X86_OP_REG && is_written && operand.size < 4)
+    // Of a register that is written in part, the rest stays.
+    if (operand.type == X86_OP_REG && (!is_written || operand.size < 4))
       flow.reads |= SetOf(operand.reg);
     if (operand.type != X86_OP_MEM || instruction.id == X86_INS_LEA) continue;
     const std::optional<uint64_t> address = AddressOf(operand, instruction, regs);
@@ -71,12 +73,44 @@ bool ClearsRegister(const cs_insn& instruction) {
          detail.operands[0].reg == detail.operands[1].reg && detail.operands[0].size >= 4;
 }
 
+bool IsOneOf(const cs_insn& instruction, std::initializer_list<x86_insn> kinds) {
+  return std::ranges::count(kinds, instruction.id) != 0;
+}
+
+// What the decoder leaves out.
+void AddImplicit(const cs_insn& instruction, Flow& flow) {
+  const RegisterSet flags = SetOf(X86_REG_EFLAGS);
+  if (IsOneOf(instruction, {X86_INS_CMPXCHG, X86_INS_XADD, X86_INS_TEST})) flow.writes |= flags;
+  if (instruction.id == X86_INS_XADD) flow.writes |= SetOf(instruction.detail->x86.operands[1].reg);
+  if (instruction.id == X86_INS_CMPXCHG) flow.writes |= SetOf(X86_REG_RAX);
+  if (IsOneOf(instruction, {X86_INS_CMPXCHG, X86_INS_ADCX, X86_INS_ADOX}) ||
+      std::string_view(instruction.mnemonic).starts_with("cmov")) {
+    flow.reads |= flow.writes & ~flags;
+  }
+  if (IsOneOf(instruction, {X86_INS_ADC, X86_INS_SBB, X86_INS_RCL, X86_INS_RCR, X86_INS_CMC,
+                            X86_INS_ADCX, X86_INS_ADOX, X86_INS_LAHF})) {
+    flow.reads |= flags;
+  }
+  flow.keeps_some_flags =
+      IsOneOf(instruction, {X86_INS_INC, X86_INS_DEC, X86_INS_ROL, X86_INS_ROR, X86_INS_SHL,
+                            X86_INS_SHR, X86_INS_SAR, X86_INS_BT, X86_INS_BTS, X86_INS_BTR,
+                            X86_INS_BTC, X86_INS_CLC, X86_INS_STC, X86_INS_CLD, X86_INS_SAHF});
+}
+
 // It touches more than its operands say, or is an input.
 bool HasHiddenEffects(const cs_insn& instruction) {
   const std::string_view name = instruction.mnemonic;
-  const auto is_in_name = [name](std::string_view part) { return name.find(part) != std::string_view::npos; };
-  constexpr std::array kParts = {"save",  "rstor", "env",  "maskmov", "enter", "zero", "movdir",
-                                 "cpuid", "rdtsc", "base", "pkru",    "mxcsr", "xlat"};
+  const auto is_in_name = [name](std::string_view part) {
+    return name.find(part) != std::string_view::npos;
+  };
+  constexpr std::array kParts = {"save", "rstor",  "env",   "maskmov", "enter",
+                                 "zero", "movdir", "cpuid", "rdtsc",   "base",
+                                 "pkru", "mxcsr",  "xlat",  "loop",    "cxz"};
+  const cs_x86_op* operands = instruction.detail->x86.operands;
+  if (name.find("bt") != std::string_view::npos && operands[0].type == X86_OP_MEM &&
+      operands[1].type == X86_OP_REG) {
+    return true;
+  }
   return (name.starts_with("rep") && instruction.id != X86_INS_RET) ||
          std::ranges::any_of(kParts, is_in_name) || InGroup(instruction, CS_GRP_PRIVILEGE);
 }
@@ -89,16 +123,10 @@ std::optional<Flow> FlowOf(const cs_insn& instruction, const user_regs_struct& r
   const cs_x86& detail = instruction.detail->x86;
   if (HasHiddenEffects(instruction)) return std::nullopt;
   std::tie(flow.reads, flow.writes) = RegistersOf(instruction);
-  // The decoder leaves these out.
-  if (instruction.id == X86_INS_CMPXCHG || instruction.id == X86_INS_XADD)
-    flow.writes |= SetOf(X86_REG_EFLAGS) |
-                   SetOf(instruction.id == X86_INS_XADD ? detail.operands[1].reg : X86_REG_RAX);
-  if (instruction.id == X86_INS_CMPXCHG) flow.reads |= SetOf(X86_REG_RAX);
-  if (std::string_view(instruction.mnemonic).starts_with("cmov")) flow.reads |= flow.writes;
-  if (ClearsRegister(instruction)) flow.reads = 0;
-  if (((flow.reads | flow.writes) >> kOtherBit) != 0 ||
-      !AddOperands(instruction, regs, flow))
+  AddImplicit(instruction, flow);
+  if (!AddOperands(instruction, regs, flow) || ((flow.reads | flow.writes) >> kOtherBit) != 0)
     return std::nullopt;
+  if (ClearsRegister(instruction)) flow.reads = 0;
   AddStack(instruction, regs, flow);
   const bool jumps = InGroup(instruction, CS_GRP_JUMP);
   flow.branches = jumps || InGroup(instruction, CS_GRP_CALL) || InGroup(instruction, CS_GRP_RET);

@@ -21,6 +21,8 @@ struct Flow {
   RegisterSet steers = 0;
   std::vector<Range> loads;
   std::vector<Range> stores;
+  // It may leave some of the flags as they are.
+  bool keeps_some_flags = false;
   // It moves the stack pointer, which `writes` leaves out.
   bool uses_stack = false;
   // What it takes decides where the thread goes on.

@@ -7,7 +7,9 @@
 #include <utility>
 #include <vector>
 
+#include "monitor/memory/task_memory.h"
 #include "monitor/task/general_registers.h"
+#include "monitor/task/guard_steps.h"
 #include "monitor/task/loop_map.h"
 #include "monitor/task/stepping.h"
 
@@ -102,7 +104,7 @@ bool StepToOuterLoop(Task& task, uint32_t limit) {
 
 std::optional<wire::Spin> Find(Task& task, uint32_t limit) {
   for (const bool is_unrolled : {false, true}) {
-    LoopMap map(task, task.regs().rip, is_unrolled, {});
+    LoopMap map(task, task.regs().rip, is_unrolled);
     if (map.Explore(limit) && map.ReturnsToHead()) {
       wire::Spin spin;
       spin.set_address(task.regs().rip);
@@ -122,11 +124,11 @@ std::optional<wire::Spin> Find(Task& task, uint32_t limit) {
 class RoundTaker {
  public:
   RoundTaker(Task& task, const RoundState& state, const wire::Spin& spin)
-      : tracee_(task.tracee()), layout_(task.variant().layout()), state_(state), spin_(spin) {}
+      : task_(task), tracee_(task.tracee()), state_(state), spin_(spin) {}
 
   // Whether the leader is at that place, and has a value for all that varies there. It may set only
-  // the memory that this variant's own loop writes.
-  bool Fits() const {
+  // what this variant's own loop writes.
+  bool Fits(const LoopMap& map) const {
     RegisterSet registers = state_.varying();
     std::set<uint64_t> words = VaryingWords(state_);
     for (const wire::Cell& cell : spin_.cells()) {
@@ -136,9 +138,10 @@ class RoundTaker {
         if (Own(cell.value()) != (cell.has_reg() ? state_.regs().rsp : state_.WordAt(address)))
           return false;
       } else if (cell.has_reg()) {
+        if (cell.reg() == kStackPointer || !(map.written_registers() & SetOfCell(cell.reg())))
+          return false;
         registers &= ~SetOfCell(cell.reg());
-      } else if (state_.written().lower_bound(address) ==
-                 state_.written().lower_bound(address + kWord)) {
+      } else if (!map.Writes(Span(address, kWord))) {
         return false;
       } else {
         words.erase(address);
@@ -150,13 +153,16 @@ class RoundTaker {
   void Take() {
     Registers registers = {state_.regs(), tracee_.ExtendedRegisters()};
     for (const auto& [address, byte] : state_.written()) tracee_.Write(address, byte.value);
+    // An array's bounds may be too wide, and take in the guard of its frame.
+    const std::optional<uint64_t> canary =
+        tracee_.Read<uint64_t>(state_.regs().fs_base + kGuardsOffset);
     for (const wire::Cell& cell : spin_.cells()) {
       if (!cell.varies()) continue;
       if (cell.has_reg()) {
-        registers.Set(cell.reg(), InPlaceOf(registers.Get(cell.reg()), cell.value()));
-      } else {
-        const uint64_t address = Own(cell.address());
-        tracee_.Write(address, InPlaceOf(state_.WordAt(address), cell.value()));
+        registers.Set(cell.reg(), OwnValue(cell.value()));
+      } else if (const uint64_t address = Own(cell.address());
+                 canary == 0U || state_.WordAt(address) != canary) {
+        tracee_.Write(address, OwnValue(cell.value()));
       }
     }
     tracee_.regs = registers.general;
@@ -164,16 +170,18 @@ class RoundTaker {
   }
 
  private:
-  uint64_t Own(uint64_t leaders) const { return layout_.FromLeader(LeaderAddress(leaders)); }
-
-  // A number may look like an address of data, so it counts as one only in place of another.
-  uint64_t InPlaceOf(uint64_t own, uint64_t leaders) const {
-    const bool is_address = own == 0 || OnWire(layout_.ToLeader(own)) != own;
-    return is_address || kCodeWindows.Contains(leaders) ? Own(leaders) : leaders;
+  uint64_t Own(uint64_t leaders) const {
+    return task_.variant().layout().FromLeader(LeaderAddress(leaders));
   }
 
+  // A number may look like an address, but hardly like one in, or just after, a mapping.
+  uint64_t OwnValue(uint64_t leaders) const {
+    const uint64_t own = Own(leaders);
+    return own == leaders || MappingAt(task_, own) || MappingAt(task_, own - 1) ? own : leaders;
+  }
+
+  Task& task_;
   Tracee& tracee_;
-  const Layout& layout_;
   const RoundState& state_;
   const wire::Spin& spin_;
 };
@@ -182,13 +190,13 @@ bool Join(Task& task, const wire::Spin& spin) {
   const Layout& layout = task.variant().layout();
   std::set<uint64_t> forks;
   for (const uint64_t fork : spin.forks()) forks.insert(layout.FromLeader(LeaderAddress(fork)));
-  LoopMap map(task, layout.FromLeader(LeaderAddress(spin.address())), spin.is_unrolled(),
-              std::move(forks));
+  LoopMap map(task, layout.FromLeader(LeaderAddress(spin.address())), spin.is_unrolled());
+  map.FollowLeader(std::move(forks));
   // It begins somewhere else than the leader, and may need more rounds to learn as much.
   if (!map.Explore(4 * kMaxLoopSteps)) return false;
   for (const RoundState* state : map.AtHead()) {
     RoundTaker taker(task, *state, spin);
-    if (!taker.Fits()) continue;
+    if (!taker.Fits(map)) continue;
     taker.Take();
     return true;
   }

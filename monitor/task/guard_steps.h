@@ -7,6 +7,9 @@
 
 namespace mvx {
 
+// Where a thread has its stack canary and then its pointer guard, from its thread pointer.
+inline constexpr uint64_t kGuardsOffset = 0x28;
+
 // glibc takes its stack canary and pointer guard from AT_RANDOM just after three calls with which
 // it sets up its first thread. This is how far a program is with those.
 enum class GuardStep : uint8_t { kSetFs, kTidAddress, kRobustList, kExchanged, kDone };

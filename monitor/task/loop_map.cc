@@ -1,5 +1,6 @@
 #include "monitor/task/loop_map.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 
@@ -55,7 +56,8 @@ bool LoopMap::Walk(RoundState start, size_t origin) {
         (nodes_.size() + ways.size()) * state.written().size() > kMaxRemembered) {
       return false;
     }
-    const RoundState::Step step = state.Advance(forks_);
+    const RoundState::Step step = state.Advance(forks_, passes_faults_);
+    written_registers_ |= step.writes;
     met_wide_store_ = step.kind == RoundState::Step::kWideStore;
     if (met_wide_store_ || step.kind == RoundState::Step::kEnd) return false;
     if (step.kind == RoundState::Step::kFork) {
@@ -89,6 +91,13 @@ std::vector<const RoundState*> LoopMap::AtHead() const {
     if (node.state.regs().rip == head_) states.push_back(&node.state);
   }
   return states;
+}
+
+bool LoopMap::Writes(Range memory) const {
+  return std::ranges::any_of(nodes_, [memory](const Node& node) {
+    return node.state.written().lower_bound(memory.start) !=
+           node.state.written().lower_bound(memory.end);
+  });
 }
 
 bool LoopMap::ReturnsToHead() const {

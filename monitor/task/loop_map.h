@@ -17,10 +17,16 @@ namespace mvx {
 
 class LoopMap {
  public:
-  // Rounds are merged at `head`, and unless `is_unrolled` after each branch too. `forks` are
-  // followed both ways from the start.
-  LoopMap(Task& task, uint64_t head, bool is_unrolled, std::set<uint64_t> forks)
-      : task_(task), head_(head), is_unrolled_(is_unrolled), forks_(std::move(forks)) {}
+  // Rounds are merged at `head`, and unless `is_unrolled` after each branch too.
+  LoopMap(Task& task, uint64_t head, bool is_unrolled)
+      : task_(task), head_(head), is_unrolled_(is_unrolled) {}
+
+  // For a follower, which has to cover the leader's map: takes these branches both ways from the
+  // start. Its thread may have run on to a fault in what varies, which so does not end a way.
+  void FollowLeader(std::set<uint64_t> forks) {
+    forks_ = std::move(forks);
+    passes_faults_ = true;
+  }
 
   // Follows every way from the thread's place, for at most `limit` instructions, and leaves the
   // thread as it was. Returns whether none of them ends.
@@ -35,6 +41,9 @@ class LoopMap {
   // Whether each way can lead back to the first of them.
   bool ReturnsToHead() const;
   const std::set<uint64_t>& forks() const { return forks_; }
+  // What any of the ways writes.
+  RegisterSet written_registers() const { return written_registers_; }
+  bool Writes(Range memory) const;
 
  private:
   struct Node {
@@ -49,6 +58,8 @@ class LoopMap {
   const uint64_t head_;
   const bool is_unrolled_;
   std::set<uint64_t> forks_;
+  bool passes_faults_ = false;
+  RegisterSet written_registers_ = 0;
   uint32_t steps_left_ = 0;
   bool met_wide_store_ = false;
   std::deque<Node> nodes_;

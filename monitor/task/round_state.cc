@@ -101,7 +101,7 @@ RoundState::Step::Kind RoundState::FollowVaryingAddress(const cs_insn& instructi
   return Step::kPlain;
 }
 
-RoundState::Step RoundState::Advance(const std::set<uint64_t>& forks) {
+RoundState::Step RoundState::Advance(const std::set<uint64_t>& forks, bool passes_faults) {
   tracee_->regs = regs_;
   const cs_insn* instruction = NextToStep(*tracee_, /*allows_pushf=*/false);
   std::optional<Flow> flow = instruction != nullptr ? FlowOf(*instruction, regs_) : std::nullopt;
@@ -112,13 +112,10 @@ RoundState::Step RoundState::Advance(const std::set<uint64_t>& forks) {
   if (reach != Step::kPlain) return {reach};
 
   // The values of vector registers are not kept, so what is written there counts as varying.
-  const bool varies = wanders || (varying_ & flow->reads) != 0 || Varies(flow->loads) ||
-                      flow->writes >> kFirstVectorBit != 0;
+  bool varies = wanders || (varying_ & flow->reads) != 0 || Varies(flow->loads) ||
+                flow->writes >> kFirstVectorBit != 0;
   const uint64_t next = regs_.rip + instruction->size;
   if (flow->target != 0 && (varies || forks.contains(regs_.rip))) {
-    // `loop` also counts.
-    varying_ |= flow->writes;
-    bounds_.Follow(*instruction, flow->writes);
     regs_.rip = next;
     return {Step::kFork, flow->target};
   }
@@ -126,16 +123,22 @@ RoundState::Step RoundState::Advance(const std::set<uint64_t>& forks) {
   const bool calls = instruction->id == X86_INS_CALL;
   bounds_.Follow(*instruction, flow->writes);
   if (!varies || flow->uses_stack) {
-    if (!Run(*flow, varies)) return {};
+    if (!Run(*flow, varies)) {
+      if (!passes_faults || flow->uses_stack || flow->branches || !flow->stores.empty()) return {};
+      varies = true;
+      bounds_ = {};
+      regs_.rip = next;
+    }
   } else {
     const auto is_readable = [this](Range range) { return ReadRange(*tracee_, range).has_value(); };
     if (!std::ranges::all_of(flow->loads, is_readable) || !Vary(flow->stores)) return {};
     regs_.rip = next;
   }
-  varying_ = varies ? varying_ | flow->writes : varying_ & ~flow->writes;
+  const RegisterSet kept = flow->keeps_some_flags ? RegisterSet{1} << kFlagsBit : 0;
+  varying_ = varies ? varying_ | flow->writes : varying_ & (~flow->writes | kept);
   frames_.erase(frames_.begin(), frames_.lower_bound(regs_.rsp));
   if (calls) frames_.insert(regs_.rsp);
-  return {flow->branches ? Step::kBranch : Step::kPlain};
+  return {flow->branches ? Step::kBranch : Step::kPlain, 0, flow->writes};
 }
 
 bool RoundState::IsAtPlaceOf(const RoundState& other) const {

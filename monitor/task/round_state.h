@@ -44,13 +44,15 @@ class RoundState {
     Kind kind = kEnd;
     // Where else a fork leads.
     uint64_t target = 0;
+    RegisterSet writes = 0;
   };
 
   // The thread's present state. Using it overwrites `tracee.regs`, and nothing else.
   explicit RoundState(Tracee& tracee) : tracee_(&tracee), regs_(tracee.regs) {}
 
-  // Takes one instruction. A conditional jump among `forks` is one whatever it depends on.
-  Step Advance(const std::set<uint64_t>& forks);
+  // Takes one instruction. A conditional jump among `forks` is one whatever it depends on. With
+  // `passes_faults`, a load or a division that faults has a result that varies.
+  Step Advance(const std::set<uint64_t>& forks, bool passes_faults);
   void GoTo(uint64_t address) { regs_.rip = address; }
 
   // Whether both are at the same instruction, called from the same places.

@@ -1,6 +1,8 @@
 // Loops that wait without a system call, and whose branches and addresses depend on what they
 // compute. Each prints its results, so every variant has to leave it in the same round.
 
+#include <setjmp.h>
+
 #include "tests/guests/guest.h"
 
 static _Atomic bool released;
@@ -66,6 +68,33 @@ static uint64_t FillInOrder(void) {
   return value;
 }
 
+// The index's type allows more than the array has, and so takes in the frame's canary.
+static __attribute__((noinline, stack_protect)) uint64_t GoRound(void) {
+  volatile uint8_t ring[100] = {};
+  for (uint8_t i = 0; !released; i = i == 99 ? 0 : i + 1) ++ring[i];
+  return ring[3];
+}
+
+// Both words look like addresses of data.
+static uint64_t CountBesideConstant(void) {
+  static volatile struct {
+    _Alignas(8) uint32_t count;
+    uint32_t port;
+  } server = {0, 30000};
+  while (!released) server.count += drand48() < 0.5;
+  return server.count + server.port + lrand48();
+}
+
+static sigjmp_buf escape;
+HANDLER(Escape) { siglongjmp(escape, 1); }
+
+static uint64_t EndByFault(void) {
+  static volatile uint32_t sum;
+  Handle(SIGFPE, Escape, 0);
+  if (sigsetjmp(escape, 1) != 0) return sum;
+  for (uint32_t divisor = 10000000;; --divisor) sum += 1000 / divisor;
+}
+
 // Nothing keeps this one going, so it must not be taken for a loop that waits.
 static uint64_t EndAlone(void) {
   uint64_t value = 1;
@@ -80,8 +109,9 @@ static void Print(uint64_t result) {
 }
 
 int main(void) {
-  uint64_t (*const loops[])(void) = {CountRarely,  Collatz,     CallFromTwoPlaces,
-                                     FillAtRandom, FillInOrder, EndAlone};
+  uint64_t (*const loops[])(void) = {CountRarely,         Collatz,     CallFromTwoPlaces,
+                                     FillAtRandom,        FillInOrder, GoRound,
+                                     CountBesideConstant, EndByFault,  EndAlone};
   Handle(SIGALRM, Ring, 0);
   for (size_t i = 0; i < sizeof loops / sizeof *loops; ++i) {
     released = false;
