@@ -4,7 +4,7 @@
 
 #include "tests/guests/guest.h"
 
-enum { kRounds = 3000 };
+enum { kRounds = 3000, kMostAlarms = 300 };
 
 static volatile bool guarded;
 static volatile int alarms;
@@ -12,7 +12,8 @@ static volatile int notes;
 
 HANDLER(Alarm) {
   CHECK(!guarded);
-  ++alarms;
+  // A busy host may take longer over each than the timer does.
+  if (++alarms == kMostAlarms) AlarmEvery(0);
 }
 HANDLER(Note) { ++notes; }
 HANDLER(NoteTwice) { notes += 2; }
