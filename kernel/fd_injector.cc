@@ -67,7 +67,7 @@ absl::StatusOr<FdInjector> FdInjector::Open(Tracee& tracee, pid_t pid, uint64_t 
   }
   const auto ends = tracee.Read<std::array<int, 2>>(page).value_or(std::array{-1, -1});
   absl::StatusOr<UniqueFd> sender = BorrowDescriptor(pid, tracee.tid(), ends[0]);
-  tracee.Run({SYS_close, {static_cast<uint64_t>(ends[0])}});
+  tracee.Run({SYS_close_range, {static_cast<uint32_t>(ends[0]), static_cast<uint32_t>(ends[0])}});
   if (!sender.ok()) return sender.status();
   injector.page_ = page;
   injector.sender_ = *std::move(sender);

@@ -12,6 +12,7 @@
 
 #include "base/files.h"
 #include "kernel/call_filter.h"
+#include "kernel/layout.h"
 #include "kernel/signals.h"
 
 namespace mvx {
@@ -19,6 +20,8 @@ namespace mvx {
 namespace {
 
 constexpr uint64_t kNoCall = ~uint64_t{0};
+// The program may be stepping itself.
+constexpr uint64_t kTrapFlag = 0x100;
 
 constexpr uint64_t kOptions = PTRACE_O_EXITKILL | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD |
                               PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
@@ -180,16 +183,19 @@ void Tracee::Settle() {
   at_gadget.rax = SYS_read;
   at_gadget.rdi = kStopDescriptor;
   at_gadget.orig_rax = kNoCall;
-  at_gadget.eflags &= ~uint64_t{0x100};  // The program may be stepping itself.
+  at_gadget.eflags &= ~kTrapFlag;
   Request(PTRACE_SETREGS, 0, &at_gadget);
+  RunToGadget();
+}
+
+void Tracee::RunToGadget() {
   for (Stop stop = Go(PTRACE_CONT, 0); stop != Stop::kSyscall;) {
     stop = Go(PTRACE_CONT, stop == Stop::kSignal ? HandleSignal() : 0);
   }
   entered_at_ = gadget_ + kSyscallInstructionSize;
 }
 
-Stop Tracee::Start(const Call& call) {
-  Settle();
+user_regs_struct Tracee::RegistersFor(const Call& call) const {
   user_regs_struct in_call = regs;
   in_call.rip = HasInheritedFilter() ? kMonitorSite : entered_at_.value_or(0);
   in_call.orig_rax = call.number;
@@ -199,6 +205,12 @@ Stop Tracee::Start(const Call& call) {
   in_call.r10 = call.args[3];
   in_call.r8 = call.args[4];
   in_call.r9 = call.args[5];
+  return in_call;
+}
+
+Stop Tracee::Start(const Call& call) {
+  Settle();
+  const user_regs_struct in_call = RegistersFor(call);
   Request(PTRACE_SETREGS, 0, &in_call);
   return Continue();
 }
@@ -212,10 +224,48 @@ int64_t Tracee::Result() {
   return static_cast<int64_t>(after.rax);
 }
 
+// The kernel must never start the call again, and the gadget has to outlast it.
+bool Tracee::MayReturnToGadget(const Call& call) const {
+  if (gadget_ == 0 || HasInheritedFilter()) return false;
+  switch (call.number) {
+    case SYS_mmap:
+    case SYS_mprotect:
+    case SYS_mremap:
+    case SYS_munmap:
+      return !Span(call.args[0], PageUp(call.args[1])).Contains(gadget_) &&
+             (call.number != SYS_mremap || !Span(call.args[4], call.args[2]).Contains(gadget_));
+    case SYS_close_range:
+    case SYS_getrlimit:
+    case SYS_setrlimit:
+    case SYS_socketpair:
+      return true;
+    default:
+      return false;
+  }
+}
+
+// The gadget takes the result for the number of a call. Its stop so stands in for the one at the
+// end of this call, and for the one that the next call would need.
+int64_t Tracee::RunAndReturnToGadget(const Call& call) {
+  Settle();
+  user_regs_struct present = RegistersFor(call);
+  present.rip = gadget_;
+  present.eflags &= ~kTrapFlag;
+  Request(PTRACE_SETREGS, 0, &present);
+  RunToGadget();
+  Request(PTRACE_GETREGS, 0, &present);
+  return static_cast<int64_t>(present.orig_rax);
+}
+
 int64_t Tracee::Run(const Call& call) {
   if (observer_ != nullptr) observer_->BeforeCall(call);
-  for (Stop stop = Start(call); stop != Stop::kSyscallExit;) stop = Continue();
-  const int64_t result = Result();
+  int64_t result = 0;
+  if (MayReturnToGadget(call)) {
+    result = RunAndReturnToGadget(call);
+  } else {
+    for (Stop stop = Start(call); stop != Stop::kSyscallExit;) stop = Continue();
+    result = Result();
+  }
   if (observer_ != nullptr) observer_->AfterCall(tid_, call, result);
   return result;
 }

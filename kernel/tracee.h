@@ -160,6 +160,10 @@ class Tracee {
   Stop RunProgram(__ptrace_request how, int signal);
   bool HasPendingTrap();
   Stop Record(Stop stop);
+  user_regs_struct RegistersFor(const Call& call) const;
+  void RunToGadget();
+  bool MayReturnToGadget(const Call& call) const;
+  int64_t RunAndReturnToGadget(const Call& call);
 
   pid_t tid_;
   uint64_t gadget_ = 0;
