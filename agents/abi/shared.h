@@ -46,6 +46,8 @@ struct RunPage {
   alignas(64) std::atomic<uint32_t> queues_full;
   // Leader: how many more replies the monitor waits for before it wants to hear of held outputs.
   std::atomic<int32_t> replies_awaited;
+  // Leader: clients wait for replies, so the monitor wants to hear of this many unread bytes; or 0.
+  std::atomic<uint32_t> early_size;
   // Leader: it takes too much memory to undo the writes to files, so the monitor decides on each.
   std::atomic<uint32_t> journal_full;
   // Leader: numbers those writes, in the order in which they begin.

@@ -59,8 +59,11 @@ inline uint8_t* RoomFor(Slot& slot, size_t size) {
   if (record != slot.ring.bytes + position % Ring::kCapacity)
     slot.ring.CopyIn(position, record, size);
   slot.ring.written.store(position + size, std::memory_order_release);
-  if (RunOf(slot).NeedsBell(false, Unread(slot) > slot.policy.ring_limit / 2))
-    RingBell(RunOf(slot));
+  const uint64_t unread = Unread(slot);
+  const uint32_t early_size = RunOf(slot).early_size.load(kRelaxed);
+  const bool crowded =
+      unread > slot.policy.ring_limit / 2 || (early_size != 0 && unread > early_size);
+  if (RunOf(slot).NeedsBell(false, crowded)) RingBell(RunOf(slot));
 }
 
 // Takes credit for a call that is to wait in the queue of its descriptor, which is the thread's to

@@ -20,6 +20,8 @@ class BatchSchedule {
 
   // Notes that the open batch has an event other than a sync record.
   void NoteCall() { has_calls_ = true; }
+  // Notes that it has a reply that is held.
+  void NoteReply(Clock::time_point now) { last_reply_ = now; }
   // Begins an interval. The last one has ended with a batch of `size` bytes, or with none.
   void Restart(uint64_t size, Clock::time_point now) {
     start_ = now;
@@ -33,6 +35,11 @@ class BatchSchedule {
   }
 
   bool busy() const { return busy_; }
+  // The size at which a batch leaves before its time, or 0. While clients wait for replies,
+  // followers should not begin a long stretch of work only when the leader has ended it.
+  uint32_t EarlySize(Clock::time_point now) const {
+    return now - last_reply_ < kBusyInterval ? kEarlySize : 0;
+  }
   // Whether the interval is the longer one for now, but the next call would shorten it.
   bool dozes() const { return busy_ && !calls_may_wait_ && !has_calls_ && !had_calls_; }
   Clock::time_point deadline() const {
@@ -45,10 +52,13 @@ class BatchSchedule {
   // The rate above which a program counts as busy: about 25,000 calls a second.
   static constexpr uint64_t kBusyBytesPerMillisecond = 2048;
 
+  static constexpr uint32_t kEarlySize = 48 << 10;
+
   const bool calls_may_wait_;
   bool has_calls_ = false;
   bool had_calls_ = false;
   Clock::time_point start_;
+  Clock::time_point last_reply_;
   Clock::time_point counted_since_;
   uint64_t bytes_ = 0;
   bool busy_ = false;

@@ -91,6 +91,7 @@ uint64_t Link::Demand() {
 
 uint64_t Link::DemandForOutputs() {
   has_outputs_ = true;
+  schedule_.NoteReply(Clock::now());
   return open_batch();
 }
 
@@ -101,7 +102,9 @@ Clock::duration Link::Nap() const {
 
 void Link::Flush() {
   const Clock::time_point now = Clock::now();
-  const bool is_due = now >= schedule_.deadline();
+  const uint32_t early_size = schedule_.EarlySize(now);
+  bell_.page().early_size.store(early_size, std::memory_order_relaxed);
+  const bool is_due = now >= schedule_.deadline() || (early_size != 0 && open_size_ >= early_size);
   if (!HasOpenBatch()) {
     if (is_due) schedule_.Restart(0, now);
     return;
