@@ -44,6 +44,10 @@ class DescriptorTable : public std::enable_shared_from_this<DescriptorTable> {
   bool MayReadHeldOutput(const FileCall& call);
   // Queues the call, and returns its result. Empty if the call has to be made for real.
   std::optional<int64_t> Hold(const FileCall& call, File& file);
+  // After a first reply has been held: opens queues for the other connections that are about to get
+  // one, which saves a stop for each. `on_open` gets their numbers and the monitor's duplicates.
+  void OpenQueuesAhead(const FileCall& call, absl::FunctionRef<void(int, int)> on_open);
+  bool HasQueue(int fd) const { return queues_.contains(fd); }
   // Notes a write to a stored file in the journal, once its `entry` is published. Null if the write
   // could not be undone, and so has to wait for the followers.
   std::shared_ptr<FileWrite> NoteWrite(const FileCall& call, std::string_view entry);

@@ -49,6 +49,15 @@ class Hints {
     for (int fd = 0; std::cmp_less(fd, Used().size()); ++fd) Share(fd);
   }
 
+  // Whether an agent has accepted the connection and read from it, and has no queue for a reply.
+  bool AwaitsFirstReply(int fd) const {
+    using Hint = DescriptorHint;
+    return Cover(fd) && page_.hints[fd].has_received.load(std::memory_order_relaxed) &&
+           (page_.hints[fd].flags & ~Hint::kNeverBlocks) ==
+               (Hint::kKnown | Hint::kSocket | Hint::kOutside);
+  }
+  void ForgetRequest(int fd) { page_.hints[fd].has_received = false; }
+
   Destinations& destinations() { return page_.destinations; }
 
   // Makes the agent ask again about every descriptor.

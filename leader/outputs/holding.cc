@@ -53,6 +53,30 @@ std::optional<int64_t> DescriptorTable::Hold(const FileCall& call, File& file) {
   return result;
 }
 
+void DescriptorTable::OpenQueuesAhead(const FileCall& call,
+                                      absl::FunctionRef<void(int, int)> on_open) {
+  // Connections that were accepted together have numbers close to each other.
+  constexpr int kReach = 64;
+  if (call.thread.others_run()) return;
+  for (int fd = std::max(call.fd - kReach, 0); fd <= call.fd + kReach; ++fd) {
+    if (!hints_.AwaitsFirstReply(fd) || queues_.contains(fd)) continue;
+    const std::unique_ptr<File> file =
+        run_.files().Identify(call.thread.pid(), call.thread.tracee().tid(), fd);
+    const std::shared_ptr<Queue> queue =
+        file->socket() >= 0 && file->FindQueue() == nullptr ? file->OpenQueue() : nullptr;
+    if (queue == nullptr || queue->sink().kind() != SinkKind::kTcp) {
+      hints_.ForgetRequest(fd);
+      continue;
+    }
+    const bool blocks = !file->facts().never_blocks;
+    queues_.try_emplace(fd, queue, hints_, fd)
+        .first->second.Grant(call.thread.slot_index(), run_.outbox().RoomIn(*queue, blocks),
+                             blocks);
+    LetAgentClose(fd, *queue);
+    on_open(fd, file->socket());
+  }
+}
+
 // The entry for the call's descriptor, perhaps a new one. Null if the send has to wait.
 QueueReference* DescriptorTable::OpenQueue(const FileCall& call, File& file) {
   std::shared_ptr<Queue> queue = file.OpenQueue();

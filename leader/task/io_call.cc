@@ -56,8 +56,14 @@ class IoCall : private CallingThread {
       table_.NoteExemptWrite(call_, *file_);
     }
 
+    const bool had_queue = table_.HasQueue(call_.fd);
     const std::optional<int64_t> held =
         rules_.relaxed() ? table_.Hold(call_, *file_) : std::nullopt;
+    if (held && !had_queue && TalksToPeer()) {
+      table_.OpenQueuesAhead(call_, [this](int fd, int socket) {
+        task_.inputs().LearnEnds(fd, page().MarkOf(fd), socket, /*datagrams=*/false);
+      });
+    }
     if (held) {
       task_.Enter(remote_, RecordHeader::kHeld);
       result_.set_record(remote_.Result(0, *held, 0));
