@@ -181,7 +181,11 @@ absl::Status Leader::Greet() {
     return absl::FailedPreconditionError(
         "--exempt-files needs followers of this release of mvx.\nUpgrade mvx on their hosts.");
   }
-  shipper_.ChooseFixes(!agreed.faults_on_cpuid, options_.diversity);
+  shipper_.ChooseFixes({.cpuid = !agreed.faults_on_cpuid         ? FixChoice::kAlways
+                                 : settings_.takes_local_calls() ? FixChoice::kIfSure
+                                                                 : FixChoice::kNever,
+                        .counter = settings_.allows_fast_clocks(),
+                        .diversity = options_.diversity});
   // Frames are aligned to 64 bytes, which may cost one more such step.
   const uint64_t extra = agreed.cpu.SaveAreaSize() - own.SaveAreaSize();
   settings_.frame_padding = extra == 0 ? 0 : (extra / 64 + 2) * 64;

@@ -99,21 +99,41 @@ void ForMatches(const ElfFile& file, const ElfFile::Segment& segment, std::strin
   }
 }
 
-// Visits each match of `patterns` that may be code. Returns false if the file is no ELF file.
-bool SearchCode(int fd, std::initializer_list<std::string_view> patterns,
+// Visits each match that may be code.
+void SearchCode(const ElfFile& file, std::string_view bytes,
                 const std::function<void(const Match&)>& visit) {
+  for (const ElfFile::Segment& segment : file.code_segments())
+    ForMatches(file, segment, bytes, visit);
+}
+
+struct Wanted {
+  x86_insn id;
+  std::string_view bytes;
+  std::string_view trap;
+};
+
+std::optional<std::vector<CodeFix>> FindForSure(int fd, std::initializer_list<Wanted> all) {
   const ElfFile file(fd);
-  for (const ElfFile::Segment& segment : file.code_segments()) {
-    for (const std::string_view bytes : patterns) ForMatches(file, segment, bytes, visit);
+  std::vector<CodeFix> sites;
+  bool sure = file.valid();
+  for (const Wanted& wanted : all) {
+    SearchCode(file, wanted.bytes, [&](const Match& match) {
+      if (!match.instruction) {
+        sure = sure && !MayBeCode(match.code, match.site);
+      } else if (Disassemble(match.code.substr(*match.instruction), 0)->id == wanted.id) {
+        sure = sure && match.instruction == match.site;  // Otherwise the instruction has a prefix.
+        sites.push_back({match.file_offset, std::string(wanted.trap)});
+      }
+    });
   }
-  return file.valid();
+  return sure ? std::optional(std::move(sites)) : std::nullopt;
 }
 
 }  // namespace
 
-std::vector<CodeFix> FindCpuidSites(int fd) {
+std::vector<CodeFix> GuessCpuidSites(int fd) {
   std::vector<CodeFix> sites;
-  SearchCode(fd, {kCpuid}, [&](const Match& match) {
+  SearchCode(ElfFile(fd), kCpuid, [&](const Match& match) {
     if (match.instruction ? match.instruction == match.site
                           : LooksLikeCpuid(match.code, match.site)) {
       sites.push_back({match.file_offset, std::string(kTrappingCpuid)});
@@ -122,21 +142,13 @@ std::vector<CodeFix> FindCpuidSites(int fd) {
   return sites;
 }
 
+std::optional<std::vector<CodeFix>> FindCpuidSites(int fd) {
+  return FindForSure(fd, {{X86_INS_CPUID, kCpuid, kTrappingCpuid}});
+}
+
 std::optional<std::vector<CodeFix>> FindCounterSites(int fd) {
-  std::vector<CodeFix> sites;
-  bool sure = true;
-  const bool is_elf = SearchCode(fd, {kRdtsc, kRdtscp}, [&](const Match& match) {
-    if (!match.instruction) {
-      sure = sure && !MayBeCode(match.code, match.site);
-      return;
-    }
-    const unsigned id = Disassemble(match.code.substr(*match.instruction), 0)->id;
-    if (id != X86_INS_RDTSC && id != X86_INS_RDTSCP) return;
-    sure = sure && match.instruction == match.site;  // Otherwise the instruction has a prefix.
-    sites.push_back(
-        {match.file_offset, std::string(id == X86_INS_RDTSC ? kTrappingRdtsc : kTrappingRdtscp)});
-  });
-  return is_elf && sure ? std::optional(std::move(sites)) : std::nullopt;
+  return FindForSure(
+      fd, {{X86_INS_RDTSC, kRdtsc, kTrappingRdtsc}, {X86_INS_RDTSCP, kRdtscp, kTrappingRdtscp}});
 }
 
 }  // namespace mvx

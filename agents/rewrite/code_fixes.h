@@ -26,11 +26,12 @@ inline constexpr std::string_view kTrappingRdtsc = "\x0f\x06";  // clts
 inline constexpr std::string_view kRdtscp = "\x0f\x01\xf9";
 inline constexpr std::string_view kTrappingRdtscp = "\x0f\x09\x90";  // wbinvd, nop
 
-// The traps for the cpuid instructions in an ELF file; none if it is something else.
-std::vector<CodeFix> FindCpuidSites(int fd);
-// The traps for all rdtsc and rdtscp instructions in an ELF file, or nullopt if any match is in
-// doubt.
+// The traps for all cpuid instructions in an ELF file, or nullopt if any match is in doubt.
+std::optional<std::vector<CodeFix>> FindCpuidSites(int fd);
+// The same for rdtsc and rdtscp.
 std::optional<std::vector<CodeFix>> FindCounterSites(int fd);
+// For hosts that cannot make cpuid fault: a match that is in doubt counts if it looks like one.
+std::vector<CodeFix> GuessCpuidSites(int fd);
 
 }  // namespace mvx
 

@@ -51,7 +51,7 @@ namespace {
 
 TEST(CpuidSites, AreInstructionsAndNeverData) {
   const int program = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
-  const std::vector<CodeFix> sites = FindCpuidSites(program);
+  const std::vector<CodeFix> sites = GuessCpuidSites(program);
   close(program);
   const auto found = [&](const char* address) {
     return std::ranges::count(sites, address - kImage, &CodeFix::offset);
@@ -60,7 +60,7 @@ TEST(CpuidSites, AreInstructionsAndNeverData) {
   EXPECT_EQ(found(bare_cpuid), 1);
   EXPECT_EQ(found(constant_cpuid), 0);
   EXPECT_EQ(found(tabled_cpuid), 0);
-  EXPECT_TRUE(FindCpuidSites(-1).empty());
+  EXPECT_TRUE(GuessCpuidSites(-1).empty());
 }
 
 // Searches this program, after writing `change` at `address`.

@@ -1,6 +1,5 @@
 #include "follower/clone/capture.h"
 
-#include <asm/prctl.h>
 #include <sys/syscall.h>
 
 #include <map>
@@ -37,10 +36,11 @@ void SaveKnowledge(FollowerTask& thread, snapshot::Space& saved) {
   saved.set_section_wrapper(code.section_wrapper);
   saved.set_auxiliary_vector(code.auxiliary_vector);
   saved.set_alias(code.alias);
+  saved.set_faults_on_cpuid(code.faults.cpuid);
+  saved.set_allows_counter(!code.faults.counter);
   const FollowerSpace& state = thread.space_state();
   saved.set_heap_end(state.heap_end);
   saved.mutable_cookies()->insert(state.cookies.begin(), state.cookies.end());
-  saved.set_faults_on_cpuid(thread.tracee().Run({SYS_arch_prctl, {ARCH_GET_CPUID}}) == 0);
 }
 
 absl::Status SaveProcesses(const Threads& space, snapshot::Space& saved) {

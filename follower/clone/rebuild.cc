@@ -46,6 +46,7 @@ std::shared_ptr<FollowerSpace> RestoreKnowledge(const snapshot::Space& saved,
   code.section_wrapper = saved.section_wrapper();
   code.auxiliary_vector = saved.auxiliary_vector();
   code.alias = saved.alias();
+  code.faults = {saved.faults_on_cpuid(), !saved.allows_counter()};
   auto state = std::make_shared<FollowerSpace>();
   state->heap_end = saved.heap_end();
   state->cookies.insert(saved.cookies().begin(), saved.cookies().end());

@@ -178,7 +178,8 @@ void MirrorExec(FollowerTask& task, const Call& stub_call) {
     if (thread != &task) AsFollowing(*thread).state().doomed = true;
   }
   ExecuteStub(task, stub_call);
-  task.EnterNewProgram(exec.turn_group(), exec.faults_on_cpuid());
+  task.EnterNewProgram(exec.turn_group());
+  task.space().code().faults = {exec.faults_on_cpuid(), !exec.allows_counter()};
   LimitStack(task, exec.stack_limit());
   for (const wire::Mapping& mapping : exec.mappings()) MirrorMapping(task, mapping);
   for (const wire::Patch& patch : exec.patches()) MirrorPatch(task, patch);

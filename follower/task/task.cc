@@ -134,6 +134,8 @@ bool FollowerTask::FollowTurn() {
 }
 
 void FollowerTask::SyncRing(bool resuming) {
+  // The leader brings each thread to the monitors before it runs code that needs other faults.
+  if (resuming && !AgentOffset()) FollowFaults();
   if (resuming)
     stream_.set_paused(state_.guards.exchanged() || !(hello_.uses_agent() || hello_.parallel()));
   stream_.Sync();
@@ -216,6 +218,14 @@ Phase FollowerTask::OnInstruction(TrappedInstruction trapped) {
 }
 
 Phase FollowerTask::OnFault(const siginfo_t& fault) {
+  // A loop that only a fault can end has come further here than on the leader.
+  if (AwaitEvent().spin().is_endless()) {
+    signals().UndoTrap(fault.si_signo);
+    if (JoinEndlessLoop(*this, stream_.event()->spin())) {
+      stream_.Pop();
+      return Phase::kInterlude;
+    }
+  }
   const wire::Fault& leaders = AwaitEvent().fault();
   const Layout& layout = variant().layout();
   if (leaders.signal() != fault.si_signo ||

@@ -29,7 +29,8 @@ this page fails in every variant with `ENOSYS` (`ENOTTY` for `ioctl`), and is na
 error. So do all 32-bit and x32 calls.
 
 Every call is compared under every policy. *Relaxed from* is the strictest `--policy` that lets the
-leader run the call before followers have agreed; *never* means that it is always in lockstep.
+leader run the call before followers have agreed; *never* means that it is in lockstep, but for
+a new program's [loader](security.md#the-leaders-window) and a `prlimit64` that only reads.
 *Run by* is *leader* where followers are only given the results, *every variant* where each needs
 the effect on its own memory, threads or signals, and *monitor* where the call is emulated.
 

@@ -60,6 +60,7 @@ class MapCall {
       if (call_.fixed()) task_.Fail("cannot replicate a mapping that replaced another");
       return -ENOMEM;
     }
+    if (!mapping.has_file()) memory_.code.OnMapping(mapping, {});
     if (call_.shared() && !mapping.has_file()) memory_.shares_memory = true;
     if (mapper_.pinned_cursor && !call_.fixed() && mapping.address() < kCodeWindows.start) {
       mapper_.ledger.NoteShortfall("[mappings]",
@@ -171,6 +172,7 @@ class MapCall {
     AddFixes(*shipment, mapping);
     ApplyPokes(task_, mapping.pokes());
     *mapping.mutable_file() = std::move(shipment->file);
+    memory_.code.OnMapping(mapping, shipment->unpatched);
     if (protection() & PROT_EXEC) mapper_.NoteCode(layout(), name_, mapping.address());
     return true;
   }

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "kernel/memory_calls.h"
+#include "leader/memory/patched_code.h"
 #include "leader/memory/shipping.h"
 #include "leader/memory/snapshot_origin.h"
 #include "leader/report/ledger.h"
@@ -37,6 +38,9 @@ struct ProgramMemory {
   uint64_t pinned_image_cursor = 0;
   // The dynamic loader's image. The mappings that its code asks for are placed specially.
   Range interpreter;
+  // So far only that loader has made calls, and it has yet to set the thread pointer.
+  bool is_loading = true;
+  PatchedCode code;
   // Whether the program has, or had, writable memory that a fork shares.
   bool shares_memory = false;
   // The parts of files that it has, or lately had, as snapshots. The key is the copy's inode.

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <ctime>
 #include <utility>
 
@@ -20,6 +21,8 @@ namespace mvx {
 namespace {
 
 constexpr size_t kMaxKnownFiles = 4096;
+// The program stands still during the search for instructions.
+constexpr uint64_t kMaxSearched = uint64_t{32} << 20;
 // Reading this much takes no longer than starting a thread for it.
 constexpr uint64_t kSmallPart = uint64_t{256} << 10;
 
@@ -64,12 +67,23 @@ auto Shipper::Aside(UniqueFd file, Work work) const {
   return std::move(*result);
 }
 
-std::vector<CodeFix> Shipper::FindFixes(int fd) const {
-  std::vector<CodeFix> fixes;
-  if (diversity_ != Diversity::kNone) fixes = FindAddressSeeds(fd, diversity_ == Diversity::kFull);
-  if (!fixes_cpuid_) return fixes;
-  for (const CodeFix& trap : FindCpuidSites(fd)) fixes.push_back(trap);
-  return fixes;
+Shipper::Known Shipper::Study(const MappedFile& file, uint64_t size) const {
+  const int fd = file.fd.get();
+  Known known = {file.sha256, {}, {true, true}, {}};
+  const ElfFile elf(fd);
+  for (const ElfFile::Segment& segment : elf.code_segments())
+    known.code.push_back({PageDown(segment.offset), PageUp(segment.offset + segment.bytes.size())});
+  if (choice_.diversity != Diversity::kNone)
+    known.fixes = FindAddressSeeds(fd, choice_.diversity == Diversity::kFull);
+  const auto add = [&known](const std::optional<std::vector<CodeFix>>& traps, bool& unpatched) {
+    unpatched = !traps;
+    if (traps) known.fixes.insert(known.fixes.end(), traps->begin(), traps->end());
+  };
+  if (choice_.cpuid == FixChoice::kAlways) add(GuessCpuidSites(fd), known.unpatched.cpuid);
+  if (size > kMaxSearched) return known;
+  if (choice_.cpuid == FixChoice::kIfSure) add(FindCpuidSites(fd), known.unpatched.cpuid);
+  if (choice_.counter) add(FindCounterSites(fd), known.unpatched.counter);
+  return known;
 }
 
 absl::StatusOr<Shipment> Shipper::Prepare(UniqueFd file, const std::string& name, Range part,
@@ -100,7 +114,7 @@ absl::StatusOr<Shipment> Shipper::Prepare(UniqueFd file, const std::string& name
     const auto hash = [=](UniqueFd own) { return HashFile(std::move(own), origin, size, !stable); };
     MVX_ASSIGN_OR_RETURN(MappedFile hashed, Aside(std::move(file), hash));
     mapped = files_.Add(name, std::move(hashed.sha256), std::move(hashed.fd));
-    known = {mapped->sha256, FindFixes(mapped->fd.get())};
+    known = Study(*mapped, size);
     if (HasSettled(status)) known_[identity] = known;
   }
   Shipment shipment;
@@ -109,6 +123,12 @@ absl::StatusOr<Shipment> Shipper::Prepare(UniqueFd file, const std::string& name
   shipment.offset = part.start;
   shipment.snapshot = stable ? nullptr : mapped;
   shipment.fixes = std::move(known.fixes);
+  const auto holds_part = [part](Range code) {
+    return code.start <= part.start && part.end <= code.end;
+  };
+  // The kernel makes only the segments of code executable.
+  if (is_protected || std::ranges::any_of(known.code, holds_part))
+    shipment.unpatched = known.unpatched;
   return shipment;
 }
 

@@ -19,6 +19,7 @@
 #include "agents/rewrite/elf_file.h"
 #include "base/unique_fd.h"
 #include "kernel/layout.h"
+#include "monitor/memory/address_space.h"
 #include "monitor/memory/file_table.h"
 #include "monitor/settings.h"
 #include "proto/wire.pb.h"
@@ -38,6 +39,17 @@ struct Shipment {
   // If the file may change, what the leader has to map in its place.
   std::shared_ptr<const MappedFile> snapshot;
   std::vector<CodeFix> fixes;
+  // The instructions of which the fixes may not cover all.
+  Faults unpatched = {true, true};
+};
+
+// Which hidden inputs are to be removed from the code itself.
+struct FixChoice {
+  enum Cpuid : uint8_t { kNever, kIfSure, kAlways };
+
+  Cpuid cpuid = kAlways;
+  bool counter = false;
+  Diversity diversity = Diversity::kNone;
 };
 
 class Shipper {
@@ -54,11 +66,7 @@ class Shipper {
 
   const Shipment& Vdso();
 
-  // Which hidden inputs have to be removed from the code itself.
-  void ChooseFixes(bool cpuid, Diversity diversity) {
-    fixes_cpuid_ = cpuid;
-    diversity_ = diversity;
-  }
+  void ChooseFixes(FixChoice choice) { choice_ = choice; }
 
  private:
   // Device, inode, size and time of change; and whether a snapshot was taken.
@@ -66,17 +74,19 @@ class Shipper {
   struct Known {
     std::string sha256;
     std::vector<CodeFix> fixes;
+    Faults unpatched;
+    // The pages of the file that were searched.
+    std::vector<Range> code;
   };
 
   // The result of `work` on the file.
   template <typename Work>
   auto Aside(UniqueFd file, Work work) const;
-  std::vector<CodeFix> FindFixes(int fd) const;
+  Known Study(const MappedFile& file, uint64_t size) const;
 
   FileTable& files_;
   const Runner run_aside_;
-  bool fixes_cpuid_ = true;
-  Diversity diversity_ = Diversity::kNone;
+  FixChoice choice_;
   std::map<Identity, Known> known_;
   Shipment vdso_;
 };

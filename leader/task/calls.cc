@@ -95,6 +95,25 @@ int64_t ChangeAction(LeaderTask& task, const RemoteCall& call) {
   return result;
 }
 
+// Until a new program makes a call of its own it has had no input but its arguments, and its loader
+// need not wait to map private copies of files, or to set the thread pointer.
+bool IsLoaders(LeaderTask& task, const RemoteCall& remote) {
+  const RunSettings& settings = task.settings();
+  if (!task.space_state().memory.is_loading || !settings.whole ||
+      settings.policy < Level::kNonsocketRo) {
+    return false;
+  }
+  const MemoryCall call(remote.row(), remote.call());
+  return remote.row()->effect == Effect::kSetsThreadPointer || (call.maps_file() && !call.shared());
+}
+
+// glibc asks with prlimit64, which is then no more than getrlimit.
+bool OnlyReadsLimit(LeaderTask& task, const RemoteCall& call) {
+  return call.row()->handling == Handling::kResourceLimit &&
+         call.row()->args[2].points_to_memory() && call.call().args[2] == 0 &&
+         IsRelaxed(FirstRowOf(SYS_getrlimit), task.settings().policy, false);
+}
+
 bool IsPlainMap(const Call& call) {
   const Syscall* row = FindRow(call);
   return row != nullptr && row->is_local && IsPlain(*row, call);
@@ -118,7 +137,7 @@ int64_t MemoryCalls::Make(LeaderTask& task, const MemoryCall& requested,
                           wire::Result& result) const {
   const MemoryCall call = requested.Normalized();
   LeaderSpace& space = task.space_state();
-  space.clocks.OnMemoryCall(task, call);
+  space.memory.code.OnCall(call);
   ProcessPage& page = task.space().page();
   if (call.use != MemoryUse::kAdvise)
     page.plain_memory.Remove(call.use == MemoryUse::kAttach ? kAllData : call.pages());
@@ -218,8 +237,12 @@ void Calls::Handle(LeaderTask& task, RemoteCall& call) {
   } else {
     task.Enter(call, 0);
     if (row->handling == Handling::kExitThread) task.set_exiting();
-    if (!IsRelaxed(*row, task.settings().policy, false) && task.scope().checked())
+    if (IsLoaders(task, call)) {
+      task.SendAhead();
+    } else if (!IsRelaxed(*row, task.settings().policy, false) && task.scope().checked() &&
+               !OnlyReadsLimit(task, call)) {
       io_.lockstep.AwaitApproval(row);
+    }
     if (task.exiting()) task.set_may_leave();
     value = Perform(task, call, result);
     if (!value) return;

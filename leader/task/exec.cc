@@ -23,6 +23,7 @@
 #include "kernel/syscalls/results.h"
 #include "leader/memory/mappings.h"
 #include "leader/memory/shipping.h"
+#include "leader/patching/kernel_clock.h"
 #include "leader/task/calls.h"
 #include "monitor/memory/task_memory.h"
 #include "monitor/patching/patches.h"
@@ -84,7 +85,9 @@ class NewProgram {
     task_.space().code().auxiliary_vector = stack->auxiliary_vector();
     task_.space().code().alias = exec_.alias();
     tracee_.regs.rip = Moved(tracee_.regs.rip);
-    Describe(stack_).set_flags(MAP_PRIVATE | MAP_GROWSDOWN);
+    wire::Mapping& stack_mapping = Describe(stack_);
+    stack_mapping.set_flags(MAP_PRIVATE | MAP_GROWSDOWN);
+    state().memory.code.OnMapping(stack_mapping, {});
 
     // The process asks for itself, as the monitor may not for another user's.
     tracee_.Run({SYS_getrlimit, {RLIMIT_STACK, task_.SpareMemory()}});
@@ -96,7 +99,9 @@ class NewProgram {
     WatchDiversity(*stack);
     exec_.set_own_tid(OwnTid(pid_));
     exec_.set_signal_mask(task_.signals().mask());
-    exec_.set_faults_on_cpuid(task_.settings().faults_on_cpuid);
+    const Faults faults = task_.space().code().faults = state().NeededFaults(task_.settings());
+    exec_.set_faults_on_cpuid(faults.cpuid);
+    exec_.set_allows_counter(!faults.counter);
     tracee_.CheckAlive();
     return std::move(exec_);
   }
@@ -116,7 +121,7 @@ class NewProgram {
     }
     tracee_.set_gadget(entry);
     exec_.set_turn_group(parts_.numbering.NewTurnGroup());
-    task_.EnterNewProgram(exec_.turn_group(), task_.settings().faults_on_cpuid);
+    task_.EnterNewProgram(exec_.turn_group());
     task_.space().Poke(entry, original);
   }
 
@@ -135,9 +140,7 @@ class NewProgram {
         images_.back().parts.push_back(entry);
       }
     }
-    state().clocks.TakeVdso(task_, vdso, task_.settings().allows_fast_clocks(), [](Task& thread) {
-      static_cast<LeaderTask&>(thread).UpdateAttention();
-    });
+    state().kernel_clock = TakeKernelClock(task_, vdso, task_.settings().allows_fast_clocks());
   }
 
   void WatchDiversity(const InitialStack& stack) {
@@ -237,8 +240,9 @@ class NewProgram {
         parts_.mapper.shipper.Prepare(std::move(file), name, Span(0, ~uint64_t{0}), true));
     for (const MapsEntry& part : image.parts) {
       wire::Mapping& mapping = Describe(part, image.shift);
+      if (part.inode != 0) *mapping.mutable_file() = shipment.file;
+      state().memory.code.OnMapping(mapping, shipment.unpatched);
       if (part.inode == 0) continue;
-      *mapping.mutable_file() = shipment.file;
       shipment.offset = part.offset;
       AddFixes(shipment, mapping);
       ApplyPokes(task_, mapping.pokes());

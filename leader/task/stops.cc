@@ -18,7 +18,8 @@ namespace mvx {
 Phase LeaderTask::OnCall(const Call& call) {
   if (variant().zone().kernel_vdso().Contains(regs().rip)) {
     // The kernel's clock needs a call on this host, which the agent then makes itself.
-    space_state().clocks.GiveUp(*this);
+    slot().attention = 1;
+    space_state().kernel_clock = 0;
     Return(call, -ENOSYS);
     return Phase::kProgram;
   }
@@ -37,6 +38,9 @@ Phase LeaderTask::OnCall(const Call& call) {
   parts_.lockstep.AwaitRoom();
   mode().EnterMonitor(true);
   parts_.ledger.CountMonitorCall();
+  ProgramMemory& memory = space_state().memory;
+  // Under musl the loader is the C library too.
+  memory.is_loading &= memory.interpreter.Contains(regs().rip) && regs().fs_base == 0;
   canary_.OnCall(tracee(), call.number, parts_.ledger);
   if (!FirstRowOf(call.number).sends) slot().outputs.last_held = 0;
   const std::unique_ptr<SegmentBuffers> segments =
@@ -111,7 +115,6 @@ Phase LeaderTask::OnInstruction(TrappedInstruction trapped) {
               PatchCounterSite(*this, state.trampolines, parts_.images, instruction.address()))
         Announce(*std::move(patch));
     }
-    SettleClocks();
     // The agent has left the reading to the monitor, which ends a long turn.
     watchdog_.must_yield |= OthersWait(*turn().page) && slot().turn.calls >= kCallsPerTurn;
   }

@@ -171,7 +171,6 @@ void LeaderTask::BeginChild(LeaderTask& parent, const CloneRequest& request,
     scratch_ = std::make_shared<ScratchPool>();
     descriptors_ = parent.descriptors_->Fork(tracee().tid(), resources.space->page());
   }
-  may_read_counter_ = parent.may_read_counter_;
   own_filter_ = parent.own_filter_;
   scope_->OnBirth(*parent.scope_, request);
   const bool takes_turns = resources.space->turn() == parent.space().turn();
@@ -184,7 +183,7 @@ void LeaderTask::BeginChild(LeaderTask& parent, const CloneRequest& request,
           SetOwnFilter(own_filter_);
         }
         if (takes_turns) TakeTurnAndTell();
-        FollowClocks();
+        ApplyFaults();
         Live();
       });
 }
@@ -199,9 +198,10 @@ void LeaderTask::OnNewProgram() {
   inputs_.OnNewProgram();
   ProtectSharedState(*this);
   SetOwnFilter(own_filter_);
-  FollowClocks();
+  ApplyFaults();
   space_state_->memory.shares_memory = settings().always_shares_memory;
   Emit(std::move(event));
+  SendAhead();
   deferred_.Update();
 }
 
@@ -267,10 +267,8 @@ bool LeaderTask::ReadRecord(const AgentRecord& record) {
                                       Load<ResultHeader>(record.bytes.data()).value);
     return true;
   }
-  if (IsCounterRecord(record.bytes.data(), record.bytes.size())) {
-    if (space_state().clocks.CountCounter()) UpdateAttention();
+  if (IsCounterRecord(record.bytes.data(), record.bytes.size()))
     return settings().takes_local_calls();
-  }
   // Followers would repeat a call that the leader has never made.
   const Syscall* row = RowOfEntry(record.bytes);
   if (row == nullptr || !settings().AgentTakes(*row)) return false;
@@ -280,9 +278,7 @@ bool LeaderTask::ReadRecord(const AgentRecord& record) {
   }
   parts_.ledger.CountAgentCalls(1);
   least_write_ = parts_.outputs.journal().covered();
-  const Effect effect = row->effect;
-  if (space_state().clocks.Count(effect)) UpdateAttention();
-  if (effect == Effect::kCloses) descriptors_->OnCloseRecord(record.bytes);
+  if (row->effect == Effect::kCloses) descriptors_->OnCloseRecord(record.bytes);
   return !(record.header.flags & RecordHeader::kHeld) ||
          descriptors_->OnHeldRecord(slot_index(), record.bytes, record.file_data);
 }
@@ -372,10 +368,18 @@ bool LeaderTask::MayPatchFor(const Syscall& row, uint64_t site) {
          scope_->PrepareToPatch(site);
 }
 
-void LeaderTask::SettleClocks() {
-  LeaderSpace& state = space_state();
-  if (auto patch = state.clocks.Settle(*this, state.trampolines)) Announce(*std::move(patch));
-  FollowClocks();
+void LeaderTask::SettleFaults() {
+  if (const Faults needed = space_state().NeededFaults(settings());
+      needed != space().code().faults) {
+    space().code().faults = needed;
+    wire::Patch patch;
+    patch.set_faults_on_cpuid(needed.cpuid);
+    patch.set_faults_on_counter(needed.counter);
+    Announce(std::move(patch));
+    // The others then stop in the monitors before they run the program's code again.
+    for (Task* thread : turn().members) static_cast<LeaderTask*>(thread)->UpdateAttention();
+  }
+  ApplyFaults();
 }
 
 void LeaderTask::Complete(const RemoteCall& call, wire::Result result) {
@@ -391,7 +395,7 @@ void LeaderTask::Complete(const RemoteCall& call, wire::Result result) {
   if (row != nullptr && MayPatchFor(*row, site)) {
     if (auto patch = PatchSyscallSite(*this, state.trampolines, site)) Announce(*std::move(patch));
   }
-  SettleClocks();
+  SettleFaults();
   // A timer that is quicker than its handler is here must not keep the program from running.
   deferred_.Collect(!returned_from_handler);
   watchdog_.must_yield |= OthersWait(*turn().page) && ++slot().turn.calls >= kCallsPerTurn;
@@ -405,6 +409,7 @@ void LeaderTask::Complete(const RemoteCall& call, wire::Result result) {
 }
 
 Phase LeaderTask::Interlude() {
+  SettleFaults();
   wire::Event event;
   for (wire::Patch& patch : std::exchange(patches_, {})) {
     *event.mutable_patch() = std::move(patch);
@@ -417,7 +422,7 @@ Phase LeaderTask::Interlude() {
   } else if (yields && OthersWait(*turn().page)) {
     Yield(nullptr);
   }
-  FollowClocks();
+  ApplyFaults();
   DeliverSignals();
   SettleInterruption(nullptr);
   event.set_proceed(true);
@@ -428,18 +433,14 @@ Phase LeaderTask::Interlude() {
 
 void LeaderTask::UpdateAttention() {
   if (!has_space()) return;
-  const FastClocks& clocks = space_state().clocks;
   slot().policy.may_change_mask = deferred_.empty();
-  slot().attention = wants_interlude() || scope_->wants_attention() || clocks.due() ||
-                     may_read_counter_ != (clocks.function() != 0);
+  slot().attention = wants_interlude() || scope_->wants_attention() || owes_faults();
 }
 
-void LeaderTask::FollowClocks() {
-  const uint64_t function = slot().policy.kernel_clock = space_state().clocks.function();
-  if (may_read_counter_ == (function != 0)) return;
-  const uint64_t mode = function != 0 ? PR_TSC_ENABLE : PR_TSC_SIGSEGV;
-  if (tracee().Run({SYS_prctl, {PR_SET_TSC, mode}}) != 0) Fail("cannot set whether rdtsc faults");
-  may_read_counter_ = function != 0;
+void LeaderTask::ApplyFaults() {
+  slot().policy.kernel_clock = space().code().faults.counter ? 0 : space_state().kernel_clock;
+  if (!owes_faults()) return;
+  FollowFaults();
   UpdateAttention();
 }
 

@@ -17,7 +17,6 @@
 #include "leader/memory/scratch.h"
 #include "leader/outputs/descriptor_table.h"
 #include "leader/parallel/instrumentation.h"
-#include "leader/patching/fast_clocks.h"
 #include "leader/patching/images.h"
 #include "leader/patching/syscall_sites.h"
 #include "leader/task/agent_ring.h"
@@ -63,11 +62,16 @@ class LeaderScope : public ExecutionScope {
 // copies it.
 struct LeaderSpace {
   bool has_segments() const { return segments.has_value(); }
+  Faults NeededFaults(const RunSettings& settings) const {
+    const Faults unpatched = memory.code.unpatched();
+    return {unpatched.cpuid && settings.faults_on_cpuid, unpatched.counter || kernel_clock == 0};
+  }
 
   ProgramMemory memory;
   Trampolines trampolines;
   SyscallSites sites;
-  FastClocks clocks;
+  // The kernel's clock_gettime, or 0 if it cannot be used.
+  uint64_t kernel_clock = 0;
   SyncCoverage sync;
   SegmentState segments;
   // What the program last asked for, where the monitor only remembers it.
@@ -179,6 +183,8 @@ class LeaderTask : public RunningTask {
   // Lets the thread make the call again, and publishes nothing.
   void Withdraw(const RemoteCall& call);
   void AwaitFollowers() { parts_.lockstep.AwaitFollowers(); }
+  // Lets followers work on what is published, as the thread will soon wait for them.
+  void SendAhead() { parts_.lockstep.Demand(); }
   int64_t Execute(const Call& call);
 
   uint32_t TakeTurn();
@@ -216,10 +222,10 @@ class LeaderTask : public RunningTask {
   // Returns the address of the handler's frame. If there is no room for that, `info` becomes the
   // SIGSEGV that the thread gets instead.
   uint64_t EnterHandler(siginfo_t& info, uint64_t mask);
-  // Makes the clocks fast if that is due, and follows them.
-  void SettleClocks();
-  // Lets rdtsc trap or not, as the address space's clocks want it.
-  void FollowClocks();
+  // Has the processor fault on what the address space's code has come to need.
+  void SettleFaults();
+  // Does so in this thread, whose agent may then read the kernel's clock or not.
+  void ApplyFaults();
 
   const Parts parts_;
   std::shared_ptr<LeaderSpace> space_state_;
@@ -240,7 +246,6 @@ class LeaderTask : public RunningTask {
   bool demanded_room_ = false;
   bool exiting_ = false;
   bool may_leave_ = false;
-  bool may_read_counter_ = false;
   const RemoteCall* call_ = nullptr;
   std::string entry_;
   std::vector<wire::Patch> patches_;

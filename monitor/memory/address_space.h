@@ -60,6 +60,15 @@ struct TurnGroup {
   UniqueFd file;
 };
 
+// Of the instructions that read a hidden input: cpuid, and those that read the timestamp counter.
+struct Faults {
+  bool operator==(const Faults&) const = default;
+  void Add(Faults more) { *this = {cpuid || more.cpuid, counter || more.counter}; }
+
+  bool cpuid = false;
+  bool counter = false;
+};
+
 class AddressSpace {
  public:
   // What the monitor has to know of the program's code. A fork copies it.
@@ -73,6 +82,8 @@ class AddressSpace {
     std::string auxiliary_vector;
     // See wire::Exec.
     std::string alias;
+    // What the processor has to fault on in each thread.
+    Faults faults = {.counter = true};
 
     // Where the executable begins to run, or 0.
     uint64_t Entry() const;

@@ -94,6 +94,7 @@ void ApplyPokes(Task& task, const google::protobuf::RepeatedPtrField<wire::Poke>
 
 void ApplyPatch(Task& task, const wire::Patch& patch) {
   const Layout& layout = task.variant().layout();
+  task.space().code().faults.Add({patch.faults_on_cpuid(), patch.faults_on_counter()});
   auto& redirects = task.space().code().redirects;
   for (const wire::Redirect& redirect : patch.redirects()) {
     redirects[layout.FromLeader(LeaderAddress(redirect.from()))] =

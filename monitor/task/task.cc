@@ -2,6 +2,7 @@
 
 #include <asm/prctl.h>
 #include <linux/sched.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -161,6 +162,7 @@ void Task::BeginAsChild(Task& parent, const CloneRequest& request, ChildResource
     *process_->actions = *parent.process_->actions;
   }
   EnterSpace(std::move(resources.space), std::move(resources.lease));
+  faults_ = parent.faults_;
   mode_->OnBirth(*parent.mode_, !(request.flags & CLONE_VM));
   tracee_.set_gadget(variant_.zone().agent + AgentOffsets().gadget);
 
@@ -187,7 +189,7 @@ void Task::Recall(const Memento& memento, Task& sibling, ChildResources resource
   interrupted_ = memento.interrupted;
 }
 
-void Task::EnterNewProgram(uint64_t turn_id, bool fault_on_cpuid) {
+void Task::EnterNewProgram(uint64_t turn_id) {
   LeaveSpace();
   process_->actions =
       std::make_shared<SignalActions>(SignalActions::Ignoring(process_->actions->Ignored()));
@@ -196,9 +198,17 @@ void Task::EnterNewProgram(uint64_t turn_id, bool fault_on_cpuid) {
   EnterSpace(space, Check(AddressSpace::LeaseSlot(space, tracee_)));
   regs().gs_base = variant_.zone().slot(lease_.index);
   Check(space->InstallAfterExec(tracee_, variant_.agent_file(), variant_.bell().fd()));
-  if (fault_on_cpuid && tracee_.Run({SYS_arch_prctl, {ARCH_SET_CPUID, 0}}) != 0) {
+  faults_.cpuid = false;  // The kernel has seen to that.
+}
+
+void Task::FollowFaults() {
+  const Faults wanted = space_->code().faults;
+  if (wanted.cpuid && !faults_.cpuid && tracee_.Run({SYS_arch_prctl, {ARCH_SET_CPUID, 0}}) != 0)
     Fail("cannot make cpuid fault");
-  }
+  const uint64_t mode = wanted.counter ? PR_TSC_SIGSEGV : PR_TSC_ENABLE;
+  if (wanted.counter != faults_.counter && tracee_.Run({SYS_prctl, {PR_SET_TSC, mode}}) != 0)
+    Fail("cannot set whether rdtsc faults");
+  faults_ = wanted;
 }
 
 void Task::SetSectionWrapper(uint64_t address) {

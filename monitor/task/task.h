@@ -131,7 +131,10 @@ class Task {
   void Recall(const Memento& memento, Task& sibling, ChildResources resources);
 
   // After exec: replaces the address space. The tracee's gadget must work.
-  void EnterNewProgram(uint64_t turn_id, bool fault_on_cpuid);
+  void EnterNewProgram(uint64_t turn_id);
+  // Whether the processor has yet to be told of the address space's faults, and tells it.
+  bool owes_faults() const { return faults_ != space_->code().faults; }
+  void FollowFaults();
 
   void SetSectionWrapper(uint64_t address);
 
@@ -163,6 +166,8 @@ class Task {
   std::shared_ptr<AddressSpace> space_;
   AddressSpace::Lease lease_;
   bool took_turn_ = false;
+  // What the processor faults on in this thread. Every variant is started so.
+  Faults faults_ = {.counter = true};
   // The number of the interrupted call whose result is in rax.
   std::optional<uint64_t> interrupted_;
   std::unique_ptr<Fiber> fiber_;

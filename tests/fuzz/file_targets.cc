@@ -56,7 +56,7 @@ const Registered recordings({"recording", Recording, [] { return Contents(Sample
 
 void Elf(std::string_view input) {
   const int fd = AsFile(input).fd;
-  for (const CodeFix& site : FindCpuidSites(fd))
+  for (const CodeFix& site : GuessCpuidSites(fd))
     FUZZ_CHECK(input.substr(site.offset).starts_with(kCpuid));
   for (const CodeFix& site : FindCounterSites(fd).value_or(std::vector<CodeFix>())) {
     const std::string_view found = input.substr(site.offset, site.bytes.size());

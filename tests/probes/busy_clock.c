@@ -1,4 +1,4 @@
-// Reads the clock until mvx has patched its rdtsc, and then runs rdtsc in code that has no patch.
+// Reads the clock while mvx has patched every rdtsc, and then runs rdtsc in code that has no patch.
 // All that it prints is a hidden input. usage: busy_clock WAY
 
 #include <time.h>
@@ -27,15 +27,6 @@ static int64_t Now(clockid_t clock) {
 }
 
 static bool IsPatched(void) { return ((const volatile char*)ReadCounter)[1] != kReader[1]; }
-
-static void ReadClocksUntilPatched(void) {
-  // The agent's records are counted once its ring is full, at the latest.
-  for (int64_t i = 0, last = 0; i < 200000 && !IsPatched(); ++i) {
-    const int64_t now = Now(CLOCK_MONOTONIC);
-    CHECK(now >= last);
-    last = now;
-  }
-}
 
 static void CheckClocks(void) {
   for (int i = 0; i < 10; ++i) {
@@ -66,17 +57,34 @@ static void Order(const char* order) {
   usleep(2000);
 }
 
-static Reader Generate(void) {
-  void* code = memcpy(MapAnonymous(kPage, MAP_PRIVATE), kReader, sizeof kReader);
+static Reader GenerateFrom(const char* bytes, size_t size) {
+  void* code = memcpy(MapAnonymous(kPage, MAP_PRIVATE), bytes, size);
   CHECK(mprotect(code, kPage, PROT_READ | PROT_EXEC) == 0);
   return (Reader)code;
 }
 
+static Reader Generate(void) { return GenerateFrom(kReader, sizeof kReader); }
+
 static Reader MapAgain(const char* program) {
   void* code = mmap(NULL, kPage, PROT_READ | PROT_EXEC, MAP_PRIVATE, open(program, O_RDONLY),
                     (const char*)ReadCounter - __executable_start);
-  CHECK(code != MAP_FAILED && memcmp(code, kReader, sizeof kReader) == 0);
+  CHECK(code != MAP_FAILED);
   return (Reader)code;
+}
+
+static Reader MapConstant(const char* program) {
+  const size_t offset = kReader - __executable_start;
+  char* file = mmap(NULL, offset + sizeof kReader, PROT_READ | PROT_EXEC, MAP_PRIVATE,
+                    open(program, O_RDONLY), 0);
+  CHECK(file != MAP_FAILED && memcmp(file + offset, kReader, sizeof kReader) == 0);
+  return (Reader)(file + offset);
+}
+
+// mvx hides rdrand, so generated code must not see it either.
+static void CheckGeneratedCpuid(void) {
+  // push %rbx; mov $1, %eax; cpuid; mov %ecx, %eax; pop %rbx; ret
+  static const char kFeatures[] = "\x53\xb8\x01\0\0\0\x0f\xa2\x89\xc8\x5b\xc3";
+  CHECK(!(GenerateFrom(kFeatures, sizeof kFeatures)() >> 30 & 1));
 }
 
 int main(int argc, char** argv) {
@@ -85,8 +93,7 @@ int main(int argc, char** argv) {
   if (strcmp(way, "executed") == 0) return printf("%lu\n", ReadCounter()) < 0 || Done();
   later = strcmp(way, "generated-before") == 0 ? Generate() : ReadCounter;
   const pthread_t thread = StartThread(Wait, NULL);
-  ReadClocksUntilPatched();
-  puts(IsPatched() ? "patched" : "as it was");
+  CHECK(IsPatched());
   CheckClocks();
   for (int i = 0; i < 5; ++i) Order(".");
 
@@ -99,15 +106,15 @@ int main(int argc, char** argv) {
   }
   if (strcmp(way, "generated") == 0) later = Generate();
   if (strcmp(way, "mapped") == 0) later = MapAgain(argv[0]);
+  if (strcmp(way, "constant") == 0) later = MapConstant(argv[0]);
   if (strcmp(way, "dropped") == 0) {
     CHECK(madvise(ReadCounter, kPage, MADV_DONTNEED) == 0 && !IsPatched());
     Order(".");
-    ReadClocksUntilPatched();
-    CHECK(IsPatched());
   }
   printf("%lu\n", later());
   Order("!");
   Join(thread);
   CheckClocks();
+  CheckGeneratedCpuid();
   return Done();
 }
