@@ -1,15 +1,19 @@
 """Runs the same work natively and under mvx, in turns, and prints the ratios with their spread."""
 
 import argparse
+import contextlib
 import functools
 import os
 import shutil
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from tests.bench import chart
-from tests.bench.costs import HEADING, Figure
+from tests.bench.costs import CPU, HEADING, Figure
 from tests.bench.rows import GROUPS, Row
+from tests.bench.servers import Server
 from tests.harness import RUNFILES, Bench, Daemon, unused_port
 
 NEEDED = ("redis-server", "redis-benchmark", "nginx", "lighttpd", "wrk", "xz")
@@ -26,27 +30,43 @@ def follower(bench: Bench, added_round_trip_ms: float) -> Daemon:
     return daemon
 
 
+@contextlib.contextmanager
+def leaders_host(row: Row) -> Iterator[dict[str, Any]]:
+    """Keeps one core for a server, and gives the options with which it starts there."""
+    cores = os.sched_getaffinity(0)
+    if not isinstance(row.work, Server) or len(cores) < 2:
+        yield {}
+        return
+    own = {min(cores)}
+    os.sched_setaffinity(0, cores - own)
+    try:
+        yield {"preexec_fn": lambda: os.sched_setaffinity(0, own)}
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
 def measure(row: Row, rounds: int) -> list[Figure]:
-    with tempfile.TemporaryDirectory(prefix="mvx-bench-") as root, Bench(Path(root)) as bench:
+    with (
+        leaders_host(row) as place,
+        tempfile.TemporaryDirectory(prefix="mvx-bench-") as root,
+        Bench(Path(root)) as bench,
+    ):
         os.chmod(root, 0o755)  # Servers read it after they have given up root.
         followers = [follower(bench, row.added_round_trip_ms) for _ in range(row.followers)]
-        protected = functools.partial(bench.leader, *row.flags, followers=followers)
+        native = functools.partial(bench.start, **place)
+        protected = functools.partial(bench.leader, *row.flags, followers=followers, **place)
         protected("true").verified()  # Followers now have libc in their caches.
         pairs = [
-            (row.work(bench, bench.start, False), row.work(bench, protected, True))
+            (row.work(bench, native, False), row.work(bench, protected, True))
             for _ in range(rounds)
         ]
-    figures = []
-    for each, goal in row.goals.items():
-        values = [ours[each] / (1 if each.unit else native[each]) for native, ours in pairs]
-        figures.append(Figure(row.name, each, values, goal))
-    return figures
+    return [Figure(row.name, each, [each.compare(*pair) for pair in pairs]) for each in row.shown]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument("--rounds", type=int, default=3, help="pairs of runs for each row (3)")
-    parser.add_argument("--chart", type=Path, help="draw the ratios that have a goal, as SVG")
+    parser.add_argument("--chart", type=Path, help="draw the servers' CPU, as SVG")
     parser.add_argument(
         "only", nargs="*", help=f"a row's name or a part of it, or {', '.join(GROUPS)}"
     )
@@ -57,7 +77,7 @@ def main() -> None:
 
     def named(word: str) -> list[Row]:
         exact = GROUPS.get(word) or [row for row in every if word == row.name]
-        return exact or [row for row in every if word.lower() in row.name]
+        return exact or [row for row in every if word.lower() in row.name.lower()]
 
     for word in options.only:
         if not named(word):
@@ -78,7 +98,9 @@ def main() -> None:
         figures += found
     if options.chart:
         folder = Path(os.environ.get("BUILD_WORKING_DIRECTORY", "."))
-        (folder / options.chart).write_text(chart.draw(figures))
+        servers = {row.name for row in GROUPS["servers"]}
+        drawn = [each for each in figures if each.work in servers and each.measure == CPU]
+        (folder / options.chart).write_text(chart.draw(drawn))
 
 
 if __name__ == "__main__":

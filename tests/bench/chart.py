@@ -1,4 +1,4 @@
-"""Draws ratios as bars, with their range and their goal."""
+"""Draws ratios as bars, with their range."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -6,9 +6,9 @@ from html import escape
 
 from tests.bench.costs import Figure
 
-WIDTH, LABEL_WIDTH, VALUE_WIDTH = 720, 170, 60
+WIDTH, LABEL_WIDTH, VALUE_WIDTH = 720, 220, 60
 LINE = 24
-INK, FAINT, MET, MISSED = "#222", "#ddd", "#4c8cc4", "#e0953c"
+INK, FAINT, BAR = "#222", "#ddd", "#4c8cc4"
 
 
 def _text(x: float, y: float, words: str, extra: str = "") -> str:
@@ -24,6 +24,8 @@ def _panel(figures: Sequence[Figure], top: int, limit: int) -> Iterator[str]:
     def x(ratio: float) -> float:
         return LABEL_WIDTH + ratio / limit * (WIDTH - LABEL_WIDTH - VALUE_WIDTH)
 
+    if not figures:
+        return
     title = figures[0].measure.name
     yield _text(12, top, f"{title[0].upper()}{title[1:]}, times native", 'font-weight="bold"')
     bottom = top + LINE * (len(figures) + 1)
@@ -31,30 +33,23 @@ def _panel(figures: Sequence[Figure], top: int, limit: int) -> Iterator[str]:
         yield _line(x(tick), top + LINE / 2, x(tick), bottom - LINE / 2, FAINT)
         yield _text(x(tick), bottom, str(tick), 'text-anchor="middle"')
     for number, figure in enumerate(figures, start=1):
-        y, goal = top + LINE * number, figure.goal or 0
+        y = top + LINE * number
         yield _text(LABEL_WIDTH - 8, y, figure.work, 'text-anchor="end"')
-        yield _line(x(0), y, x(figure.median), y, MISSED if figure.median > goal else MET, 14)
+        yield _line(x(0), y, x(figure.median), y, BAR, 14)
         yield _line(x(min(figure.values)), y, x(max(figure.values)), y, INK)
-        yield _line(x(goal), y - 10, x(goal), y + 10, INK, 2)
         yield _text(WIDTH - VALUE_WIDTH + 12, y, f"{figure.median:.2f}")
 
 
 def draw(figures: Sequence[Figure]) -> str:
-    shown = [figure for figure in figures if figure.goal and not figure.measure.unit]
-    limit = math.ceil(max((max(*each.values, each.goal or 0) for each in shown), default=1))
-    parts: list[str] = []
-    top = LINE
-    for measure in dict.fromkeys(figure.measure for figure in shown):
-        panel = [figure for figure in shown if figure.measure == measure]
-        parts += _panel(panel, top, limit)
-        top += LINE * (len(panel) + 3)
-    legend = "Bar: the median. Thin line: the range. Upright mark: the goal."
+    limit = math.ceil(max((max(each.values) for each in figures), default=1))
+    top = LINE * (len(figures) + 4)
+    legend = "Bar: the median. Thin line: the range."
     return "\n".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {top}" width="{WIDTH}"',
             f'  font-family="sans-serif" font-size="13" fill="{INK}">',
             '<rect width="100%" height="100%" fill="white"/>',
-            *parts,
+            *_panel(figures, LINE, limit),
             _text(LABEL_WIDTH, top - LINE, legend),
             "</svg>\n",
         ]

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tests.bench import costs
-from tests.harness import Bench, Job, Word, unused_port
+from tests.harness import RUNFILES, Bench, Job, Word, unused_port
 from tests.healing.load import redis_command
 from tests.operations.port import Port
 from tests.web_servers import configure
@@ -19,11 +19,11 @@ from tests.web_servers import configure
 Start = Callable[..., Job]
 
 PAGE_SIZE = 4096
-MICROSECONDS = {"us": 1, "ms": 1e3, "s": 1e6}
+MILLISECONDS = {"us": 1e-3, "ms": 1, "s": 1e3}
 
 
 class Served(NamedTuple):
-    """What a client saw. Latencies are in any one unit."""
+    """What a client saw. Latencies are in milliseconds."""
 
     requests: int
     seconds: float
@@ -42,6 +42,10 @@ class Server:
     # For web servers: how many different pages are asked for, and whether connections are kept.
     pages: int = 1
     keep_alive: bool = True
+    # Requests in each second. With 0, each client asks again as soon as it is answered.
+    rate: int = 0
+    # For Redis: more flags of redis-benchmark.
+    client_flags: tuple[str, ...] = ()
 
     def __call__(self, bench: Bench, start: Start, protected: bool) -> costs.Costs:
         port, metrics = unused_port(), Port()
@@ -54,32 +58,35 @@ class Server:
             return max((size for name, size in sent if "stream_bytes" in name), default=0)
 
         cpu, stream = costs.tree_cpu_seconds(server.pid), streamed()
-        own_cpu, switches = costs.own_cpu_seconds(server.pid), costs.task_switches()
+        own_cpu = costs.own_cpu_seconds(server.pid)
         served = load()
         cpu = costs.tree_cpu_seconds(server.pid) - cpu
         own_cpu = costs.own_cpu_seconds(server.pid) - own_cpu
         found = {
             costs.CPU: cpu / served.requests,
             costs.MONITOR_CPU: (own_cpu if protected else cpu) / served.requests,
-            costs.SWITCHES: (costs.task_switches() - switches) / served.requests,
             costs.REQUEST_TIME: served.seconds / served.requests,
             costs.MEDIAN_LATENCY: served.median_latency,
             costs.TAIL_LATENCY: served.tail_latency,
             costs.STREAM: (streamed() - stream) / served.requests,
             costs.MEMORY: costs.peak_mebibytes(server.pid),
+            costs.HOST_MEMORY: costs.tree_mebibytes(server.pid),
         }
         stop(server, protected)
         return found
 
     def _command(self, bench: Bench, port: int) -> list[Word]:
         if self.name == "redis":
-            return redis_command(port)
+            return redis_command(port, "--unixsocket", "redis.sock")
         for number in range(self.pages):
             (bench.work / f"{number}.html").write_bytes(random.Random(number).randbytes(PAGE_SIZE))
         return [*configure(bench, self.name, port)]
 
     def _warm_up(self, bench: Bench, port: int) -> Callable[[], Served]:
         """Returns the load that is to be measured."""
+        if self.rate:
+            self._load_steadily(bench, port, 1)
+            return lambda: self._load_steadily(bench, port, self.seconds)
         if self.name != "redis":
             self._load_web(bench, port, 1)
             return lambda: self._load_web(bench, port, self.seconds)
@@ -90,9 +97,17 @@ class Server:
         count = max(second.requests_in(self.seconds), 40 * self.connections)
         return lambda: self._load_redis(bench, port, count)
 
+    def _load_steadily(self, bench: Bench, port: int, seconds: int) -> Served:
+        web_request = "GET /0.html HTTP/1.1\r\nHost: bench\r\n\r\n"
+        request = "set key value\r\n" if self.name == "redis" else web_request
+        client = RUNFILES / "tests/bench/steady_client"
+        replies, median, tail = bench.run(client, port, self.rate, seconds, request).split()
+        return Served(int(replies), seconds, float(median), float(tail))
+
     def _load_redis(self, bench: Bench, port: int, requests: int) -> Served:
         each = requests // 2
         flags: list[Word] = ["-p", port, "-t", "set,get", "-c", self.connections, "-n", each]
+        flags += self.client_flags
         tests = list(csv.DictReader(bench.run("redis-benchmark", "--csv", *flags).splitlines()))
         return Served(
             2 * each,
@@ -118,7 +133,7 @@ class Server:
         if not total or "Non-2xx" in summary or "Socket errors" in summary:
             raise SystemExit(f"{self.name} did not answer as it should:\n{summary}")
         median, tail = (
-            float(number) * MICROSECONDS[unit]
+            float(number) * MILLISECONDS[unit]
             for number, unit in re.findall(r"(?:50|99)%\s+([\d.]+)(\w+)", summary)
         )
         return Served(int(total[1]), float(total[2]), median, tail)
