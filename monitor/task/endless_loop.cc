@@ -59,6 +59,14 @@ std::set<uint64_t> VaryingWords(const RoundState& state) {
   return words;
 }
 
+// An array's bounds may be too wide, and take in the canary of its frame. Each variant has its own.
+std::optional<uint64_t> CanaryOf(Tracee& tracee) {
+  return tracee.Read<uint64_t>(tracee.regs.fs_base + kGuardsOffset);
+}
+bool IsCanary(const wire::Cell& cell) {
+  return !cell.has_reg() && !cell.varies() && cell.value() == 0;
+}
+
 // The thread is in `state`.
 void AddCells(Tracee& tracee, const RoundState& state, wire::Spin& spin) {
   const Registers registers = {tracee.regs, tracee.ExtendedRegisters()};
@@ -69,11 +77,14 @@ void AddCells(Tracee& tracee, const RoundState& state, wire::Spin& spin) {
     cell.set_value(registers.Get(reg));
     cell.set_varies(reg != kStackPointer);
   }
+  const std::optional<uint64_t> canary = CanaryOf(tracee);
   const auto add_words = [&](const std::set<uint64_t>& addresses, bool varies) {
     for (const uint64_t address : addresses) {
       wire::Cell& cell = *spin.add_cells();
       cell.set_address(address);
-      cell.set_value(tracee.Read<uint64_t>(address).value_or(0));
+      const uint64_t value = tracee.Read<uint64_t>(address).value_or(0);
+      if (value != 0 && value == canary) continue;
+      cell.set_value(value);
       cell.set_varies(varies);
     }
   };
@@ -134,7 +145,7 @@ class RoundTaker {
     for (const wire::Cell& cell : spin_.cells()) {
       const uint64_t address = Own(cell.address());
       if (cell.has_reg() && cell.reg() >= kCellRegisters) return false;
-      if (!cell.varies()) {
+      if (!cell.varies() && !IsCanary(cell)) {
         if (Own(cell.value()) != (cell.has_reg() ? state_.regs().rsp : state_.WordAt(address)))
           return false;
       } else if (cell.has_reg()) {
@@ -153,16 +164,13 @@ class RoundTaker {
   void Take() {
     Registers registers = {state_.regs(), tracee_.ExtendedRegisters()};
     for (const auto& [address, byte] : state_.written()) tracee_.Write(address, byte.value);
-    // An array's bounds may be too wide, and take in the guard of its frame.
-    const std::optional<uint64_t> canary =
-        tracee_.Read<uint64_t>(state_.regs().fs_base + kGuardsOffset);
     for (const wire::Cell& cell : spin_.cells()) {
-      if (!cell.varies()) continue;
-      if (cell.has_reg()) {
+      if (IsCanary(cell)) {
+        tracee_.Write(Own(cell.address()), CanaryOf(tracee_).value_or(0));
+      } else if (cell.varies() && cell.has_reg()) {
         registers.Set(cell.reg(), OwnValue(cell.value()));
-      } else if (const uint64_t address = Own(cell.address());
-                 canary == 0U || state_.WordAt(address) != canary) {
-        tracee_.Write(address, OwnValue(cell.value()));
+      } else if (cell.varies()) {
+        tracee_.Write(Own(cell.address()), OwnValue(cell.value()));
       }
     }
     tracee_.regs = registers.general;
