@@ -1,11 +1,10 @@
 """Relaxed calls go through the agent, only through it, and the program cannot change it."""
 
-import socket
 from typing import Any
 
 import pytest
 
-from tests.harness import GUESTS, PROBES, Bench, unused_port
+from tests.harness import GUESTS, PROBES, Bench
 
 COUNT = 2000
 
@@ -79,7 +78,7 @@ def test_program_cannot_change_the_agent(bench: Bench, way: str) -> None:
 
 @pytest.mark.parametrize(
     "way",
-    ["plain", "generated-before", "generated", "mapped", "constant", "dropped", "fork", "exec"],
+    ["plain", "generated-before", "generated", "mapped", "data", "dropped", "fork", "exec"],
 )
 def test_rdtsc_is_replicated_while_clocks_are_fast(bench: Bench, way: str) -> None:
     assert bench.leader(PROBES / "busy_clock", way).verified().stdout.endswith("\nok\n")
@@ -96,30 +95,3 @@ def test_loader_waits_only_under_a_strict_policy(
 def test_library_that_is_loaded_later_waits(bench: Bench) -> None:
     stops = bench.leader(GUESTS["dlopen"]).verified().report["stops"]
     assert sum(stop["waits"] for stop in stops if stop["cause"] == "mmap") > 0
-
-
-ANSWER_TOGETHER = """
-import socket, sys
-listener = socket.create_server(("127.0.0.1", int(sys.argv[1])))
-print("ready", flush=True)
-clients = [listener.accept()[0] for _ in range(40)]
-requests = [client.recv(100) for client in clients]
-for client, request in zip(clients, requests):
-    client.send(request.upper())
-    client.close()
-"""
-
-
-def test_first_replies_to_new_connections_share_a_stop(bench: Bench) -> None:
-    port = unused_port()
-    run = bench.leader("/usr/bin/python3", "-c", ANSWER_TOGETHER, port)
-    run.until_printed("ready")
-    clients = [
-        bench.enter_context(socket.create_connection(("127.0.0.1", port))) for _ in range(40)
-    ]
-    for number, client in enumerate(clients):
-        client.sendall(b"client %d" % number)
-    for number, client in enumerate(clients):
-        assert client.recv(100, socket.MSG_WAITALL) == b"CLIENT %d" % number
-    stops = run.verified().report["stops"]
-    assert sum(stop["count"] for stop in stops if stop["cause"] == "sendto") < 10

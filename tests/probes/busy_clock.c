@@ -72,12 +72,13 @@ static Reader MapAgain(const char* program) {
   return (Reader)code;
 }
 
-static Reader MapConstant(const char* program) {
-  const size_t offset = kReader - __executable_start;
-  char* file = mmap(NULL, offset + sizeof kReader, PROT_READ | PROT_EXEC, MAP_PRIVATE,
-                    open(program, O_RDONLY), 0);
-  CHECK(file != MAP_FAILED && memcmp(file + offset, kReader, sizeof kReader) == 0);
-  return (Reader)(file + offset);
+static Reader MapData(const char* program) {
+  static char reader[] = "\x0f\x31\xc3 among the variables";
+  const int fd = open(program, O_RDONLY);
+  const size_t size = lseek(fd, 0, SEEK_END);
+  void* file = mmap(NULL, size, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
+  CHECK(file != MAP_FAILED);
+  return (Reader)memmem(file, size, reader, sizeof reader);
 }
 
 // mvx hides rdrand, so generated code must not see it either.
@@ -106,7 +107,7 @@ int main(int argc, char** argv) {
   }
   if (strcmp(way, "generated") == 0) later = Generate();
   if (strcmp(way, "mapped") == 0) later = MapAgain(argv[0]);
-  if (strcmp(way, "constant") == 0) later = MapConstant(argv[0]);
+  if (strcmp(way, "data") == 0) later = MapData(argv[0]);
   if (strcmp(way, "dropped") == 0) {
     CHECK(madvise(ReadCounter, kPage, MADV_DONTNEED) == 0 && !IsPatched());
     Order(".");
