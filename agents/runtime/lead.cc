@@ -221,6 +221,8 @@ class LeadingCall {
     if (row_.effect == Effect::kOpens) {
       ProcessOf(slot_).SetHint(descriptor, DescriptorHint::kJustOpened);
     } else if (row_.effect == Effect::kAccepts) {
+      if (descriptor < ProcessPage::kDescriptors)
+        ProcessOf(slot_).hints[descriptor].has_received.store(false, kRelaxed);
       const bool nonblocking = SocketFlagsOf(row_, call_) & SOCK_NONBLOCK;
       ProcessOf(slot_).SetHint(descriptor, DescriptorHint::kKnown | DescriptorHint::kSocket |
                                                DescriptorHint::kOutside |

@@ -27,6 +27,8 @@ class Hints {
   void Set(int fd, const FileFacts& facts, int more) {
     using Hint = DescriptorHint;
     if (!Cover(fd)) return;
+    // The monitor's call may meet an error that the agent's last read did not.
+    ForgetRequest(fd);
     // Only the agent can know that nothing else leads to a socket: it has accepted that itself.
     constexpr int kAccepted = Hint::kKnown | Hint::kSocket | Hint::kOutside;
     const bool is_sole = (page_.hints[fd].flags & (kAccepted | Hint::kShared)) == kAccepted;

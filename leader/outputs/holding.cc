@@ -1,6 +1,9 @@
 // How sends get into their queues: from a call that has stopped in the monitor, or from the record
 // of an agent.
 
+#include <netinet/in.h>
+#include <sys/socket.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -9,8 +12,19 @@
 #include "leader/outputs/budget.h"
 #include "leader/outputs/descriptor_table.h"
 #include "leader/outputs/payload.h"
+#include "leader/outputs/socket_facts.h"
 
 namespace mvx {
+
+namespace {
+
+// The end of a queue changes a socket that lingers, which the program may yet hand on.
+bool IsPlainTcp(int socket) {
+  return SocketOption(socket, SOL_SOCKET, SO_PROTOCOL) == IPPROTO_TCP &&
+         SocketOption<linger>(socket, SOL_SOCKET, SO_LINGER).l_onoff == 0;
+}
+
+}  // namespace
 
 bool DescriptorTable::MayReadHeldOutput(const FileCall& call) {
   const bool stats = call.row.effect == Effect::kStats;
@@ -62,16 +76,16 @@ void DescriptorTable::OpenQueuesAhead(const FileCall& call,
     if (!hints_.AwaitsFirstReply(fd) || queues_.contains(fd)) continue;
     const std::unique_ptr<File> file =
         run_.files().Identify(call.thread.pid(), call.thread.tracee().tid(), fd);
-    const std::shared_ptr<Queue> queue =
-        file->socket() >= 0 && file->FindQueue() == nullptr ? file->OpenQueue() : nullptr;
-    if (queue == nullptr || queue->sink().kind() != SinkKind::kTcp) {
+    const bool is_fit = IsPlainTcp(file->socket()) && file->FindQueue() == nullptr;
+    const std::shared_ptr<Queue> queue = is_fit ? file->OpenQueue() : nullptr;
+    if (queue == nullptr) {
       hints_.ForgetRequest(fd);
       continue;
     }
     const bool blocks = !file->facts().never_blocks;
     queues_.try_emplace(fd, queue, hints_, fd)
-        .first->second.Grant(call.thread.slot_index(), run_.outbox().RoomIn(*queue, blocks),
-                             blocks);
+        .first->second.GrantAhead(call.thread.slot_index(), run_.outbox().RoomIn(*queue, blocks),
+                                  blocks);
     LetAgentClose(fd, *queue);
     on_open(fd, file->socket());
   }

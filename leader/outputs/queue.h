@@ -145,6 +145,11 @@ class QueueReference {
   // Lets the agent of the thread in `slot` add `room` to the queue, and no other, so that the order
   // of sends is the order of one ring. All rings must have been drained.
   void Grant(uint32_t slot, size_t room, bool blocks);
+  // The same for a thread that may never use it, while threads take turns.
+  void GrantAhead(uint32_t slot, size_t room, bool blocks) {
+    Grant(slot, room, blocks);
+    last_slot_.reset();
+  }
   // Whether no agent but that one can be in the middle of adding to the queue.
   bool IsOnlyFor(uint32_t slot) const { return !was_shared_ && last_slot_.value_or(slot) == slot; }
 
