@@ -31,7 +31,8 @@ class Served(NamedTuple):
     tail_latency: float
 
     def requests_in(self, seconds: float) -> int:
-        return int(seconds * self.requests / self.seconds)
+        # The client counts whole milliseconds.
+        return int(seconds * self.requests / max(self.seconds, 0.001))
 
 
 @dataclass(frozen=True)
