@@ -140,8 +140,6 @@ void LeaveLateJump(Task& task) {
   }
 }
 
-bool IsDisplaced(Task& task, uint64_t address) { return WindowAround(task, address) != nullptr; }
-
 std::string FaultedCode(Task& task) {
   const uint64_t address = task.regs().rip;
   if (const auto* window = WindowAround(task, address))

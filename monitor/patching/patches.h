@@ -33,9 +33,6 @@ void LeaveLateJump(Task& task);
 // The code at which the thread has faulted, though a patch may have replaced it since.
 std::string FaultedCode(Task& task);
 
-// Whether a patch of running code has moved the instruction at `address` to a trampoline.
-bool IsDisplaced(Task& task, uint64_t address);
-
 }  // namespace mvx
 
 #endif  // MVX_MONITOR_PATCHING_PATCHES_H_
