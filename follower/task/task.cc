@@ -234,12 +234,16 @@ Phase FollowerTask::OnFault(const siginfo_t& fault) {
           layout.ToLeader(reinterpret_cast<uint64_t>(fault.si_addr))) {
     DivergeAtFault(*this, fault);
   }
-  const bool handled = leaders.frame() != 0;
-  if (handled)
+  const bool is_fatal = leaders.frame() == 0 && !leaders.has_mapping();
+  if (leaders.has_mapping()) {
+    signals().UndoTrap(fault.si_signo);
+    MirrorMapping(*this, leaders.mapping());
+  } else if (!is_fatal) {
     EnterHandler(leaders.becomes_segv() ? NoRoomForFrame() : fault, signals().mask(),
                  LeaderAddress(leaders.frame()));
+  }
   stream_.Pop();
-  if (!handled) Fiber::Abandon();
+  if (is_fatal) Fiber::Abandon();
   return Phase::kProgram;
 }
 

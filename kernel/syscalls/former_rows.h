@@ -12,6 +12,7 @@
 #include "kernel/syscalls/ipc_rows.h"
 #include "kernel/syscalls/process_rows.h"
 #include "kernel/syscalls/row.h"
+#include "kernel/syscalls/socket_rows.h"
 
 namespace mvx {
 
@@ -34,6 +35,9 @@ static constexpr Syscall kFormerRows[] = {
     Semctl(SETALL, "SETALL", Unused()).Refused(EINVAL, kWholeSet),
     Syscall(SYS_vmsplice, "vmsplice").Refused(ENOSYS, kNeedsUpgrade),
     Syscall(462, "mseal").RefusedSilently(ENOSYS, kNeedsUpgrade),
+    // These leave out the length if there is no buffer.
+    kGetSocketName,
+    kGetPeerName,
     // Of each time's seconds it compares only the low half.
     Syscall(SYS_utimensat, "utimensat")
         .Args(Fd(), String(),

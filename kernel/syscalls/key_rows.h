@@ -6,6 +6,7 @@
 #include <linux/keyctl.h>
 #include <sys/syscall.h>
 
+#include <cerrno>
 #include <cstdint>
 
 #include "kernel/syscalls/row.h"
@@ -42,6 +43,9 @@ inline constexpr Syscall kKeyRows[] = {
     Keyctl(KEYCTL_GET_SECURITY, "KEYCTL_GET_SECURITY", Int(), kKeyText, Long()),
     Keyctl(KEYCTL_INVALIDATE, "KEYCTL_INVALIDATE", Int()),
     Keyctl(KEYCTL_GET_PERSISTENT, "KEYCTL_GET_PERSISTENT", Int(), Int()),
+    Keyctl(KEYCTL_DH_COMPUTE, "KEYCTL_DH_COMPUTE")
+        .RefusedSilently(EOPNOTSUPP, "It hides pointers; many kernels are built without it.")
+        .Revised(),
     Keyctl(KEYCTL_MOVE, "KEYCTL_MOVE", Int(), Int(), Int(), Flags()),
     Keyctl(KEYCTL_CAPABILITIES, "KEYCTL_CAPABILITIES", Out().Count(2), Long()),
 };

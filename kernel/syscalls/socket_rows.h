@@ -25,6 +25,19 @@ constexpr Syscall Sending(int number, const char* name) {
   return Syscall(number, name).RelaxedFrom(Level::kSocketRw).Sends().BlocksOnFd();
 }
 
+constexpr Syscall AskingAddress(int number, const char* name) {
+  return Syscall(number, name).Args(Fd(), AddressOut(2), Length()).RelaxedFrom(Level::kSocketRo);
+}
+inline constexpr Syscall kGetSocketName = AskingAddress(SYS_getsockname, "getsockname");
+inline constexpr Syscall kGetPeerName = AskingAddress(SYS_getpeername, "getpeername");
+
+// Unlike accept, these two tell the address's length even if they get no room for it.
+constexpr Syscall WithoutBuffer(Syscall row) {
+  return row.When(1, 0, "without a buffer")
+      .Args(Fd(), AddressOut(2), Length().When(Arg::kAlways))
+      .Revised();
+}
+
 inline constexpr Syscall kSocketRows[] = {
     Syscall(SYS_socket, "socket").Args(Int(), Flags(), Int()),
     Syscall(SYS_socketpair, "socketpair")
@@ -38,12 +51,10 @@ inline constexpr Syscall kSocketRows[] = {
         .BlocksOnFd(),
     Accepting(SYS_accept, "accept").Args(Fd(), AddressOut(2), Length()),
     Accepting(SYS_accept4, "accept4").Args(Fd(), AddressOut(2), Length(), Flags()).SocketFlags(3),
-    Syscall(SYS_getsockname, "getsockname")
-        .Args(Fd(), AddressOut(2), Length())
-        .RelaxedFrom(Level::kSocketRo),
-    Syscall(SYS_getpeername, "getpeername")
-        .Args(Fd(), AddressOut(2), Length())
-        .RelaxedFrom(Level::kSocketRo),
+    WithoutBuffer(kGetSocketName),
+    kGetSocketName,
+    WithoutBuffer(kGetPeerName),
+    kGetPeerName,
     Syscall(SYS_shutdown, "shutdown")
         .Args(Fd(), Int())
         .RelaxedFrom(Level::kSocketRw)

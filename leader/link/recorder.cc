@@ -39,6 +39,7 @@ void Recorder::Add(const wire::Batch& batch, const std::string& message, uint64_
     if (!chunk.has_event()) continue;
     save(chunk.event().result().mapping());
     save(chunk.event().patch().mapping());
+    save(chunk.event().fault().mapping());
     for (const wire::Mapping& mapping : chunk.event().exec().mappings()) save(mapping);
   }
   StopUnless(status.ok() ? writer_->Add(FrameKind::kBatch, message, verified) : status);

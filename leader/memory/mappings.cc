@@ -16,7 +16,6 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/random.h"
-#include "kernel/dirty_pages.h"
 #include "kernel/fd_injector.h"
 #include "kernel/proc.h"
 #include "kernel/syscalls/results.h"
@@ -75,7 +74,6 @@ class MapCall {
     return address;
   }
 
-  // Makes the call's range a snapshot of `file`, without making the call.
   std::optional<wire::Mapping> Replace(UniqueFd file, std::string name) {
     file_ = std::move(file);
     name_ = std::move(name);
@@ -218,28 +216,6 @@ class MapCall {
   std::string name_;
 };
 
-// The file of a snapshot, if the process still has it open or it still has its name.
-UniqueFd OpenOrigin(pid_t tid, const SnapshotOrigin& origin) {
-  std::vector<std::string> paths = {origin.path};
-  for (const int fd : NumberedEntries(ProcPath(tid, "fd")))
-    paths.push_back(DescriptorPath(tid, fd));
-  for (const std::string& path : paths) {
-    struct stat status = {};
-    if (stat(path.c_str(), &status) == 0 && status.st_dev == origin.device &&
-        status.st_ino == origin.inode)
-      return UniqueFd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  }
-  return {};
-}
-
-// Whether any of the pages is no longer its file's, or that cannot be told.
-bool HasOwnPages(pid_t tid, Range range) {
-  const UniqueFd pagemap(open(ProcPath(tid, "pagemap").c_str(), O_RDONLY | O_CLOEXEC));
-  std::vector<uint64_t> pages;
-  AddOwnPages(pagemap.get(), range, pages);
-  return !pagemap.valid() || !pages.empty();
-}
-
 // The kernel works through a range mapping by mapping, and may stop at one for a reason that only
 // the leader has, such as a lock. Each step bears repeating, and so shows how far it has come.
 uint64_t SizeDoneBeforeFailure(Task& task, const MemoryCall& call) {
@@ -286,24 +262,10 @@ void Mapper::NoteCode(const Layout& layout, const std::string& name, uint64_t ad
   }
 }
 
-// The mapping stays in one piece, and so can grow again, unless the program has written to it.
-void Mapper::AfterRemap(Task& task, ProgramMemory& memory, const MemoryCall& call, uint64_t address,
-                        wire::Result& result) const {
-  const uint64_t old_size = PageUp(call.size);
-  if (memory.snapshots.empty() || PageUp(call.new_size) <= old_size) return;
-  const std::vector<Mapping> maps =
-      task.space().map().Within(task.tracee().tid(), Span(address, 1));
-  if (maps.empty() || maps[0].shared || !memory.snapshots.contains(maps[0].inode)) return;
-  const SnapshotOrigin origin = memory.snapshots.at(maps[0].inode);
-  UniqueFd file = OpenOrigin(task.tracee().tid(), origin);
-  if (!file.valid()) return;
-  const uint64_t kept = HasOwnPages(task.tracee().tid(), Span(address, old_size)) ? old_size : 0;
-  const MemoryCall more(
-      Call{SYS_mmap,
-           {address + kept, PageUp(call.new_size) - kept, static_cast<uint64_t>(maps[0].protection),
-            MAP_PRIVATE, 0, origin.offset + maps[0].offset + kept}});
-  if (auto mapping = MapCall(*this, task, memory, more).Replace(std::move(file), origin.path))
-    *result.mutable_patch()->mutable_mapping() = *std::move(mapping);
+std::optional<wire::Mapping> Mapper::MapSnapshot(Task& task, ProgramMemory& memory,
+                                                 const MemoryCall& call, UniqueFd file,
+                                                 std::string name) const {
+  return MapCall(*this, task, memory, call).Replace(std::move(file), std::move(name));
 }
 
 int64_t Mapper::Map(Task& task, ProgramMemory& memory, const MemoryCall& call,

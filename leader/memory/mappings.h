@@ -52,9 +52,10 @@ struct Mapper {
   // Makes the call, and describes the mapping in `result` so that followers can repeat it.
   int64_t Map(Task& task, ProgramMemory& memory, const MemoryCall& call,
               wire::Result& result) const;
-  // An mremap has returned `address`. If it has made a snapshot longer, this maps more of the file.
-  void AfterRemap(Task& task, ProgramMemory& memory, const MemoryCall& call, uint64_t address,
-                  wire::Result& result) const;
+  // Makes the call's range a snapshot of `file`, without making the call.
+  std::optional<wire::Mapping> MapSnapshot(Task& task, ProgramMemory& memory,
+                                           const MemoryCall& call, UniqueFd file,
+                                           std::string name) const;
   // Tells the operator if code of the file `name` at `address` differs less than it should.
   void NoteCode(const Layout& layout, const std::string& name, uint64_t address) const;
 

@@ -1,5 +1,6 @@
 #include "leader/task/calls.h"
 
+#include <fcntl.h>
 #include <linux/prctl.h>
 #include <linux/sched.h>
 #include <sys/mman.h>
@@ -18,6 +19,7 @@
 #include "kernel/syscalls/policy.h"
 #include "kernel/syscalls/results.h"
 #include "leader/memory/scratch.h"
+#include "leader/memory/snapshot_growth.h"
 #include "leader/task/own_filter.h"
 #include "leader/task/priority_locks.h"
 #include "monitor/memory/task_memory.h"
@@ -35,8 +37,13 @@ void AwaitReceivers(LeaderTask& task) {
     continue;
 }
 
-int64_t RefuseUnknown(RunLedger& ledger, const Call& call) {
+int64_t RefuseUnknown(RunLedger& ledger, LeaderTask& task, const Call& call) {
   const std::span<const Syscall> rows = RowsOf(call.number);
+  // The kernel looks at the descriptor before the command.
+  if (FirstRowOf(call.number).args[0].kind == Arg::kFd &&
+      task.tracee().Run({SYS_fcntl, {call.args[0], F_GETFD}}) == -EBADF) {
+    return -EBADF;
+  }
   std::string name = CallName(call.number);
   for (const Condition& condition :
        rows.empty() ? std::span<const Condition>() : rows.front().conditions) {
@@ -155,10 +162,14 @@ int64_t MemoryCalls::Make(LeaderTask& task, const MemoryCall& requested,
     if (page.permits.may_map) page.plain_memory.Add(call.NewPages(value));
   }
   if (call.use == MemoryUse::kRemap && !IsError(value))
-    mapper.AfterRemap(task, space.memory, call, value, result);
+    ExtendRemappedSnapshot(mapper, task, space.memory, call, value, result);
   if (space.has_segments() && !IsError(value))
     shared_memory.AfterMemoryCall(task, call, value, result);
   return value;
+}
+
+std::optional<wire::Mapping> Calls::ExtendSnapshot(LeaderTask& task, uint64_t address) {
+  return ExtendSnapshotAt(memory_.mapper, task, task.space_state().memory, address);
 }
 
 std::optional<int64_t> Calls::SpawnOrExec(LeaderTask& task, RemoteCall& remote) {
@@ -231,7 +242,7 @@ void Calls::Handle(LeaderTask& task, RemoteCall& call) {
   wire::Result result;
   if (row == nullptr) {
     task.Enter(call, 0);
-    value = RefuseUnknown(io_.ledger, call.call());
+    value = RefuseUnknown(io_.ledger, task, call.call());
   } else if (YieldsToSignals(row->handling) && task.deferred().ComesFirst()) {
     task.Enter(call, RecordHeader::kAttention);
   } else {

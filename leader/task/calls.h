@@ -70,6 +70,7 @@ class Calls : public CallHandler {
     return io_.AskFeatures(task, call);
   }
   wire::Exec PrepareNewProgram(LeaderTask& task) override { return loader_.Load(task); }
+  std::optional<wire::Mapping> ExtendSnapshot(LeaderTask& task, uint64_t address) override;
 
  private:
   // These two return nothing if the thread now runs a new program.

@@ -126,6 +126,15 @@ Phase LeaderTask::OnInstruction(TrappedInstruction trapped) {
   return InterludeIf(attention);
 }
 
+// Threads that run in parallel would not meet the same faults in every variant.
+std::optional<wire::Mapping> LeaderTask::MendFault(const siginfo_t& info) {
+  if (info.si_signo != SIGBUS || info.si_code != BUS_ADRERR || !settings().has_revisions ||
+      mode().parallel()) {
+    return std::nullopt;
+  }
+  return parts_.calls.ExtendSnapshot(*this, reinterpret_cast<uint64_t>(info.si_addr));
+}
+
 Phase LeaderTask::OnFault(const siginfo_t& info) {
   if (AgentOffset()) Fail("the program has damaged the agent's state");
   const RunLedger::TimedStop timed(parts_.ledger, "fault");
@@ -134,14 +143,19 @@ Phase LeaderTask::OnFault(const siginfo_t& info) {
   fault.set_signal(info.si_signo);
   fault.set_instruction(regs().rip);
   fault.set_address(reinterpret_cast<uint64_t>(info.si_addr));
-  const bool handled = Handles(info.si_signo);
   siginfo_t delivered = info;
-  if (handled) fault.set_frame(EnterHandler(delivered, signals().mask()));
+  if (std::optional<wire::Mapping> more = MendFault(info)) {
+    *fault.mutable_mapping() = *std::move(more);
+    signals().UndoTrap(info.si_signo);
+  } else if (Handles(info.si_signo)) {
+    fault.set_frame(EnterHandler(delivered, signals().mask()));
+  }
   fault.set_becomes_segv(delivered.si_signo != info.si_signo);
+  const bool is_fatal = fault.frame() == 0 && !fault.has_mapping();
   Emit(std::move(event));
-  if (!handled) {
+  if (is_fatal) {
     AwaitFollowers();
-    signals().Die(info);
+    signals().Die(delivered);
   }
   deferred_.Update();
   parts_.lockstep.AwaitRoom();
@@ -166,6 +180,7 @@ void LeaderTask::DeliverSignals() {
     wire::Signal& signal = *event.mutable_signal();
     signal.set_mask(mask);
     signal.set_frame(EnterHandler(info, mask));
+    if (signal.frame() == 0) signals().Die(info);
     signal.set_info(std::string(reinterpret_cast<const char*>(&info), sizeof info));
     Emit(std::move(event));
   });
@@ -174,10 +189,12 @@ void LeaderTask::DeliverSignals() {
 uint64_t LeaderTask::EnterHandler(siginfo_t& info, uint64_t mask) {
   // The kernel has stopped the thread with its SIGSEGV by then.
   while (!signals().EnterHandler(info, mask)) {
-    if (std::exchange(info, NoRoomForFrame()).si_signo == SIGSEGV || !Handles(SIGSEGV))
-      signals().Die(info);
+    if (std::exchange(info, NoRoomForFrame()).si_signo == SIGSEGV || !Handles(SIGSEGV)) return 0;
   }
-  if (!signals().MoveFrame(regs().rsp - settings().frame_padding)) signals().Die(NoRoomForFrame());
+  if (!signals().MoveFrame(regs().rsp - settings().frame_padding)) {
+    info = NoRoomForFrame();
+    return 0;
+  }
   mode().EnterHandler(info.si_signo, regs().rsp);
   return regs().rsp;
 }

@@ -422,6 +422,8 @@ Phase LeaderTask::Interlude() {
   } else if (yields && OthersWait(*turn().page)) {
     Yield(nullptr);
   }
+  // What other threads have sent it meanwhile comes before it can see what else they did.
+  if (yields) deferred_.Collect(/*with_timers=*/false);
   ApplyFaults();
   DeliverSignals();
   SettleInterruption(nullptr);

@@ -102,6 +102,8 @@ class CallHandler {
   // Takes over a process that has just executed a program, and has not run any of it. Returns what
   // a follower needs to build the same.
   virtual wire::Exec PrepareNewProgram(LeaderTask& task) = 0;
+  // See ExtendSnapshotAt.
+  virtual std::optional<wire::Mapping> ExtendSnapshot(LeaderTask& task, uint64_t address) = 0;
 };
 
 // One thread of the leader's variant. It publishes an event wherever the thread stops.
@@ -219,8 +221,10 @@ class LeaderTask : public RunningTask {
   int OnSignal(const siginfo_t& info) override;
 
   bool ReadRecord(const AgentRecord& record);
+  // What the thread has to get instead of a fault beyond the end of a snapshot, if anything.
+  std::optional<wire::Mapping> MendFault(const siginfo_t& info);
   // Returns the address of the handler's frame. If there is no room for that, `info` becomes the
-  // SIGSEGV that the thread gets instead.
+  // SIGSEGV that the thread gets instead, and 0 says that the thread has to die of it.
   uint64_t EnterHandler(siginfo_t& info, uint64_t mask);
   // Has the processor fault on what the address space's code has come to need.
   void SettleFaults();

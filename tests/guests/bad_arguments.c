@@ -46,6 +46,10 @@ int main(void) {
   const int unbound = socket(AF_UNIX, SOCK_DGRAM, 0);
   CHECK_FAILS(syscall(SYS_bind, unbound, good, 100000), EINVAL);
   CHECK_FAILS(syscall(SYS_getsockname, unbound, good, &(int){-1}), EINVAL);
+  socklen_t length = 0;
+  CHECK(getsockname(unbound, NULL, &length) == 0 && length == sizeof(sa_family_t));
+  CHECK_FAILS(syscall(SYS_ioctl, 99, 0x7777), EBADF);
+  CHECK_FAILS(syscall(SYS_fcntl, 99, 0x7777), EBADF);
   CHECK_FAILS(syscall(SYS_sendmsg, unbound, bad, 0), EFAULT);
   CHECK_FAILS(syscall(SYS_execve, "/bin/true", bad, NULL), EFAULT);
   printf("process %d\n", getpid());

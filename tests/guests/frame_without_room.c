@@ -22,7 +22,20 @@ static int SignalWithoutStack(bool handles_segv) {
   return 1;
 }
 
+// Followers have to run up to a fault that kills, or the parent would see less of the child's work.
+static int FaultWithoutStack(void) {
+  volatile int* progress = MapAnonymous(kPage, MAP_SHARED);
+  const pid_t child = Fork();
+  if (child != 0) return Reap(child) == 128 + SIGSEGV ? *progress : 0;
+  Handle(SIGSEGV, NeverRuns, 0);
+  while (*progress < 5000000) ++*progress;
+  __asm__ volatile("mov $8, %rsp; push %rax");
+  return 0;
+}
+
 int main(void) {
+  const int progress = FaultWithoutStack();
+  CHECK(progress == 5000000);
   CHECK(SignalWithoutStack(true) == 7 && SignalWithoutStack(false) == 128 + SIGSEGV);
   printf("process %d\n", getpid());
   return Done();

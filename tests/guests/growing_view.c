@@ -1,4 +1,6 @@
-// A private mapping of a file grows with mremap, and /proc shows it under the file's name.
+// A private mapping of a file grows with mremap and with its file, and /proc shows it under the file's name.
+
+#include <setjmp.h>
 
 #include "tests/guests/guest.h"
 
@@ -13,7 +15,28 @@ static bool IsListed(const char* suffix) {
   return found;
 }
 
+static sigjmp_buf escape;
+HANDLER(Escape) { siglongjmp(escape, 1); }
+
+static bool IsBeyondEnd(const volatile char* place) {
+  if (sigsetjmp(escape, 1) != 0) return true;
+  (void)*place;
+  return false;
+}
+
+static void GrowWithFile(void) {
+  const int fd = FileWith("log", "");
+  char* view = mmap(NULL, 3 * kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0);
+  Handle(SIGBUS, Escape, 0);
+  CHECK(unlink("log") == 0 && IsBeyondEnd(view));
+  CHECK(pwrite(fd, "a", 1, 0) == 1 && view[0] == 'a' && IsBeyondEnd(view + kPage));
+  view[0] = '!';
+  CHECK(pwrite(fd, "b", 1, kPage) == 1 && pwrite(fd, "c", 1, 2 * kPage) == 1);
+  CHECK(view[2 * kPage] == 'c' && view[kPage] == 'b' && view[0] == '!');
+}
+
 int main(void) {
+  GrowWithFile();
   const int fd = FileWith("view", "");
   for (int page = 0; page < 4; ++page) CHECK(pwrite(fd, &"abcd"[page], 1, page * kPage) == 1);
 
