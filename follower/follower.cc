@@ -111,7 +111,7 @@ FollowOutcome Follower::Run() {
     const Clock::duration nap = awaited                               ? kBusyNap
                                 : acknowledged_ < streams_.received() ? kLazyVerdictInterval
                                                                       : heartbeat;
-    bell().Wait(count, RunPage::kNapping, std::min(nap, heartbeat));
+    Wait(count, RunPage::kNapping, std::min(nap, heartbeat));
   }
 
   FollowOutcome outcome;

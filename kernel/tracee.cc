@@ -20,8 +20,6 @@ namespace mvx {
 namespace {
 
 constexpr uint64_t kNoCall = ~uint64_t{0};
-// The program may be stepping itself.
-constexpr uint64_t kTrapFlag = 0x100;
 
 constexpr uint64_t kOptions = PTRACE_O_EXITKILL | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD |
                               PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
@@ -63,6 +61,15 @@ int64_t Tracee::Request(__ptrace_request request, uint64_t address, const void* 
   const int64_t result = ptrace(request, tid_, address, data);
   if (result < 0 && errno == ESRCH) Fiber::Abandon();
   return result;
+}
+
+Tracee::~Tracee() {
+  if (escort_ != nullptr) escort_->Forget(tid_);
+}
+
+void Tracee::SetEscort(Escort* escort) {
+  if (escort_ != nullptr && escort == nullptr) escort_->Release(tid_);
+  escort_ = escort;
 }
 
 void Tracee::CheckAlive() { SignalInfo(); }
@@ -136,6 +143,7 @@ void Tracee::PayStop() {
 
 Stop Tracee::Go(__ptrace_request how, int signal) {
   entered_at_.reset();
+  if (escort_ != nullptr) escort_->Take(tid_);
   Request(how, 0, AsData(signal));
   return Wait(how);
 }

@@ -15,11 +15,14 @@
 #include "absl/status/status.h"
 #include "base/clock.h"
 #include "base/fiber/fiber.h"
+#include "kernel/escort.h"
 #include "kernel/syscalls/table.h"
 
 namespace mvx {
 
 inline constexpr uint64_t kSyscallInstructionSize = 2;
+// In eflags. The program may be stepping itself.
+inline constexpr uint64_t kTrapFlag = 0x100;
 
 enum class Stop : uint8_t {
   kSyscall,
@@ -53,6 +56,9 @@ class Tracee {
   static absl::Status Seize(pid_t pid);
 
   explicit Tracee(pid_t tid) : tid_(tid) {}
+  Tracee(const Tracee&) = delete;
+  Tracee& operator=(const Tracee&) = delete;
+  ~Tracee();
 
   pid_t tid() const { return tid_; }
   // A thread that calls exec takes over its process's id.
@@ -61,6 +67,8 @@ class Tracee {
   void set_gadget(uint64_t address) { gadget_ = address; }
   uint64_t gadget() const { return gadget_; }
   void set_observer(CallObserver* observer) { observer_ = observer; }
+  // The thread will stop often, until this is called with null. A child would inherit the affinity.
+  void SetEscort(Escort* escort);
   // Handles signals that arrive while the monitor makes calls. Returns the one to pass on, or 0.
   void set_signal_handler(std::function<int(const siginfo_t&)> handler) {
     on_signal_ = std::move(handler);
@@ -173,6 +181,7 @@ class Tracee {
   std::optional<int> status_;
   Fiber* waiter_ = nullptr;
   CallObserver* observer_ = nullptr;
+  Escort* escort_ = nullptr;
   std::function<int(const siginfo_t&)> on_signal_;
   std::function<bool()> may_stop_ = [] { return true; };
   bool owes_stop_ = false;

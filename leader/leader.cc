@@ -99,7 +99,7 @@ Leader::Leader(std::unique_ptr<Bell> bell, const RunOptions& options,
              {mapper_, instrumenter_, *shared_memory_},
              {[this](pid_t tid) -> LeaderTask& { return AddThread(tid); }, numbering_,
               instrumenter_, ledger_},
-             {numbering_, mapper_, instrumenter_, ledger_}) {}
+             {numbering_, mapper_, instrumenter_, ledger_, loader_patches_}) {}
 
 Report Leader::Run() {
   if (const absl::Status started = Start(); started.ok()) {
@@ -238,7 +238,7 @@ void Leader::Rest(uint32_t count) {
   // Agents publish without a fence, so it says that it has to be woken one nap before that is so.
   const bool announced = state == RunPage::kNapping || bell().page().monitor_state == state;
   if (!announced) timeout = std::min<Clock::duration>(timeout, kNapBeforeSleep);
-  bell().Wait(count, state, timeout);
+  Wait(count, state, timeout);
   if (!announced || state != RunPage::kAsleep) return;
   const Clock::time_point now = Clock::now();
   sleep_policy_.OnWake(last_activity_, now);

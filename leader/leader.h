@@ -77,6 +77,7 @@ class Leader : public Monitor {
   RunOutputs outputs_;
   Shipper shipper_;
   ImageCache images_;
+  LoaderPatches loader_patches_;
   const Mapper mapper_{shipper_, ledger_, placement_.pinned_cursor, options_.slides_images,
                        PinnedModules(options_.pinned)};
   Instrumenter instrumenter_{settings_.parallel, ledger_};

@@ -10,6 +10,7 @@
 #include "absl/status/status.h"
 #include "base/unique_fd.h"
 #include "kernel/call_filter.h"
+#include "kernel/escort.h"
 #include "kernel/layout.h"
 #include "monitor/bell.h"
 #include "monitor/memory/address_space.h"
@@ -28,6 +29,7 @@ class Variant {
   const Zone& zone() const { return zone_; }
   int agent_file() const { return agent_file_.get(); }
   FileTable& files() { return files_; }
+  Escort& escort() { return escort_; }
 
   // Ends the run, because mvx cannot do its job. The first reason counts.
   void Fail(const std::string& reason) {
@@ -52,6 +54,11 @@ class Variant {
   // The parts of the seccomp filter's rules that follow from that.
   FilterRules AgentSites() const;
   bool expects_child() const { return expected_children_ > 0; }
+  // As Bell::Wait, for a monitor whose threads may be running.
+  void Wait(uint32_t count, RunPage::MonitorState state, Clock::duration timeout) {
+    escort_.StepAside([&] { return bell_->Count() != count; });
+    bell_->Wait(count, state, timeout);
+  }
 
  private:
   std::unique_ptr<Bell> bell_;
@@ -60,6 +67,7 @@ class Variant {
   Zone zone_;
   UniqueFd agent_file_;
   FileTable files_;
+  Escort escort_;
   std::optional<std::string> failure_;
   int expected_children_ = 0;
 };

@@ -177,6 +177,8 @@ void MirrorExec(FollowerTask& task, const Call& stub_call) {
   for (Task* thread : task.process().threads) {
     if (thread != &task) AsFollowing(*thread).state().doomed = true;
   }
+  // A thread of another id would take over that of its process.
+  if (tracee.tid() == task.process().pid) tracee.SetEscort(&task.variant().escort());
   ExecuteStub(task, stub_call);
   task.EnterNewProgram(exec.turn_group());
   task.space().code().faults = {exec.faults_on_cpuid(), !exec.allows_counter()};

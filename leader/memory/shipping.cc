@@ -55,7 +55,8 @@ absl::StatusOr<MappedFile> HashFile(UniqueFd file, const SnapshotOrigin& origin,
 
 bool IsSystemFile(const struct stat& status, std::string_view name) {
   return status.st_uid == 0 && !(status.st_mode & (S_IWGRP | S_IWOTH)) &&
-         (name.starts_with("/usr/") || name.starts_with("/lib/") || name.starts_with("/lib64/"));
+         (name.starts_with("/usr/") || name.starts_with("/lib/") || name.starts_with("/lib64/") ||
+          name == "/etc/ld.so.cache");
 }
 
 template <typename Work>

@@ -12,10 +12,6 @@ namespace mvx {
 
 namespace {
 
-bool IsCounter(const Instruction& instruction) {
-  return instruction.bytes == kRdtsc || instruction.bytes == kRdtscp;
-}
-
 // An instruction whose memory operand is a member of the Slot.
 void OnSlot(Assembler& out, std::string_view opcode, uint32_t offset) {
   out.Bytes("\x65");
@@ -66,14 +62,18 @@ Labels WriteReading(bool with_processor, const Labels& known, Assembler& out) {
   return found;
 }
 
-void Emit(const Instruction& instruction, Assembler& out) {
+}  // namespace
+
+bool IsCounter(const Instruction& instruction) {
+  return instruction.bytes == kRdtsc || instruction.bytes == kRdtscp;
+}
+
+void MoveOrReadCounter(const Instruction& instruction, Assembler& out) {
   if (!IsCounter(instruction)) return out.Move(instruction);
   const bool with_processor = instruction.bytes == kRdtscp;
   Assembler trial(out.address());
   WriteReading(with_processor, WriteReading(with_processor, {}, trial), out);
 }
-
-}  // namespace
 
 std::optional<wire::Patch> PatchCounterSite(Task& task, Trampolines& trampolines,
                                             ImageCache& images, uint64_t site) {
@@ -86,7 +86,7 @@ std::optional<wire::Patch> PatchCounterSite(Task& task, Trampolines& trampolines
   if (index == function.size() || !IsCounter(function[index])) return std::nullopt;
   function[index].flow = Instruction::kOn;
   const std::optional<Window> window = image->WindowAt(function, {index});
-  return window ? Displace(task, trampolines, *window, image->bias(), Emit) : std::nullopt;
+  return window ? Displace(task, trampolines, *window, image->bias(), MoveOrReadCounter) : std::nullopt;
 }
 
 }  // namespace mvx

@@ -8,6 +8,10 @@
 
 namespace mvx {
 
+bool IsCounter(const Instruction& instruction);
+// Appends a trampoline's code for one instruction.
+void MoveOrReadCounter(const Instruction& instruction, Assembler& out);
+
 // Leads the rdtsc or rdtscp at `site` to the agent, if that is safe. Returns what has to be
 // announced to the followers.
 std::optional<wire::Patch> PatchCounterSite(Task& task, Trampolines& trampolines,

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <string>
 
-#include "agents/rewrite/detour.h"
 #include "agents/rewrite/elf_file.h"
 #include "monitor/memory/task_memory.h"
 
@@ -34,6 +33,14 @@ std::optional<uint64_t> DepthInFunction(const Mapping& image, uint64_t site) {
   return std::nullopt;
 }
 
+// Code that the program makes itself may change or move at any time.
+std::optional<Mapping> ImageAround(Task& task, uint64_t site) {
+  std::optional<Mapping> image = MappingAt(task, site);
+  if (image && (image->inode == 0 || image->shared || (image->protection & PROT_WRITE)))
+    image.reset();
+  return image;
+}
+
 }  // namespace
 
 bool SyscallSites::Count(uint64_t site, uint32_t hot) {
@@ -44,21 +51,22 @@ bool SyscallSites::Count(uint64_t site, uint32_t hot) {
   return true;
 }
 
-std::optional<wire::Patch> PatchSyscallSite(Task& task, Trampolines& trampolines, uint64_t site) {
-  const std::optional<Mapping> image = MappingAt(task, site);
-  // Code that the program makes itself may change or move at any time.
-  if (!image || image->inode == 0 || image->shared || (image->protection & PROT_WRITE)) {
-    return std::nullopt;
-  }
+std::optional<SitePatch> PlanSyscallSite(Task& task, uint64_t site, uint64_t room) {
+  const std::optional<Mapping> image = ImageAround(task, site);
+  if (!image) return std::nullopt;
   const std::optional<uint64_t> depth = DepthInFunction(*image, site);
   const uint64_t start = std::max(site - depth.value_or(kPatchContext), image->range.start);
   std::string code(site + kSyscallInstructionSize - start, '\0');
   code.resize(task.tracee().Read(start, code.data(), code.size()));
+  return PatchSite(code, site, room, depth.has_value());
+}
 
+std::optional<wire::Patch> PatchSyscallSite(Task& task, Trampolines& trampolines, uint64_t site) {
+  if (!ImageAround(task, site)) return std::nullopt;
   Patcher patcher(task, trampolines);
   const std::optional<uint64_t> room = patcher.TakeRoom(site, kMaxTrampolineSize);
   if (!room) return std::nullopt;
-  if (const std::optional<SitePatch> made = PatchSite(code, site, *room, depth.has_value())) {
+  if (const std::optional<SitePatch> made = PlanSyscallSite(task, site, *room)) {
     patcher.Poke(*room, made->trampoline);
     patcher.Poke(made->address, made->jump);
   }

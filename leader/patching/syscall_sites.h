@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "absl/container/flat_hash_map.h"
+#include "agents/rewrite/detour.h"
 #include "leader/patching/patcher.h"
 
 namespace mvx {
@@ -28,6 +29,9 @@ class SyscallSites {
  private:
   absl::flat_hash_map<uint64_t, uint32_t> counts_;
 };
+
+// A patch for the site with its trampoline at `room`, if that is safe.
+std::optional<SitePatch> PlanSyscallSite(Task& task, uint64_t site, uint64_t room);
 
 // Patches the site if that is safe. Returns what has to be announced to the followers.
 std::optional<wire::Patch> PatchSyscallSite(Task& task, Trampolines& trampolines, uint64_t site);

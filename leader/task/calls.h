@@ -57,6 +57,7 @@ struct ProgramLoader {
   const Mapper& mapper;
   Instrumenter& instrumenter;
   RunLedger& ledger;
+  LoaderPatches& loader_patches;
 };
 
 // Gives each call to the part that its row names.

@@ -79,6 +79,7 @@ class NewProgram {
               parts_.instrumenter.Instrument(task_, state().trampolines, state().sync, mapping))
         *exec_.add_patches() = *std::move(patch);
     }
+    if (task_.settings().takes_local_calls()) PatchLoader();
     stack->Set(AT_HWCAP2, stack->Get(AT_HWCAP2) & ~uint64_t{HWCAP2_FSGSBASE});
     stack->Set(AT_MINSIGSTKSZ, stack->Get(AT_MINSIGSTKSZ) + task_.settings().frame_padding);
     tracee_.Write(tracee_.regs.rsp, stack->bytes().data(), stack->bytes().size());
@@ -254,6 +255,16 @@ class NewProgram {
       bytes.resize(kPageSize);
       bytes.resize(tracee_.Read(tail.address(), bytes.data(), kPageSize));
     }
+  }
+
+  void PatchLoader() {
+    const uint64_t base = state().memory.interpreter.start;
+    const auto first = std::ranges::find(exec_.mappings(), base, &wire::Mapping::address);
+    if (first == exec_.mappings().end() || first->file().sha256().empty()) return;
+    state().loader_patch = parts_.loader_patches.For(first->file().sha256());
+    if (auto patch = state().loader_patch->Apply(
+            {task_, state().trampolines, task_.images(), task_.settings().cpu, base}))
+      *exec_.add_patches() = *std::move(patch);
   }
 
   uint64_t MapVdso() {

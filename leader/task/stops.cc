@@ -1,5 +1,6 @@
 // What a leading thread publishes when it stops in the monitor.
 
+#include <sys/syscall.h>
 #include <x86intrin.h>
 
 #include <array>
@@ -41,6 +42,10 @@ Phase LeaderTask::OnCall(const Call& call) {
   ProgramMemory& memory = space_state().memory;
   // Under musl the loader is the C library too.
   memory.is_loading &= memory.interpreter.Contains(regs().rip) && regs().fs_base == 0;
+  ReviewEscort(call, memory.is_loading);
+  // Its choice for another thread could not be told from the escort's.
+  if (call.number == SYS_sched_setaffinity && static_cast<pid_t>(call.args[0]) != 0)
+    variant().escort().Dismiss();
   canary_.OnCall(tracee(), call.number, parts_.ledger);
   if (!FirstRowOf(call.number).sends) slot().outputs.last_held = 0;
   const std::unique_ptr<SegmentBuffers> segments =
@@ -108,6 +113,7 @@ Phase LeaderTask::OnInstruction(TrappedInstruction trapped) {
   }
   instruction.mutable_results()->Add(results.begin(), results.end());
   CompleteInstruction(*this, trapped, results);
+  space_state().NoteLoaderStop(instruction.address());
   if (ReadsCounter(trapped) && settings().takes_local_calls() && uses_hints()) {
     LeaderSpace& state = space_state();
     if (state.sites.Count(instruction.address(), SyscallSites::kHotCounter)) {

@@ -190,6 +190,7 @@ void LeaderTask::BeginChild(LeaderTask& parent, const CloneRequest& request,
 
 void LeaderTask::OnNewProgram() {
   call_ = nullptr;
+  if (settings().whole) tracee().SetEscort(&variant().escort());
   tracee().Continue();
   tracee().AdoptRegisters();
   wire::Event event;
@@ -364,6 +365,7 @@ bool LeaderTask::MayPatchFor(const Syscall& row, uint64_t site) {
       (row.is_local && state.memory.interpreter.Contains(site))) {
     return false;
   }
+  if (state.memory.is_loading) state.NoteLoaderStop(site);
   return state.sites.Count(site, row.is_local ? SyscallSites::kHotLocal : SyscallSites::kHot) &&
          scope_->PrepareToPatch(site);
 }

@@ -18,6 +18,7 @@
 #include "leader/outputs/descriptor_table.h"
 #include "leader/parallel/instrumentation.h"
 #include "leader/patching/images.h"
+#include "leader/patching/loader_patch.h"
 #include "leader/patching/syscall_sites.h"
 #include "leader/task/agent_ring.h"
 #include "leader/task/canary_watch.h"
@@ -67,8 +68,16 @@ struct LeaderSpace {
     return {unpatched.cpuid && settings.faults_on_cpuid, unpatched.counter || kernel_clock == 0};
   }
 
+  // The thread has stopped at `address` for something that needs no monitor.
+  void NoteLoaderStop(uint64_t address) const {
+    if (loader_patch != nullptr && memory.interpreter.Contains(address))
+      loader_patch->AddSite(address - memory.interpreter.start);
+  }
+
   ProgramMemory memory;
   Trampolines trampolines;
+  // Null if the program has no loader that may be patched.
+  std::shared_ptr<LoaderPatch> loader_patch;
   SyscallSites sites;
   // The kernel's clock_gettime, or 0 if it cannot be used.
   uint64_t kernel_clock = 0;

@@ -126,17 +126,20 @@ bool MemoryMap::Apply(pid_t tid, const MemoryCall& call, uint64_t result) {
       // PROT_GROWSDOWN extends the range.
       return (call.protection & ~uint64_t{kAccessBits}) == 0;
     case MemoryUse::kRemap: {
-      // A file may have huge pages, which change the sizes.
       const Piece* old = pieces_.Find(call.address);
-      if (old == nullptr || old->value.inode != 0 || old->range.end < call.pages().end)
-        return false;
-      MapsEntry entry = old->value;
+      if (old == nullptr || old->range.end < call.pages().end) return false;
+      // A file may have huge pages, which change the sizes unless all of a mapping just moves.
+      const bool just_moves = old->range.start == call.address &&
+                              old->range.size() == call.size && call.new_size == call.size;
+      if (old->value.inode != 0 && !just_moves) return false;
+      MapsEntry entry = Describe(*old, call.address);
+      entry.range = call.NewPages(result);
       pieces_.Erase(call.OldPages());
       pieces_.Set(call.NewPages(result), std::move(entry));
       return true;
     }
     case MemoryUse::kBreak:
-      return ApplyBreak(PageUp(result));
+      return call.address == 0 || ApplyBreak(PageUp(result));
     default:  // The size of a System V segment is not among the arguments.
       return false;
   }

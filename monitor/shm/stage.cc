@@ -15,7 +15,6 @@ namespace mvx {
 namespace {
 
 constexpr char kHalt = '\xf4';
-constexpr uint64_t kTrapFlag = 0x100;
 
 // The head of the slot's arena, which the agent does not use while the monitor has the thread.
 struct Parcel {

@@ -12,8 +12,6 @@ namespace mvx {
 
 namespace {
 
-constexpr RegisterSet kStack = RegisterSet{1} << kStackPointer;
-
 bool OnlyReadsFirstOperand(const cs_insn& instruction) {
   const std::string_view name = instruction.mnemonic;
   return instruction.id == X86_INS_CMP || instruction.id == X86_INS_TEST ||

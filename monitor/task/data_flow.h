@@ -14,6 +14,8 @@
 
 namespace mvx {
 
+inline constexpr RegisterSet kStack = RegisterSet{1} << kStackPointer;
+
 struct Flow {
   RegisterSet reads = 0;
   RegisterSet writes = 0;

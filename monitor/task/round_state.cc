@@ -14,7 +14,6 @@ namespace mvx {
 namespace {
 
 constexpr uint64_t kMaxWritten = uint64_t{64} << 10;
-constexpr RegisterSet kStack = RegisterSet{1} << kStackPointer;
 
 // Empty if the thread cannot read them all.
 std::optional<std::string> ReadRange(Tracee& tracee, Range range) {

@@ -27,6 +27,12 @@ void RunningTask::Live() {
   }
 }
 
+void RunningTask::ReviewEscort(const Call& call, bool is_loading) {
+  const Handling handling = FirstRowOf(call.number).handling;
+  if (handling == Handling::kClone || (handling == Handling::kLeader && !is_loading))
+    tracee().SetEscort(nullptr);
+}
+
 Phase RunningTask::RunProgram() {
   if (const Phase next = scope().BeforeResume(position_.signal); next != Phase::kProgram)
     return next;

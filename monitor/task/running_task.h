@@ -53,6 +53,10 @@ class RunningTask : public Task {
  protected:
   [[noreturn]] void Live();
 
+  // A new program's thread is escorted while it is set up and loaded. That ends before any call by
+  // which the program could tell, or pass its affinity on.
+  void ReviewEscort(const Call& call, bool is_loading);
+
   virtual ExecutionScope& scope() const = 0;
   // The thread is between two steps of its loop, so no local variable holds any of its state.
   virtual void BetweenSteps() {}
