@@ -33,17 +33,17 @@ bool HasAffinity(pid_t tid, const cpu_set_t& cores) {
 void Escort::Take(pid_t tid) {
   const int core = sched_getcpu();
   if (tid == tid_ && core == core_) return;
-    Release(tid_);
-    const cpu_set_t only = Only(core);
-    // A filter around the monitor may kill it for such a call.
-    if (HasInheritedFilter() || Clock::now() < rests_until_ ||
-        sched_getaffinity(tid, sizeof own_cores_, &own_cores_) != 0 ||
-        !CPU_ISSET(core, &own_cores_) ||
-        (CPU_COUNT(&own_cores_) > 1 && sched_setaffinity(tid, sizeof only, &only) != 0)) {
-      return;
-    }
-    tid_ = tid;
-    core_ = core;
+  Release(tid_);
+  const cpu_set_t only = Only(core);
+  // A filter around the monitor may kill it for such a call.
+  if (HasInheritedFilter() || Clock::now() < rests_until_ ||
+      sched_getaffinity(tid, sizeof own_cores_, &own_cores_) != 0 ||
+      !CPU_ISSET(core, &own_cores_) ||
+      (CPU_COUNT(&own_cores_) > 1 && sched_setaffinity(tid, sizeof only, &only) != 0)) {
+    return;
+  }
+  tid_ = tid;
+  core_ = core;
 }
 
 void Escort::Release(pid_t tid) {

@@ -1,6 +1,7 @@
 #include "kernel/tracee.h"
 
 #include <elf.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
@@ -242,6 +243,8 @@ bool Tracee::MayReturnToGadget(const Call& call) const {
     case SYS_munmap:
       return !Span(call.args[0], PageUp(call.args[1])).Contains(gadget_) &&
              (call.number != SYS_mremap || !Span(call.args[4], call.args[2]).Contains(gadget_));
+    case SYS_recvmsg:
+      return call.args[2] == (MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     case SYS_close_range:
     case SYS_getrlimit:
     case SYS_setrlimit:

@@ -54,6 +54,8 @@ inline constexpr uint16_t kOddNumber = 0xffff;
 
 // Stands for rdtsc. See agents/abi/local.h.
 inline constexpr uint16_t kCounterNumber = 0xfffe;
+// Stands for a call that reads a clock, and its result. See kernel/marshal/clock_record.h.
+inline constexpr uint16_t kClockNumber = 0xfffd;
 
 // Begins the description of one piece of memory that a call names.
 struct BlobHeader {

@@ -142,6 +142,8 @@ void AfterResult(Slot& slot);
 // monitor more.
 bool Lead(Slot& slot, const Syscall& row, const Call& call);
 bool Follow(Slot& slot, const Syscall& row, const Call& call);
+// If this declines, nothing has happened and the two above may still take the call.
+bool ReadClock(Slot& slot, const Call& call);
 // local.cc has these.
 bool LeadLocally(Slot& slot, const Syscall& row, const Call& call);
 bool ReadCounter(Slot& slot, const Call& call);

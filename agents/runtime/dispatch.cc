@@ -20,6 +20,7 @@ void SharedFutex(std::atomic<uint32_t>& word, int operation, uint32_t value, uin
 // after a system call is slow where the kernel clears the return predictor.
 extern "C" bool Dispatch(Slot* slot, const Call* call, const int64_t** result) {
   *result = &slot->handoff.result;
+  if (ReadClock(*slot, *call)) return true;
   const Syscall* row = FindRow(*call);
   if (row == nullptr)
     return (call->number & ~kWithProcessor) == kReadCounter && ReadCounter(*slot, *call);

@@ -13,6 +13,7 @@
 #include "agents/abi/turn.h"
 #include "agents/runtime/leading.h"
 #include "agents/runtime/shm/touch.h"
+#include "kernel/marshal/clock_record.h"
 #include "kernel/marshal/entry.h"
 #include "kernel/marshal/outcome.h"
 #include "kernel/marshal/redirect.h"
@@ -22,24 +23,6 @@
 namespace mvx {
 
 namespace {
-
-// Reads a clock without entering the kernel, if the call is that simple.
-bool ReadClock(const Slot& slot, const Syscall& row, const Call& call) {
-  const bool of_day = row.effect == Effect::kReadsTimeOfDay && call.args[1] == 0;
-  const auto clock = of_day ? CLOCK_REALTIME : static_cast<uint32_t>(call.args[0]);
-  constexpr uint32_t kInVdso = 1 << CLOCK_REALTIME | 1 << CLOCK_MONOTONIC |
-                               1 << CLOCK_MONOTONIC_RAW | 1 << CLOCK_REALTIME_COARSE |
-                               1 << CLOCK_MONOTONIC_COARSE | 1 << CLOCK_BOOTTIME;
-  if (slot.policy.kernel_clock == 0 || (!of_day && row.effect != Effect::kReadsClock) ||
-      clock >= 32 || !(kInVdso >> clock & 1)) {
-    return false;
-  }
-  timespec time;
-  if (reinterpret_cast<int (*)(uint32_t, timespec*)>(slot.policy.kernel_clock)(clock, &time) != 0)
-    return false;
-  if (of_day) time.tv_nsec /= 1000;  // A timeval has the same form.
-  return LocalAccess::Write(call.args[of_day ? 0 : 1], &time, sizeof time);
-}
 
 bool CallUnchecked(Slot& slot, const Syscall& row, Call call) {
   if (!SuitsAgent(row, sealed_policy.level)) return false;
@@ -110,7 +93,10 @@ class LeadingCall {
 
   // kRestartAlways makes the thread bring the call to the monitor.
   int64_t Make(const Call& real) {
-    if (ReadClock(slot_, row_, real)) return 0;
+    if (timespec time; AskKernelClock(slot_, real, time) &&
+                       LocalAccess::Write(ClockRecord::OutputOf(real), &time, sizeof time)) {
+      return 0;
+    }
     if (writes_file_) return WriteToFile(slot_, row_, real, access_.regions(), plan_.result_size);
     const int64_t result = CallUnlessAttention(&real);
     return result == 0 && row_.effect == Effect::kStats && FoundQueuedFile() ? kRestartAlways

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <ctime>
 #include <span>
 
 #include "agents/runtime/agent.h"
@@ -46,6 +47,17 @@ inline uint64_t Unread(const Slot& slot) {
 inline bool HasRoom(const Slot& slot, uint64_t size) {
   return Unread(slot) + size <= slot.policy.ring_limit;
 }
+
+// Whether it may publish `room` bytes of records that only followers with local calls take.
+inline bool MayLeadLocally(Slot& slot, size_t room) {
+  if (!OwnPermits().takes_local_calls || !slot.policy.uses_hints || !HasRoom(slot, room))
+    return false;
+  // The monitor ends a long turn.
+  return !OthersWait(TurnOf(slot)) || ++slot.turn.calls < kCallsPerTurn;
+}
+
+// Answers a call that reads a clock without entering the kernel, if the call is that simple.
+bool AskKernelClock(const Slot& slot, const Call& call, timespec& time);
 
 // Where to put together a record of at most `size` bytes: in its place in the ring, unless it would
 // wrap around there.

@@ -90,13 +90,6 @@ int64_t ChangeSignals(Slot& slot, const Syscall& row, const Call& call,
                                                : KeepAction(slot, call, InputOf(plan));
 }
 
-bool MayLead(Slot& slot, size_t room) {
-  if (!OwnPermits().takes_local_calls || !slot.policy.uses_hints || !HasRoom(slot, room))
-    return false;
-  // The monitor ends a long turn.
-  return !OthersWait(TurnOf(slot)) || ++slot.turn.calls < kCallsPerTurn;
-}
-
 int64_t SetCounterMode(uint64_t mode) {
   const Call call = {SYS_prctl, {PR_SET_TSC, mode, 0, 0, 0, uint64_t{sealed_policy.secret} << 32}};
   return CallNow(&call);
@@ -105,7 +98,7 @@ int64_t SetCounterMode(uint64_t mode) {
 // Unless the clocks are fast, the instruction has to trap in the program's code.
 bool LeadCounter(Slot& slot, bool with_processor, CounterRecord& reading) {
   const bool traps = slot.policy.kernel_clock == 0;
-  if (slot.attention.load(kRelaxed) != 0 || !MayLead(slot, sizeof reading) ||
+  if (slot.attention.load(kRelaxed) != 0 || !MayLeadLocally(slot, sizeof reading) ||
       (traps && SetCounterMode(PR_TSC_ENABLE) != 0)) {
     return false;
   }
@@ -134,7 +127,7 @@ bool LeadLocally(Slot& slot, const Syscall& row, const Call& call) {
   if (!IsLocal(row, sealed_policy.level) || !IsPlain(row, call)) return false;
   LocalAccess access(slot);
   const PlanSummary plan = MakePlan(row, call, access);
-  if (!SuitsAgent(plan) || !MayLead(slot, plan.entry_size + plan.result_size) ||
+  if (!SuitsAgent(plan) || !MayLeadLocally(slot, plan.entry_size + plan.result_size) ||
       NamesSegment(row, call, access.regions())) {
     return false;
   }

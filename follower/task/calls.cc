@@ -15,6 +15,7 @@
 #include "follower/task/mirror.h"
 #include "follower/task/task.h"
 #include "kernel/clone.h"
+#include "kernel/marshal/clock_record.h"
 #include "kernel/marshal/entry.h"
 #include "kernel/marshal/outcome.h"
 #include "kernel/marshal/text.h"
@@ -49,6 +50,11 @@ std::string EntryText(FollowerTask& task, const RemoteCall& call) {
   return FormatRecord(call.Entry(task.variant().layout(), 0));
 }
 
+[[noreturn]] void DivergeAtOutput(FollowerTask& task, const RemoteCall& call) {
+  DivergeAt(task, DivergenceKind::kData,
+            absl::StrCat("cannot take the output of ", EntryText(task, call)));
+}
+
 Phase PlanCall(FollowerTask& task, const Call& call, SegmentBuffers* segments) {
   Handoff& handoff = task.slot().handoff;
   const Handoff::Stage stage = task.hello().uses_agent()
@@ -75,9 +81,24 @@ bool HasSameIdPlaces(FollowerTask& task, const RemoteCall& call) {
          std::ranges::equal(IdPlaces(call.row(), call.call()), leaders, {}, as_leaders);
 }
 
+// For a call that the leader's agent has put into one record, and this one's has left.
+bool TakeClock(FollowerTask& task, RemoteCall& call) {
+  const std::string_view record = task.stream().record();
+  const std::optional<ClockRecord> leaders = ClockRecord::In(record.data(), record.size());
+  if (!leaders ||
+      leaders->question() != ClockRecord::QuestionOf(call.call(), task.variant().layout()))
+    return false;
+  if (!task.tracee().Write(ClockRecord::OutputOf(call.call()), leaders->time()))
+    DivergeAtOutput(task, call);
+  task.stream().Pop();
+  task.Return(call.call(), 0);
+  return true;
+}
+
 Phase MatchEntry(FollowerTask& task, RemoteCall& call) {
   task.mode().EnterMonitor(true);
   const wire::Event& event = task.AwaitEvent();
+  if (TakeClock(task, call)) return Phase::kProgram;
   call.SetRow(FindRow(call.call(), static_cast<RowChoice>(event.row_choice())));
   call.SetSendLimit(event.send_limit());
   task.CheckPlan(call.summary());
@@ -208,10 +229,8 @@ Phase TakeResult(FollowerTask& task, RemoteCall& call) {
       : HandlingOf(call, flags) != Handling::kRefused
           ? MirrorCall(task, call, OwnResult(header, call.regions()), result)
           : header.value;
-  if (!is_local && !DeliverOutputs(task, call, BytesOf(record).subspan(offset), result)) {
-    DivergeAt(task, DivergenceKind::kData,
-              absl::StrCat("cannot take the output of ", EntryText(task, call)));
-  }
+  if (!is_local && !DeliverOutputs(task, call, BytesOf(record).subspan(offset), result))
+    DivergeAtOutput(task, call);
   task.stream().Pop();
   if (value) task.Return(call.call(), *value);
   return InterludeIf(header.record.flags & RecordHeader::kAttention);
@@ -220,7 +239,7 @@ Phase TakeResult(FollowerTask& task, RemoteCall& call) {
 Phase TakeOutcome(FollowerTask& task, RemoteCall& call) {
   const wire::Event& next = task.AwaitEvent();
   const Handling handling = HandlingOf(call, task.state().entry_flags);
-  if (handling == Handling::kExec && next.has_exec()) {
+  if (handling == Handling::kExec && (next.has_exec_begun() || next.has_exec())) {
     MirrorExec(task, StubCall(task));
     return Phase::kProgram;
   }

@@ -51,6 +51,23 @@ void MirrorLimit(FollowerTask& task, const RemoteCall& remote) {
   }
 }
 
+// Leaves the thread alone in an address space that has only the agent.
+void BeginProgram(FollowerTask& task, const Call& stub_call, uint64_t turn_group) {
+  // In the parallel modes the other threads have run until the leader's call killed them.
+  task.MarkMidway();
+  Fiber::Until([&task] {
+    return std::ranges::all_of(task.process().threads, [&task](Task* thread) {
+      return thread == &task || AsFollowing(*thread).stream().empty();
+    });
+  });
+  for (Task* thread : task.process().threads) {
+    if (thread != &task) AsFollowing(*thread).state().doomed = true;
+  }
+  task.BeginEscort();
+  ExecuteStub(task, stub_call);
+  task.EnterNewProgram(turn_group);
+}
+
 }  // namespace
 
 absl::Status Spawn(Task& task, uint64_t flags, absl::FunctionRef<void(pid_t)> adopt) {
@@ -164,23 +181,15 @@ Call StubCall(FollowerTask& task) {
 }
 
 void MirrorExec(FollowerTask& task, const Call& stub_call) {
+  const bool begins_early = task.AwaitEvent().has_exec_begun();
+  if (begins_early) {
+    BeginProgram(task, stub_call, task.stream().event()->exec_begun());
+    task.stream().Pop();
+  }
   const wire::Exec& exec = task.Expect(wire::Event::kExec).exec();
+  if (!begins_early) BeginProgram(task, stub_call, exec.turn_group());
   const Layout& layout = task.variant().layout();
   Tracee& tracee = task.tracee();
-  // In the parallel modes the other threads have run until the leader's call killed them.
-  task.MarkMidway();
-  Fiber::Until([&task] {
-    return std::ranges::all_of(task.process().threads, [&task](Task* thread) {
-      return thread == &task || AsFollowing(*thread).stream().empty();
-    });
-  });
-  for (Task* thread : task.process().threads) {
-    if (thread != &task) AsFollowing(*thread).state().doomed = true;
-  }
-  // A thread of another id would take over that of its process.
-  if (tracee.tid() == task.process().pid) tracee.SetEscort(&task.variant().escort());
-  ExecuteStub(task, stub_call);
-  task.EnterNewProgram(exec.turn_group());
   task.space().code().faults = {exec.faults_on_cpuid(), !exec.allows_counter()};
   LimitStack(task, exec.stack_limit());
   for (const wire::Mapping& mapping : exec.mappings()) MirrorMapping(task, mapping);

@@ -60,9 +60,25 @@ void RemoteCall::Plan() {
   for (const Region& region : plan_.regions)
     plan_.touches_segment |= InSegment(region.address, region.size);
   phase_ = SegmentBuffers::kPreparing;
+  last_page_ = {};
+}
+
+// The strings of an exec are many and short, and lie side by side.
+bool RemoteCall::ReadFromLastPage(uint64_t address, void* to, size_t size) {
+  if (phase_ != SegmentBuffers::kPlanning || row()->handling != Handling::kExec ||
+      segments_ != nullptr || size > kPageSize - address % kPageSize) {
+    return false;
+  }
+  if (last_page_.bytes.empty() || last_page_.start != PageDown(address)) {
+    last_page_ = {PageDown(address), std::string(kPageSize, '\0')};
+    last_page_.bytes.resize(tracee_.Read(last_page_.start, last_page_.bytes.data(), kPageSize));
+  }
+  return last_page_.bytes.size() == kPageSize &&
+         last_page_.bytes.copy(static_cast<char*>(to), size, address % kPageSize) == size;
 }
 
 size_t RemoteCall::Read(uint64_t address, void* to, size_t size) {
+  if (ReadFromLastPage(address, to, size)) return size;
   return InSegment(address, size) ? segments_->Read(phase_, address, to, size)
                                   : tracee_.Read(address, to, size);
 }

@@ -100,7 +100,13 @@ class RemoteCall {
   std::span<Region> regions() { return plan_.regions; }
 
  private:
+  struct Page {
+    uint64_t start = 0;
+    std::string bytes;
+  };
+
   void Plan();
+  bool ReadFromLastPage(uint64_t address, void* to, size_t size);
   bool InSegment(uint64_t address, size_t size) const {
     return segments_ != nullptr && segments_->Touches(Span(address, size));
   }
@@ -110,6 +116,7 @@ class RemoteCall {
   CallPlan& plan_ = own_plan_;
   SegmentBuffers* segments_;
   bool is_exempt_ = false;
+  Page last_page_;
   SegmentBuffers::Phase phase_ = SegmentBuffers::kPlanning;
 };
 

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/sha256.h"
 #include "kernel/marshal/access_text.h"
+#include "kernel/marshal/clock_record.h"
 #include "kernel/marshal/entry.h"
 #include "kernel/marshal/outcome.h"
 #include "kernel/marshal/receipts.h"
@@ -91,6 +92,13 @@ std::string Quote(std::string_view bytes, size_t limit, bool whole) {
 
 std::optional<ParsedEntry> ParseEntry(std::string_view record) {
   if (record.size() < sizeof(RecordHeader)) return std::nullopt;
+  if (const auto reading = ClockRecord::In(record.data(), record.size())) {
+    ParsedEntry entry;
+    entry.call = reading->call();
+    entry.row = FindRow(entry.call);
+    entry.arg_count = entry.row->arg_count;
+    return entry;
+  }
   const auto header = Load<RecordHeader>(record.data());
   const size_t args_size = 8 * size_t{header.arg_count};
   record.remove_prefix(sizeof header);

@@ -259,8 +259,6 @@ enum class Effect : uint8_t {
   kStats,    // Its only output is a struct stat or statx.
   kUnlinks,  // It removes the name in its one string.
   // On the thread.
-  kReadsClock,      // It stores the clock that argument 0 names at argument 1.
-  kReadsTimeOfDay,  // It stores the real time at argument 0, and the time zone at argument 1.
   kSetsThreadPointer,
   kSetsSignalStack,
   kRegistersRseq,

@@ -22,13 +22,9 @@ inline constexpr Arg kTimex = InOut(Struct(208, Member(0, 4)));
 inline constexpr char kTimexNote[] = "Of the timex, only the modes are compared.";
 
 inline constexpr Syscall kTimeRows[] = {
-    Query(SYS_clock_gettime, "clock_gettime")
-        .Args(Int(), Out(shape::kTimespec))
-        .Does(Effect::kReadsClock),
+    Query(SYS_clock_gettime, "clock_gettime").Args(Int(), Out(shape::kTimespec)),
     Query(SYS_clock_getres, "clock_getres").Args(Int(), Out(shape::kTimespec)),
-    Query(SYS_gettimeofday, "gettimeofday")
-        .Args(Out(shape::kTimeval), Out(kTimezone))
-        .Does(Effect::kReadsTimeOfDay),
+    Query(SYS_gettimeofday, "gettimeofday").Args(Out(shape::kTimeval), Out(kTimezone)),
     Query(SYS_time, "time").Args(Out(shape::kLong)),
     Query(SYS_times, "times").Args(Out(Bytes(32))),
 

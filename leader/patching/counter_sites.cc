@@ -86,7 +86,8 @@ std::optional<wire::Patch> PatchCounterSite(Task& task, Trampolines& trampolines
   if (index == function.size() || !IsCounter(function[index])) return std::nullopt;
   function[index].flow = Instruction::kOn;
   const std::optional<Window> window = image->WindowAt(function, {index});
-  return window ? Displace(task, trampolines, *window, image->bias(), MoveOrReadCounter) : std::nullopt;
+  return window ? Displace(task, trampolines, *window, image->bias(), MoveOrReadCounter)
+                : std::nullopt;
 }
 
 }  // namespace mvx

@@ -26,9 +26,8 @@ bool IsTrapped(const Instruction& instruction) {
 class Draft {
  public:
   Draft(const LoaderPatch::Target& target, uint64_t room) : target_(target), room_(room) {
-    code_ = WriteCpuidTable([&](uint32_t leaf, uint32_t subleaf) {
-      return target.cpu.Cpuid(leaf, subleaf);
-    });
+    code_ = WriteCpuidTable(
+        [&](uint32_t leaf, uint32_t subleaf) { return target.cpu.Cpuid(leaf, subleaf); });
   }
 
   void Add(uint64_t site) {
@@ -69,7 +68,8 @@ class Draft {
       if (instruction.bytes == kCpuid) return CallCpuidTable(room_ - bias, out);
       MoveOrReadCounter(instruction, out);
     });
-    for (auto& redirect : detour.redirects) redirect = {redirect.first + bias, redirect.second + bias};
+    for (auto& redirect : detour.redirects)
+      redirect = {redirect.first + bias, redirect.second + bias};
     Keep({window->instructions.front().address + bias, window->instructions.back().end() + bias},
          detour, out.code());
   }

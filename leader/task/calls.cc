@@ -249,7 +249,8 @@ void Calls::Handle(LeaderTask& task, RemoteCall& call) {
     task.Enter(call, 0);
     if (row->handling == Handling::kExitThread) task.set_exiting();
     if (IsLoaders(task, call)) {
-      task.SendAhead();
+      // Its first wait is near.
+      if (row->effect == Effect::kSetsThreadPointer) task.SendAhead();
     } else if (!IsRelaxed(*row, task.settings().policy, false) && task.scope().checked() &&
                !OnlyReadsLimit(task, call)) {
       io_.lockstep.AwaitApproval(row);

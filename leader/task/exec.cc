@@ -59,6 +59,13 @@ class NewProgram {
       task_.Fail(absl::StrCat(Escape(ReadLink(ProcPath(pid_, "exe"))),
                               " is a 32-bit program, and mvx runs 64-bit programs only."));
     }
+    exec_.set_turn_group(parts_.numbering.NewTurnGroup());
+    if (task_.settings().has_revisions) {
+      wire::Event event;
+      event.set_exec_begun(exec_.turn_group());
+      task_.Emit(std::move(event));
+      task_.SendAhead();
+    }
     // The address space has no map of its own before the agent is in it.
     const std::vector<Mapping> maps = MemoryMap(task_.variant().files()).Within(pid_);
     InstallAgent();
@@ -121,7 +128,6 @@ class NewProgram {
                               "that the program executes."));
     }
     tracee_.set_gadget(entry);
-    exec_.set_turn_group(parts_.numbering.NewTurnGroup());
     task_.EnterNewProgram(exec_.turn_group());
     task_.space().Poke(entry, original);
   }

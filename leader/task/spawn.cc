@@ -114,6 +114,7 @@ int64_t Spawner::Spawn(LeaderTask& task, const Call& call) const {
   LeaderTask& child = add_thread(tid);
   spawn.set_thread(static_cast<uint64_t>(child.id()));
   task.Emit(std::move(event));
+  if (flags & CLONE_VFORK) task.SendAhead();
 
   // Its other owner is the child's fiber, so it is alone when the child has been born or killed.
   auto unborn = std::make_shared<std::shared_ptr<bool>>(std::make_shared<bool>());

@@ -12,6 +12,7 @@
 #include "agents/abi/local.h"
 #include "agents/abi/turn.h"
 #include "kernel/clone.h"
+#include "kernel/marshal/clock_record.h"
 #include "kernel/marshal/entry.h"
 #include "kernel/marshal/outcome.h"
 #include "kernel/proc.h"
@@ -190,7 +191,7 @@ void LeaderTask::BeginChild(LeaderTask& parent, const CloneRequest& request,
 
 void LeaderTask::OnNewProgram() {
   call_ = nullptr;
-  if (settings().whole) tracee().SetEscort(&variant().escort());
+  if (settings().whole) BeginEscort();
   tracee().Continue();
   tracee().AdoptRegisters();
   wire::Event event;
@@ -270,6 +271,10 @@ bool LeaderTask::ReadRecord(const AgentRecord& record) {
   }
   if (IsCounterRecord(record.bytes.data(), record.bytes.size()))
     return settings().takes_local_calls();
+  if (ClockRecord::In(record.bytes.data(), record.bytes.size())) {
+    parts_.ledger.CountAgentCalls(1);
+    return settings().takes_local_calls();
+  }
   // Followers would repeat a call that the leader has never made.
   const Syscall* row = RowOfEntry(record.bytes);
   if (row == nullptr || !settings().AgentTakes(*row)) return false;

@@ -129,8 +129,8 @@ bool MemoryMap::Apply(pid_t tid, const MemoryCall& call, uint64_t result) {
       const Piece* old = pieces_.Find(call.address);
       if (old == nullptr || old->range.end < call.pages().end) return false;
       // A file may have huge pages, which change the sizes unless all of a mapping just moves.
-      const bool just_moves = old->range.start == call.address &&
-                              old->range.size() == call.size && call.new_size == call.size;
+      const bool just_moves = old->range.start == call.address && old->range.size() == call.size &&
+                              call.new_size == call.size;
       if (old->value.inode != 0 && !just_moves) return false;
       MapsEntry entry = Describe(*old, call.address);
       entry.range = call.NewPages(result);

@@ -87,8 +87,24 @@ void WriteLateJump(Task& task, uint64_t address, std::string_view bytes) {
 }  // namespace
 
 void ApplyPokes(Task& task, const google::protobuf::RepeatedPtrField<wire::Poke>& pokes) {
-  for (const wire::Poke& poke : pokes) {
-    Poke(task, task.variant().layout().FromLeader(LeaderAddress(poke.address())), poke.bytes());
+  // A loader has dozens in a few pages, so each page with more than two is written once.
+  const Layout& layout = task.variant().layout();
+  for (auto first = pokes.begin(), end = first; first != pokes.end(); first = end) {
+    const uint64_t page = PageDown(first->address());
+    end = std::find_if(first, pokes.end(), [page](const wire::Poke& poke) {
+      return PageDown(poke.address()) != page ||
+             poke.address() % kPageSize + poke.bytes().size() > kPageSize;
+    });
+    const uint64_t own_page = layout.FromLeader(LeaderAddress(page));
+    std::string bytes(end - first > 2 ? kPageSize : 0, '\0');
+    if (bytes.empty() || task.tracee().Read(own_page, bytes.data(), kPageSize) != kPageSize) {
+      Poke(task, layout.FromLeader(LeaderAddress(first->address())), first->bytes());
+      end = first + 1;
+      continue;
+    }
+    for (; first != end; ++first)
+      bytes.replace(first->address() - page, first->bytes().size(), first->bytes());
+    Poke(task, own_page, bytes);
   }
 }
 

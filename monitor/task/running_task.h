@@ -50,11 +50,13 @@ class RunningTask : public Task {
   // Whether the fiber waits for the program to stop.
   bool in_program() const { return in_program_; }
 
+  // A thread is escorted from its exec until the new program is loaded: see kernel/escort.h.
+  void BeginEscort();
+
  protected:
   [[noreturn]] void Live();
 
-  // A new program's thread is escorted while it is set up and loaded. That ends before any call by
-  // which the program could tell, or pass its affinity on.
+  // Ends the escort before any call by which the program could tell, or pass its affinity on.
   void ReviewEscort(const Call& call, bool is_loading);
 
   virtual ExecutionScope& scope() const = 0;

@@ -9,6 +9,7 @@
 #include "base/flags/flag_set.h"
 #include "base/log.h"
 #include "base/status.h"
+#include "kernel/marshal/clock_record.h"
 #include "kernel/marshal/receipts.h"
 #include "kernel/marshal/text.h"
 #include "monitor/explain/explain.h"
@@ -70,6 +71,7 @@ class Transcript {
     const bool is_sync = record.size() >= sizeof(RecordHeader) &&
                          (Load<RecordHeader>(record.data()).flags & RecordHeader::kSync);
     if (is_sync || IsAccessRecord(record.data(), record.size())) return AddRemark(thread, text);
+    if (ClockRecord::In(record.data(), record.size())) return AddLine(thread, text + " = 0");
     if (!text.starts_with('=')) {
       BeginLine(thread);
       std::cout << text;

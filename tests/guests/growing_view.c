@@ -1,4 +1,5 @@
-// A private mapping of a file grows with mremap and with its file, and /proc shows it under the file's name.
+// A private mapping of a file grows with mremap and with its file, and /proc shows it under the
+// file's name.
 
 #include <setjmp.h>
 
