@@ -103,11 +103,12 @@ FollowOutcome Follower::Run() {
                      (news && (acknowledged_ < prompt_ || since >= kLazyVerdictInterval)))) {
       Acknowledge(verified);
     }
-    const bool awaited =
-        verified < demanded_ || source_.busy() ||
-        std::ranges::any_of(
-            tasks(),
-            [](const auto& task) { return AsFollowing(*task.second).stream().awaits_monitor(); });
+    const bool awaited = verified < demanded_ || source_.busy() ||
+                         std::ranges::any_of(
+                             streams_.busy(),
+                             [this](ThreadId id) {
+                               return Find(id) != nullptr && streams_.Of(id).awaits_monitor();
+                             });
     const Clock::duration nap = awaited                               ? kBusyNap
                                 : acknowledged_ < streams_.received() ? kLazyVerdictInterval
                                                                       : heartbeat;
@@ -380,7 +381,9 @@ uint64_t Follower::SyncStreams() {
   // An agent may have run out just before it could see this, so look once more.
   if ((page.wants_progress.exchange(wants_progress) == 0 && wants_progress) || grew) bell().Ring();
   const Clock::time_point now = Clock::now();
-  for (const auto& [id, task] : tasks()) AsFollowing(*task).Watch(now);
+  for (const ThreadId id : streams_.busy()) {
+    if (Task* task = Find(id)) AsFollowing(*task).Watch(now);
+  }
   return verified;
 }
 

@@ -273,7 +273,9 @@ bool Leader::Finished() {
 
 bool Leader::Watch() {
   const Clock::time_point now = Clock::now();
-  if (now - last_watch_ < kWatchInterval && watching_) return true;
+  const Clock::duration pause = 4 * PauseBetweenPasses();
+  if (now - last_watch_ < (watching_ ? std::max<Clock::duration>(pause, kWatchInterval) : pause))
+    return true;
   last_watch_ = now;
   bool watching = repairs_.pending() || outputs_.outbox().polls();
   std::string starvation;

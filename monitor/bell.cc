@@ -16,9 +16,14 @@ namespace {
 
 std::atomic<RunPage*> current_page = nullptr;
 std::atomic<bool> child_news = true;
+std::atomic<pid_t> last_child = 0;
 
-void OnChild(int /*signal*/) {
-  child_news = true;
+void OnChild(int /*signal*/, siginfo_t* info, void* /*context*/) {
+  // Channels use the signal too. Theirs go to the thread, and so never hide one from a child.
+  if (info->si_code != SI_SIGIO && info->si_code != SI_TKILL) {
+    last_child = info->si_pid;
+    child_news = true;
+  }
   Bell::RingFromHandler();
 }
 
@@ -39,8 +44,8 @@ absl::StatusOr<std::unique_ptr<Bell>> Bell::Create() {
   current_page = bell->page_.get();
 
   struct sigaction action = {};
-  action.sa_handler = OnChild;
-  action.sa_flags = SA_RESTART;
+  action.sa_sigaction = OnChild;
+  action.sa_flags = SA_RESTART | SA_SIGINFO;
   sigaction(SIGCHLD, &action, nullptr);
   sigaddset(&action.sa_mask, SIGCHLD);
   pthread_sigmask(SIG_UNBLOCK, &action.sa_mask, nullptr);
@@ -72,5 +77,7 @@ void Bell::Wait(uint32_t count, RunPage::MonitorState state, Clock::duration tim
 }
 
 bool Bell::TakeChildNews() { return child_news.exchange(false); }
+
+pid_t Bell::TakeLastChild() { return last_child.exchange(0); }
 
 }  // namespace mvx

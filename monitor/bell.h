@@ -3,6 +3,8 @@
 #ifndef MVX_MONITOR_BELL_H_
 #define MVX_MONITOR_BELL_H_
 
+#include <sys/types.h>
+
 #include <atomic>
 #include <cstdint>
 #include <functional>
@@ -39,6 +41,8 @@ class Bell {
 
   // Whether a child may have changed state since the last call.
   static bool TakeChildNews();
+  // The thread that the last such signal named, or 0. Signals merge, so there may be others.
+  static pid_t TakeLastChild();
 
  private:
   Bell() = default;

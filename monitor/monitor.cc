@@ -3,6 +3,8 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
+#include <algorithm>
+#include <chrono>
 #include <csignal>
 #include <utility>
 
@@ -47,9 +49,30 @@ void Monitor::Remove(Task& task) {
 
 void Monitor::Reap() {
   for (const auto& [tid, status] : std::exchange(strays_, {})) Dispatch(tid, status);
-  if (!Bell::TakeChildNews()) return;
+  owes_pass_ |= Bell::TakeChildNews();
+  if (!owes_pass_) return;
+  // The kernel finds one thread at once, but goes through all to find any.
+  const pid_t named = Bell::TakeLastChild();
+  const Clock::time_point now = Clock::now();
   int status = 0;
+  if (now < next_pass_) {
+    if (named > 0 && waitpid(named, &status, __WALL | WNOHANG) > 0) Dispatch(named, status);
+    return;
+  }
+  owes_pass_ = false;
+  next_pass_ = now + PauseBetweenPasses();
   for (pid_t tid = 0; (tid = waitpid(-1, &status, __WALL | WNOHANG)) > 0;) Dispatch(tid, status);
+}
+
+Clock::duration Monitor::PauseBetweenPasses() const {
+  constexpr size_t kFewThreads = 128;
+  return tasks_.size() <= kFewThreads ? Clock::duration()
+                                      : tasks_.size() * std::chrono::microseconds(1);
+}
+
+void Monitor::Wait(uint32_t count, RunPage::MonitorState state, Clock::duration timeout) {
+  escort().StepAside([&] { return bell().Count() != count; });
+  bell().Wait(count, state, owes_pass_ ? std::min(timeout, next_pass_ - Clock::now()) : timeout);
 }
 
 void Monitor::Dispatch(pid_t tid, int status) {

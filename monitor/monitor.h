@@ -30,7 +30,10 @@ class Monitor : public Variant {
 
   Task& Adopt(std::unique_ptr<Task> task);
   // Null if it is gone.
-  Task* Find(ThreadId id) const { return tasks_.contains(id) ? tasks_.at(id).get() : nullptr; }
+  Task* Find(ThreadId id) const {
+    const auto found = tasks_.find(id);
+    return found != tasks_.end() ? found->second.get() : nullptr;
+  }
   bool IsTraced(pid_t tid) const { return living_.contains(tid); }
   const std::map<ThreadId, std::unique_ptr<Task>>& tasks() const { return tasks_; }
 
@@ -57,6 +60,11 @@ class Monitor : public Variant {
  protected:
   // Passes on what waitpid has to report.
   void Reap();
+  // As Bell::Wait, for the event loop.
+  void Wait(uint32_t count, RunPage::MonitorState state, Clock::duration timeout);
+  // How long to wait between two passes over all threads, so that their number does not slow down
+  // each of them. It is zero for a few.
+  Clock::duration PauseBetweenPasses() const;
   // The thread is dead, and its fiber has ended. It stays known until it is removed.
   virtual void OnDeath(Task& task, int status) = 0;
   // The process's other threads are dead, because `task` has executed a program.
@@ -79,6 +87,9 @@ class Monitor : public Variant {
   // The last report of each tid that has no task, as a child's often comes before its parent's.
   absl::flat_hash_map<pid_t, int> strays_;
   std::map<ThreadId, std::unique_ptr<Task>> tasks_;
+  // Some thread may have something to report, and when to ask them all.
+  bool owes_pass_ = false;
+  Clock::time_point next_pass_;
 };
 
 }  // namespace mvx

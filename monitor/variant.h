@@ -54,11 +54,6 @@ class Variant {
   // The parts of the seccomp filter's rules that follow from that.
   FilterRules AgentSites() const;
   bool expects_child() const { return expected_children_ > 0; }
-  // As Bell::Wait, for a monitor whose threads may be running.
-  void Wait(uint32_t count, RunPage::MonitorState state, Clock::duration timeout) {
-    escort_.StepAside([&] { return bell_->Count() != count; });
-    bell_->Wait(count, state, timeout);
-  }
 
  private:
   std::unique_ptr<Bell> bell_;

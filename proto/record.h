@@ -57,6 +57,9 @@ inline constexpr uint16_t kCounterNumber = 0xfffe;
 // Stands for a call that reads a clock, and its result. See kernel/marshal/clock_record.h.
 inline constexpr uint16_t kClockNumber = 0xfffd;
 
+// The size of those two.
+inline constexpr uint32_t kShortRecord = 24;
+
 // Begins the description of one piece of memory that a call names.
 struct BlobHeader {
   enum Encoding : uint8_t { kNoData, kWhole, kFastDigest, kStrongDigest };

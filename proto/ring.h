@@ -16,16 +16,19 @@ struct Ring {
 
   void CopyIn(uint64_t position, const void* from, size_t size) {
     const size_t offset = position % kCapacity;
-    const size_t first = size < kCapacity - offset ? size : kCapacity - offset;
+    const size_t first = kCapacity - offset;
+    // A copy of a constant size is then a few moves.
+    if (size <= first) return static_cast<void>(__builtin_memcpy(bytes + offset, from, size));
     __builtin_memcpy(bytes + offset, from, first);
-    if (first < size) __builtin_memcpy(bytes, static_cast<const char*>(from) + first, size - first);
+    __builtin_memcpy(bytes, static_cast<const char*>(from) + first, size - first);
   }
 
   void CopyOut(uint64_t position, void* to, size_t size) const {
     const size_t offset = position % kCapacity;
-    const size_t first = size < kCapacity - offset ? size : kCapacity - offset;
+    const size_t first = kCapacity - offset;
+    if (size <= first) return static_cast<void>(__builtin_memcpy(to, bytes + offset, size));
     __builtin_memcpy(to, bytes + offset, first);
-    if (first < size) __builtin_memcpy(static_cast<char*>(to) + first, bytes, size - first);
+    __builtin_memcpy(static_cast<char*>(to) + first, bytes, size - first);
   }
 
   alignas(64) std::atomic<uint64_t> written;

@@ -39,11 +39,13 @@ inline constexpr uint64_t kWithProcessor = uint64_t{1} << 32;
 
 // One reading. It has no result.
 struct CounterRecord {
-  RecordHeader header = {.size = sizeof(CounterRecord), .number = kCounterNumber, .arg_count = 3};
-  LeaderAddress trap = {};
+  RecordHeader header = {.size = sizeof(CounterRecord), .number = kCounterNumber, .arg_count = 2};
+  uint64_t trap : 48 = 0;
+  // For rdtscp. A larger number is left to the monitor.
+  uint64_t processor : 16 = 0;
   uint64_t time = 0;
-  uint64_t processor = 0;
 };
+static_assert(sizeof(CounterRecord) == kShortRecord);
 
 inline bool IsCounterRecord(const void* record, size_t size) {
   const CounterRecord usual;

@@ -19,6 +19,16 @@ constexpr bool NeedsProof(uint8_t flags) {
 }
 
 inline uint64_t ProofOf(const void* record, size_t size) {
+  // The shortest records are the most frequent ones.
+  if (size == kShortRecord) {
+    uint64_t proof = 0;
+    for (size_t at = 0; at < kShortRecord; at += sizeof proof) {
+      proof =
+          (proof ^ Load<uint64_t>(static_cast<const char*>(record) + at)) * 0x9e37'79b9'7f4a'7c15;
+      proof ^= proof >> 32;
+    }
+    return proof;
+  }
   uint8_t digest[BlobHeader::kFastDigestSize];
   WriteFastDigest(static_cast<const uint8_t*>(record), size, digest);
   return Load<uint64_t>(digest);

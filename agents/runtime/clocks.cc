@@ -25,9 +25,7 @@ bool LeadClock(Slot& slot, const Call& call, uint64_t question) {
       !ClockRecord::Holds(time) || !Deliver(call, time)) {
     return false;
   }
-  uint8_t* record = RoomFor(slot, sizeof(ClockRecord));
-  Store(record, ClockRecord(question, time));
-  Publish(slot, record, sizeof(ClockRecord));
+  PublishShort(slot, ClockRecord(question, time));
   return true;
 }
 

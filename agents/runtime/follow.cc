@@ -64,7 +64,13 @@ size_t AwaitRecord(Slot& slot) {
   const uint64_t position = ring.consumed.load(std::memory_order_relaxed);
   if (!AwaitRing(slot)) return 0;
   uint32_t size = 0;
-  ring.CopyOut(position, &size, sizeof size);
+  if (const size_t offset = position % Ring::kCapacity; offset + kShortRecord <= Ring::kCapacity) {
+    __builtin_memcpy(slot.incoming, ring.bytes + offset, kShortRecord);
+    size = Load<uint32_t>(slot.incoming);
+    if (size <= kShortRecord) return size;
+  } else {
+    ring.CopyOut(position, &size, sizeof size);
+  }
   if (size > kMaxAgentRecord) return 0;
   ring.CopyOut(position, slot.incoming, size);
   return size;

@@ -78,6 +78,13 @@ inline uint8_t* RoomFor(Slot& slot, size_t size) {
   if (RunOf(slot).NeedsBell(false, crowded)) RingBell(RunOf(slot));
 }
 
+template <typename Record>
+void PublishShort(Slot& slot, const Record& record) {
+  uint8_t* room = RoomFor(slot, sizeof record);
+  Store(room, record);
+  Publish(slot, room, sizeof record);
+}
+
 // Takes credit for a call that is to wait in the queue of its descriptor, which is the thread's to
 // add to, and does what else the call would do to the program. Returns the call's result. If that
 // is negative the queue does not take the call, and nothing has changed.

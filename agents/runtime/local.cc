@@ -106,7 +106,8 @@ bool LeadCounter(Slot& slot, bool with_processor, CounterRecord& reading) {
   reading.time = with_processor ? __builtin_ia32_rdtscp(&processor) : __builtin_ia32_rdtsc();
   reading.processor = processor;
   while (traps && SetCounterMode(PR_TSC_SIGSEGV) == kRestartAlways) continue;
-  Publish(slot, reinterpret_cast<const uint8_t*>(&reading), sizeof reading);
+  if (reading.processor != processor) return false;
+  PublishShort(slot, reading);
   return true;
 }
 
@@ -163,7 +164,7 @@ bool RepeatLocalCall(Slot& slot, const Syscall& row, const Call& call, std::span
 
 bool ReadCounter(Slot& slot, const Call& call) {
   const bool with_processor = call.number & kWithProcessor;
-  CounterRecord reading = {.trap = slot.setup.layout.ToLeader(call.args[2])};
+  CounterRecord reading = {.trap = OnWire(slot.setup.layout.ToLeader(call.args[2]))};
   if (!(sealed_policy.leads ? LeadCounter(slot, with_processor, reading)
                             : FollowCounter(slot, reading))) {
     return false;

@@ -103,7 +103,7 @@ void Stream::Sync() {
     if (has_false_claim_) break;
     consumed_ += next.size();
     ++progress_;
-    DropConsumed();
+    if (consumed_ >= items_.front().end()) DropConsumed();
   }
   Feed();
 }

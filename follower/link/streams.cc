@@ -39,6 +39,7 @@ bool Streams::Admit(uint64_t verified) {
     for (wire::Chunk& chunk : *batch.mutable_chunks()) {
       const ThreadId id{chunk.thread()};
       streams_[id].Add(std::move(chunk), batch.sequence());
+      busy_.insert(id);
       wake_(id);
     }
   }
@@ -94,6 +95,7 @@ absl::Status Streams::Restore(snapshot::Streams& saved) {
     sound = sound && !streams_.contains(id) && stream.start() <= kMaxStart;
     if (!sound) break;
     streams_[id].BeginAt(stream);
+    busy_.insert(id);
     uint64_t batch = 1;
     for (snapshot::Stream::Item& item : *stream.mutable_items()) {
       sound = sound && item.batch() >= std::exchange(batch, item.batch()) && batch <= received_ &&
@@ -110,12 +112,14 @@ absl::Status Streams::Restore(snapshot::Streams& saved) {
 
 Streams::Progress Streams::SyncEach() {
   Progress progress = {received_ - waiting_.size(), !waiting_.empty()};
-  for (auto& [id, stream] : streams_) {
+  std::erase_if(busy_, [&](ThreadId id) {
+    Stream& stream = streams_.at(id);
     stream.Sync();
     backlog_ -= stream.TakeDropped();
     if (!stream.empty()) progress.verified = std::min(progress.verified, stream.batch() - 1);
     progress.starved |= stream.starved();
-  }
+    return stream.empty();
+  });
   return progress;
 }
 
@@ -129,7 +133,10 @@ Streams::Progress Streams::Sync() {
 
 bool Streams::Remove(ThreadId id) {
   backlog_ -= streams_[id].TakeDropped();
-  return streams_[id].empty() && streams_.erase(id) != 0;
+  if (!streams_[id].empty()) return false;
+  busy_.erase(id);
+  streams_.erase(id);
+  return true;
 }
 
 }  // namespace mvx

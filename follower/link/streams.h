@@ -5,6 +5,7 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "absl/functional/function_ref.h"
@@ -45,6 +46,9 @@ class Streams {
   // Drops what the agents have verified, and feeds them more.
   Progress Sync();
 
+  // The threads whose streams had events left at the last Sync, or have got some since.
+  const std::set<ThreadId>& busy() const { return busy_; }
+
   // Removes the stream of a thread that has ended. Fails if it still has events.
   bool Remove(ThreadId id);
 
@@ -66,6 +70,7 @@ class Streams {
   const std::function<void(ThreadId)> wake_;
   RepeatRestorer repeats_;
   std::map<ThreadId, Stream> streams_;
+  std::set<ThreadId> busy_;
   // The last batches, which have not entered the streams.
   std::deque<wire::Batch> waiting_;
   bool awaits_snapshot_ = false;

@@ -191,7 +191,7 @@ bool FollowerTask::TakeCounter(TrappedInstruction trapped) {
   const std::string_view record = stream_.record();
   if (!IsCounterRecord(record.data(), record.size())) return false;
   const auto reading = Load<CounterRecord>(record.data());
-  if (reading.trap != variant().layout().ToLeader(regs().rip)) return false;
+  if (reading.trap != OnWire(variant().layout().ToLeader(regs().rip))) return false;
   CompleteInstruction(*this, trapped,
                       std::array<uint32_t, 4>{static_cast<uint32_t>(reading.time), 0,
                                               static_cast<uint32_t>(reading.processor),

@@ -62,7 +62,7 @@ class ClockRecord {
   }
 
  private:
-  static constexpr RecordHeader kHeader = {.size = 24, .number = kClockNumber};
+  static constexpr RecordHeader kHeader = {.size = kShortRecord, .number = kClockNumber};
   static constexpr uint64_t kTimeOfDay = 0xff;
   static constexpr int kClockShift = 56;
   static constexpr int kFractionBits = 30;
@@ -72,7 +72,7 @@ class ClockRecord {
   uint64_t time_ = 0;
 };
 
-static_assert(sizeof(ClockRecord) == 24);
+static_assert(sizeof(ClockRecord) == kShortRecord);
 
 }  // namespace mvx
 

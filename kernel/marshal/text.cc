@@ -150,7 +150,7 @@ std::string FormatRecord(std::string_view record) {
   const std::optional<ParsedEntry> entry = ParseEntry(record);
   if (!entry) return "(a damaged record)";
   if (entry->call.number == kCounterNumber && entry->arg_count != 0)
-    return absl::StrFormat("rdtsc at %#x", entry->call.args[0]);
+    return absl::StrFormat("rdtsc at %#x", entry->call.args[0] << 16 >> 16);
   std::vector<std::string> args;
   args.reserve(entry->arg_count);
   for (size_t i = 0; i < entry->arg_count; ++i) args.push_back(FormatArg(*entry, i));

@@ -1,6 +1,7 @@
 #ifndef MVX_LEADER_LINK_BATCH_SCHEDULE_H_
 #define MVX_LEADER_LINK_BATCH_SCHEDULE_H_
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <utility>
@@ -37,8 +38,14 @@ class BatchSchedule {
   bool busy() const { return busy_; }
   // The size at which a batch leaves before its time, or 0. While clients wait for replies,
   // followers should not begin a long stretch of work only when the leader has ended it.
+  // Their work goes with the number of events more than with the bytes.
   uint32_t EarlySize(Clock::time_point now) const {
-    return now - last_reply_ < kBusyInterval ? kEarlySize : 0;
+    if (now - last_reply_ >= kBusyInterval) return 0;
+    return std::clamp(kEarlyEvents * event_size_, kLeastEarlySize, kMostEarlySize);
+  }
+  // Notes how large the events of a batch were.
+  void NoteEvents(uint64_t count, uint64_t size) {
+    if (count != 0) event_size_ = (7 * event_size_ + size / count) / 8;
   }
   // Whether the interval is the longer one for now, but the next call would shorten it.
   bool dozes() const { return busy_ && !calls_may_wait_ && !has_calls_ && !had_calls_; }
@@ -52,7 +59,9 @@ class BatchSchedule {
   // The rate above which a program counts as busy: about 25,000 calls a second.
   static constexpr uint64_t kBusyBytesPerMillisecond = 2048;
 
-  static constexpr uint32_t kEarlySize = 48 << 10;
+  static constexpr uint64_t kEarlyEvents = 400;
+  static constexpr uint64_t kLeastEarlySize = 16 << 10;
+  static constexpr uint64_t kMostEarlySize = 48 << 10;
 
   const bool calls_may_wait_;
   bool has_calls_ = false;
@@ -61,6 +70,8 @@ class BatchSchedule {
   Clock::time_point last_reply_;
   Clock::time_point counted_since_;
   uint64_t bytes_ = 0;
+  // A moving average.
+  uint64_t event_size_ = 0;
   bool busy_ = false;
 };
 

@@ -119,6 +119,7 @@ void Link::Send() {
   open_.set_sequence(open_batch());
   if (std::exchange(has_outputs_, false)) grouping_.OnSent(Demand(), Clock::now());
   log_.Add(events_, open_size_, open_.chunks().empty() ? Clock::now() : opened_at_);
+  schedule_.NoteEvents(events_ - std::exchange(events_sent_, events_), open_size_);
   schedule_.Restart(std::exchange(open_size_, 0), Clock::now());
 
   wire::LeaderMessage message;

@@ -107,6 +107,7 @@ class Link {
   uint64_t open_size_ = 0;
   Clock::time_point opened_at_;
   uint64_t events_ = options_.past.events();
+  uint64_t events_sent_ = events_;
   // Null unless every follower takes repeats.
   std::unique_ptr<RepeatRemover> repeats_;
   // Whether held outputs wait for the open batch.

@@ -45,6 +45,7 @@ class InputTrail {
 
   // Each item of the thread's stream goes to one of these. An event's record may be empty.
   void OnRecord(std::string_view record) { Take(record, record.size()); }
+  void PassOver(std::string_view record) { position_ += record.size(); }
   void OnEvent(std::string_view record) { Take(record, 1); }
 
   bool empty() const { return inputs_.empty(); }

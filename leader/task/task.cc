@@ -251,6 +251,13 @@ bool LeaderTask::Drain() {
 }
 
 bool LeaderTask::ReadRecord(const AgentRecord& record) {
+  const bool reads_clock = ClockRecord::In(record.bytes.data(), record.bytes.size()).has_value();
+  if (reads_clock || IsCounterRecord(record.bytes.data(), record.bytes.size())) {
+    inputs_.PassOver(record.bytes);
+    parts_.link.schedule().NoteCall();
+    parts_.ledger.CountAgentCalls(reads_clock ? 1 : 0);
+    return settings().takes_local_calls();
+  }
   if (record.kind != AgentRecord::kUndoNote) inputs_.OnRecord(record.bytes);
   if (record.kind == AgentRecord::kSyncOp) return mode().TakeSyncRecord(record.bytes);
   parts_.link.schedule().NoteCall();
@@ -268,12 +275,6 @@ bool LeaderTask::ReadRecord(const AgentRecord& record) {
     parts_.outputs.journal().OnResult(*std::exchange(write_, nullptr),
                                       Load<ResultHeader>(record.bytes.data()).value);
     return true;
-  }
-  if (IsCounterRecord(record.bytes.data(), record.bytes.size()))
-    return settings().takes_local_calls();
-  if (ClockRecord::In(record.bytes.data(), record.bytes.size())) {
-    parts_.ledger.CountAgentCalls(1);
-    return settings().takes_local_calls();
   }
   // Followers would repeat a call that the leader has never made.
   const Syscall* row = RowOfEntry(record.bytes);
