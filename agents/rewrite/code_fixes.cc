@@ -1,7 +1,6 @@
 #include "agents/rewrite/code_fixes.h"
 
 #include <algorithm>
-#include <cstring>
 #include <functional>
 #include <initializer_list>
 #include <optional>
@@ -81,9 +80,11 @@ void ForMatches(const ElfFile& file, const ElfFile::Segment& segment, std::strin
   const std::string_view code = segment.bytes;
   size_t decoded = 0;  // The last known boundary, so that each function is decoded once.
   for (size_t site = 0;; ++site) {
-    const void* found = memmem(code.data() + site, code.size() - site, bytes.data(), bytes.size());
-    if (found == nullptr) return;
-    site = static_cast<const char*>(found) - code.data();
+    // The first byte is common in code, and the last is not.
+    const size_t last = code.find(bytes.back(), site + bytes.size() - 1);
+    if (last == std::string_view::npos) return;
+    site = last + 1 - bytes.size();
+    if (code.substr(site, bytes.size()) != bytes) continue;
     Match match = {code, site, segment.offset + site, std::nullopt};
     if (const std::optional<uint64_t> boundary = file.BoundaryBefore(segment.address + site)) {
       decoded = std::max(decoded, std::min(*boundary - segment.address, site));

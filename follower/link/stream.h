@@ -44,6 +44,11 @@ class Stream {
   bool empty() const { return items_.empty(); }
   // An event of the leader's monitor is next after those in the ring.
   bool awaits_monitor() const { return fed_ < items_.size() && !starved_; }
+  // The same, after so few that the thread is likely to stop at once.
+  bool stops_soon() const {
+    return awaits_monitor() && written_ - consumed_ <= kPageSize &&
+           items_[fed_].chunk.cpu_ms() == 0;
+  }
   // Whether the agent must say when it runs out, as there is more for it.
   bool starved() const { return starved_; }
   // The variant has passed over a record without comparing it.

@@ -277,7 +277,6 @@ Phase TakeStep(FollowerTask& task, const Call& call) {
 
 // Takes the call one step further: see CallStep. Returns Phase::kCall until the call has ended.
 Phase FollowerTask::OnCall(const Call& call) {
-  ReviewEscort(call, /*is_loading=*/regs().fs_base == 0);
   const Phase next = TakeStep(*this, call);
   if (next != Phase::kCall) {
     state_.step = CallStep::kStopped;

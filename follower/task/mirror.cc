@@ -63,7 +63,9 @@ void BeginProgram(FollowerTask& task, const Call& stub_call, uint64_t turn_group
   for (Task* thread : task.process().threads) {
     if (thread != &task) AsFollowing(*thread).state().doomed = true;
   }
-  task.BeginEscort();
+  // Any other thread changes its id in exec.
+  const bool keeps_id = task.tracee().tid() == task.process().pid;
+  task.tracee().SetEscort(keeps_id ? &task.variant().escort() : nullptr);
   ExecuteStub(task, stub_call);
   task.EnterNewProgram(turn_group);
 }
@@ -77,6 +79,7 @@ absl::Status Spawn(Task& task, uint64_t flags, absl::FunctionRef<void(pid_t)> ad
                              (flags & CLONE_VM ? CLONE_FILES : 0) |
                              (flags & CLONE_THREAD ? 0 : CLONE_PARENT);
   Tracee& tracee = task.tracee();
+  tracee.SetEscort(nullptr);
   {
     const Variant::ExpectedChild expected(task.variant());
     MVX_RETURN_IF_ERROR(

@@ -139,6 +139,9 @@ void FollowerTask::SyncRing(bool resuming) {
   if (resuming)
     stream_.set_paused(state_.guards.exchanged() || !(hello_.uses_agent() || hello_.parallel()));
   stream_.Sync();
+  // The program learns of no affinity but the leader's, so any thread may be escorted.
+  tracee().SetEscort(!hello_.parallel() && (!resuming || stream_.stops_soon()) ? &variant().escort()
+                                                                               : nullptr);
   if (stream_.has_false_claim() && !stream_.empty())
     DivergeAt(*this, DivergenceKind::kSync, "passes over an event without comparing it");
 }

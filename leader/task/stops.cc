@@ -16,6 +16,21 @@
 
 namespace mvx {
 
+namespace {
+
+// A thread is escorted from its exec on. That ends before any call by which the program could tell,
+// or pass the affinity on.
+void ReviewEscort(Task& task, const Call& call, bool is_loading) {
+  const Handling handling = FirstRowOf(call.number).handling;
+  if (handling == Handling::kClone || (handling == Handling::kLeader && !is_loading))
+    task.tracee().SetEscort(nullptr);
+  // A choice for another thread could not be told from the escort's.
+  if (call.number == SYS_sched_setaffinity && static_cast<pid_t>(call.args[0]) != 0)
+    task.variant().escort().Dismiss();
+}
+
+}  // namespace
+
 Phase LeaderTask::OnCall(const Call& call) {
   if (variant().zone().kernel_vdso().Contains(regs().rip)) {
     // The kernel's clock needs a call on this host, which the agent then makes itself.
@@ -42,10 +57,7 @@ Phase LeaderTask::OnCall(const Call& call) {
   ProgramMemory& memory = space_state().memory;
   // Under musl the loader is the C library too.
   memory.is_loading &= memory.interpreter.Contains(regs().rip) && regs().fs_base == 0;
-  ReviewEscort(call, memory.is_loading);
-  // Its choice for another thread could not be told from the escort's.
-  if (call.number == SYS_sched_setaffinity && static_cast<pid_t>(call.args[0]) != 0)
-    variant().escort().Dismiss();
+  ReviewEscort(*this, call, memory.is_loading);
   canary_.OnCall(tracee(), call.number, parts_.ledger);
   if (!FirstRowOf(call.number).sends) slot().outputs.last_held = 0;
   const std::unique_ptr<SegmentBuffers> segments =

@@ -191,7 +191,7 @@ void LeaderTask::BeginChild(LeaderTask& parent, const CloneRequest& request,
 
 void LeaderTask::OnNewProgram() {
   call_ = nullptr;
-  if (settings().whole) BeginEscort();
+  if (settings().whole) tracee().SetEscort(&variant().escort());
   tracee().Continue();
   tracee().AdoptRegisters();
   wire::Event event;

@@ -125,6 +125,9 @@ std::optional<Flow> FlowOf(const cs_insn& instruction, const user_regs_struct& r
   if (!AddOperands(instruction, regs, flow) || ((flow.reads | flow.writes) >> kOtherBit) != 0)
     return std::nullopt;
   if (ClearsRegister(instruction)) flow.reads = 0;
+  flow.moves_vector = ClearsRegister(instruction) ||
+                      IsOneOf(instruction, {X86_INS_MOVAPS, X86_INS_MOVUPS, X86_INS_MOVDQA,
+                                            X86_INS_MOVDQU, X86_INS_MOVD, X86_INS_MOVQ});
   AddStack(instruction, regs, flow);
   const bool jumps = InGroup(instruction, CS_GRP_JUMP);
   flow.branches = jumps || InGroup(instruction, CS_GRP_CALL) || InGroup(instruction, CS_GRP_RET);

@@ -23,6 +23,8 @@ struct Flow {
   RegisterSet steers = 0;
   std::vector<Range> loads;
   std::vector<Range> stores;
+  // It replaces a whole vector register by what it reads, or clears it.
+  bool moves_vector = false;
   // It may leave some of the flags as they are.
   bool keeps_some_flags = false;
   // It moves the stack pointer, which `writes` leaves out.

@@ -20,9 +20,6 @@ namespace {
 constexpr uint32_t kMaxLoopSteps = 1 << 16;
 constexpr uint32_t kCellRegisters = kFirstVectorBit + 2 * kRegisters;
 constexpr uint64_t kWord = sizeof(uint64_t);
-// In the extended registers: xmm0, and the bits that say which parts are in use.
-constexpr size_t kVectorsOffset = 160;
-constexpr size_t kPartsOffset = 512;
 
 RegisterSet SetOfCell(uint32_t reg) {
   return RegisterSet{1} << (reg < kFirstVectorBit ? reg : (reg + kFirstVectorBit) / 2);
@@ -37,7 +34,6 @@ struct Registers {
   void Set(uint32_t reg, uint64_t value) {
     if (reg >= kFirstVectorBit) {
       Store(&extended[OffsetOf(reg)], value);
-      extended[kPartsOffset] |= 2;
     } else if (reg == kFlagsBit) {
       general.eflags = (general.eflags & ~kArithmeticFlags) | (value & kArithmeticFlags);
     } else {
@@ -125,8 +121,10 @@ std::optional<wire::Spin> Find(Task& task, uint32_t limit) {
       AddCells(task.tracee(), *map.AtHead().front(), spin);
       return spin;
     }
-    // An inner loop that fills an array has known addresses if it is followed round by round.
-    if (is_unrolled || !map.met_wide_store() || !StepToOuterLoop(task, limit / 4)) break;
+    // An inner loop that goes through an array has known addresses, and so known values, if it is
+    // followed round by round.
+    const bool may_help = map.met_wide_store() || !map.forks().empty();
+    if (is_unrolled || !may_help || !StepToOuterLoop(task, limit / 4)) break;
   }
   return std::nullopt;
 }
@@ -162,7 +160,7 @@ class RoundTaker {
   }
 
   void Take() {
-    Registers registers = {state_.regs(), tracee_.ExtendedRegisters()};
+    Registers registers = {state_.regs(), state_.ExtendedRegisters()};
     for (const auto& [address, byte] : state_.written()) tracee_.Write(address, byte.value);
     for (const wire::Cell& cell : spin_.cells()) {
       if (IsCanary(cell)) {

@@ -1,6 +1,7 @@
 #include "monitor/task/round_state.h"
 
 #include <algorithm>
+#include <cstring>
 #include <string>
 #include <utility>
 #include <vector>
@@ -23,6 +24,19 @@ std::optional<std::string> ReadRange(Tracee& tracee, Range range) {
 }
 
 }  // namespace
+
+RoundState::RoundState(Tracee& tracee) : tracee_(&tracee), regs_(tracee.regs) { ReadVectors(); }
+
+void RoundState::ReadVectors() {
+  memcpy(&vectors_, &tracee_->ExtendedRegisters()[kVectorsOffset], sizeof vectors_);
+}
+
+std::string RoundState::ExtendedRegisters() const {
+  std::string extended = tracee_->ExtendedRegisters();
+  memcpy(&extended[kVectorsOffset], &vectors_, sizeof vectors_);
+  extended[kPartsOffset] |= 2;
+  return extended;
+}
 
 RoundState::Byte RoundState::ByteAt(uint64_t address) const {
   const auto found = written_.find(address);
@@ -75,12 +89,15 @@ bool RoundState::Run(const Flow& flow, bool varies) {
       (*bytes)[each->first - range.start] = static_cast<char>(each->second.value);
     return tracee_->Write(range.start, bytes->data(), bytes->size());
   };
+  const bool uses_vectors = (flow.reads | flow.writes) >> kFirstVectorBit != 0;
+  if (uses_vectors) tracee_->SetExtendedRegisters(ExtendedRegisters());
   if (!std::ranges::all_of(flow.loads, [&](Range range) { return show(range, false); }) ||
       !std::ranges::all_of(flow.stores, [&](Range range) { return show(range, true); }) ||
       !StepOnce(*tracee_)) {
     return false;
   }
   regs_ = tracee_->regs;
+  if (uses_vectors) ReadVectors();
   for (const Range range : flow.stores) {
     const std::string bytes = ReadRange(*tracee_, range).value_or("");
     for (uint64_t i = 0; i < bytes.size(); ++i)
@@ -110,9 +127,9 @@ RoundState::Step RoundState::Advance(const std::set<uint64_t>& forks, bool passe
   const Step::Kind reach = wanders ? FollowVaryingAddress(*instruction, *flow) : Step::kPlain;
   if (reach != Step::kPlain) return {reach};
 
-  // The values of vector registers are not kept, so what is written there counts as varying.
+  // The decoder misses much of what other instructions read as they write a vector register.
   bool varies = wanders || (varying_ & flow->reads) != 0 || Varies(flow->loads) ||
-                flow->writes >> kFirstVectorBit != 0;
+                (flow->writes >> kFirstVectorBit != 0 && !flow->moves_vector);
   const uint64_t next = regs_.rip + instruction->size;
   if (flow->target != 0 && (varies || forks.contains(regs_.rip))) {
     regs_.rip = next;
@@ -151,6 +168,7 @@ bool RoundState::Include(const RoundState& other) {
   for (size_t i = 0; i < kGeneralRegisters.size(); ++i) {
     if (regs_.*kGeneralRegisters[i] != other.regs_.*kGeneralRegisters[i])
       varying |= RegisterSet{1} << i;
+    if (vectors_[i] != other.vectors_[i]) varying |= RegisterSet{1} << (kFirstVectorBit + i);
   }
   if ((regs_.eflags ^ other.regs_.eflags) & kArithmeticFlags)
     varying |= RegisterSet{1} << kFlagsBit;

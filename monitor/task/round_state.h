@@ -9,17 +9,23 @@
 
 #include <sys/user.h>
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <set>
 #include <span>
+#include <string>
 
 #include "kernel/tracee.h"
 #include "monitor/task/bounds.h"
 #include "monitor/task/data_flow.h"
 
 namespace mvx {
+
+// In the extended registers: xmm0, and the bits that say which parts are in use.
+inline constexpr size_t kVectorsOffset = 160;
+inline constexpr size_t kPartsOffset = 512;
 
 class RoundState {
  public:
@@ -47,8 +53,8 @@ class RoundState {
     RegisterSet writes = 0;
   };
 
-  // The thread's present state. Using it overwrites `tracee.regs`, and nothing else.
-  explicit RoundState(Tracee& tracee) : tracee_(&tracee), regs_(tracee.regs) {}
+  // The thread's present state. Using it overwrites the thread's registers, and nothing else.
+  explicit RoundState(Tracee& tracee);
 
   // Takes one instruction. A conditional jump among `forks` is one whatever it depends on. With
   // `passes_faults`, a load or a division that faults has a result that varies.
@@ -63,6 +69,8 @@ class RoundState {
   void ForgetBounds() { bounds_ = {}; }
 
   const user_regs_struct& regs() const { return regs_; }
+  // The thread's extended registers, with this state's xmm0 to xmm15.
+  std::string ExtendedRegisters() const;
   RegisterSet varying() const { return varying_; }
   // All bytes that have been written on the way here.
   const std::map<uint64_t, Byte>& written() const { return written_; }
@@ -74,11 +82,13 @@ class RoundState {
   Byte ByteAt(uint64_t address) const;
   bool Varies(std::span<const Range> ranges) const;
   bool Vary(std::span<const Range> ranges);
+  void ReadVectors();
   bool Run(const Flow& flow, bool varies);
   Step::Kind FollowVaryingAddress(const cs_insn& instruction, Flow& flow);
 
   Tracee* tracee_;
   user_regs_struct regs_;
+  std::array<std::array<char, 16>, kRegisters> vectors_ = {};
   RegisterSet varying_ = 0;
   Bounds bounds_;
   std::map<uint64_t, Byte> written_;

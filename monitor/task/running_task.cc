@@ -27,17 +27,6 @@ void RunningTask::Live() {
   }
 }
 
-void RunningTask::BeginEscort() {
-  // Any other thread changes its id in exec.
-  if (tracee().tid() == process().pid) tracee().SetEscort(&variant().escort());
-}
-
-void RunningTask::ReviewEscort(const Call& call, bool is_loading) {
-  const Handling handling = FirstRowOf(call.number).handling;
-  if (handling == Handling::kClone || (handling == Handling::kLeader && !is_loading))
-    tracee().SetEscort(nullptr);
-}
-
 Phase RunningTask::RunProgram() {
   if (const Phase next = scope().BeforeResume(position_.signal); next != Phase::kProgram)
     return next;

@@ -50,14 +50,8 @@ class RunningTask : public Task {
   // Whether the fiber waits for the program to stop.
   bool in_program() const { return in_program_; }
 
-  // A thread is escorted from its exec until the new program is loaded: see kernel/escort.h.
-  void BeginEscort();
-
  protected:
   [[noreturn]] void Live();
-
-  // Ends the escort before any call by which the program could tell, or pass its affinity on.
-  void ReviewEscort(const Call& call, bool is_loading);
 
   virtual ExecutionScope& scope() const = 0;
   // The thread is between two steps of its loop, so no local variable holds any of its state.

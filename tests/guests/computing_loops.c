@@ -68,6 +68,19 @@ static uint64_t FillInOrder(void) {
   return value;
 }
 
+// Only the index, and zeros that pass through a vector register, say that each lock is free.
+static uint64_t LockInOrder(void) {
+  static pthread_mutex_t locks[3];
+  static volatile uint64_t taken;
+  while (!released) {
+    for (volatile int i = 0; i < 3; ++i, ++taken) {
+      CHECK(pthread_mutex_init(&locks[i], NULL) == 0);
+      CHECK(pthread_mutex_trylock(&locks[i]) == 0 && pthread_mutex_unlock(&locks[i]) == 0);
+    }
+  }
+  return taken;
+}
+
 // The index's type allows more than the array has, and so takes in the frame's canary.
 static __attribute__((noinline, stack_protect)) uint64_t GoRound(void) {
   volatile uint8_t ring[100] = {};
@@ -109,9 +122,9 @@ static void Print(uint64_t result) {
 }
 
 int main(void) {
-  uint64_t (*const loops[])(void) = {CountRarely,         Collatz,     CallFromTwoPlaces,
-                                     FillAtRandom,        FillInOrder, GoRound,
-                                     CountBesideConstant, EndByFault,  EndAlone};
+  uint64_t (*const loops[])(void) = {CountRarely, Collatz,    CallFromTwoPlaces,   FillAtRandom,
+                                     FillInOrder, GoRound,    CountBesideConstant, EndByFault,
+                                     EndAlone,    LockInOrder};
   Handle(SIGALRM, Ring, 0);
   for (size_t i = 0; i < sizeof loops / sizeof *loops; ++i) {
     released = false;
