@@ -43,6 +43,24 @@ def test_local_work_does_not_stop(
     assert min(stops("--policy=lockstep")) >= times
 
 
+@pytest.mark.parametrize("argument", ["clock", "place"])
+def test_arguments_of_a_fast_clock_are_compared(bench: Bench, argument: str) -> None:
+    run = bench.leader(PROBES / "other_clock", argument)
+    divergence = run.diverged()
+    assert (divergence["syscall"], divergence["kind"]) == ("clock_gettime", "argument")
+    assert run.stdout == ""
+
+
+@pytest.mark.parametrize("diversity", ["code", "full"])
+def test_loader_stops_less_in_later_processes(bench: Bench, diversity: str) -> None:
+    def stops(processes: int) -> list[int]:
+        run = bench.leader("--diversity", diversity, "sh", "-c", "/bin/true; " * processes + ":")
+        counts = {stop["cause"]: stop["count"] for stop in run.verified().report["stops"]}
+        return [counts[cause] for cause in ("cpuid", "openat")]
+
+    assert stops(5) == stops(1)
+
+
 def test_lockstep_has_no_agent(bench: Bench) -> None:
     counted = calls(bench, "libc", "--policy=lockstep")
     assert counted["agent"] == 0

@@ -24,7 +24,7 @@ from tests.bench.costs import (
 from tests.bench.joining import Join
 from tests.bench.programs import Program
 from tests.bench.recovery import Restart
-from tests.bench.servers import Server, Start, idle_redis
+from tests.bench.servers import Server, Start, idle_redis, udp_echo
 from tests.harness import RUNFILES, Bench
 
 
@@ -74,6 +74,7 @@ def traffic() -> Iterator[Row]:
         ("pipelined", ("-P", "16")),
     ):
         yield Row(f"redis, {name}", replace(BRIEF_REDIS, client_flags=client_flags), COST)
+    yield Row("a UDP echo server", udp_echo, COST)
     brief = replace(LIGHTTPD, seconds=1)
     yield Row("lighttpd, 100 connections", replace(brief, connections=100), COST)
     yield Row("lighttpd, 2000 pages in turn", replace(brief, pages=2000), COST)

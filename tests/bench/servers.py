@@ -148,6 +148,22 @@ def stop(server: Job, protected: bool) -> None:
         server.ends()
 
 
+def udp_echo(bench: Bench, start: Start, protected: bool) -> costs.Costs:
+    echoes, port, requests = RUNFILES / "tests/bench/echoes", unused_port(), 100_000
+    server = start(echoes, "serve", port)
+    server.until_printed("ready")
+    bench.run(echoes, "ask", port, 1000)
+    cpu, began = costs.tree_cpu_seconds(server.pid), time.monotonic()
+    bench.run(echoes, "ask", port, requests)
+    found = {
+        costs.REQUEST_TIME: (time.monotonic() - began) / requests,
+        costs.CPU: (costs.tree_cpu_seconds(server.pid) - cpu) / requests,
+    }
+    server.signal(signal.SIGTERM)
+    server.ends(128 + signal.SIGTERM if protected else -signal.SIGTERM)
+    return found
+
+
 def idle_redis(bench: Bench, start: Start, protected: bool) -> costs.Costs:
     if not protected:
         return {}
