@@ -36,7 +36,7 @@ void Escort::Take(pid_t tid) {
   Release(tid_);
   const cpu_set_t only = Only(core);
   // A filter around the monitor may kill it for such a call.
-  if (HasInheritedFilter() || Clock::now() < rests_until_ ||
+  if (HasInheritedFilter() || pauses_ != 0 || Clock::now() < rests_until_ ||
       sched_getaffinity(tid, sizeof own_cores_, &own_cores_) != 0 ||
       !CPU_ISSET(core, &own_cores_) ||
       (CPU_COUNT(&own_cores_) > 1 && sched_setaffinity(tid, sizeof only, &only) != 0)) {

@@ -26,11 +26,21 @@ class Escort {
   void Forget(pid_t tid) {
     if (tid == tid_) tid_ = 0;
   }
-  // Takes no thread any more.
-  void Dismiss() {
-    Release(tid_);
-    rests_until_ = Clock::time_point::max();
-  }
+
+  // While one of these exists, every thread has its own affinity.
+  class Pause {
+   public:
+    explicit Pause(Escort& escort) : escort_(escort) {
+      ++escort.pauses_;
+      escort.Release(escort.tid_);
+    }
+    Pause(const Pause&) = delete;
+    Pause& operator=(const Pause&) = delete;
+    ~Pause() { --escort_.pauses_; }
+
+   private:
+    Escort& escort_;
+  };
 
   // For a monitor that is about to sleep. Lets the thread run, and releases it unless the monitor
   // then `has_news`.
@@ -39,6 +49,7 @@ class Escort {
  private:
   pid_t tid_ = 0;
   int core_ = 0;
+  int pauses_ = 0;
   cpu_set_t own_cores_ = {};
   Clock::time_point rests_until_;
 };

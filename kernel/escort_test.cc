@@ -57,9 +57,9 @@ TEST_F(EscortTest, ChoiceOfSomebodyElseStays) {
   EXPECT_EQ(CountCores(child_), own_cores_ - 1);
 }
 
-TEST_F(EscortTest, DismissedEscortTakesNobody) {
+TEST_F(EscortTest, PausedEscortTakesNobody) {
   escort_.Take(child_);
-  escort_.Dismiss();
+  const Escort::Pause pause(escort_);
   escort_.Take(child_);
   EXPECT_EQ(CountCores(child_), own_cores_);
 }

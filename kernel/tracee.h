@@ -69,6 +69,7 @@ class Tracee {
   void set_observer(CallObserver* observer) { observer_ = observer; }
   // The thread will stop often, until this is called with null. A child would inherit the affinity.
   void SetEscort(Escort* escort);
+  Escort* escort() const { return escort_; }
   // Handles signals that arrive while the monitor makes calls. Returns the one to pass on, or 0.
   void set_signal_handler(std::function<int(const siginfo_t&)> handler) {
     on_signal_ = std::move(handler);

@@ -1,5 +1,7 @@
 """Calls that mvx cannot check fail in every variant, and the operator hears of each once."""
 
+import signal
+
 import pytest
 
 from tests.harness import PROBES, Bench
@@ -35,3 +37,8 @@ def test_other_abis_are_closed(bench: Bench, policy: str, call: str) -> None:
     assert (
         bench.leader("--policy", policy, REFUSED, call).verified().stdout.split() == ["ENOSYS"] * 3
     )
+
+
+def test_snapshot_does_not_grow_past_a_hole(bench: Bench) -> None:
+    run = bench.leader(PROBES / "appender").verified(128 + signal.SIGBUS)
+    assert "log has grown since the program mapped it" in run.stderr

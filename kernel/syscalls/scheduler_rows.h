@@ -15,7 +15,12 @@ inline constexpr Syscall kSchedulerRows[] = {
     Syscall(SYS_sched_yield, "sched_yield").RelaxedFrom(Level::kBase).MayBlock(),
     Query(SYS_getcpu, "getcpu").Args(Out(shape::kInt), Out(shape::kInt), Unused()),
     Query(SYS_sched_getaffinity, "sched_getaffinity")
+        .When(0, 0, "of the caller")
         .Args(Int(), Int(), Out().Count(1).UpToResult()),
+    // The monitor may have narrowed that thread's for a moment.
+    Query(SYS_sched_getaffinity, "sched_getaffinity")
+        .Args(Int(), Int(), Out().Count(1).UpToResult())
+        .MonitorOnly(),
     Syscall(SYS_sched_setaffinity, "sched_setaffinity")
         .Args(Int(), Int(), In().Count(1).AtMost(1024)),
 

@@ -77,7 +77,10 @@ TEST(Table, ConditionsCanHoldAndTestComparedArguments) {
       if (!row.supported()) continue;
       ASSERT_LT(condition.arg, row.arg_count);
       const Arg& tested = row.args[condition.arg];
-      EXPECT_TRUE(tested.is_32_bits() || tested.kind == Arg::kLong);
+      // A null pointer is one in every variant.
+      const bool asks_if_null =
+          tested.points_to_memory() && condition.mask == UINT32_MAX && condition.value == 0;
+      EXPECT_TRUE(tested.is_32_bits() || tested.kind == Arg::kLong || asks_if_null);
     }
   }
 }

@@ -188,7 +188,7 @@ class MapCall {
     const std::string link = DescriptorPath(getpid(), copy.fd.get());
     if (const std::optional<SnapshotOrigin> origin = SnapshotOrigin::Of(ReadLink(link));
         origin && stat(link.c_str(), &status) == 0) {
-      memory_.snapshots[status.st_ino] = *origin;
+      (memory_.snapshots[status.st_ino] = *origin).size = status.st_size;
     }
   }
 

@@ -5,11 +5,14 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "base/files.h"
+#include "base/log.h"
 #include "kernel/dirty_pages.h"
 #include "kernel/proc.h"
 #include "monitor/memory/task_memory.h"
@@ -85,7 +88,7 @@ void ExtendRemappedSnapshot(const Mapper& mapper, Task& task, ProgramMemory& mem
     *result.mutable_patch()->mutable_mapping() = *std::move(mapping);
 }
 
-// No page from there on can have been touched, so none of the program's changes is lost.
+// No page beyond its end can have been touched, so none of the program's changes is lost.
 std::optional<wire::Mapping> ExtendSnapshotAt(const Mapper& mapper, Task& task,
                                               ProgramMemory& memory, uint64_t address) {
   std::optional<Snapshot> snapshot = Snapshot::At(task, memory, address);
@@ -96,7 +99,20 @@ std::optional<wire::Mapping> ExtendSnapshotAt(const Mapper& mapper, Task& task,
       std::cmp_less_equal(status.st_size, snapshot->OffsetOf(PageDown(address)))) {
     return std::nullopt;
   }
-  const Range rest = {PageDown(address), snapshot->mapping.range.end};
+  // The rest of its last page reads as zeros, and would be a hole amid the file's bytes.
+  const auto& [mapping, origin, file] = *snapshot;
+  if (origin.size % kPageSize != 0) {
+    mapper.ledger.WarnOnce(
+        "snapshot",
+        absl::StrCat(Escape(origin.path),
+                     " has grown since the program mapped it privately, and the mapping is a "
+                     "snapshot. The program got SIGBUS.\nIt has to map the file again, or map it "
+                     "with MAP_SHARED."));
+    return std::nullopt;
+  }
+  const Range rest = {mapping.range.start + (origin.size - std::min(origin.size, mapping.offset)),
+                      mapping.range.end};
+  if (!rest.Contains(address)) return std::nullopt;
   return std::move(*snapshot).Retake(mapper, task, memory, rest);
 }
 

@@ -23,6 +23,8 @@ struct SnapshotOrigin {
   uint64_t offset = 0;
   // A long one loses its beginning.
   std::string path;
+  // How many bytes it has, if that is known. The name lacks this.
+  uint64_t size = 0;
 };
 
 }  // namespace mvx

@@ -16,16 +16,16 @@ namespace {
 
 constexpr size_t kMaxLoaders = 16;
 constexpr size_t kMaxSites = 96;
-constexpr uint64_t kRoomSize = uint64_t{16} << 10;
+constexpr uint64_t kMaxCodeSize = uint64_t{16} << 10;
 
 bool IsTrapped(const Instruction& instruction) {
   return instruction.bytes == kCpuid || IsCounter(instruction);
 }
 
 // Puts a patch together, without changing the process.
-class Draft {
+class PatchDraft {
  public:
-  Draft(const LoaderPatch::Target& target, uint64_t room) : target_(target), room_(room) {
+  PatchDraft(const LoaderPatch::Target& target, uint64_t room) : target_(target), room_(room) {
     code_ = WriteCpuidTable(
         [&](uint32_t leaf, uint32_t subleaf) { return target.cpu.Cpuid(leaf, subleaf); });
   }
@@ -75,7 +75,7 @@ class Draft {
   }
 
   void Keep(Range replaced, const Detour& detour, const std::string& trampoline) {
-    if (detour.bytes.empty() || IsUsed(replaced) || code_.size() + trampoline.size() > kRoomSize)
+    if (detour.bytes.empty() || IsUsed(replaced) || code_.size() + trampoline.size() > kMaxCodeSize)
       return;
     used_.push_back(replaced);
     code_ += trampoline;
@@ -110,10 +110,10 @@ std::optional<wire::Patch> LoaderPatch::Apply(const Target& target) {
   if (sites_.empty()) return std::nullopt;
   const uint64_t base = target.base;
   Patcher patcher(target.task, target.trampolines);
-  const std::optional<uint64_t> room = patcher.TakeRoom(base, kRoomSize);
+  const std::optional<uint64_t> room = patcher.TakeRoom(base, kMaxCodeSize);
   if (!room) return std::nullopt;
   if (room_ != *room - base) {
-    Draft draft(target, *room);
+    PatchDraft draft(target, *room);
     for (const uint64_t site : sites_) draft.Add(base + site);
     made_ = std::move(draft).Finish();
     room_ = *room - base;

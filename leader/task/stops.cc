@@ -24,9 +24,6 @@ void ReviewEscort(Task& task, const Call& call, bool is_loading) {
   const Handling handling = FirstRowOf(call.number).handling;
   if (handling == Handling::kClone || (handling == Handling::kLeader && !is_loading))
     task.tracee().SetEscort(nullptr);
-  // A choice for another thread could not be told from the escort's.
-  if (call.number == SYS_sched_setaffinity && static_cast<pid_t>(call.args[0]) != 0)
-    task.variant().escort().Dismiss();
 }
 
 }  // namespace
@@ -58,6 +55,10 @@ Phase LeaderTask::OnCall(const Call& call) {
   // Under musl the loader is the C library too.
   memory.is_loading &= memory.interpreter.Contains(regs().rip) && regs().fs_base == 0;
   ReviewEscort(*this, call, memory.is_loading);
+  // The call may name the thread that is escorted.
+  std::optional<Escort::Pause> pause;
+  if (call.number == SYS_sched_getaffinity || call.number == SYS_sched_setaffinity)
+    pause.emplace(variant().escort());
   canary_.OnCall(tracee(), call.number, parts_.ledger);
   if (!FirstRowOf(call.number).sends) slot().outputs.last_held = 0;
   const std::unique_ptr<SegmentBuffers> segments =

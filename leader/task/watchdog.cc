@@ -31,6 +31,8 @@ constexpr uint32_t kFirstProbeSteps = 48;
 // for a computing one all the time, and signals rarely do.
 constexpr int kRestForThreads = 20;
 constexpr int kRestForSignal = 2;
+// The first probe is too short for many a loop that waits.
+constexpr auto kLongestFirstRest = milliseconds(300);
 
 }  // namespace
 
@@ -111,7 +113,9 @@ std::optional<wire::Spin> Watchdog::Probe(bool may_count) {
   probes_ = false;
   proven_steps_ = spin ? probe_steps_ : 0;
   const bool hurry = deferred_.deliverable() && probe_steps_ < kMaxSpinPeriod;
-  next_probe_ = Clock::now() + (hurry ? kRestForSignal : kRestForThreads) * (Clock::now() - began);
+  Clock::duration rest = (hurry ? kRestForSignal : kRestForThreads) * (Clock::now() - began);
+  if (probe_steps_ == kFirstProbeSteps) rest = std::min<Clock::duration>(rest, kLongestFirstRest);
+  next_probe_ = Clock::now() + rest;
   return spin;
 }
 

@@ -28,6 +28,10 @@ static void StartPrograms(char* path) {
   for (int i = 0; i < kPrograms; ++i) {
     pid_t child;
     CHECK(posix_spawn(&child, path, NULL, NULL, (char*[]){path, text, NULL}, environ) == 0);
+    cpu_set_t own;
+    cpu_set_t childs;
+    CHECK(sched_getaffinity(0, sizeof own, &own) == 0);
+    CHECK(sched_getaffinity(child, sizeof childs, &childs) == 0 && CPU_EQUAL(&own, &childs));
     CHECK(Reap(child) == 0);
   }
 }
