@@ -60,6 +60,14 @@ struct Snapshot {
     return origin.offset + mapping.offset + (address - mapping.range.start);
   }
 
+  // The rest of that page reads as zeros, and would be a hole amid the file's bytes.
+  bool LacksBytesOfLastPage() const {
+    const absl::StatusOr<std::string> rest =
+        ReadAt(file.get(), static_cast<off_t>(origin.offset + origin.size),
+               PageUp(origin.size) - origin.size);
+    return !rest.ok() || rest->find_first_not_of('\0') != std::string::npos;
+  }
+
   std::optional<wire::Mapping> Retake(const Mapper& mapper, Task& task, ProgramMemory& memory,
                                       Range part) && {
     const MemoryCall call(Call{SYS_mmap,
@@ -99,9 +107,8 @@ std::optional<wire::Mapping> ExtendSnapshotAt(const Mapper& mapper, Task& task,
       std::cmp_less_equal(status.st_size, snapshot->OffsetOf(PageDown(address)))) {
     return std::nullopt;
   }
-  // The rest of its last page reads as zeros, and would be a hole amid the file's bytes.
   const auto& [mapping, origin, file] = *snapshot;
-  if (origin.size % kPageSize != 0) {
+  if (snapshot->LacksBytesOfLastPage()) {
     mapper.ledger.WarnOnce(
         "snapshot",
         absl::StrCat(Escape(origin.path),
@@ -110,8 +117,9 @@ std::optional<wire::Mapping> ExtendSnapshotAt(const Mapper& mapper, Task& task,
                      "with MAP_SHARED."));
     return std::nullopt;
   }
-  const Range rest = {mapping.range.start + (origin.size - std::min(origin.size, mapping.offset)),
-                      mapping.range.end};
+  const Range rest = {
+      mapping.range.start + (std::max(PageUp(origin.size), mapping.offset) - mapping.offset),
+      mapping.range.end};
   if (!rest.Contains(address)) return std::nullopt;
   return std::move(*snapshot).Retake(mapper, task, memory, rest);
 }

@@ -15,8 +15,8 @@ void ExtendRemappedSnapshot(const Mapper& mapper, Task& task, ProgramMemory& mem
                             const MemoryCall& call, uint64_t address, wire::Result& result);
 
 // The thread has touched `address`, beyond the end of what is mapped there. If that is a snapshot
-// of whole pages whose file has since grown so far, this maps the rest and describes it for
-// followers.
+// whose file has since grown so far, this maps the rest and describes it for followers. It does not
+// if the file has gained bytes within the snapshot's last page.
 std::optional<wire::Mapping> ExtendSnapshotAt(const Mapper& mapper, Task& task,
                                               ProgramMemory& memory, uint64_t address);
 

@@ -30,8 +30,7 @@ static void GrowWithFile(void) {
   char* view = mmap(NULL, 3 * kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0);
   Handle(SIGBUS, Escape, 0);
   CHECK(unlink("log") == 0 && IsBeyondEnd(view));
-  CHECK(pwrite(fd, "a", 1, 0) == 1 && ftruncate(fd, kPage) == 0);
-  CHECK(view[0] == 'a' && IsBeyondEnd(view + kPage));
+  CHECK(pwrite(fd, "a", 1, 0) == 1 && view[0] == 'a' && IsBeyondEnd(view + kPage));
   view[0] = '!';
   CHECK(pwrite(fd, "b", 1, kPage) == 1 && pwrite(fd, "c", 1, 2 * kPage) == 1);
   CHECK(view[2 * kPage] == 'c' && view[kPage] == 'b' && view[0] == '!');
