@@ -309,10 +309,16 @@ void Tracee::SetSignalMask(uint64_t mask) { Request(PTRACE_SETSIGMASK, sizeof ma
 void Tracee::PeekSignals(const std::function<void(const siginfo_t&)>& visit) {
   std::array<siginfo_t, 32> pending;
   for (const uint32_t queue : {0, int{PTRACE_PEEKSIGINFO_SHARED}}) {
-    const __ptrace_peeksiginfo_args range = {.off = 0, .flags = queue, .nr = pending.size()};
-    const int64_t count =
-        Request(PTRACE_PEEKSIGINFO, reinterpret_cast<uint64_t>(&range), pending.data());
-    for (int64_t i = 0; i < count; ++i) visit(pending[i]);
+    // A signal for the monitor cuts the answer short, so only an empty one is the end.
+    for (__ptrace_peeksiginfo_args range = {.off = 0, .flags = queue, .nr = pending.size()};
+         range.nr > 0;) {
+      const int64_t count =
+          Request(PTRACE_PEEKSIGINFO, reinterpret_cast<uint64_t>(&range), pending.data());
+      if (count <= 0) break;
+      for (int64_t i = 0; i < count; ++i) visit(pending[i]);
+      range.off += count;
+      range.nr -= static_cast<int32_t>(count);
+    }
   }
 }
 

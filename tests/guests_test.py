@@ -1,5 +1,7 @@
 """Every guest passes under mvx, with the agent and without it."""
 
+import signal
+
 import pytest
 
 from tests.harness import GUESTS, Bench
@@ -45,3 +47,14 @@ def test_report_names_an_executable_that_cannot_move(bench: Bench) -> None:
     assert bench.leader(GUESTS["clocks"]).verified().report["not_diversified"] == []
     [fixed] = bench.leader(GUESTS["clocks.no-pie"]).verified().report["not_diversified"]
     assert "clocks.no-pie" in fixed
+
+
+def test_signals_for_the_monitor_hide_none_of_the_program(bench: Bench) -> None:
+    loop = 'echo started; for i in $(seq 30); do "$0" || exit 1; done; echo ended'
+    run = bench.leader("sh", "-c", loop, GUESTS["queued_signals"])
+    run.until_printed("started")
+    for _ in range(20_000):
+        if run.stderr or "ended" in run.stdout:
+            break
+        run.signal(signal.SIGCHLD)
+    assert run.verified().stdout.count("\nok\n") == 30
