@@ -211,6 +211,7 @@ void Follower::Acknowledge(uint64_t verified) {
   if (joiner_ && !joiner_->done()) return joiner_->SayProgress();
   wire::FollowerMessage message;
   message.mutable_verdict()->set_verified(acknowledged_ = verified);
+  message.mutable_verdict()->set_missed(missed_);
   Send(message);
 }
 

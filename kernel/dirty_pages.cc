@@ -72,9 +72,11 @@ ScanRequest OwnPagesIn(Range range) {
           .reported = kFile};
 }
 
-void ReadOwnPages(int pagemap, Range range, std::vector<uint64_t>& pages) {
-  constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62;
-  constexpr uint64_t kOfFile = uint64_t{1} << 61;
+// In an entry of the file.
+constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62;
+constexpr uint64_t kOfFile = uint64_t{1} << 61;
+
+void ReadPages(int pagemap, Range range, uint64_t unless, std::vector<uint64_t>& pages) {
   std::array<uint64_t, 2048> entries;
   for (uint64_t page = range.start; page < range.end;) {
     const size_t wanted = std::min<uint64_t>(entries.size(), (range.end - page) / kPageSize);
@@ -82,7 +84,7 @@ void ReadOwnPages(int pagemap, Range range, std::vector<uint64_t>& pages) {
                                static_cast<off_t>(page / kPageSize * sizeof(uint64_t)));
     if (size <= 0) return;
     for (const uint64_t entry : std::span(entries).first(size / sizeof(uint64_t))) {
-      if ((entry & kPresentOrSwapped) && !(entry & kOfFile)) pages.push_back(page);
+      if ((entry & kPresentOrSwapped) && !(entry & unless)) pages.push_back(page);
       page += kPageSize;
     }
   }
@@ -165,12 +167,17 @@ void DirtyPages::Notice(pid_t tid) {
 }
 
 void AddOwnPages(int pagemap, Range range, std::vector<uint64_t>& pages) {
-  if (!Scan(pagemap, OwnPagesIn(range), pages)) ReadOwnPages(pagemap, range, pages);
+  if (!Scan(pagemap, OwnPagesIn(range), pages)) ReadPages(pagemap, range, kOfFile, pages);
+}
+
+void AddTouchedPages(int pagemap, Range range, std::vector<uint64_t>& pages) {
+  if (!Scan(pagemap, {.start = range.start, .end = range.end, .reported = kPresent}, pages))
+    ReadPages(pagemap, range, 0, pages);
 }
 
 void DirtyPages::AddOwnPages(Range range, std::vector<uint64_t>& pages) const {
   if (kernel_tracks()) return mvx::AddOwnPages(pagemap_.get(), range, pages);
-  ReadOwnPages(pagemap_.get(), range, pages);
+  ReadPages(pagemap_.get(), range, kOfFile, pages);
 }
 
 }  // namespace mvx

@@ -23,6 +23,8 @@ namespace mvx {
 // Adds the pages of a private mapping that may differ from its file, or from zeros, in rising
 // order. `pagemap` is the process's file of that name.
 void AddOwnPages(int pagemap, Range range, std::vector<uint64_t>& pages);
+// The same for all pages of any mapping that the process has touched.
+void AddTouchedPages(int pagemap, Range range, std::vector<uint64_t>& pages);
 
 class DirtyPages {
  public:

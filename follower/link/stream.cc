@@ -55,6 +55,8 @@ std::string DescribeEvent(const wire::Event& event) {
       return DescribePartial(event.partial());
     case wire::Event::kSpin:
       return absl::StrFormat("waits in a loop at %#x", event.spin().address());
+    case wire::Event::kMeeting:
+      return absl::StrFormat("computes at %#x", event.meeting().address());
     default: {
       const auto* field = wire::Event::descriptor()->FindFieldByNumber(event.kind_case());
       return absl::StrCat("(", field != nullptr ? field->name() : "unknown", ")");
@@ -115,16 +117,22 @@ bool Stream::IsProven(std::string_view record) const {
   return proof == ProofOf(record.data(), record.size());
 }
 
+// The agent would let the thread run on, perhaps past a meeting, before the monitor could stop it.
+bool Stream::IsForMonitor(size_t index) const {
+  return paused_ || !items_[index].chunk.has_records() ||
+         (index + 1 < items_.size() && items_[index + 1].chunk.event().has_meeting());
+}
+
 void Stream::Feed() {
   const uint64_t before = written_;
-  for (; !paused_ && fed_ < items_.size() && items_[fed_].chunk.has_records(); ++fed_) {
+  for (; fed_ < items_.size() && !IsForMonitor(fed_); ++fed_) {
     const Item& item = items_[fed_];
     if (item.end() - consumed_ > Ring::kCapacity) break;
     slot_->ring.CopyIn(written_, &item.chunk.records()[written_ - item.start],
                        item.end() - written_);
     written_ = item.end();
   }
-  const bool attention = fed_ < items_.size() && (paused_ || items_[fed_].chunk.has_event());
+  const bool attention = fed_ < items_.size() && IsForMonitor(fed_);
   starved_ = fed_ < items_.size() && !attention;
   // The agent reads them in the other order, so it never takes an old flag for one after the ring.
   if (!attention && slot_->attention.load() != 0) slot_->attention = 0;

@@ -49,6 +49,7 @@ class Stream {
     return awaits_monitor() && written_ - consumed_ <= kPageSize &&
            items_[fed_].chunk.cpu_ms() == 0;
   }
+  bool has_meeting() const { return !empty() && items_.front().chunk.event().has_meeting(); }
   // Whether the agent must say when it runs out, as there is more for it.
   bool starved() const { return starved_; }
   // The variant has passed over a record without comparing it.
@@ -87,6 +88,7 @@ class Stream {
   bool IsProven(std::string_view record) const;
   void DropFront();
   void DropConsumed();
+  bool IsForMonitor(size_t index) const;
   void Feed();
 
   std::deque<Item> items_;

@@ -61,6 +61,19 @@ class StreamTest : public testing::Test {
   Stream stream_;
 };
 
+TEST_F(StreamTest, RecordsBeforeAMeetingAreLeftToTheMonitor) {
+  FromAgent(Close(1));
+  FromAgent(Close(2));
+  wire::Chunk chunk;
+  chunk.mutable_event()->mutable_meeting();
+  stream_.Add(chunk, 1);
+  EXPECT_EQ(Consume(), Close(1));
+  EXPECT_EQ(slot_->attention, 1);
+  EXPECT_EQ(stream_.record(), Close(2));
+  stream_.Pop();
+  EXPECT_TRUE(stream_.has_meeting());
+}
+
 TEST_F(StreamTest, MonitorsEventsNeverEnterTheRing) {
   FromAgent(Close(1), 1);
   FromMonitor(Close(2), 2);

@@ -16,6 +16,7 @@
 #include "follower/task/mappings.h"
 #include "follower/task/task.h"
 #include "kernel/initial_stack.h"
+#include "kernel/proc.h"
 #include "kernel/sandbox.h"
 #include "kernel/syscalls/results.h"
 #include "monitor/memory/task_memory.h"
@@ -137,6 +138,11 @@ std::optional<int64_t> MirrorCall(FollowerTask& task, const RemoteCall& remote, 
     case Handling::kAuxiliaryVector:
       GiveAuxiliaryVector(task, call);
       break;
+    case Handling::kOwnMemory: {
+      Call own = call;
+      own.args[0] = OwnTid(task.tracee().tid());
+      return task.tracee().Run(own);
+    }
     case Handling::kSignalReturn:
       task.signals().ReturnFromHandler();
       return std::nullopt;

@@ -10,6 +10,7 @@
 #include "follower/task/divergence.h"
 #include "follower/task/mappings.h"
 #include "follower/task/mirror.h"
+#include "follower/task/state_search.h"
 #include "kernel/proc.h"
 #include "kernel/robust_list.h"
 #include "monitor/task/endless_loop.h"
@@ -102,12 +103,16 @@ void FollowerTask::Reject(const std::string& what) {
   Fail(absl::StrCat("the leader sent ", what, ".\nInstall the same release of mvx on both hosts."));
 }
 
+void FollowerTask::AwaitAnything() {
+  if (!stream_.empty()) return;
+  Rest([this] {
+    while (stream_.empty()) Fiber::Park();
+  });
+}
+
 const wire::Event& FollowerTask::AwaitEvent() {
-  if (stream_.empty()) {
-    Rest([this] {
-      while (stream_.empty()) Fiber::Park();
-    });
-  }
+  // The thread has come to the end of a computation that the leader's is still in.
+  for (AwaitAnything(); stream_.has_meeting(); AwaitAnything()) PassMeeting();
   return stream_.event() != nullptr ? *stream_.event() : wire::Event::default_instance();
 }
 
@@ -139,6 +144,7 @@ void FollowerTask::SyncRing(bool resuming) {
   if (resuming)
     stream_.set_paused(state_.guards.exchanged() || !(hello_.uses_agent() || hello_.parallel()));
   stream_.Sync();
+  if (resuming && stream_.has_meeting() && !AgentOffset()) tracee().Interrupt();
   // The program learns of no affinity but the leader's, so any thread may be escorted.
   tracee().SetEscort(!hello_.parallel() && (!resuming || stream_.stops_soon()) ? &variant().escort()
                                                                                : nullptr);
@@ -263,7 +269,9 @@ Phase FollowerTask::OnInterrupt() {
   if (stream_.empty()) return Phase::kProgram;
   mode().OnInterrupt();
   if (stall_watch_.TakeOverdue(stream_)) DivergeByTimeout(*this);
-  if (!AwaitEvent().has_spin() || AgentOffset()) return Phase::kProgram;
+  if (AgentOffset()) return Phase::kProgram;
+  if (stream_.has_meeting()) return Meet();
+  if (!AwaitEvent().has_spin()) return Phase::kProgram;
   // The search counts as running: one that keeps failing has to end as a timeout.
   in_program_ = true;
   const wire::Spin& spin = stream_.event()->spin();
@@ -271,6 +279,39 @@ Phase FollowerTask::OnInterrupt() {
   in_program_ = false;
   if (joined) stream_.Pop();
   return InterludeIf(joined);
+}
+
+Phase FollowerTask::Meet() {
+  for (; stream_.has_meeting() && !AgentOffset(); AwaitAnything()) {
+    const wire::Meeting& meeting = stream_.event()->meeting();
+    // One that has not been asked must not give up as soon.
+    const absl::Duration patience =
+        absl::Milliseconds(stream_.cpu_ms()) +
+        (meeting.step() == wire::Meeting::TAKE ? absl::Seconds(3) : absl::ZeroDuration());
+    in_program_ = true;
+    const bool arrived = meeting.step() != wire::Meeting::HOLD &&
+                         RunToState(*this, meeting, patience);
+    in_program_ = false;
+    // A joiner's copy of the thread would run past the place.
+    midway_ = arrived || state_.guards.exchanged();
+    if (!arrived) {
+      PassMeeting();
+      continue;
+    }
+    const bool is_taken = meeting.step() == wire::Meeting::TAKE;
+    stream_.Pop();
+    if (is_taken) return Phase::kInterlude;
+  }
+  return Phase::kProgram;
+}
+
+void FollowerTask::PassMeeting() {
+  const wire::Meeting::Step step = stream_.event()->meeting().step();
+  // The leader has not asked this follower, which was joining or behind a quorum.
+  if (step == wire::Meeting::TAKE)
+    Fail("its variant did not come to the place where the leader has pre-empted a thread");
+  if (step == wire::Meeting::OFFER) owner_.OnMissedMeeting(stream_.batch());
+  stream_.Pop();
 }
 
 }  // namespace mvx

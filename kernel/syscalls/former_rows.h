@@ -11,6 +11,7 @@
 
 #include "kernel/syscalls/ipc_rows.h"
 #include "kernel/syscalls/process_rows.h"
+#include "kernel/syscalls/refused_rows.h"
 #include "kernel/syscalls/row.h"
 #include "kernel/syscalls/socket_rows.h"
 
@@ -35,6 +36,9 @@ static constexpr Syscall kFormerRows[] = {
     Semctl(SETALL, "SETALL", Unused()).Refused(EINVAL, kWholeSet),
     Syscall(SYS_vmsplice, "vmsplice").Refused(ENOSYS, kNeedsUpgrade),
     Syscall(462, "mseal").RefusedSilently(ENOSYS, kNeedsUpgrade),
+    ForeignAccess(SYS_process_vm_readv, "process_vm_readv").With(kHarmlessAlone),
+    ForeignAccess(SYS_process_vm_writev, "process_vm_writev"),
+    kSetMemoryMap,
     // These leave out the length if there is no buffer.
     kGetSocketName,
     kGetPeerName,

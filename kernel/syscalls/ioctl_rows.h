@@ -8,10 +8,13 @@
 #include <asm/termbits.h>
 #include <linux/fiemap.h>
 #include <linux/fs.h>
+#include <linux/filter.h>
 #include <linux/if_tun.h>
+#include <linux/kd.h>
 #include <linux/nsfs.h>
 #include <linux/random.h>
 #include <linux/sockios.h>
+#include <linux/vt.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -127,6 +130,13 @@ inline constexpr Syscall kTerminalIoctlRows[] = {
     IoctlQuery(TIOCGPKT, "TIOCGPKT", Out(shape::kInt)),
     Ioctl(TIOCPKT, "TIOCPKT", In(shape::kInt)),
     Ioctl(TIOCSIG, "TIOCSIG", Int()),
+
+    IoctlQuery(VT_OPENQRY, "VT_OPENQRY", Out(shape::kInt)).Revised(),
+    IoctlQuery(VT_GETSTATE, "VT_GETSTATE", Out(Bytes(6))).Revised(),
+    IoctlQuery(VT_GETMODE, "VT_GETMODE", Out(Bytes(8))).Revised(),
+    IoctlQuery(KDGETMODE, "KDGETMODE", Out(shape::kInt)).Revised(),
+    IoctlQuery(KDGKBMODE, "KDGKBMODE", Out(shape::kInt)).Revised(),
+    IoctlQuery(KDGKBTYPE, "KDGKBTYPE", Out(Bytes(1))).Revised(),
 };
 
 // An ifreq is a name and a union, of which each request reads the first `used` bytes.
@@ -136,6 +146,8 @@ constexpr Shape InterfaceRequest(size_t used) {
 inline constexpr Arg kInterfaceQuery = InOut(Struct(40, TextMember(0, 16)));
 inline constexpr Arg kInterfaceAddress =
     In(Struct(40, TextMember(0, 16), Member(16, 2), Member(20, 4)));
+
+inline constexpr char kOldBridges[] = "It hides a pointer; netlink and SIOCBRADDBR do its work.";
 
 inline constexpr Syscall kSocketIoctlRows[] = {
     IoctlQuery(SIOCATMARK, "SIOCATMARK", Out(shape::kInt)),
@@ -172,6 +184,12 @@ inline constexpr Syscall kSocketIoctlRows[] = {
     IoctlQuery(SIOCGARP, "SIOCGARP",
                InOut(Struct(68, Member(0, 2), Member(4, 4), TextMember(52, 16))))
         .Revised(),
+    Ioctl(SIOCBRADDBR, "SIOCBRADDBR", In(Struct(16, TextMember(0, 16)))).Revised(),
+    Ioctl(SIOCBRDELBR, "SIOCBRDELBR", In(Struct(16, TextMember(0, 16)))).Revised(),
+    Ioctl(SIOCBRADDIF, "SIOCBRADDIF", In(InterfaceRequest(4))).Revised(),
+    Ioctl(SIOCBRDELIF, "SIOCBRDELIF", In(InterfaceRequest(4))).Revised(),
+    Ioctl(SIOCGIFBR, "SIOCGIFBR").Refused(EOPNOTSUPP, kOldBridges).Revised(),
+    Ioctl(SIOCSIFBR, "SIOCSIFBR").Refused(EOPNOTSUPP, kOldBridges).Revised(),
     Ioctl(SIOCETHTOOL, "SIOCETHTOOL")
         .RefusedSilently(EOPNOTSUPP, "It hides a pointer; many drivers lack it."),
 };
@@ -209,6 +227,8 @@ inline constexpr Syscall kDeviceIoctlRows[] = {
     Ioctl(TUNSETSNDBUF, "TUNSETSNDBUF", In(shape::kInt)).Revised(),
     IoctlQuery(TUNGETVNETHDRSZ, "TUNGETVNETHDRSZ", Out(shape::kInt)).Revised(),
     Ioctl(TUNSETVNETHDRSZ, "TUNSETVNETHDRSZ", In(shape::kInt)).Revised(),
+    Ioctl(TUNDETACHFILTER, "TUNDETACHFILTER").Revised(),
+    IoctlQuery(TUNGETFILTER, "TUNGETFILTER", Out(Bytes(16))).Revised(),
 
     Ioctl(NS_GET_USERNS, "NS_GET_USERNS"),
     Ioctl(NS_GET_PARENT, "NS_GET_PARENT"),

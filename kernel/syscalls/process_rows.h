@@ -56,6 +56,20 @@ constexpr Syscall PriorityLock(uint32_t command, const char* label, Arg deadline
       .Note("It locks as natively, but the owner does not get its waiters' priority.");
 }
 
+// The pieces of memory are compared by their places, and each variant copies between its own.
+constexpr Syscall CopiesOwnMemory(int number, const char* name) {
+  constexpr Shape kPiece = Struct(16, AddressMember(0), Member(8, 8));
+  return Syscall(number, name)
+      .Args(Int(), In(kPiece).Count(2).AtMost(1024), Long(), In(kPiece).Count(4).AtMost(1024),
+            Long(), Long())
+      .RelaxedFrom(Level::kNonsocketRo)
+      .HandledAs(Handling::kOwnMemory)
+      .Revised()
+      .Note("Only within the calling process, if that has no external shared memory.");
+}
+inline constexpr Syscall kSetMemoryMap =
+    ProcessSetting(PR_SET_MM, "PR_SET_MM").Refused(EPERM, "It would move the leader's heap alone.");
+
 inline constexpr Syscall kProcessRows[] = {
     Syscall(SYS_clone, "clone")
         .WhenMasked(0, CLONE_SETTLS, CLONE_SETTLS, "with CLONE_SETTLS")
@@ -93,11 +107,13 @@ inline constexpr Syscall kProcessRows[] = {
     OnOwnFilter(Syscall(SYS_seccomp, "seccomp")).Args(Int(), Flags(), Address()),
     Syscall(SYS_personality, "personality").When(0, ~0U, "query").Args(Flags()),
     Syscall(SYS_personality, "personality")
-        .WhenMasked(0, ~0x006000fU, 0, "type, UNAME26, no ASLR")
+        .WhenMasked(0, ~0xb8600ffU, 0, "without effect on mappings")
         .Args(Flags()),
     Syscall(SYS_personality, "personality")
         .Args(Flags())
         .Refused(EINVAL, "Other flags change how the kernel maps memory, on the leader alone."),
+    CopiesOwnMemory(SYS_process_vm_readv, "process_vm_readv").With(kHarmlessAlone),
+    CopiesOwnMemory(SYS_process_vm_writev, "process_vm_writev"),
     Syscall(SYS_unshare, "unshare").Args(Flags()).Does(Effect::kUnsharesTable).With(kChangesSender),
     Syscall(SYS_setns, "setns").Args(Fd(), Flags()).With(kChangesSender),
     Syscall(SYS_setrlimit, "setrlimit")
@@ -200,7 +216,11 @@ inline constexpr Syscall kProcessRows[] = {
     ProcessQuery(PR_GET_IO_FLUSHER, "PR_GET_IO_FLUSHER"),
     ProcessSetting(PR_SET_VMA, "PR_SET_VMA")
         .RefusedSilently(EINVAL, "Mappings get no names, as on a kernel built without them."),
-    ProcessSetting(PR_SET_MM, "PR_SET_MM").Refused(EPERM, "It would move the leader's heap alone."),
+    ProcessQuery(PR_SET_MM, "")
+        .When(1, PR_SET_MM_MAP_SIZE, "PR_SET_MM_MAP_SIZE")
+        .Args(Int(), Int(), Out(Bytes(4)))
+        .Revised(),
+    kSetMemoryMap,
     ProcessSetting(PR_SET_SYSCALL_USER_DISPATCH, "PR_SET_SYSCALL_USER_DISPATCH")
         .Refused(EINVAL, "It would divert the calls of the agent and the monitor too."),
 };

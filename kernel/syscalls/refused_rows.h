@@ -49,8 +49,6 @@ constexpr Syscall Recent(int number, const char* name) {
 
 inline constexpr Syscall kRefusedRows[] = {
     ForeignAccess(SYS_ptrace, "ptrace"),
-    ForeignAccess(SYS_process_vm_readv, "process_vm_readv").With(kHarmlessAlone),
-    ForeignAccess(SYS_process_vm_writev, "process_vm_writev"),
     ForeignAccess(SYS_process_madvise, "process_madvise"),
 
     Asynchronous(SYS_io_setup, "io_setup"),

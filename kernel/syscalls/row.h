@@ -221,6 +221,7 @@ enum class Handling : uint8_t {
   kRobustList,
   kResourceLimit,
   kAuxiliaryVector,
+  kOwnMemory,
   // The leader's monitor answers these.
   kEmulated,
   kOwnFilter,

@@ -16,6 +16,7 @@
 #include "absl/strings/str_format.h"
 #include "agents/abi/local.h"
 #include "kernel/marshal/text.h"
+#include "kernel/proc.h"
 #include "kernel/syscalls/policy.h"
 #include "kernel/syscalls/results.h"
 #include "leader/memory/scratch.h"
@@ -76,6 +77,15 @@ int64_t EmulateProcessControl(LeaderTask& task, const Call& call) {
   if (call.args[1] > 1) return -EINVAL;
   dumpable = call.args[1] == 1;
   return 0;
+}
+
+int64_t CopyOwnMemory(RunLedger& ledger, LeaderTask& task, const RemoteCall& remote) {
+  const auto pid = static_cast<pid_t>(remote.call().args[0]);
+  if ((pid == OwnTid(task.process().pid) || pid == OwnTid(task.tracee().tid())) &&
+      !task.space_state().has_segments()) {
+    return task.tracee().Run(remote.call());
+  }
+  return Refuse(ledger, Syscall(*remote.row()).Refused(EPERM, remote.row()->note));
 }
 
 // Whether a signal that is due has to come before the call, which could block it, change its
@@ -208,6 +218,8 @@ std::optional<int64_t> Calls::Perform(LeaderTask& task, RemoteCall& remote, wire
       return EmulateProcessControl(task, call);
     case Handling::kAuxiliaryVector:
       return GiveAuxiliaryVector(task, call);
+    case Handling::kOwnMemory:
+      return CopyOwnMemory(io_.ledger, task, remote);
     case Handling::kOwnFilter:
       return ChangeOwnFilter(task, remote);
     case Handling::kMap:

@@ -19,6 +19,8 @@ struct RunSettings {
   bool allows_fast_clocks() const { return uses_agent() && !parallel && whole; }
   // Whether the agent makes local calls, and reads the timestamp counter.
   bool takes_local_calls() const { return allows_fast_clocks() && has_revisions; }
+  // Whether a thread can be pre-empted in any computation.
+  bool has_meetings() const { return !parallel && whole && has_revisions; }
   bool AgentTakes(const Syscall& row) const {
     return SuitsAgent(row, policy) || (takes_local_calls() && IsLocal(row, policy));
   }
@@ -49,7 +51,7 @@ struct RunSettings {
   bool faults_on_cpuid = false;
   // Of a long send, only as much is compared as the file may take.
   bool limits_sends = false;
-  // Followers take the table's revised rows, local calls, and loops whose rounds differ.
+  // Followers take the table's revised rows, local calls, loops whose rounds differ, and meetings.
   bool has_revisions = false;
   // How much larger a signal frame is on the host that has the largest.
   uint64_t frame_padding = 0;

@@ -80,10 +80,14 @@ int64_t Spawner::Spawn(LeaderTask& task, const Call& call) const {
   const std::optional<CloneRequest> request = ParseClone(tracee, call);
   if (!request) return call.args[1] < CLONE_ARGS_SIZE_VER0 ? -EINVAL : -EFAULT;
   const uint64_t flags = request->flags;
-  if ((flags & CLONE_UNTRACED) || ((flags & CLONE_FILES) && !(flags & CLONE_VM))) {
+  // CLONE_UNTRACED means nothing to a program that no debugger traces.
+  Call traced = call;
+  if (call.number == SYS_clone) traced.args[0] &= ~uint64_t{CLONE_UNTRACED};
+  if (((flags & CLONE_UNTRACED) && call.number != SYS_clone) ||
+      ((flags & CLONE_FILES) && !(flags & CLONE_VM))) {
     ledger.WarnOnce("clone",
-                    "refused a clone with CLONE_UNTRACED, or with CLONE_FILES but not CLONE_VM. "
-                    "The program was told EINVAL.");
+                    "refused a clone3 with CLONE_UNTRACED, or a clone with CLONE_FILES but not "
+                    "CLONE_VM. The program was told EINVAL.");
     return -EINVAL;
   }
   if (flags & CLONE_THREAD) instrumenter.CheckForLibc(task.space_state().sync);
@@ -101,7 +105,7 @@ int64_t Spawner::Spawn(LeaderTask& task, const Call& call) const {
 
   if (task.space_state().memory.shares_memory) tracee.StopBeforeDeath();
   std::optional<Variant::ExpectedChild> expected(std::in_place, task.variant());
-  if (tracee.Start(call) != Stop::kSpawn) return tracee.Result();
+  if (tracee.Start(traced) != Stop::kSpawn) return tracee.Result();
   const auto tid = static_cast<pid_t>(tracee.EventMessage());
   wire::Event event;
   wire::Spawn& spawn = *event.mutable_spawn();

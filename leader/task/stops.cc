@@ -89,13 +89,9 @@ Phase LeaderTask::OnInterrupt() {
   }
   if (!wanted || variant().zone().kernel_vdso().Contains(regs().rip)) return Phase::kProgram;
   deferred_.KillIfOverdue();
-  const RunLedger::TimedStop timed(parts_.ledger, "search for a loop");
-  const std::optional<wire::Spin> spin =
-      watchdog_.Probe(settings().has_revisions && !mode().parallel());
-  if (!spin) return Phase::kProgram;
-  wire::Event event;
-  *event.mutable_spin() = *spin;
-  Emit(std::move(event));
+  std::optional<wire::Event> place = watchdog_.FindPlace();
+  if (!place) return Phase::kProgram;
+  Emit(*std::move(place));
   mode().EnterMonitor(false);
   return Phase::kInterlude;
 }

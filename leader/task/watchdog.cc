@@ -41,6 +41,7 @@ uint64_t Watchdog::NoteEvent() {
   const Clock::time_point now = Clock::now();
   const Clock::duration elapsed = now - std::exchange(last_event_, now);
   probe_steps_ = 0;
+  meetings_.OnEvent(now);
   if (elapsed < kLongStretch) return 0;
   // The last reading may be much older than the last event, so the elapsed time bounds it too.
   const absl::Duration before = std::exchange(cpu_time_, ThreadCpuTime(task_.tracee().tid()));
@@ -70,11 +71,10 @@ bool Watchdog::Watch(Clock::time_point now) {
   }
   const Clock::duration quiet = now - last_event_;
   if (in_call && must_yield && quiet >= kStuckInCall) task_.tracee().Interrupt();
-  if (!task_.in_program() || quiet < kQuietBeforeLook || (probe_steps_ != 0 && now < next_probe_) ||
-      !(must_yield || deferred_.deliverable())) {
+  if (!task_.in_program() || quiet < kQuietBeforeLook || !(must_yield || deferred_.deliverable()))
     return true;
-  }
-  task_.tracee().Interrupt();
+  if (IsMeetingDue(now) || (!meetings_.under_way() && (probe_steps_ == 0 || now >= next_probe_)))
+    task_.tracee().Interrupt();
   if (now - *starving_since_ >= kStarvation && (!starves || now - *contended_since_ >= kStarvation))
     WarnOfStarvation(starves);
   return true;
@@ -87,8 +87,8 @@ void Watchdog::WarnOfStarvation(bool of_threads) {
       "starvation",
       absl::StrFormat(
           "thread %d (%s) has computed for 5 s without a system call, while %s.\nThe run is still "
-          "checked. If the thread is waiting for that, it has to sleep or yield in its loop: mvx "
-          "cannot pre-empt a loop of this kind.%s",
+          "checked, but mvx could not pre-empt the thread. If it is waiting for that, it has to "
+          "sleep or yield in its loop.%s",
           task_.tracee().tid(), Escape(name),
           of_threads ? "other threads wait for their turn" : "a signal waits for it",
           of_threads ? " --threads wall-of-clocks lets threads run in parallel." : ""));
@@ -103,14 +103,33 @@ std::string Watchdog::LongStarvation(Clock::time_point now) const {
       deferred_.deliverable() ? "a signal waits for it" : "other threads wait for their turn");
 }
 
-std::optional<wire::Spin> Watchdog::Probe(bool may_count) {
-  const Clock::time_point began = Clock::now();
+bool Watchdog::IsMeetingDue(Clock::time_point now) const {
+  return settings_.has_meetings() && starving_since_ &&
+         meetings_.IsDue(now, std::max(*starving_since_, last_event_));
+}
+
+std::optional<wire::Event> Watchdog::FindPlace() {
+  const bool meets = IsMeetingDue(Clock::now());
+  if (!meets && meetings_.under_way()) return std::nullopt;
+  const RunLedger::TimedStop timed(ledger_, meets ? "pre-emption" : "search for a loop");
   probes_ = true;
+  std::optional<wire::Event> event;
+  if (auto meeting = meets ? meetings_.Advance() : std::nullopt)
+    *event.emplace().mutable_meeting() = *std::move(meeting);
+  if (auto spin = meets ? std::nullopt : Probe()) *event.emplace().mutable_spin() = *std::move(spin);
+  probes_ = false;
+  return event;
+}
+
+std::optional<wire::Spin> Watchdog::Probe() {
+  const Clock::time_point began = Clock::now();
+  const bool may_count =
+      settings_.has_revisions && !task_.mode().parallel() && !meetings_.has_just_met(began);
   probe_steps_ =
       std::clamp(std::max(4 * probe_steps_, proven_steps_), kFirstProbeSteps, kMaxSpinPeriod);
   std::optional<wire::Spin> spin = FindSpin(task_, probe_steps_);
   if (!spin && may_count) spin = FindEndlessLoop(task_, 16 * probe_steps_);
-  probes_ = false;
+  meetings_.NoteStall(Clock::now() - began);
   proven_steps_ = spin ? probe_steps_ : 0;
   const bool hurry = deferred_.deliverable() && probe_steps_ < kMaxSpinPeriod;
   Clock::duration rest = (hurry ? kRestForSignal : kRestForThreads) * (Clock::now() - began);

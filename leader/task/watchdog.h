@@ -9,6 +9,8 @@
 #include "base/clock.h"
 #include "leader/report/ledger.h"
 #include "leader/task/deferred_signals.h"
+#include "leader/task/meetings.h"
+#include "leader/task/settings.h"
 #include "monitor/task/running_task.h"
 #include "proto/wire.pb.h"
 
@@ -17,8 +19,18 @@ namespace mvx {
 // Gets a leading thread to let other threads, or its own signals, have their turn.
 class Watchdog {
  public:
-  Watchdog(RunningTask& task, const DeferredSignals& deferred, RunLedger& ledger)
-      : task_(task), deferred_(deferred), ledger_(ledger) {}
+  struct Parts {
+    const RunSettings& settings;
+    Link& link;
+    Lockstep& lockstep;
+    RunLedger& ledger;
+  };
+  Watchdog(RunningTask& task, const DeferredSignals& deferred, const Parts& parts)
+      : task_(task),
+        deferred_(deferred),
+        settings_(parts.settings),
+        ledger_(parts.ledger),
+        meetings_(task, parts.link, parts.lockstep) {}
 
   // The thread has produced an event. Returns Chunk::cpu_ms for it.
   uint64_t NoteEvent();
@@ -29,9 +41,9 @@ class Watchdog {
   bool Watch(Clock::time_point now);
   // After Watch: says whom the thread has kept waiting for so long that the run counts as stuck.
   std::string LongStarvation(Clock::time_point now) const;
-  // For the interrupted thread: looks for a loop in which it waits. With `may_count` the rounds of
-  // that may differ.
-  std::optional<wire::Spin> Probe(bool may_count);
+  // For the interrupted thread: looks for a place at which all variants can have an interlude, and
+  // returns the event that names it.
+  std::optional<wire::Event> FindPlace();
 
   // The thread has to pass the turn on in its next interlude.
   bool must_yield = false;
@@ -39,11 +51,16 @@ class Watchdog {
   bool in_call = false;
 
  private:
+  bool IsMeetingDue(Clock::time_point now) const;
+  // Looks for a loop in which the thread waits.
+  std::optional<wire::Spin> Probe();
   void WarnOfStarvation(bool of_threads);
 
   RunningTask& task_;
   const DeferredSignals& deferred_;
+  const RunSettings& settings_;
   RunLedger& ledger_;
+  Meetings meetings_;
   Clock::time_point last_event_ = Clock::now();
   absl::Duration cpu_time_;
   // The turn in which the thread was last seen to keep others waiting, and since when.

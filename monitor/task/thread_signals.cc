@@ -1,6 +1,7 @@
 #include "monitor/task/thread_signals.h"
 
 #include <sys/prctl.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/ucontext.h>
 #include <unistd.h>
@@ -219,7 +220,13 @@ void ThreadSignals::Die(const siginfo_t& info) {
   task_.tracee().SetSignalMask(~SignalBit(info.si_signo));
   task_.tracee().SetSignalInfo(info);
   task_.tracee().Resume(info.si_signo);
-  // The first process of a namespace survives most signals. It must not go on unchecked.
+  // The first process of a namespace survives most signals, and even a fault while it is traced.
+  // But the kernel ends any process with SIGSEGV whose selector for calls it cannot read.
+  if (info.si_signo == SIGSEGV) {
+    task_.tracee().Run({SYS_prctl, {PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, 0, 0, 1}});
+    task_.tracee().Run({SYS_getpid});
+  }
+  // It must not go on unchecked.
   kill(task_.process().pid, SIGKILL);
   Fiber::Abandon();
 }

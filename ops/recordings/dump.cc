@@ -116,6 +116,8 @@ class Transcript {
       AddRemark(thread, DescribePartial(event.partial()));
     } else if (event.has_spin()) {
       AddRemark(thread, absl::StrFormat("waits in a loop at %#x", event.spin().address()));
+    } else if (event.meeting().step() == wire::Meeting::TAKE) {
+      AddRemark(thread, absl::StrFormat("is pre-empted at %#x", event.meeting().address()));
     }
     for (const uint64_t ended : event.killed().threads()) AddLine(ended, "+++ ended +++");
   }

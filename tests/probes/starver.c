@@ -1,9 +1,8 @@
-// Keeps its signal handlers waiting, in a loop that writes all over a large array.
+// Keeps its signal handlers waiting, in a loop that cannot be stepped: it would see the trap flag.
 
 #include "tests/guests/guest.h"
 
 static volatile bool ended;
-static volatile uint8_t marks[1 << 20];
 
 HANDLER(End) { ended = true; }
 
@@ -11,9 +10,6 @@ int main(void) {
   Handle(SIGUSR1, End, 0);
   Handle(SIGTERM, End, 0);
   Put(STDOUT_FILENO, "ready\n");
-  for (uint64_t state = 1; !ended;) {
-    state = state * 6364136223846793005 + 1442695040888963407;
-    ++marks[state >> 44];
-  }
+  while (!ended) __builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64());
   return 0;
 }

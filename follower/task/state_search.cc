@@ -1,0 +1,171 @@
+#include "follower/task/state_search.h"
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "base/random.h"
+#include "follower/task/state_match.h"
+#include "follower/task/tripwire.h"
+#include "kernel/page_io.h"
+#include "kernel/proc.h"
+#include "kernel/syscalls/results.h"
+#include "monitor/patching/patches.h"
+#include "monitor/task/meeting.h"
+
+namespace mvx {
+
+namespace {
+
+constexpr size_t kWord = sizeof(uint64_t);
+// A call leaves the flags there, and those of a thread that has been stepped or stopped differ.
+constexpr size_t kR11 = 11;
+
+bool MakesSense(const wire::Meeting& meeting) {
+  const auto is_whole = [](const wire::SampledWords& words) {
+    return words.values_size() == words.changed_size() &&
+           static_cast<size_t>(words.values_size()) <= std::tuple_size_v<PageWords>;
+  };
+  return is_whole(meeting.registers()) && meeting.registers().values_size() == kRegisterWords &&
+         static_cast<size_t>(meeting.memory_size()) <= kMaxMeetingPages &&
+         std::ranges::all_of(meeting.memory(), is_whole);
+}
+
+// Compares the thread's state with the leader's.
+class Comparison {
+ public:
+  Comparison(Task& task, const wire::Meeting& meeting)
+      : task_(task),
+        meeting_(meeting),
+        match_(task.variant().layout(), {meeting.canary(), meeting.pointer_guard()},
+               GuardsOf(task.tracee())),
+        first_registers_(RegisterWords(task.tracee())) {
+    for (const wire::SampledWords& words : meeting.memory()) first_memory_.push_back(Read(words));
+  }
+
+  // Returns whether they are equal. If not, condition() may say what has to change.
+  bool Run() {
+    differs_ = false;
+    conditions_.clear();
+    const std::vector<uint64_t> registers = RegisterWords(task_.tracee());
+    for (size_t i = 0; i < kRegisterWords; ++i) {
+      std::optional<TripCondition> place;
+      if (i < kFirstX87Word) place = {TripCondition::kVector, i - kFirstVectorWord};
+      if (i < kFirstVectorWord) place = {TripCondition::kRegister, i};
+      const bool moved = registers[i] != first_registers_[i];
+      if (i != kR11 || moved || meeting_.registers().changed(kR11))
+        Compare(meeting_.registers(), i, registers[i], moved, place);
+    }
+    for (int piece = 0; piece < meeting_.memory_size(); ++piece) {
+      const wire::SampledWords& words = meeting_.memory(piece);
+      const std::vector<uint64_t> own = Read(words);
+      const std::vector<uint64_t>& first = first_memory_[piece];
+      // The stack may have yet to grow that far.
+      differs_ |= std::ssize(own) != words.values_size();
+      for (size_t i = 0; i < own.size(); ++i) {
+        Compare(words, i, own[i], i >= first.size() || own[i] != first[i],
+                TripCondition{TripCondition::kMemory, OwnAddress(words) + i * kWord});
+      }
+    }
+    return !differs_;
+  }
+
+  // Any one at random, so that few are needed for a loop that fills an array.
+  std::optional<TripCondition> condition() const {
+    if (conditions_.empty()) return std::nullopt;
+    return conditions_[RandomWord() % conditions_.size()];
+  }
+
+ private:
+  uint64_t OwnAddress(const wire::SampledWords& words) const {
+    return task_.variant().layout().FromLeader(LeaderAddress(words.address()));
+  }
+
+  std::vector<uint64_t> Read(const wire::SampledWords& words) const {
+    std::vector<uint64_t> own(words.values_size());
+    own.resize(task_.tracee().Read(OwnAddress(words), own.data(), own.size() * kWord) / kWord);
+    return own;
+  }
+
+  void Compare(const wire::SampledWords& words, size_t index, uint64_t own, bool moved,
+               std::optional<TripCondition> place) {
+    const uint64_t leaders = words.values(static_cast<int>(index));
+    const uint64_t at = words.address() != 0 ? words.address() + index * kWord : 0;
+    if (match_.Matches(leaders, own, at, moved || words.changed(static_cast<int>(index)))) return;
+    differs_ = true;
+    if (!place) return;
+    const uint64_t expected = match_.Expected(leaders, at);
+    place->is_upper = static_cast<uint32_t>(own) == static_cast<uint32_t>(expected);
+    place->value = static_cast<uint32_t>(place->is_upper ? expected >> 32 : expected);
+    conditions_.push_back(*place);
+  }
+
+  Task& task_;
+  const wire::Meeting& meeting_;
+  const StateMatch match_;
+  const std::vector<uint64_t> first_registers_;
+  std::vector<std::vector<uint64_t>> first_memory_;
+  bool differs_ = false;
+  std::vector<TripCondition> conditions_;
+};
+
+// An interruption may overtake the signal of a trap.
+bool HasPendingFault(Tracee& tracee) {
+  bool found = false;
+  tracee.PeekSignals([&found](const siginfo_t& info) { found |= IsFault(info); });
+  return found;
+}
+
+// Runs the thread until the tripwire or an interruption stops it. Fails at any other stop, and
+// leaves the thread to meet that again.
+bool RunOn(Task& task, Tripwire& tripwire) {
+  Tracee& tracee = task.tracee();
+  tripwire.Enter();
+  Stop stop = tracee.Resume();
+  while (stop == Stop::kInterrupt && HasPendingFault(tracee)) stop = tracee.Resume();
+  const siginfo_t info = stop == Stop::kSignal ? tracee.SignalInfo() : siginfo_t{};
+  const bool faulted = stop == Stop::kSignal && IsFault(info);
+  const bool goes_on = faulted ? tripwire.HasRaised(info) : stop == Stop::kInterrupt ||
+                                                                stop == Stop::kSignal;
+  tripwire.Leave();
+  if (faulted && !goes_on && (task.RecoverAgentFault(info) || FollowRedirect(task, info)))
+    return true;
+  if (faulted) task.signals().UndoTrap(info.si_signo);
+  // The thread stands after a breakpoint of its own, which has one byte or two.
+  if (faulted && !goes_on && info.si_signo == SIGTRAP && info.si_code == SI_KERNEL)
+    tracee.regs.rip -= tracee.Read<char>(tracee.regs.rip - 1) == '\xcc' ? 1 : 2;
+  if (stop == Stop::kSyscall || stop == Stop::kForeignSyscall) {
+    task.Return(tracee.call(), kRestartAlways);
+    task.SettleInterruption(nullptr);
+    if (tracee.was_trapped()) task.signals().UndoTrap(SIGSYS);
+  }
+  return goes_on && !task.AgentOffset();
+}
+
+}  // namespace
+
+bool RunToState(Task& task, const wire::Meeting& meeting, absl::Duration patience) {
+  if (!MakesSense(meeting)) return false;
+  Tracee& tracee = task.tracee();
+  const uint64_t address = task.variant().layout().FromLeader(LeaderAddress(meeting.address()));
+  Comparison comparison(task, meeting);
+  if (tracee.regs.rip == address && comparison.Run()) return true;
+
+  Tripwire tripwire(task, address);
+  if (!tripwire.Install()) return false;
+  tracee.SetEscort(nullptr);
+  tracee.regs.orig_rax = ~uint64_t{0};
+  const absl::Duration limit = ThreadCpuTime(tracee.tid()) + patience;
+  bool arrived = false;
+  while (RunOn(task, tripwire)) {
+    if (tracee.regs.rip == address) {
+      arrived = comparison.Run();
+      if (const auto condition = comparison.condition()) tripwire.Require(*condition);
+    }
+    if (arrived || ThreadCpuTime(tracee.tid()) > limit) break;
+  }
+  tripwire.Remove();
+  return arrived;
+}
+
+}  // namespace mvx

@@ -1,0 +1,62 @@
+#ifndef MVX_LEADER_TASK_MEETINGS_H_
+#define MVX_LEADER_TASK_MEETINGS_H_
+
+#include <optional>
+
+#include "base/clock.h"
+#include "leader/link/link.h"
+#include "leader/link/lockstep.h"
+#include "leader/task/state_sample.h"
+#include "monitor/task/task.h"
+#include "proto/wire.pb.h"
+
+namespace mvx {
+
+// The leader's side of one thread's meetings: see monitor/task/meeting.h.
+class Meetings {
+ public:
+  Meetings(Task& task, Link& link, Lockstep& lockstep)
+      : task_(task), link_(link), lockstep_(lockstep) {}
+
+  // The thread has produced an event, and begins a new computation.
+  void OnEvent(Clock::time_point now);
+  // The monitor has kept the thread from running, while followers have run on.
+  void NoteStall(Clock::duration duration) { stalled_ += duration; }
+
+  // Whether Advance has something to do, for a thread that has kept others waiting `since` then.
+  bool IsDue(Clock::time_point now, Clock::time_point since) const;
+  // Followers hold the thread.
+  bool under_way() const { return sample_.has_value(); }
+  // The thread is likely to be still in the computation in which it was last pre-empted.
+  bool has_just_met(Clock::time_point now) const;
+
+  // For the interrupted thread, which may run some instructions: takes the next step. If followers
+  // have come to the thread's place, it returns the event that takes that.
+  std::optional<wire::Meeting> Advance();
+
+ private:
+  void Hold();
+  std::optional<wire::Meeting> Offer();
+  Clock::duration Slice() const;
+
+  Task& task_;
+  Link& link_;
+  Lockstep& lockstep_;
+  // The present computation.
+  Clock::time_point began_ = Clock::now();
+  Clock::duration stalled_ = {};
+  std::optional<StateSample> sample_;
+  Clock::time_point held_at_;
+  Clock::time_point next_step_;
+
+  // When the last meeting came about, and how long the last sample took.
+  std::optional<Clock::time_point> met_at_;
+  Clock::duration sampling_ = {};
+  // What has been lost since then on offers that a follower has missed.
+  Clock::duration wasted_ = {};
+  int misses_ = 0;
+};
+
+}  // namespace mvx
+
+#endif  // MVX_LEADER_TASK_MEETINGS_H_
