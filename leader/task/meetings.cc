@@ -12,7 +12,7 @@ namespace {
 using std::chrono::milliseconds;
 
 // Most computations end sooner by themselves.
-constexpr auto kFirstSlice = milliseconds(200);
+constexpr auto kFirstSlice = milliseconds(100);
 constexpr auto kShortestSlice = milliseconds(5);
 constexpr auto kLongestSlice = milliseconds(2000);
 // The leader runs on for this, and for a share of the time that the computation has lasted.
