@@ -11,6 +11,7 @@ namespace mvx {
 
 namespace {
 
+constexpr size_t kShortJumpSize = 2;
 constexpr size_t kMaxWindow = 8;
 constexpr size_t kMaxRunUp = 10;
 
@@ -117,10 +118,10 @@ bool MayBeginWithin(std::string_view code, size_t start, size_t end, size_t site
 }
 
 // Chooses without knowing what jumps into the site's function. Returns the straight run of
-// instructions that ends at offset `site` of `code`, from the nearest one that is as long as a
+// instructions that ends at offset `site` of `code`, from the nearest one that is as long as the
 // jump. Only that first one may be replaced. Empty if there is no such run.
 std::vector<Instruction> ChooseRunUp(std::string_view code, uint64_t address, size_t site,
-                                     bool is_function) {
+                                     bool is_function, size_t jump_size) {
   std::vector<size_t> starts =
       is_function ? BoundariesBetween(code, 0, site) : BoundariesBefore(code, site);
   std::vector<Instruction> run;
@@ -129,7 +130,7 @@ std::vector<Instruction> ChooseRunUp(std::string_view code, uint64_t address, si
     const Instruction& first =
         *run.insert(run.begin(), DecodeInstruction(code.substr(at), address + at));
     if (first.end() != address + std::exchange(end, at) || first.flow > Instruction::kBranch) break;
-    if (first.bytes.size() < kDetourSize) continue;
+    if (first.bytes.size() < jump_size) continue;
     if (is_function ||
         !(MayStraddle(code, at, site) || MayBeginWithin(code, at, at + first.bytes.size(), site))) {
       return run;
@@ -137,6 +138,22 @@ std::vector<Instruction> ChooseRunUp(std::string_view code, uint64_t address, si
     break;
   }
   return {};
+}
+
+// Room for a jump among int3s that no instruction runs into, or 0. `code` begins with an instruction.
+uint64_t FindPadding(std::string_view code, uint64_t address) {
+  for (size_t at = 0; at < code.size();) {
+    const Instruction last = DecodeInstruction(code.substr(at), address + at);
+    if (last.id == X86_INS_INVALID) break;
+    at += last.bytes.size();
+    // Go's linker aligns functions so. An int3 that a branch leads to is followed by other code.
+    const size_t end = std::min(code.find_first_not_of('\xcc', at), code.size());
+    if ((last.flow == Instruction::kReturn || last.flow == Instruction::kJump) &&
+        end - at > kDetourSize && (address + end) % 16 == 0) {
+      return address + end - kDetourSize;
+    }
+  }
+  return 0;
 }
 
 // The bytes that replace `range`: a jump to `target`, then `filler`. Empty if that is out of reach.
@@ -198,19 +215,31 @@ Detour WriteDetour(const Window& window, Assembler& trampolines,
 }
 
 std::optional<SitePatch> PatchSite(std::string_view code, uint64_t site,
-                                   uint64_t trampoline_address, bool is_function) {
+                                   uint64_t trampoline_address, bool is_function,
+                                   std::string_view after) {
   constexpr std::string_view kSyscall = "\x0f\x05";
   if (!code.ends_with(kSyscall)) return std::nullopt;
   const size_t offset = code.size() - kSyscall.size();
-  const std::vector<Instruction> run = ChooseRunUp(code, site - offset, offset, is_function);
+  std::vector<Instruction> run = ChooseRunUp(code, site - offset, offset, is_function, kDetourSize);
+  const uint64_t padding = run.empty() ? FindPadding(after, site + kSyscall.size()) : 0;
+  if (padding != 0) run = ChooseRunUp(code, site - offset, offset, is_function, kShortJumpSize);
   if (run.empty()) return std::nullopt;
 
   Assembler trampoline(trampoline_address);
   for (const Instruction& instruction : run) trampoline.Move(instruction);
   trampoline.EnterAgent(MVX_SLOT_ENTRY, Assembler::kInRcx, site + kSyscall.size());
-  std::string jump = JumpInPlaceOf({run[0].address, run[0].end()}, trampoline_address, '\x90');
+  const Range replaced = {run[0].address, run[0].end()};
+  std::string jump =
+      JumpInPlaceOf(padding != 0 ? Span(padding, kDetourSize) : replaced, trampoline_address, '\x90');
   if (!trampoline.ok() || jump.empty()) return std::nullopt;
-  return SitePatch{run[0].address, std::move(jump), trampoline.code()};
+  if (padding == 0) return SitePatch{replaced.start, std::move(jump), trampoline.code()};
+
+  const uint64_t distance = padding - (replaced.start + kShortJumpSize);
+  if (distance > INT8_MAX) return std::nullopt;
+  std::string short_jump = {'\xeb', static_cast<char>(distance)};
+  short_jump.resize(replaced.size(), '\x90');
+  return SitePatch{replaced.start, std::move(short_jump), trampoline.code(), padding,
+                   std::move(jump)};
 }
 
 }  // namespace mvx

@@ -77,7 +77,12 @@ struct SitePatch {
   uint64_t address = 0;
   std::string jump;
   std::string trampoline;
+  // If `jump` is a short one: the padding that it leads to, and the long jump for there.
+  uint64_t relay_address = 0;
+  std::string relay = {};
 };
+// How many bytes after a site a short jump can reach.
+inline constexpr size_t kRelayContext = 128;
 
 // Leads a `syscall` site to the agent. The instruction is too short for a jump, so the patch
 // replaces one longer instruction shortly before it. The trampoline repeats all from there on and
@@ -88,8 +93,12 @@ struct SitePatch {
 // `code` ends with the `syscall` instruction at `site`. Empty if the site cannot be patched safely,
 // or is too far from `trampoline_address`. With `is_function`, `code` begins with a known
 // instruction.
+//
+// Go's calls have no long instruction before them. Given the code `after` the site, the patch then
+// replaces the last short one, and goes by way of the int3 padding that follows the function.
 std::optional<SitePatch> PatchSite(std::string_view code, uint64_t site,
-                                   uint64_t trampoline_address, bool is_function = false);
+                                   uint64_t trampoline_address, bool is_function = false,
+                                   std::string_view after = {});
 
 }  // namespace mvx
 

@@ -63,6 +63,23 @@ TEST(Patcher, DoesNotSplitAnInstructionThatDataRunsInto) {
   EXPECT_TRUE(PatchSite(kLoadNumber + "\x0f\x05", kSite, kTrampoline, true).has_value());
 }
 
+TEST(Patcher, GoesThroughPaddingIfNoInstructionIsLong) {
+  // mov %rcx, %rsi; mov %rbx, %rdi; syscall
+  const std::string code = std::string(40, '\xcc') + "\x48\x89\xce\x48\x89\xdf\x0f\x05";
+  const auto patch_before = [&](const std::string& after) {
+    return PatchSite(code, kSite, kTrampoline, false, after + "\x90");
+  };
+  const std::optional<SitePatch> patch = patch_before("\xc3" + std::string(13, '\xcc'));
+  ASSERT_TRUE(patch.has_value());
+  EXPECT_EQ(patch->address, kSite - 3);
+  EXPECT_EQ(patch->relay_address, kSite + 11);
+  EXPECT_EQ(patch->jump, "\xeb\x0c\x90");
+  EXPECT_EQ(patch->relay_address + 5 + Load<int32_t>(&patch->relay[1]), kTrampoline);
+  // Traps that the function runs into, and a constant.
+  EXPECT_FALSE(patch_before("\x90" + std::string(13, '\xcc')).has_value());
+  EXPECT_FALSE(patch_before("\x90\x90\x90\x90\x48\xb8\xc3" + std::string(7, '\xcc')).has_value());
+}
+
 TEST(Patcher, TakesASiteAfterPadding) {
   EXPECT_TRUE(Patch("\xc3\x0f\x1f\x84\0\0\0\0\0"s + kLoadNumber).has_value());
 }

@@ -35,8 +35,8 @@ inline constexpr Syscall kFcntlRows[] = {
         .Does(Effect::kSetsMode),
     FcntlQuery(F_GETFD, "F_GETFD"),
     Fcntl(F_SETFD, "F_SETFD", Flags()).RelaxedFrom(Level::kNonsocketRw, Level::kSocketRw),
-    Fcntl(F_DUPFD, "F_DUPFD", Int()).Does(Effect::kDuplicates),
-    Fcntl(F_DUPFD_CLOEXEC, "F_DUPFD_CLOEXEC", Int()).Does(Effect::kDuplicates),
+    Fcntl(F_DUPFD, "F_DUPFD", Int()).Does(Effect::kDuplicates).OnlyPrepares(),
+    Fcntl(F_DUPFD_CLOEXEC, "F_DUPFD_CLOEXEC", Int()).Does(Effect::kDuplicates).OnlyPrepares(),
     FcntlQuery(1027, "F_DUPFD_QUERY", Fd()),
     FcntlQuery(1028, "F_CREATED_QUERY"),
 

@@ -42,9 +42,9 @@ inline constexpr Syscall kPathRows[] = {
         .Args(Fd(), String(), Out().Count(3).UpToResult(), Int()),
     FileQuery(SYS_getcwd, "getcwd").Args(Out().Count(1).AtMost(4096).UpToResult(), Long()),
 
-    Syscall(SYS_chdir, "chdir").Args(String()).With(kChangesSender),
-    Syscall(SYS_fchdir, "fchdir").Args(Fd()).With(kChangesSender),
-    Syscall(SYS_umask, "umask").Args(Flags()),
+    Syscall(SYS_chdir, "chdir").Args(String()).With(kChangesSender).OnlyPrepares(),
+    Syscall(SYS_fchdir, "fchdir").Args(Fd()).With(kChangesSender).OnlyPrepares(),
+    Syscall(SYS_umask, "umask").Args(Flags()).OnlyPrepares(),
 
     Syscall(SYS_mkdir, "mkdir").Args(String(), Flags()),
     Syscall(SYS_mkdirat, "mkdirat").Args(Fd(), String(), Flags()),

@@ -410,6 +410,8 @@ struct Syscall : Chained<Syscall> {
   constexpr Syscall& Revised() { return MonitorOnly().Set(is_revised, true); }
   // It changes only the process itself, so that every variant's agent can repeat it.
   constexpr Syscall& Local() { return RelaxedFrom(Level::kNonsocketRo).Set(is_local, true); }
+  // It changes only what the process does in later calls, each of which has its own rule.
+  constexpr Syscall& OnlyPrepares() { return RelaxedFrom(Level::kNonsocketRw).MonitorOnly(); }
   // Keeps the call from the agent even where it is relaxed, as the monitor has to see it.
   constexpr Syscall& MonitorOnly() { return Set(monitor_only, true); }
   // The call fails with `with_error` in every variant, and the operator is told once.

@@ -31,6 +31,7 @@ inline constexpr Syscall kSignalRows[] = {
     Syscall(SYS_sigaltstack, "sigaltstack")
         .Args(In(kSignalStack), Out(kSignalStack))
         .Does(Effect::kSetsSignalStack)
+        .OnlyPrepares()
         .HandledAs(Handling::kEvery),
 
     Syscall(SYS_kill, "kill").Args(Int(), Int()),

@@ -1,13 +1,15 @@
 #include "leader/outputs/sender.h"
 
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <string_view>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "base/files.h"
 #include "base/unique_fd.h"
 #include "kernel/proc.h"
@@ -38,9 +40,14 @@ bool SharesWithMonitor(pid_t tid, const char* entry) {
          own.st_ino == other.st_ino;
 }
 
+// prlimit needs CAP_SYS_RESOURCE once the program has changed its user, and this file does not.
 bool LimitsFileSize(pid_t pid) {
-  rlimit limit = {};
-  return prlimit(pid, RLIMIT_FSIZE, nullptr, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY;
+  constexpr std::string_view kName = "\nMax file size";
+  const std::string limits = ReadFile(ProcPath(pid, "limits")).value_or("");
+  const size_t line = limits.find(kName);
+  return line == std::string::npos ||
+         !absl::StartsWith(absl::StripLeadingAsciiWhitespace(&limits[line + kName.size()]),
+ "unlimited");
 }
 
 }  // namespace

@@ -51,14 +51,16 @@ bool SyscallSites::Count(uint64_t site, uint32_t hot) {
   return true;
 }
 
-std::optional<SitePatch> PlanSyscallSite(Task& task, uint64_t site, uint64_t room) {
+std::optional<SitePatch> PlanSyscallSite(Task& task, uint64_t site, uint64_t room, bool may_relay) {
   const std::optional<Mapping> image = ImageAround(task, site);
   if (!image) return std::nullopt;
   const std::optional<uint64_t> depth = DepthInFunction(*image, site);
   const uint64_t start = std::max(site - depth.value_or(kPatchContext), image->range.start);
   std::string code(site + kSyscallInstructionSize - start, '\0');
   code.resize(task.tracee().Read(start, code.data(), code.size()));
-  return PatchSite(code, site, room, depth.has_value());
+  std::string after(may_relay ? kRelayContext : 0, '\0');
+  after.resize(task.tracee().Read(site + kSyscallInstructionSize, after.data(), after.size()));
+  return PatchSite(code, site, room, depth.has_value(), after);
 }
 
 std::optional<wire::Patch> PatchSyscallSite(Task& task, Trampolines& trampolines, uint64_t site) {
@@ -66,8 +68,10 @@ std::optional<wire::Patch> PatchSyscallSite(Task& task, Trampolines& trampolines
   Patcher patcher(task, trampolines);
   const std::optional<uint64_t> room = patcher.TakeRoom(site, kMaxTrampolineSize);
   if (!room) return std::nullopt;
-  if (const std::optional<SitePatch> made = PlanSyscallSite(task, site, *room)) {
+  // A short jump cannot be written while other threads run.
+  if (const auto made = PlanSyscallSite(task, site, *room, !task.mode().parallel())) {
     patcher.Poke(*room, made->trampoline);
+    if (!made->relay.empty()) patcher.Poke(made->relay_address, made->relay);
     patcher.Poke(made->address, made->jump);
   }
   return patcher.Apply();

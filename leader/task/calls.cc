@@ -224,8 +224,12 @@ std::optional<int64_t> Calls::Perform(LeaderTask& task, RemoteCall& remote, wire
       return ChangeOwnFilter(task, remote);
     case Handling::kMap:
     case Handling::kRemap:
-    case Handling::kChangeMapping:
-      return memory_.Make(task, MemoryCall(remote.row(), call), result);
+    case Handling::kChangeMapping: {
+      const MemoryCall memory_call(remote.row(), call);
+      std::optional<Escorted> escorted;
+      if (memory_call.maps_file()) escorted.emplace(task);
+      return memory_.Make(task, memory_call, result);
+    }
     case Handling::kClone:
     case Handling::kExec:
       return SpawnOrExec(task, remote);

@@ -101,6 +101,7 @@ SegmentFault LeaderTask::OnSegmentFault(siginfo_t& fault) {
   // The kernel itself raises the faults of trapped instructions.
   std::optional<RunLedger::TimedStop> timed;
   if (fault.si_code != SI_KERNEL) timed.emplace(parts_.ledger, "shared memory");
+  const Escorted escorted(*this);
   return parts_.shared_memory.OnFault(*this, fault);
 }
 

@@ -123,8 +123,9 @@ std::optional<wire::Event> Watchdog::FindPlace() {
 
 std::optional<wire::Spin> Watchdog::Probe() {
   const Clock::time_point began = Clock::now();
-  const bool may_count =
-      settings_.has_revisions && !task_.mode().parallel() && !meetings_.has_just_met(began);
+  const bool may_count = settings_.has_revisions && !task_.mode().parallel() &&
+                         !meetings_.has_just_met(began) &&
+                         (probe_steps_ != 0 || began >= next_count_probe_);
   probe_steps_ =
       std::clamp(std::max(4 * probe_steps_, proven_steps_), kFirstProbeSteps, kMaxSpinPeriod);
   std::optional<wire::Spin> spin = FindSpin(task_, probe_steps_);
@@ -135,6 +136,7 @@ std::optional<wire::Spin> Watchdog::Probe() {
   Clock::duration rest = (hurry ? kRestForSignal : kRestForThreads) * (Clock::now() - began);
   if (probe_steps_ == kFirstProbeSteps) rest = std::min<Clock::duration>(rest, kLongestFirstRest);
   next_probe_ = Clock::now() + rest;
+  if (may_count) next_count_probe_ = spin ? began : next_probe_;
   return spin;
 }
 

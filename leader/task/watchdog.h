@@ -69,6 +69,8 @@ class Watchdog {
   // When and for how many instructions to look for a loop next.
   Clock::time_point next_probe_;
   uint32_t probe_steps_ = 0;
+  // The search for a loop that counts is costly, so its rest outlasts the thread's next event.
+  Clock::time_point next_count_probe_;
   // Those of the last probe if it has found a loop, as the thread is likely to stay in that.
   uint32_t proven_steps_ = 0;
   bool probes_ = false;

@@ -44,10 +44,10 @@ std::optional<uint64_t> RegisterValue(const user_regs_struct& regs, x86_reg name
 void WhileStepping(Task& task, absl::FunctionRef<void()> steps) {
   task.regs().orig_rax = ~uint64_t{0};
   task.tracee().SetSignalMask(~kFaultSignals);
-  Escort* const before = task.tracee().escort();
-  task.tracee().SetEscort(&task.variant().escort());
-  steps();
-  task.tracee().SetEscort(before);
+  {
+    const Escorted escorted(task);
+    steps();
+  }
   task.signals().ApplyMask();
   task.signals().UndoTrap(SIGTRAP);
 }

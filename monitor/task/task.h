@@ -173,6 +173,21 @@ class Task {
   std::unique_ptr<Fiber> fiber_;
 };
 
+// While one of these exists, the thread stays on its monitor's core: see kernel/escort.h.
+class Escorted {
+ public:
+  explicit Escorted(Task& task) : tracee_(task.tracee()), before_(tracee_.escort()) {
+    tracee_.SetEscort(&task.variant().escort());
+  }
+  Escorted(const Escorted&) = delete;
+  Escorted& operator=(const Escorted&) = delete;
+  ~Escorted() { tracee_.SetEscort(before_); }
+
+ private:
+  Tracee& tracee_;
+  Escort* const before_;
+};
+
 }  // namespace mvx
 
 #endif  // MVX_MONITOR_TASK_TASK_H_
