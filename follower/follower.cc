@@ -212,6 +212,7 @@ void Follower::Acknowledge(uint64_t verified) {
   wire::FollowerMessage message;
   message.mutable_verdict()->set_verified(acknowledged_ = verified);
   message.mutable_verdict()->set_missed(missed_);
+  message.mutable_verdict()->set_residue(residue_);
   Send(message);
 }
 
@@ -390,6 +391,11 @@ uint64_t Follower::SyncStreams() {
 
 void Follower::OnDivergence(wire::Mismatch mismatch) {
   if (running()) mismatch_ = std::move(mismatch);
+}
+
+void Follower::OnMissedMeeting(uint64_t batch, bool for_residue) {
+  missed_ = std::max(missed_, batch);
+  if (for_residue) residue_ = std::max(residue_, batch);
 }
 
 void Follower::Forget(Task& task) {

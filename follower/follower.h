@@ -1,7 +1,6 @@
 #ifndef MVX_FOLLOWER_FOLLOWER_H_
 #define MVX_FOLLOWER_FOLLOWER_H_
 
-#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -74,7 +73,7 @@ class Follower : public Monitor, public FollowerTask::Owner {
   }
   bool holds_still() const override { return source_.holds_still(); }
   void OnDivergence(wire::Mismatch mismatch) override;
-  void OnMissedMeeting(uint64_t batch) override { missed_ = std::max(missed_, batch); }
+  void OnMissedMeeting(uint64_t batch, bool for_residue) override;
   FileFetcher& fetcher() override { return fetcher_; }
   FollowerSharedMemory& shared_memory() override { return *shared_memory_; }
   void OnDeath(Task& task, int status) override;
@@ -109,6 +108,7 @@ class Follower : public Monitor, public FollowerTask::Owner {
   uint64_t acknowledged_ = 0;
   // See wire::Verdict.
   uint64_t missed_ = 0;
+  uint64_t residue_ = 0;
   Clock::time_point last_batch_;
   Clock::time_point last_verdict_;
 };

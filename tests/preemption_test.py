@@ -27,9 +27,11 @@ def test_interpreter(bench: Bench, command: tuple[str, ...]) -> None:
     assert bench.leader(*command).verified().stdout.endswith(" ok\n")
 
 
-@pytest.mark.parametrize("way", ["plain", "residue"])
-def test_computation_that_ends_by_itself(bench: Bench, way: str) -> None:
-    assert bench.leader(PROBES / "computers", way).verified().stdout.endswith("\nok\n")
+@pytest.mark.parametrize("way", ["end-soon", "never-meet", "residue", "slow-outer", "generate"])
+def test_awkward_computation(bench: Bench, way: str) -> None:
+    run = bench.leader("--record", "run.mvx", PROBES / "computers", way)
+    assert run.verified().stdout.endswith("\nok\n")
+    assert "the program's end" in bench.run(MVXCTL, "replay", "run.mvx")
 
 
 def test_recording_replays(bench: Bench) -> None:

@@ -13,14 +13,6 @@ constexpr int kManglingRotation = 17;
 constexpr int kLinkShift = 12;
 constexpr int kMaxShift = 12;
 
-// Whether one half is the same, and the other could be a counter.
-bool IsClose(uint64_t one, uint64_t other) {
-  constexpr int64_t kClose = 1 << 12;
-  const auto low = static_cast<int32_t>(one - other);
-  return low != 0 ? (one ^ other) >> 32 == 0 && std::abs(int64_t{low}) < kClose
-                  : (one | other) >> 32 < 256;
-}
-
 }  // namespace
 
 uint64_t StateMatch::Expected(uint64_t value, uint64_t at) const {
@@ -39,7 +31,7 @@ uint64_t StateMatch::Expected(uint64_t value, uint64_t at) const {
   return Own(value);
 }
 
-bool StateMatch::Matches(uint64_t leaders, uint64_t own, uint64_t at, bool changed) const {
+bool StateMatch::Matches(uint64_t leaders, uint64_t own, uint64_t at) const {
   if (own == leaders) return true;
   // Hashes, tagged pointers and the numbers of pages are addresses that have been shifted.
   for (const uint64_t address : {layout_.leader_window, kLeaderData.start}) {
@@ -57,10 +49,18 @@ bool StateMatch::Matches(uint64_t leaders, uint64_t own, uint64_t at, bool chang
     };
     if (!are(leaders, leaders) && !are(leaders, expected) && !are(leaders_.canary, own_.canary) &&
         !are(layout_.leader_window, layout_.own_window)) {
-      return !changed && !IsClose(own, expected);
+      return false;
     }
   }
   return true;
+}
+
+bool StateMatch::AreClose(uint64_t leaders, uint64_t own, uint64_t at) const {
+  constexpr int64_t kClose = 1 << 12;
+  const uint64_t expected = Expected(leaders, at);
+  const auto low = static_cast<int32_t>(own - expected);
+  return low != 0 ? (own ^ expected) >> 32 == 0 && std::abs(int64_t{low}) < kClose
+                  : (own | expected) >> 32 < 256;
 }
 
 }  // namespace mvx

@@ -20,10 +20,10 @@ class StateMatch {
   // with 0 in a register.
   uint64_t Expected(uint64_t value, uint64_t at) const;
 
-  // A word that has `changed` lately in either variant must be equal, but for addresses, guards and
-  // what is made or left of those. Any other may be old residue of any kind, and so counts only if it is
-  // close to the leader's, as the counter of an outer loop would be.
-  bool Matches(uint64_t leaders, uint64_t own, uint64_t at, bool changed) const;
+  // Whether they are equal, but for addresses, guards and what is made or left of those.
+  bool Matches(uint64_t leaders, uint64_t own, uint64_t at) const;
+  // For two that are not: whether they look like two values of a counter.
+  bool AreClose(uint64_t leaders, uint64_t own, uint64_t at) const;
 
  private:
   uint64_t Own(uint64_t address) const { return layout_.FromLeader(LeaderAddress(address)); }

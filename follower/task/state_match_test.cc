@@ -17,40 +17,40 @@ constexpr uint64_t kData = 0x7f12'3456'7890;
 
 constexpr uint64_t Own(uint64_t address) { return kLayout.FromLeader(LeaderAddress(address)); }
 
-bool MatchesIfChanged(uint64_t leaders, uint64_t own) {
-  return StateMatch(kLayout, kLeaders, kOwn).Matches(leaders, own, kData, /*changed=*/true);
+bool Matches(uint64_t leaders, uint64_t own) {
+  return StateMatch(kLayout, kLeaders, kOwn).Matches(leaders, own, kData);
 }
-bool MatchesIfOld(uint64_t leaders, uint64_t own) {
-  return StateMatch(kLayout, kLeaders, kOwn).Matches(leaders, own, kData, /*changed=*/false);
+bool AreClose(uint64_t leaders, uint64_t own) {
+  return StateMatch(kLayout, kLeaders, kOwn).AreClose(leaders, own, kData);
 }
 
 TEST(StateMatchTest, AddressesAndGuardsMatchTheirCounterparts) {
-  EXPECT_TRUE(MatchesIfChanged(kCode, Own(kCode)));
-  EXPECT_TRUE(MatchesIfChanged(kData, Own(kData)));
-  EXPECT_TRUE(MatchesIfChanged(kData >> 4, Own(kData) >> 4));
-  EXPECT_TRUE(MatchesIfChanged(kLeaders.canary, kOwn.canary));
-  EXPECT_TRUE(MatchesIfChanged(std::rotl(kCode ^ kLeaders.pointer_guard, 17),
+  EXPECT_TRUE(Matches(kCode, Own(kCode)));
+  EXPECT_TRUE(Matches(kData, Own(kData)));
+  EXPECT_TRUE(Matches(kData >> 4, Own(kData) >> 4));
+  EXPECT_TRUE(Matches(kLeaders.canary, kOwn.canary));
+  EXPECT_TRUE(Matches(std::rotl(kCode ^ kLeaders.pointer_guard, 17),
                                std::rotl(Own(kCode) ^ kOwn.pointer_guard, 17)));
-  EXPECT_TRUE(MatchesIfChanged((kData + 64) ^ kData >> 12, Own(kData + 64) ^ Own(kData) >> 12));
+  EXPECT_TRUE(Matches((kData + 64) ^ kData >> 12, Own(kData + 64) ^ Own(kData) >> 12));
 }
 
 TEST(StateMatchTest, NumberThatHasOverwrittenHalfACanaryCounts) {
   const auto over = [](uint64_t canary, uint32_t number) { return canary >> 32 << 32 | number; };
-  EXPECT_TRUE(MatchesIfChanged(over(kLeaders.canary, 5), over(kOwn.canary, 5)));
-  EXPECT_FALSE(MatchesIfChanged(over(kLeaders.canary, 5), over(kOwn.canary, 6)));
+  EXPECT_TRUE(Matches(over(kLeaders.canary, 5), over(kOwn.canary, 5)));
+  EXPECT_FALSE(Matches(over(kLeaders.canary, 5), over(kOwn.canary, 6)));
 }
 
 TEST(StateMatchTest, AnotherRoundDoesNotMatch) {
-  EXPECT_FALSE(MatchesIfChanged(1'000'000, 999'999));
-  EXPECT_FALSE(MatchesIfChanged(kData, Own(kData) + 8));
-  EXPECT_FALSE(MatchesIfChanged(0x1234'5678'9abc'def0, 0x0fed'cba9'8765'4321));
+  EXPECT_FALSE(Matches(1'000'000, 999'999));
+  EXPECT_FALSE(Matches(kData, Own(kData) + 8));
+  EXPECT_FALSE(Matches(0x1234'5678'9abc'def0, 0x0fed'cba9'8765'4321));
 }
 
-TEST(StateMatchTest, OldWordCountsOnlyIfItCouldBeACounter) {
-  EXPECT_FALSE(MatchesIfOld(3, 2));
-  EXPECT_FALSE(MatchesIfOld(uint64_t{3} << 32, uint64_t{2} << 32));
-  EXPECT_FALSE(MatchesIfOld(kData, Own(kData) + 8));
-  EXPECT_TRUE(MatchesIfOld(kCode * 31, Own(kCode) * 31));
+TEST(StateMatchTest, CountersAreCloseAndResidueIsNot) {
+  EXPECT_TRUE(AreClose(3, 2));
+  EXPECT_TRUE(AreClose(uint64_t{3} << 32, uint64_t{2} << 32));
+  EXPECT_TRUE(AreClose(kData, Own(kData) + 8));
+  EXPECT_FALSE(AreClose(kCode * 31, Own(kCode) * 31));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "base/random.h"
@@ -47,6 +48,8 @@ class Comparison {
   bool Run() {
     differs_ = false;
     conditions_.clear();
+    old_conditions_.clear();
+    old_differences_.clear();
     const std::vector<uint64_t> registers = RegisterWords(task_.tracee());
     for (size_t i = 0; i < kRegisterWords; ++i) {
       std::optional<TripCondition> place;
@@ -67,13 +70,24 @@ class Comparison {
                 TripCondition{TripCondition::kMemory, OwnAddress(words) + i * kWord});
       }
     }
-    return !differs_;
+    if (!differs_ && !old_differences_.empty()) suspects_ = old_differences_;
+    return !differs_ && old_differences_.empty();
   }
 
-  // Any one at random, so that few are needed for a loop that fills an array.
+  // Whether nothing but old words has differed at some time, and those are still as they were. The
+  // variable of an outer loop would have moved on.
+  bool HasMetResidue() const {
+    return !suspects_.empty() && std::ranges::all_of(suspects_, [this](const auto& word) {
+      return word.first == 0 || task_.tracee().Read<uint64_t>(word.first) == word.second;
+    });
+  }
+
+  // Any one at random, so that few are needed for a loop that fills an array. One on an old word may
+  // never hold, and so comes last.
   std::optional<TripCondition> condition() const {
-    if (conditions_.empty()) return std::nullopt;
-    return conditions_[RandomWord() % conditions_.size()];
+    const std::vector<TripCondition>& choice = differs_ ? conditions_ : old_conditions_;
+    if (choice.empty()) return std::nullopt;
+    return choice[RandomWord() % choice.size()];
   }
 
  private:
@@ -91,13 +105,21 @@ class Comparison {
                std::optional<TripCondition> place) {
     const uint64_t leaders = words.values(static_cast<int>(index));
     const uint64_t at = words.address() != 0 ? words.address() + index * kWord : 0;
-    if (match_.Matches(leaders, own, at, moved || words.changed(static_cast<int>(index)))) return;
-    differs_ = true;
+    if (match_.Matches(leaders, own, at)) return;
+    const bool is_old =
+        !moved && !words.changed(static_cast<int>(index)) && !match_.AreClose(leaders, own, at);
+    if (!is_old) {
+      differs_ = true;
+    } else if (meeting_.allows_residue()) {
+      return;
+    } else {
+      old_differences_.emplace_back(at != 0 ? place.value().word : 0, own);
+    }
     if (!place) return;
     const uint64_t expected = match_.Expected(leaders, at);
     place->is_upper = static_cast<uint32_t>(own) == static_cast<uint32_t>(expected);
     place->value = static_cast<uint32_t>(place->is_upper ? expected >> 32 : expected);
-    conditions_.push_back(*place);
+    (is_old ? old_conditions_ : conditions_).push_back(*place);
   }
 
   Task& task_;
@@ -107,6 +129,11 @@ class Comparison {
   std::vector<std::vector<uint64_t>> first_memory_;
   bool differs_ = false;
   std::vector<TripCondition> conditions_;
+  std::vector<TripCondition> old_conditions_;
+  // The address, or 0 for a register, and the value of words that have not changed lately.
+  using OldWords = std::vector<std::pair<uint64_t, uint64_t>>;
+  OldWords old_differences_;
+  OldWords suspects_;
 };
 
 // An interruption may overtake the signal of a trap.
@@ -144,28 +171,30 @@ bool RunOn(Task& task, Tripwire& tripwire) {
 
 }  // namespace
 
-bool RunToState(Task& task, const wire::Meeting& meeting, absl::Duration patience) {
-  if (!MakesSense(meeting)) return false;
+Arrival RunToState(Task& task, const wire::Meeting& meeting, absl::Duration patience) {
+  if (!MakesSense(meeting)) return Arrival::kMissed;
   Tracee& tracee = task.tracee();
   const uint64_t address = task.variant().layout().FromLeader(LeaderAddress(meeting.address()));
   Comparison comparison(task, meeting);
-  if (tracee.regs.rip == address && comparison.Run()) return true;
+  if (tracee.regs.rip == address && comparison.Run()) return Arrival::kArrived;
 
   Tripwire tripwire(task, address);
-  if (!tripwire.Install()) return false;
+  if (!tripwire.Install(meeting.code())) return Arrival::kMissed;
   tracee.SetEscort(nullptr);
   tracee.regs.orig_rax = ~uint64_t{0};
   const absl::Duration limit = ThreadCpuTime(tracee.tid()) + patience;
   bool arrived = false;
-  while (RunOn(task, tripwire)) {
+  bool is_late = false;
+  while (!arrived && !is_late && RunOn(task, tripwire)) {
     if (tracee.regs.rip == address) {
       arrived = comparison.Run();
       if (const auto condition = comparison.condition()) tripwire.Require(*condition);
     }
-    if (arrived || ThreadCpuTime(tracee.tid()) > limit) break;
+    is_late = ThreadCpuTime(tracee.tid()) > limit;
   }
   tripwire.Remove();
-  return arrived;
+  if (arrived) return Arrival::kArrived;
+  return is_late && comparison.HasMetResidue() ? Arrival::kResidue : Arrival::kMissed;
 }
 
 }  // namespace mvx

@@ -284,18 +284,20 @@ Phase FollowerTask::OnInterrupt() {
 Phase FollowerTask::Meet() {
   for (; stream_.has_meeting() && !AgentOffset(); AwaitAnything()) {
     const wire::Meeting& meeting = stream_.event()->meeting();
-    // One that has not been asked must not give up as soon.
+    // An offer has its patience there. A follower that was not asked may have all the way to go.
+    const absl::Duration given = absl::Milliseconds(stream_.cpu_ms());
     const absl::Duration patience =
-        absl::Milliseconds(stream_.cpu_ms()) +
-        (meeting.step() == wire::Meeting::TAKE ? absl::Seconds(3) : absl::ZeroDuration());
+        meeting.step() == wire::Meeting::TAKE ? 30 * given + absl::Seconds(5) : given;
     in_program_ = true;
-    const bool arrived = meeting.step() != wire::Meeting::HOLD &&
-                         RunToState(*this, meeting, patience);
+    const Arrival arrival = meeting.step() != wire::Meeting::HOLD
+                                ? RunToState(*this, meeting, patience)
+                                : Arrival::kMissed;
+    const bool arrived = arrival == Arrival::kArrived;
     in_program_ = false;
     // A joiner's copy of the thread would run past the place.
     midway_ = arrived || state_.guards.exchanged();
     if (!arrived) {
-      PassMeeting();
+      PassMeeting(arrival == Arrival::kResidue);
       continue;
     }
     const bool is_taken = meeting.step() == wire::Meeting::TAKE;
@@ -305,12 +307,12 @@ Phase FollowerTask::Meet() {
   return Phase::kProgram;
 }
 
-void FollowerTask::PassMeeting() {
+void FollowerTask::PassMeeting(bool for_residue) {
   const wire::Meeting::Step step = stream_.event()->meeting().step();
   // The leader has not asked this follower, which was joining or behind a quorum.
   if (step == wire::Meeting::TAKE)
     Fail("its variant did not come to the place where the leader has pre-empted a thread");
-  if (step == wire::Meeting::OFFER) owner_.OnMissedMeeting(stream_.batch());
+  if (step == wire::Meeting::OFFER) owner_.OnMissedMeeting(stream_.batch(), for_residue);
   stream_.Pop();
 }
 

@@ -66,7 +66,7 @@ class FollowerTask : public RunningTask {
     virtual void OnTurnGroup(const std::shared_ptr<TurnGroup>& group) = 0;
     virtual void OnDivergence(wire::Mismatch mismatch) = 0;
     // A thread could not come to a meeting that was offered in `batch`.
-    virtual void OnMissedMeeting(uint64_t batch) = 0;
+    virtual void OnMissedMeeting(uint64_t batch, bool for_residue) = 0;
     virtual FileFetcher& fetcher() = 0;
     // Whether threads have to stay where they rest. They are woken when that ends.
     virtual bool holds_still() const = 0;
@@ -135,7 +135,7 @@ class FollowerTask : public RunningTask {
   // Takes the meetings that come next, for a thread that has been interrupted in the program.
   Phase Meet();
   // Takes the next event, a meeting to which the thread has not come.
-  void PassMeeting();
+  void PassMeeting(bool for_residue = false);
   void AwaitAnything();
   SegmentFault OnSegmentFault(siginfo_t& fault) override;
   // Takes a reading that the leader's agent has made, if that is the next record.

@@ -9,17 +9,35 @@
 
 namespace mvx {
 
-bool Tripwire::Install() {
+bool Tripwire::Install(std::string_view leaders) {
   Tracee& tracee = task_.tracee();
   replaced_.resize(kTripwireContext);
   replaced_.resize(tracee.Read(address_, replaced_.data(), replaced_.size()));
   window_ = TripwireWindow(replaced_, address_);
   replaced_.resize(kDetourSize);
   const std::optional<Mapping> mapping = MappingAt(task_, address_);
-  if (window_.empty() || !mapping || !(mapping->protection & PROT_EXEC) ||
+  if (window_.empty() || !mapping || !(mapping->protection & PROT_EXEC) || mapping->shared ||
+      window_.back().end() > mapping->range.end ||
       Span(address_, kTripwireContext).Overlaps(task_.variant().layout().reserved())) {
     return false;
   }
+  protection_ = mapping->protection;
+  if (((protection_ & PROT_WRITE) && leaders != replaced_) || !Protect(protection_ & ~PROT_WRITE))
+    return false;
+  if (Place()) return true;
+  if (!Protect(protection_)) task_.Fail("cannot restore the program's code");
+  return false;
+}
+
+bool Tripwire::Protect(int protection) {
+  const Range pages = {PageDown(address_), PageUp(window_.back().end())};
+  return !(protection_ & PROT_WRITE) ||
+         task_.tracee().Run(
+             {SYS_mprotect, {pages.start, pages.size(), static_cast<uint64_t>(protection)}}) == 0;
+}
+
+bool Tripwire::Place() {
+  Tracee& tracee = task_.tracee();
   for (const uint32_t distance : kTripwireDistances) {
     start_ = address_ + kDetourSize + distance;
     // The code may lie across two pages.
@@ -41,7 +59,7 @@ bool Tripwire::Install() {
 }
 
 void Tripwire::Remove() {
-  if (!task_.space().Poke(address_, replaced_) ||
+  if (!task_.space().Poke(address_, replaced_) || !Protect(protection_) ||
       task_.tracee().Run({SYS_munmap, {room_.start, room_.size()}}) != 0) {
     task_.Fail("cannot restore the program's code");
   }

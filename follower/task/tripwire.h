@@ -4,6 +4,7 @@
 #include <csignal>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "agents/rewrite/tripwire.h"
@@ -17,8 +18,9 @@ class Tripwire {
  public:
   Tripwire(Task& task, uint64_t address) : task_(task), address_(address) {}
 
-  // Fails if the code cannot be moved, or has no room within reach. Else Remove has to follow.
-  bool Install();
+  // Fails if the code cannot be moved, or has no room within reach. Else Remove has to follow. Code
+  // that the program can write must begin with `leaders`, and a write to it faults meanwhile.
+  bool Install(std::string_view leaders);
   void Remove();
 
   // At first it has none. Each new one is tested first, and the oldest may be dropped.
@@ -32,7 +34,9 @@ class Tripwire {
   void Enter();
 
  private:
+  bool Place();
   bool WriteCode();
+  bool Protect(int protection);
   Range code() const { return {room_.start, scratch()}; }
   uint64_t scratch() const { return room_.end - kPageSize; }
 
@@ -41,6 +45,7 @@ class Tripwire {
   std::string replaced_;
   std::vector<Instruction> window_;
   std::vector<TripCondition> conditions_;
+  int protection_ = 0;
   Range room_;
   uint64_t start_ = 0;
   TripwireCode written_;

@@ -52,7 +52,7 @@ class Link {
   uint64_t verified() const { return verified_; }
   // The last one that all have, so that none can object to it any more.
   uint64_t settled() const { return log_.settled(); }
-  uint64_t missed() const { return roster_.missed(); }
+  Roster::Misses misses() const { return roster_.misses(); }
   bool lagging() const { return lag_ + open_size_ > options_.max_lag; }
   bool idle() const { return !HasOpenBatch() && !grouping_.deadline(); }
   // For the end of the run: whether it is worth waiting for a follower that is behind the quorum.

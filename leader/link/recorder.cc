@@ -7,6 +7,24 @@
 
 namespace mvx {
 
+namespace {
+
+bool IsOffer(const wire::Chunk& chunk) {
+  return chunk.event().meeting().step() == wire::Meeting::OFFER;
+}
+
+// Nobody asks a replay, and its search for an offer could take it past the place that was taken.
+std::string WithoutOffers(const wire::Batch& batch) {
+  wire::LeaderMessage message;
+  *message.mutable_batch() = batch;
+  for (wire::Chunk& chunk : *message.mutable_batch()->mutable_chunks()) {
+    if (IsOffer(chunk)) chunk.mutable_event()->mutable_meeting()->Clear();
+  }
+  return message.SerializeAsString();
+}
+
+}  // namespace
+
 using recording::FrameKind;
 
 absl::StatusOr<std::unique_ptr<Recorder>> Recorder::Create(const std::string& path,
@@ -35,14 +53,20 @@ void Recorder::Add(const wire::Batch& batch, const std::string& message, uint64_
   const auto save = [&](const wire::Mapping& mapping) {
     if (status.ok()) status = AddFileOf(mapping, files);
   };
+  bool has_offer = false;
   for (const wire::Chunk& chunk : batch.chunks()) {
     if (!chunk.has_event()) continue;
+    has_offer |= IsOffer(chunk);
     save(chunk.event().result().mapping());
     save(chunk.event().patch().mapping());
     save(chunk.event().fault().mapping());
     for (const wire::Mapping& mapping : chunk.event().exec().mappings()) save(mapping);
   }
-  StopUnless(status.ok() ? writer_->Add(FrameKind::kBatch, message, verified) : status);
+  if (status.ok()) {
+    status = has_offer ? writer_->Add(FrameKind::kBatch, WithoutOffers(batch), verified)
+                       : writer_->Add(FrameKind::kBatch, message, verified);
+  }
+  StopUnless(status);
 }
 
 absl::Status Recorder::AddFileOf(const wire::Mapping& mapping, FileTable& files) {

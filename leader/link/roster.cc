@@ -156,7 +156,8 @@ void Roster::Handle(RunMember& member, const std::string& bytes) {
       break;
     case wire::FollowerMessage::kVerdict:
       if (!member.TakeVerdict(message.verdict().verified(), log_)) taken = Nonsense();
-      missed_ = std::max(missed_, std::min(message.verdict().missed(), log_.last()));
+      misses_.last = std::max(misses_.last, std::min(message.verdict().missed(), log_.last()));
+      misses_.residue = std::max(misses_.residue, std::min(message.verdict().residue(), log_.last()));
       break;
     case wire::FollowerMessage::kFileRequest:
       taken = member.SendFile(files_, message.file_request());

@@ -48,8 +48,12 @@ class Roster {
   uint64_t Agreed() const;
   // Whether all that are checking have verified `batch`, as a quorum need not wait for all.
   bool AllHaveVerified(uint64_t batch) const;
-  // The last batch with the offer of a meeting that any follower has missed.
-  uint64_t missed() const { return missed_; }
+  // The last batches with the offer of a meeting that any follower has missed: see wire::Verdict.
+  struct Misses {
+    uint64_t last = 0;
+    uint64_t residue = 0;
+  };
+  Misses misses() const { return misses_; }
 
   // An operator's wish, for a member that is checking.
   absl::Status Remove(RunMember& member);
@@ -107,7 +111,7 @@ class Roster {
   std::list<RunMember> members_;
   std::vector<Dissent> dissents_;
   bool started_ = false;
-  uint64_t missed_ = 0;
+  Misses misses_;
 
   std::optional<wire::Report::Outcome> halt_;
   // Nothing more counts as verified once a follower that the run needs has left it.

@@ -88,7 +88,7 @@ Shipper::Known Shipper::Study(const MappedFile& file, uint64_t size) const {
 }
 
 absl::StatusOr<Shipment> Shipper::Prepare(UniqueFd file, const std::string& name, Range part,
-                                          bool is_protected) {
+                                          bool is_protected, bool by_loader) {
   struct stat status = {};
   if (fstat(file.get(), &status) != 0) return ErrnoError(Escape(name));
   const auto size = static_cast<uint64_t>(status.st_size);
@@ -124,8 +124,8 @@ absl::StatusOr<Shipment> Shipper::Prepare(UniqueFd file, const std::string& name
   shipment.offset = part.start;
   shipment.snapshot = stable ? nullptr : mapped;
   shipment.fixes = std::move(known.fixes);
-  const auto holds_part = [part](Range code) {
-    return code.start <= part.start && part.end <= code.end;
+  const auto holds_part = [&](Range code) {
+    return code.Contains(part.start) && (part.end <= code.end || by_loader);
   };
   // The kernel makes only the segments of code executable.
   if (is_protected || std::ranges::any_of(known.code, holds_part))

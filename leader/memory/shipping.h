@@ -60,9 +60,10 @@ class Shipper {
   Shipper(FileTable& files, Runner run_aside) : files_(files), run_aside_(std::move(run_aside)) {}
 
   // Prepares the bytes in `part` of a regular file. `is_protected` says that the kernel keeps the
-  // file from changing.
+  // file from changing. `by_loader` says that a dynamic loader maps it, which may take in a whole
+  // library with its first segment, and then maps the others over that.
   absl::StatusOr<Shipment> Prepare(UniqueFd file, const std::string& name, Range part,
-                                   bool is_protected);
+                                   bool is_protected, bool by_loader = false);
 
   const Shipment& Vdso();
 

@@ -41,14 +41,31 @@ RunLedger::TimedStop::TimedStop(RunLedger& ledger, std::string_view cause)
 
 RunLedger::TimedStop::~TimedStop() {
   ledger_.open_stops_.erase(fiber_);
-  StopCount& sum = ledger_.stops_[index_];
+  ledger_.AddStop(index_, Clock::now() - began_);
+}
+
+void RunLedger::AddStop(int index, std::chrono::nanoseconds taken) {
+  StopCount& sum = stops_[index];
   sum.set_count(sum.count() + 1);
-  sum.set_nanoseconds(sum.nanoseconds() + std::chrono::nanoseconds(Clock::now() - began_).count());
-  if (ledger_.stats_ == nullptr) return;
-  ledger_.stats_->Update([&](Report& run) {
-    if (run.stops_size() != ledger_.stops_.size()) *run.mutable_stops() = ledger_.stops_;
-    *run.mutable_stops(index_) = sum;
+  sum.set_nanoseconds(sum.nanoseconds() + taken.count());
+  if (stats_ == nullptr) return;
+  stats_->Update([&](Report& run) {
+    if (run.stops_size() != stops_.size()) *run.mutable_stops() = stops_;
+    *run.mutable_stops(index) = sum;
   });
+}
+
+void RunLedger::AddWait(int index, std::chrono::nanoseconds waited) {
+  StopCount& sum = stops_[index];
+  sum.set_waits(sum.waits() + 1);
+  sum.set_wait_nanoseconds(sum.wait_nanoseconds() + waited.count());
+}
+
+void RunLedger::NoteAgentsWait(std::string_view cause, Clock::time_point began) {
+  const std::chrono::nanoseconds waited = Clock::now() - began;
+  const int index = IndexOfCause(cause);
+  AddWait(index, waited);
+  AddStop(index, waited);
 }
 
 void RunLedger::NoteOwnTime(Clock::time_point began) {
@@ -59,11 +76,8 @@ void RunLedger::NoteOwnTime(Clock::time_point began) {
 void RunLedger::NoteLockstepWait(Clock::time_point began) {
   const std::chrono::nanoseconds waited = Clock::now() - began;
   if (stats_ != nullptr) stats_->lockstep_wait.Observe(waited);
-  if (const auto open = open_stops_.find(Fiber::Current()); open != open_stops_.end()) {
-    StopCount& sum = stops_[open->second->index_];
-    sum.set_waits(sum.waits() + 1);
-    sum.set_wait_nanoseconds(sum.wait_nanoseconds() + waited.count());
-  }
+  if (const auto open = open_stops_.find(Fiber::Current()); open != open_stops_.end())
+    AddWait(open->second->index_, waited);
 }
 
 void RunLedger::WarnOnce(const std::string& topic, const std::string& message) {

@@ -78,6 +78,8 @@ class RunLedger {
   void NoteOwnTime(Clock::time_point began);
   // Records that a call has waited for the followers from `began` until now.
   void NoteLockstepWait(Clock::time_point began);
+  // The same for an agent, whose thread has not stopped in the monitor.
+  void NoteAgentsWait(std::string_view cause, Clock::time_point began);
   // Takes the time that each output was held. Null without metrics, so that nobody need measure it.
   Histogram* hold_times() const { return stats_ != nullptr ? &stats_->output_hold : nullptr; }
 
@@ -111,6 +113,8 @@ class RunLedger {
  private:
   void CopyCounts(Report& report) const;
   int IndexOfCause(std::string_view cause);
+  void AddStop(int index, std::chrono::nanoseconds taken);
+  void AddWait(int index, std::chrono::nanoseconds waited);
 
   RunStats* const stats_;
   uint64_t agent_calls_ = 0;

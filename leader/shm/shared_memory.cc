@@ -45,6 +45,7 @@ class LeaderSegments : public LeaderSharedMemory {
         task->slot().shm.released = 1;
         SharedFutex(task->slot().shm.released, FUTEX_WAKE, 1, 0);
       }
+      setup_.ledger.NoteAgentsWait("write to shared memory", writes_.front().began);
       writes_.pop_front();
     }
     if (writes_.empty() || writes_.back().batch != 0) return;
@@ -94,6 +95,7 @@ class LeaderSegments : public LeaderSharedMemory {
     ThreadId thread;
     // The batch that has to be verified; 0 until that is known.
     uint64_t batch = 0;
+    Clock::time_point began = Clock::now();
   };
 
   const SegmentSetup setup_;

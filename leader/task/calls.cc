@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstring>
 #include <optional>
@@ -81,8 +82,8 @@ int64_t EmulateProcessControl(LeaderTask& task, const Call& call) {
 
 int64_t CopyOwnMemory(RunLedger& ledger, LeaderTask& task, const RemoteCall& remote) {
   const auto pid = static_cast<pid_t>(remote.call().args[0]);
-  if ((pid == OwnTid(task.process().pid) || pid == OwnTid(task.tracee().tid())) &&
-      !task.space_state().has_segments()) {
+  const auto is_named = [pid](Task* thread) { return OwnTid(thread->tracee().tid()) == pid; };
+  if (std::ranges::any_of(task.process().threads, is_named) && !task.space_state().has_segments()) {
     return task.tracee().Run(remote.call());
   }
   return Refuse(ledger, Syscall(*remote.row()).Refused(EPERM, remote.row()->note));

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/time/time.h"
+#include "kernel/proc.h"
 #include "monitor/task/meeting_place.h"
 
 namespace mvx {
@@ -19,17 +21,26 @@ constexpr auto kLongestSlice = milliseconds(2000);
 constexpr auto kShortestLead = milliseconds(10);
 constexpr int kShareOfLead = 5;
 // A follower searches for this many times the lead, and once more after each miss, as its host may
-// be slow. It counts its time in ticks.
+// be slow.
 constexpr int kSlowness = 2;
 constexpr int kSlownessIfTight = 8;
-constexpr auto kLeastPatience = milliseconds(20);
+// The step in which the kernel shows processor time.
+constexpr auto kTick = milliseconds(10);
+// A search for a place that finds none is followed by this many times its duration without one.
+constexpr int kRestForFailure = 10;
 
 }  // namespace
 
 void Meetings::OnEvent(Clock::time_point now) {
+  if (under_way()) next_step_ = now;
   sample_.reset();
   stalled_ = {};
   began_ = now;
+}
+
+void Meetings::NoteStall(Clock::duration duration) {
+  stalled_ += duration;
+  if (under_way()) next_step_ += duration;
 }
 
 bool Meetings::has_just_met(Clock::time_point now) const {
@@ -56,51 +67,70 @@ std::optional<wire::Meeting> Meetings::Advance() {
   return std::nullopt;
 }
 
-void Meetings::Hold() {
+Clock::duration Meetings::CpuTime() const {
+  return absl::ToChronoNanoseconds(ThreadCpuTime(task_.tracee().tid()));
+}
+
+void Meetings::Lead(Clock::duration lead) {
   const Clock::time_point began = Clock::now();
-  std::optional<StateSample> sample = StateSample::Take(task_);
-  held_at_ = Clock::now();
-  NoteStall(sampling_ = held_at_ - began);
-  next_step_ = held_at_ + kLongestSlice;
-  if (!sample) return;
-  sample_ = std::move(sample);
+  sample_.reset();
+  sample_ = StateSample::Take(task_);
+  sampling_ = Clock::now() - began;
+  offer_at_ = CpuTime() + lead;
+  next_step_ = Clock::now() + (sample_ ? lead : kLongestSlice);
+}
+
+void Meetings::Hold() {
   wire::Event event;
   event.mutable_meeting()->set_step(wire::Meeting::HOLD);
+  age_ = Clock::now() - began_;
+  held_at_ = CpuTime();
+  Lead(kShortestLead + stalled_ + age_ / kShareOfLead);
+  if (!under_way()) return;
+  // Followers have run on during the sample too.
+  offer_at_ += sampling_;
+  next_step_ += sampling_;
   link_.Add(task_.id(), std::move(event));
   link_.Demand();
-  next_step_ = held_at_ + kShortestLead + stalled_ + (held_at_ - began_) / kShareOfLead;
 }
 
 std::optional<wire::Meeting> Meetings::Offer() {
   const Clock::time_point began = Clock::now();
+  const Clock::duration used = CpuTime();
+  // The thread has been stopped, or has had no processor.
+  if (used + kTick < offer_at_) {
+    next_step_ = began + (offer_at_ - used);
+    return std::nullopt;
+  }
   const std::optional<MeetingPlace> place = StepToMeetingPlace(task_);
   std::optional<wire::Meeting> meeting;
   if (place && under_way()) meeting = sample_->Describe(task_);
   if (!meeting) {
-    next_step_ = Clock::now() + 4 * (Clock::now() - began);
+    next_step_ = Clock::now() + kRestForFailure * (Clock::now() - began);
     return std::nullopt;
   }
   meeting->set_step(wire::Meeting::OFFER);
+  meeting->set_allows_residue(allows_residue_);
   wire::Event event;
   *event.mutable_meeting() = *meeting;
   const int slowness = (place->is_tight ? kSlownessIfTight : kSlowness) + misses_;
-  const auto patience = std::chrono::ceil<milliseconds>(
-      kLeastPatience + slowness * (began - held_at_) + (held_at_ - began_));
+  const auto patience =
+      std::chrono::ceil<milliseconds>(kTick + slowness * (used + kTick - held_at_) + age_);
   link_.Add(task_.id(), std::move(event), patience.count());
   const uint64_t batch = link_.open_batch();
   lockstep_.AwaitFollowers();
 
-  const Clock::time_point now = Clock::now();
-  if (link_.missed() >= batch) {
-    // That follower may have been ahead, and is then further ahead by its search.
-    wasted_ += now - began;
+  const Clock::duration waited = Clock::now() - began;
+  if (link_.misses().last >= batch) {
+    wasted_ += waited;
     misses_ = std::min(misses_ + 1, kSlownessIfTight);
-    next_step_ = now + 3 * (now - began) / 2;
-    held_at_ += now - began;
-    began_ += now - began;
+    allows_residue_ |= link_.misses().residue >= batch;
+    // That follower may have been ahead, and is then further ahead by its search.
+    const Clock::duration searched = std::min<Clock::duration>(waited, patience);
+    Lead(kShortestLead * (1 << misses_) + sampling_ + (place->is_tight ? 1 : 3) * searched / 2);
     return std::nullopt;
   }
-  met_at_ = next_step_ = now;
+  met_at_ = next_step_ = Clock::now();
   wasted_ = {};
   misses_ = 0;
   meeting->set_step(wire::Meeting::TAKE);

@@ -21,12 +21,12 @@ class Meetings {
   // The thread has produced an event, and begins a new computation.
   void OnEvent(Clock::time_point now);
   // The monitor has kept the thread from running, while followers have run on.
-  void NoteStall(Clock::duration duration) { stalled_ += duration; }
+  void NoteStall(Clock::duration duration);
 
   // Whether Advance has something to do, for a thread that has kept others waiting `since` then.
   bool IsDue(Clock::time_point now, Clock::time_point since) const;
-  // Followers hold the thread.
-  bool under_way() const { return sample_.has_value(); }
+  // The thread is running to its first offer, and should be left to that.
+  bool is_leading() const { return under_way() && misses_ == 0; }
   // The thread is likely to be still in the computation in which it was last pre-empted.
   bool has_just_met(Clock::time_point now) const;
 
@@ -35,7 +35,12 @@ class Meetings {
   std::optional<wire::Meeting> Advance();
 
  private:
+  // Followers hold the thread.
+  bool under_way() const { return sample_.has_value(); }
   void Hold();
+  // Takes a sample, and lets the thread run on for `lead`.
+  void Lead(Clock::duration lead);
+  Clock::duration CpuTime() const;
   std::optional<wire::Meeting> Offer();
   Clock::duration Slice() const;
 
@@ -46,7 +51,10 @@ class Meetings {
   Clock::time_point began_ = Clock::now();
   Clock::duration stalled_ = {};
   std::optional<StateSample> sample_;
-  Clock::time_point held_at_;
+  // How long it had lasted at the hold, and the thread's processor time then and at the next offer.
+  Clock::duration age_ = {};
+  Clock::duration held_at_ = {};
+  Clock::duration offer_at_ = {};
   Clock::time_point next_step_;
 
   // When the last meeting came about, and how long the last sample took.
@@ -55,6 +63,7 @@ class Meetings {
   // What has been lost since then on offers that a follower has missed.
   Clock::duration wasted_ = {};
   int misses_ = 0;
+  bool allows_residue_ = false;
 };
 
 }  // namespace mvx

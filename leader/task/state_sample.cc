@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <set>
 #include <span>
+#include <string>
 #include <utility>
 
+#include "agents/rewrite/assembler.h"
 #include "base/unique_fd.h"
 #include "kernel/dirty_pages.h"
 #include "kernel/proc.h"
@@ -97,6 +99,9 @@ std::optional<wire::Meeting> StateSample::Describe(Task& task) const {
 
   wire::Meeting meeting;
   meeting.set_address(tracee.regs.rip);
+  std::string& code = *meeting.mutable_code();
+  code.resize(kDetourSize);
+  code.resize(tracee.Read(tracee.regs.rip, code.data(), code.size()));
   const GuardValues guards = GuardsOf(tracee);
   meeting.set_canary(guards.canary);
   meeting.set_pointer_guard(guards.pointer_guard);

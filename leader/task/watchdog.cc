@@ -73,7 +73,7 @@ bool Watchdog::Watch(Clock::time_point now) {
   if (in_call && must_yield && quiet >= kStuckInCall) task_.tracee().Interrupt();
   if (!task_.in_program() || quiet < kQuietBeforeLook || !(must_yield || deferred_.deliverable()))
     return true;
-  if (IsMeetingDue(now) || (!meetings_.under_way() && (probe_steps_ == 0 || now >= next_probe_)))
+  if (IsMeetingDue(now) || (!meetings_.is_leading() && (probe_steps_ == 0 || now >= next_probe_)))
     task_.tracee().Interrupt();
   if (now - *starving_since_ >= kStarvation && (!starves || now - *contended_since_ >= kStarvation))
     WarnOfStarvation(starves);
@@ -86,7 +86,7 @@ void Watchdog::WarnOfStarvation(bool of_threads) {
   ledger_.WarnOnce(
       "starvation",
       absl::StrFormat(
-          "thread %d (%s) has computed for 5 s without a system call, while %s.\nThe run is still "
+          "thread %d (%s) has gone for 5 s without a system call, while %s.\nThe run is still "
           "checked, but mvx could not pre-empt the thread. If it is waiting for that, it has to "
           "sleep or yield in its loop.%s",
           task_.tracee().tid(), Escape(name),
@@ -110,13 +110,16 @@ bool Watchdog::IsMeetingDue(Clock::time_point now) const {
 
 std::optional<wire::Event> Watchdog::FindPlace() {
   const bool meets = IsMeetingDue(Clock::now());
-  if (!meets && meetings_.under_way()) return std::nullopt;
+  if (!meets && meetings_.is_leading()) return std::nullopt;
   const RunLedger::TimedStop timed(ledger_, meets ? "pre-emption" : "search for a loop");
   probes_ = true;
   std::optional<wire::Event> event;
-  if (auto meeting = meets ? meetings_.Advance() : std::nullopt)
+  // The computation may have come to a plain wait since the last probe.
+  if (auto spin = meets ? FindSpin(task_, kFirstProbeSteps) : Probe()) {
+    *event.emplace().mutable_spin() = *std::move(spin);
+  } else if (auto meeting = meets ? meetings_.Advance() : std::nullopt) {
     *event.emplace().mutable_meeting() = *std::move(meeting);
-  if (auto spin = meets ? std::nullopt : Probe()) *event.emplace().mutable_spin() = *std::move(spin);
+  }
   probes_ = false;
   return event;
 }

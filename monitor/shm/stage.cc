@@ -25,16 +25,9 @@ static_assert(sizeof(Parcel) + kMaxAccess <= kMaxAgentRecord);
 
 // The code ends with hlt, so it always ends in a fault.
 siginfo_t RunToFault(Task& task) {
-  Tracee& tracee = task.tracee();
-  for (int passed = 0;;) {
-    if (tracee.Resume(std::exchange(passed, 0)) != Stop::kSignal) continue;
-    const siginfo_t info = tracee.SignalInfo();
-    if (IsFault(info)) {
-      task.signals().UndoTrap(info.si_signo);
-      return info;
-    }
-    passed = tracee.HandleSignal();
-  }
+  const siginfo_t info = mvx::RunToFault(task.tracee(), /*steps=*/false);
+  task.signals().UndoTrap(info.si_signo);
+  return info;
 }
 
 }  // namespace

@@ -1,13 +1,15 @@
 #include "monitor/task/meeting_place.h"
 
+#include <sys/mman.h>
+
 #include <map>
 #include <set>
 #include <string>
-#include <utility>
 
 #include "agents/rewrite/detour.h"
 #include "agents/rewrite/tripwire.h"
 #include "base/random.h"
+#include "monitor/memory/task_memory.h"
 #include "monitor/task/stepping.h"
 
 namespace mvx {
@@ -23,16 +25,13 @@ constexpr int kMaxSteps = 512;
 // One step of such an instruction is one byte of what may be megabytes.
 bool RunThrough(Task& task, const Instruction& repeating) {
   Tracee& tracee = task.tracee();
+  const std::optional<Mapping> mapping = MappingAt(task, repeating.end());
   const std::optional<char> next = tracee.Read<char>(repeating.end());
-  if (!next || !task.space().Poke(repeating.end(), {&kTrapByte, 1})) return false;
-  for (int passed = 0;;) {
-    if (tracee.Resume(std::exchange(passed, 0)) != Stop::kSignal) continue;
-    if (IsFault(tracee.SignalInfo())) break;
-    passed = tracee.HandleSignal();
-  }
+  if (!next || !mapping || (mapping->protection & PROT_WRITE) || !task.space().Poke(repeating.end(), {&kTrapByte, 1})) return false;
+  const int signal = RunToFault(tracee, /*steps=*/false).si_signo;
   if (!task.space().Poke(repeating.end(), {&*next, 1}))
     task.Fail("cannot restore the program's code");
-  task.signals().UndoTrap(tracee.SignalInfo().si_signo);
+  task.signals().UndoTrap(signal);
   return tracee.regs.rip == repeating.end();
 }
 

@@ -52,14 +52,7 @@ void WhileStepping(Task& task, absl::FunctionRef<void()> steps) {
   task.signals().UndoTrap(SIGTRAP);
 }
 
-bool StepOnce(Tracee& tracee) {
-  for (int passed = 0;;) {
-    if (tracee.Step(std::exchange(passed, 0)) != Stop::kSignal) continue;
-    const siginfo_t info = tracee.SignalInfo();
-    if (IsFault(info)) return info.si_signo == SIGTRAP;
-    passed = tracee.HandleSignal();
-  }
-}
+bool StepOnce(Tracee& tracee) { return RunToFault(tracee, /*steps=*/true).si_signo == SIGTRAP; }
 
 const cs_insn* NextToStep(Tracee& tracee, bool allows_pushf) {
   std::string code(kMaxInstructionSize, '\0');

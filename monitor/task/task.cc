@@ -109,6 +109,16 @@ void Task::Fail(const std::string& reason) {
   Fiber::Abandon();
 }
 
+siginfo_t RunToFault(Tracee& tracee, bool steps) {
+  for (int passed = 0;;) {
+    const int signal = std::exchange(passed, 0);
+    if ((steps ? tracee.Step(signal) : tracee.Resume(signal)) != Stop::kSignal) continue;
+    const siginfo_t info = tracee.SignalInfo();
+    if (IsFault(info)) return info;
+    passed = tracee.HandleSignal();
+  }
+}
+
 void AwaitTicket(std::shared_ptr<TurnPage> page, uint32_t ticket) {
   std::atomic<uint16_t>& waits = page->LaneOf(ticket).monitor_waits;
   ++waits;

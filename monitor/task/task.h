@@ -36,6 +36,9 @@ struct Process {
 // For a fiber: waits until the ticket is served. It keeps the page mapped meanwhile.
 void AwaitTicket(std::shared_ptr<TurnPage> page, uint32_t ticket);
 
+// For a fiber: runs the thread, or steps it once, until an instruction raises a signal.
+siginfo_t RunToFault(Tracee& tracee, bool steps);
+
 // One thread of a variant: its process, its address space and its part in the turn. The parts of a
 // monitor work on this, and running_task.h adds the loop that calls them, on the thread's own
 // fiber.

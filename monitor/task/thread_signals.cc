@@ -1,7 +1,6 @@
 #include "monitor/task/thread_signals.h"
 
 #include <sys/prctl.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/ucontext.h>
 #include <unistd.h>
