@@ -22,6 +22,19 @@ def test_agent_makes_relaxed_calls(bench: Bench, program: str) -> None:
     assert counted["monitor"] < COUNT * 0.1
 
 
+def test_site_without_a_long_instruction(bench: Bench) -> None:
+    assert calls(bench, "short")["agent"] > COUNT * 0.9
+
+
+def test_calls_that_only_prepare_wait_under_a_stricter_policy(bench: Bench) -> None:
+    def waits(policy: str) -> list[int]:
+        run = bench.leader("--policy", policy, "sh", "-c", "umask 77; cd /; exec 5>&1").verified()
+        counts = {stop["cause"]: stop["waits"] for stop in run.report["stops"]}
+        return [counts[cause] for cause in ("umask", "chdir", "dup2")]
+
+    assert max(waits("socket-rw")) == 0 < min(waits("nonsocket-ro"))
+
+
 @pytest.mark.parametrize("diversity", ["code", "full"])
 @pytest.mark.parametrize(
     ("guest", "causes", "times"),

@@ -10,9 +10,12 @@ from tests.harness import GUESTS, NOT_ROOT, Bench
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can change its user")
 def test_program_drops_its_privileges(bench: Bench, policy: str) -> None:
     as_nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
-    script = "id -u; id -G; seq 3 | wc -l; test -w / || echo denied"
+    script = "id -u; id -G; seq 3 | wc -l; test -w / || echo denied; seq -f 'x%g' 100000 >&2"
     run = bench.leader("--policy", policy, *as_nobody, "sh", "-c", script, cwd="/").verified()
     assert run.stdout.split() == ["65534", "65534", "3", "denied"]
+    # Its writes to an inherited file are still held, though mvx may lack CAP_SYS_RESOURCE.
+    [writes] = (stop for stop in run.report["stops"] if stop["cause"] == "write")
+    assert policy == "lockstep" or writes["waits"] < 20
 
 
 @pytest.mark.parametrize("name", ["identity", "spawn", "main_exits_first"])

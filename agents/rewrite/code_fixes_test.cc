@@ -90,9 +90,9 @@ TEST(CounterSites, AreInstructionsAndNeverData) {
 
 TEST(CounterSites, AreNotTheEndOfOneInstructionAndTheStartOfAnXor) {
   // movq %mm1, (%rdi); xor %eax, %eax
-  EXPECT_TRUE(CounterSitesWith(bare_cpuid - 16, "\x0f\x7f\x0f\x31\xc0").has_value());
+  EXPECT_TRUE(CounterSitesWith(bare_cpuid - 60, "\x0f\x7f\x0f\x31\xc0").has_value());
   // The same bytes could be a table, and a function that begins with rdtsc and returns.
-  EXPECT_FALSE(CounterSitesWith(bare_cpuid - 16, "\x0f\x7f\x0f\x31\xc3").has_value());
+  EXPECT_FALSE(CounterSitesWith(bare_cpuid - 60, "\x0f\x7f\x0f\x31\xc3").has_value());
 }
 
 TEST(CounterSites, AreUnknownIfAnyIsInDoubt) {

@@ -140,7 +140,8 @@ std::vector<Instruction> ChooseRunUp(std::string_view code, uint64_t address, si
   return {};
 }
 
-// Room for a jump among int3s that no instruction runs into, or 0. `code` begins with an instruction.
+// Room for a jump among int3s that no instruction runs into, or 0. `code` begins with an
+// instruction.
 uint64_t FindPadding(std::string_view code, uint64_t address) {
   for (size_t at = 0; at < code.size();) {
     const Instruction last = DecodeInstruction(code.substr(at), address + at);
@@ -229,8 +230,8 @@ std::optional<SitePatch> PatchSite(std::string_view code, uint64_t site,
   for (const Instruction& instruction : run) trampoline.Move(instruction);
   trampoline.EnterAgent(MVX_SLOT_ENTRY, Assembler::kInRcx, site + kSyscall.size());
   const Range replaced = {run[0].address, run[0].end()};
-  std::string jump =
-      JumpInPlaceOf(padding != 0 ? Span(padding, kDetourSize) : replaced, trampoline_address, '\x90');
+  std::string jump = JumpInPlaceOf(padding != 0 ? Span(padding, kDetourSize) : replaced,
+                                   trampoline_address, '\x90');
   if (!trampoline.ok() || jump.empty()) return std::nullopt;
   if (padding == 0) return SitePatch{replaced.start, std::move(jump), trampoline.code()};
 

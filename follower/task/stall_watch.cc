@@ -18,7 +18,8 @@ bool StallWatch::Look(const Stream& stream, bool runs, Clock::time_point now,
     return false;
   }
   if (now < next_look_) return false;
-  const bool spins = stream.has_meeting() || (stream.event() != nullptr && stream.event()->has_spin());
+  const bool spins =
+      stream.has_meeting() || (stream.event() != nullptr && stream.event()->has_spin());
   if (spins)
     next_look_ = now + std::max<Clock::duration>(kSpinInterval, (now - stalled_since_) / 4);
   if (now - stalled_since_ < kCheckInterval) return spins;

@@ -16,8 +16,8 @@ class StateMatch {
   StateMatch(const Layout& layout, GuardValues leaders, GuardValues own)
       : layout_(layout), leaders_(leaders), own_(own) {}
 
-  // What this variant most likely has where the leader has `value`: at the leader's address `at`, or
-  // with 0 in a register.
+  // What this variant most likely has where the leader has `value`: at the leader's address `at`,
+  // or with 0 in a register.
   uint64_t Expected(uint64_t value, uint64_t at) const;
 
   // Whether they are equal, but for addresses, guards and what is made or left of those.

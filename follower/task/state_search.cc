@@ -82,8 +82,8 @@ class Comparison {
     });
   }
 
-  // Any one at random, so that few are needed for a loop that fills an array. One on an old word may
-  // never hold, and so comes last.
+  // Any one at random, so that few are needed for a loop that fills an array. One on an old word
+  // may never hold, and so comes last.
   std::optional<TripCondition> condition() const {
     const std::vector<TripCondition>& choice = differs_ ? conditions_ : old_conditions_;
     if (choice.empty()) return std::nullopt;
@@ -152,8 +152,8 @@ bool RunOn(Task& task, Tripwire& tripwire) {
   while (stop == Stop::kInterrupt && HasPendingFault(tracee)) stop = tracee.Resume();
   const siginfo_t info = stop == Stop::kSignal ? tracee.SignalInfo() : siginfo_t{};
   const bool faulted = stop == Stop::kSignal && IsFault(info);
-  const bool goes_on = faulted ? tripwire.HasRaised(info) : stop == Stop::kInterrupt ||
-                                                                stop == Stop::kSignal;
+  const bool goes_on =
+      faulted ? tripwire.HasRaised(info) : stop == Stop::kInterrupt || stop == Stop::kSignal;
   tripwire.Leave();
   if (faulted && !goes_on && (task.RecoverAgentFault(info) || FollowRedirect(task, info)))
     return true;

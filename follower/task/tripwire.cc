@@ -78,10 +78,9 @@ void Tripwire::Require(const TripCondition& condition) {
 
 bool Tripwire::HasRaised(const siginfo_t& fault) const {
   const uint64_t rip = task_.regs().rip;
-  return fault.si_signo == SIGTRAP
-             ? rip == written_.trap + 1
-             : fault.si_signo == SIGILL && rip - address_ < kDetourSize &&
-                   written_.places.contains(rip);
+  return fault.si_signo == SIGTRAP ? rip == written_.trap + 1
+                                   : fault.si_signo == SIGILL && rip - address_ < kDetourSize &&
+                                         written_.places.contains(rip);
 }
 
 void Tripwire::Leave() {

@@ -65,11 +65,18 @@ inline constexpr Syscall kDescriptorRows[] = {
         .MonitorOnly(),
     Syscall(SYS_dup, "dup").Args(Fd()).Does(Effect::kDuplicates).OnlyPrepares(),
     Syscall(SYS_dup2, "dup2").Args(Fd(), Fd()).Does(Effect::kReplaces).On(1).OnlyPrepares(),
-    Syscall(SYS_dup3, "dup3").Args(Fd(), Fd(), Flags()).Does(Effect::kReplaces).On(1).OnlyPrepares(),
+    Syscall(SYS_dup3, "dup3")
+        .Args(Fd(), Fd(), Flags())
+        .Does(Effect::kReplaces)
+        .On(1)
+        .OnlyPrepares(),
     Syscall(SYS_flock, "flock").Args(Fd(), Flags()).MayBlock(),
 
     Syscall(SYS_pipe, "pipe").Args(Out(Bytes(8))).Does(Effect::kMakesPipe).OnlyPrepares(),
-    Syscall(SYS_pipe2, "pipe2").Args(Out(Bytes(8)), Flags()).Does(Effect::kMakesPipe).OnlyPrepares(),
+    Syscall(SYS_pipe2, "pipe2")
+        .Args(Out(Bytes(8)), Flags())
+        .Does(Effect::kMakesPipe)
+        .OnlyPrepares(),
     Syscall(SYS_eventfd, "eventfd").Args(Int()).OnlyPrepares(),
     Syscall(SYS_eventfd2, "eventfd2").Args(Int(), Flags()).OnlyPrepares(),
     Syscall(SYS_memfd_create, "memfd_create").Args(String(), Flags()),

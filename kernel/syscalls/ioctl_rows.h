@@ -7,8 +7,8 @@
 #include <asm/ioctls.h>
 #include <asm/termbits.h>
 #include <linux/fiemap.h>
-#include <linux/fs.h>
 #include <linux/filter.h>
+#include <linux/fs.h>
 #include <linux/if_tun.h>
 #include <linux/kd.h>
 #include <linux/nsfs.h>

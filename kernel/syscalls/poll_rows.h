@@ -37,7 +37,10 @@ inline constexpr Syscall kPollRows[] = {
         .With(kReplacesMask),
 
     Syscall(SYS_epoll_create, "epoll_create").Args(Int()).Does(Effect::kMakesEpoll).OnlyPrepares(),
-    Syscall(SYS_epoll_create1, "epoll_create1").Args(Flags()).Does(Effect::kMakesEpoll).OnlyPrepares(),
+    Syscall(SYS_epoll_create1, "epoll_create1")
+        .Args(Flags())
+        .Does(Effect::kMakesEpoll)
+        .OnlyPrepares(),
     Syscall(SYS_epoll_ctl, "epoll_ctl")
         .When(1, EPOLL_CTL_DEL, "EPOLL_CTL_DEL")
         .Args(Fd(), Int(), Fd(), Unused())

@@ -81,8 +81,10 @@ void LeaderExplainer::Explain(const wire::Hello& hello, wire::Mismatch& mismatch
   const ParsedEntry entry = ParseEntry(mismatch.entry()).value_or(ParsedEntry());
   if (task == nullptr || entry.row == nullptr || !entry.row->sends) return;
   const auto fd = static_cast<int>(entry.call.args[entry.row->fd_arg]);
-  if (const auto other =
-          trail->EarlierOn(fd, task->space().page().MarkOf(fd), mismatch.position(), borrow)) {
+  // An agent publishes a close before it changes the mark, so the trail then knows of that close.
+  const uint16_t mark = task->space().page().MarkOf(fd);
+  task->Drain();
+  if (const auto other = trail->EarlierOn(fd, mark, mismatch.position(), borrow)) {
     absl::StrAppend(divergence.mutable_hint(), "\nThe reply was for another client, ",
                     other->peer(), ", who had sent \"", other->input(),
                     "\". If the program reads several requests before it answers them, suspect "

@@ -157,7 +157,8 @@ void Roster::Handle(RunMember& member, const std::string& bytes) {
     case wire::FollowerMessage::kVerdict:
       if (!member.TakeVerdict(message.verdict().verified(), log_)) taken = Nonsense();
       misses_.last = std::max(misses_.last, std::min(message.verdict().missed(), log_.last()));
-      misses_.residue = std::max(misses_.residue, std::min(message.verdict().residue(), log_.last()));
+      misses_.residue =
+          std::max(misses_.residue, std::min(message.verdict().residue(), log_.last()));
       break;
     case wire::FollowerMessage::kFileRequest:
       taken = member.SendFile(files_, message.file_request());

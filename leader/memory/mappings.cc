@@ -159,7 +159,7 @@ class MapCall {
   bool Ship(wire::Mapping& mapping) {
     absl::StatusOr<Shipment> shipment =
         mapper_.shipper.Prepare(std::move(file_), name_, Span(call_.offset, size()), false,
- memory_.interpreter.Contains(task_.regs().rip));
+                                memory_.interpreter.Contains(task_.regs().rip));
     if (!shipment.ok()) {
       mapper_.ledger.WarnOnce(
           name_, absl::StrCat(shipment.status().message(), ".\nThe program was told ENOMEM."));

@@ -47,7 +47,7 @@ bool LimitsFileSize(pid_t pid) {
   const size_t line = limits.find(kName);
   return line == std::string::npos ||
          !absl::StartsWith(absl::StripLeadingAsciiWhitespace(&limits[line + kName.size()]),
- "unlimited");
+                           "unlimited");
 }
 
 }  // namespace

@@ -31,7 +31,8 @@ class SyscallSites {
 };
 
 // A patch for the site with its trampoline at `room`, if that is safe.
-std::optional<SitePatch> PlanSyscallSite(Task& task, uint64_t site, uint64_t room, bool may_relay = false);
+std::optional<SitePatch> PlanSyscallSite(Task& task, uint64_t site, uint64_t room,
+                                         bool may_relay = false);
 
 // Patches the site if that is safe. Returns what has to be announced to the followers.
 std::optional<wire::Patch> PatchSyscallSite(Task& task, Trampolines& trampolines, uint64_t site);

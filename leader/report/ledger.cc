@@ -68,9 +68,13 @@ void RunLedger::NoteAgentsWait(std::string_view cause, Clock::time_point began) 
   AddStop(index, waited);
 }
 
-void RunLedger::NoteOwnTime(Clock::time_point began) {
-  if (const auto open = open_stops_.find(Fiber::Current()); open != open_stops_.end())
-    open->second->began_ += Clock::now() - began;
+RunLedger::OwnTime::OwnTime(RunLedger& ledger) {
+  if (const auto open = ledger.open_stops_.find(Fiber::Current()); open != ledger.open_stops_.end())
+    stop_ = open->second;
+}
+
+RunLedger::OwnTime::~OwnTime() {
+  if (stop_ != nullptr) stop_->began_ += Clock::now() - began_;
 }
 
 void RunLedger::NoteLockstepWait(Clock::time_point began) {

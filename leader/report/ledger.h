@@ -74,8 +74,19 @@ class RunLedger {
     const int index_;
     Clock::time_point began_ = Clock::now();
   };
-  // The time from `began` until now is not mvx's doing, and so no part of the fiber's stop.
-  void NoteOwnTime(Clock::time_point began);
+  // The time for which one of these exists is not mvx's doing, and so no part of the fiber's stop,
+  // even if the thread is killed meanwhile.
+  class OwnTime {
+   public:
+    explicit OwnTime(RunLedger& ledger);
+    ~OwnTime();
+    OwnTime(const OwnTime&) = delete;
+    OwnTime& operator=(const OwnTime&) = delete;
+
+   private:
+    TimedStop* stop_ = nullptr;
+    const Clock::time_point began_ = Clock::now();
+  };
   // Records that a call has waited for the followers from `began` until now.
   void NoteLockstepWait(Clock::time_point began);
   // The same for an agent, whose thread has not stopped in the monitor.

@@ -35,11 +35,13 @@ void Meetings::OnEvent(Clock::time_point now) {
   if (under_way()) next_step_ = now;
   sample_.reset();
   stalled_ = {};
+  first_seen_.reset();
   began_ = now;
 }
 
 void Meetings::NoteStall(Clock::duration duration) {
   stalled_ += duration;
+  if (!first_seen_) first_seen_ = Clock::now() - CpuTime();
   if (under_way()) next_step_ += duration;
 }
 
@@ -85,7 +87,8 @@ void Meetings::Hold() {
   event.mutable_meeting()->set_step(wire::Meeting::HOLD);
   age_ = Clock::now() - began_;
   held_at_ = CpuTime();
-  Lead(kShortestLead + stalled_ + age_ / kShareOfLead);
+  const Clock::duration lost = first_seen_ ? Clock::now() - held_at_ - *first_seen_ : age_;
+  Lead(kShortestLead + stalled_ + std::max(lost, Clock::duration()) + age_ / kShareOfLead);
   if (!under_way()) return;
   // Followers have run on during the sample too.
   offer_at_ += sampling_;
@@ -127,7 +130,7 @@ std::optional<wire::Meeting> Meetings::Offer() {
     allows_residue_ |= link_.misses().residue >= batch;
     // That follower may have been ahead, and is then further ahead by its search.
     const Clock::duration searched = std::min<Clock::duration>(waited, patience);
-    Lead(kShortestLead * (1 << misses_) + sampling_ + (place->is_tight ? 1 : 3) * searched / 2);
+    Lead(kShortestLead * (1 << misses_) + sampling_ + 5 * searched / 4);
     return std::nullopt;
   }
   met_at_ = next_step_ = Clock::now();

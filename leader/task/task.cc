@@ -324,18 +324,16 @@ void LeaderTask::Withdraw(const RemoteCall& call) {
 }
 
 int64_t LeaderTask::Execute(const Call& call) {
-  const Clock::time_point began = Clock::now();
-  const int64_t result = interruptions_.Execute(call);
-  if (const Syscall* row = FindRow(call); row != nullptr && row->blocking != Syscall::kNeverBlocks)
-    parts_.ledger.NoteOwnTime(began);
-  return result;
+  const Syscall* row = FindRow(call);
+  std::optional<RunLedger::OwnTime> blocked;
+  if (row != nullptr && row->blocking != Syscall::kNeverBlocks) blocked.emplace(parts_.ledger);
+  return interruptions_.Execute(call);
 }
 
 uint32_t LeaderTask::TakeTurn() {
-  const Clock::time_point began = Clock::now();
+  const RunLedger::OwnTime waiting(parts_.ledger);
   const uint32_t ticket = TakeTicket(*turn().page, slot());
   AwaitTurn(ticket);
-  parts_.ledger.NoteOwnTime(began);
   return ticket;
 }
 
@@ -358,9 +356,8 @@ void LeaderTask::Yield(const std::function<void()>& wait) {
   // Queue first, so that the next thread knows from its first call that this one waits.
   event.set_turn(TakeTicket(*turn().page, slot()));
   PassTurn(*turn().page, variant().bell().page());
-  const Clock::time_point began = Clock::now();
+  const RunLedger::OwnTime waiting(parts_.ledger);
   AwaitTurn(event.turn());
-  parts_.ledger.NoteOwnTime(began);
   Emit(event);
 }
 

@@ -245,7 +245,8 @@ class LeaderTask : public RunningTask {
   std::shared_ptr<DescriptorTable> descriptors_;
   std::shared_ptr<ScratchPool> scratch_;
   DeferredSignals deferred_{*this, [this] { UpdateAttention(); }};
-  Watchdog watchdog_{*this, deferred_, {parts_.settings, parts_.link, parts_.lockstep, parts_.ledger}};
+  Watchdog watchdog_{
+      *this, deferred_, {parts_.settings, parts_.link, parts_.lockstep, parts_.ledger}};
   Interruptions interruptions_{*this, deferred_, watchdog_};
   std::unique_ptr<LeaderScope> scope_ = std::make_unique<LeaderScope>();
   AgentRing ring_;

@@ -4,7 +4,8 @@
 // there. A follower may be ahead of the leader, so followers first *hold* the thread, and the
 // leader runs on until it is likely to have overtaken them. It then stops and *offers* its state.
 // Each follower runs to that state by its own instructions, and takes no value from the leader.
-// If all arrive, the leader *takes* the place for an interlude. Else it runs on, and offers another.
+// If all arrive, the leader *takes* the place for an interlude. Else it runs on, and offers
+// another.
 
 #ifndef MVX_MONITOR_TASK_MEETING_H_
 #define MVX_MONITOR_TASK_MEETING_H_

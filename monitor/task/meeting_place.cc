@@ -27,7 +27,9 @@ bool RunThrough(Task& task, const Instruction& repeating) {
   Tracee& tracee = task.tracee();
   const std::optional<Mapping> mapping = MappingAt(task, repeating.end());
   const std::optional<char> next = tracee.Read<char>(repeating.end());
-  if (!next || !mapping || (mapping->protection & PROT_WRITE) || !task.space().Poke(repeating.end(), {&kTrapByte, 1})) return false;
+  if (!next || !mapping || (mapping->protection & PROT_WRITE) ||
+      !task.space().Poke(repeating.end(), {&kTrapByte, 1}))
+    return false;
   const int signal = RunToFault(tracee, /*steps=*/false).si_signo;
   if (!task.space().Poke(repeating.end(), {&*next, 1}))
     task.Fail("cannot restore the program's code");

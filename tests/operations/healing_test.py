@@ -171,7 +171,9 @@ def test_dead_follower_is_lost_without_a_wait(bench: Bench, victim: str, cause: 
     daemon = bench.follower()
     run = echoing(bench, "--follower-timeout=1h", followers=[daemon])
     os.kill(proc.tracer(daemon.variants()[0]) if victim == "run" else daemon.pid, signal.SIGKILL)
-    assert cause in run.ends(FOLLOWERS_LOST).stderr
+    # The end of its input would end the program, perhaps before the follower has died.
+    eventually("the loss", lambda: cause in run.stderr)
+    run.ends(FOLLOWERS_LOST)
 
 
 def test_line_that_is_always_cut_at_one_batch_is_given_up(bench: Bench) -> None:

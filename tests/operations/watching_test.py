@@ -14,7 +14,7 @@ from tests import proc
 from tests.harness import FAILED, FOLLOWER, MVXCTL, PATIENCE, PROBES, Bench, Daemon, Job, eventually
 from tests.operations.port import Port
 
-WAITER = ("sh", "-c", "cd .; echo ready; read -r line")
+WAITER = ("sh", "-c", "kill -0 $$; echo ready; read -r line")
 
 
 def follower(bench: Bench, *flags: str) -> Daemon:

@@ -1,5 +1,5 @@
-// Computations that a meeting could get wrong. Each prints what depends on the round in which it was
-// pre-empted.
+// Computations that a meeting could get wrong. Each prints what depends on the round in which it
+// was pre-empted.
 
 #include "tests/guests/guest.h"
 

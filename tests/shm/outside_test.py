@@ -39,6 +39,12 @@ def test_a_hot_site_goes_to_the_agent(bench: Bench, segment: mmap.mmap) -> None:
     assert agent + monitor == 200_000 and monitor < 20
 
 
+def test_the_report_counts_the_agents_waits(bench: Bench, segment: mmap.mmap) -> None:
+    stops = bench.leader(PEER, "segment", "add", 100).verified().report["stops"]
+    [held] = (stop for stop in stops if stop["cause"] == "write to shared memory")
+    assert 80 < held["waits"] <= 100
+
+
 def test_a_memfd_from_outside(bench: Bench) -> None:
     ours, theirs = socket.socketpair()
     with ours, theirs, open(os.memfd_create("frame"), "r+b", buffering=0) as file:
