@@ -106,11 +106,10 @@ class Comparison {
     const uint64_t leaders = words.values(static_cast<int>(index));
     const uint64_t at = words.address() != 0 ? words.address() + index * kWord : 0;
     if (match_.Matches(leaders, own, at)) return;
-    const bool is_old =
-        !moved && !words.changed(static_cast<int>(index)) && !match_.AreClose(leaders, own, at);
+    const bool is_old = !moved && !words.changed(static_cast<int>(index));
     if (!is_old) {
       differs_ = true;
-    } else if (meeting_.allows_residue()) {
+    } else if (meeting_.leniency() >= (match_.AreClose(leaders, own, at) ? wire::Meeting::ALL : wire::Meeting::DISTANT)) {
       return;
     } else {
       old_differences_.emplace_back(at != 0 ? place.value().word : 0, own);

@@ -59,8 +59,14 @@ bool Tripwire::Place() {
 }
 
 void Tripwire::Remove() {
+  // A signal's frame shows the kind of the thread's last trap, and the leader's was a step.
+  Tracee& tracee = task_.tracee();
+  const user_regs_struct before = tracee.regs;
+  tracee.regs.rip = start_;
+  task_.signals().UndoTrap(RunToFault(tracee, /*steps=*/true).si_signo);
+  tracee.regs = before;
   if (!task_.space().Poke(address_, replaced_) || !Protect(protection_) ||
-      task_.tracee().Run({SYS_munmap, {room_.start, room_.size()}}) != 0) {
+      tracee.Run({SYS_munmap, {room_.start, room_.size()}}) != 0) {
     task_.Fail("cannot restore the program's code");
   }
 }

@@ -113,7 +113,7 @@ std::optional<wire::Meeting> Meetings::Offer() {
     return std::nullopt;
   }
   meeting->set_step(wire::Meeting::OFFER);
-  meeting->set_allows_residue(allows_residue_);
+  meeting->set_leniency(leniency_);
   wire::Event event;
   *event.mutable_meeting() = *meeting;
   const int slowness = (place->is_tight ? kSlownessIfTight : kSlowness) + misses_;
@@ -127,7 +127,8 @@ std::optional<wire::Meeting> Meetings::Offer() {
   if (link_.misses().last >= batch) {
     wasted_ += waited;
     misses_ = std::min(misses_ + 1, kSlownessIfTight);
-    allows_residue_ |= link_.misses().residue >= batch;
+    if (link_.misses().residue >= batch)
+      leniency_ = leniency_ == wire::Meeting::NONE ? wire::Meeting::DISTANT : wire::Meeting::ALL;
     // That follower may have been ahead, and is then further ahead by its search.
     const Clock::duration searched = std::min<Clock::duration>(waited, patience);
     Lead(kShortestLead * (1 << misses_) + sampling_ + 5 * searched / 4);

@@ -65,7 +65,7 @@ class Meetings {
   // What has been lost since then on offers that a follower has missed.
   Clock::duration wasted_ = {};
   int misses_ = 0;
-  bool allows_residue_ = false;
+  wire::Meeting::Leniency leniency_ = wire::Meeting::NONE;
 };
 
 }  // namespace mvx
