@@ -83,18 +83,22 @@ void Meetings::Lead(Clock::duration lead) {
 }
 
 void Meetings::Hold() {
+  Lead({});
+  if (!under_way()) return;
   wire::Event event;
   event.mutable_meeting()->set_step(wire::Meeting::HOLD);
-  age_ = Clock::now() - began_;
-  held_at_ = CpuTime();
-  const Clock::duration lost = first_seen_ ? Clock::now() - held_at_ - *first_seen_ : age_;
-  Lead(kShortestLead + stalled_ + std::max(lost, Clock::duration()) + age_ / kShareOfLead);
-  if (!under_way()) return;
-  // Followers have run on during the sample too.
-  offer_at_ += sampling_;
-  next_step_ += sampling_;
   link_.Add(task_.id(), std::move(event));
-  link_.Demand();
+  lockstep_.AwaitFollowers();
+
+  // Followers may have run all the time until now.
+  const Clock::time_point now = Clock::now();
+  age_ = now - began_;
+  held_at_ = CpuTime();
+  const Clock::duration lost = first_seen_ ? now - held_at_ - *first_seen_ : age_;
+  const Clock::duration lead =
+      kShortestLead + stalled_ + std::max(lost, Clock::duration()) + age_ / kShareOfLead;
+  offer_at_ = held_at_ + lead;
+  next_step_ = now + lead;
 }
 
 std::optional<wire::Meeting> Meetings::Offer() {
@@ -131,7 +135,7 @@ std::optional<wire::Meeting> Meetings::Offer() {
       leniency_ = leniency_ == wire::Meeting::NONE ? wire::Meeting::DISTANT : wire::Meeting::ALL;
     // That follower may have been ahead, and is then further ahead by its search.
     const Clock::duration searched = std::min<Clock::duration>(waited, patience);
-    Lead(kShortestLead * (1 << misses_) + sampling_ + 5 * searched / 4);
+    Lead(kShortestLead * (1 << misses_) + sampling_ + 2 * searched);
     return std::nullopt;
   }
   met_at_ = next_step_ = Clock::now();
