@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness import GUESTS, MVXCTL, PROBES, Bench
+from tests.harness import MVXCTL, PROBES, Bench
 
 PYTHON = """
 import threading, time
@@ -17,9 +17,9 @@ print(rounds, "ok")
 PERL = '$SIG{ALRM} = sub { $rung = 1 }; alarm 1; $rounds++ until $rung; print "$rounds ok\\n"'
 
 
-@pytest.mark.parametrize("flag", ["--diversity=full", "--slide-images", "--local-followers=2"])
-def test_other_layouts(bench: Bench, flag: str) -> None:
-    assert bench.leader(flag, GUESTS["any_computation"]).verified().stdout.endswith("\nok\n")
+@pytest.mark.parametrize("flag", ["--policy=lockstep", "--diversity=full", "--slide-images", "--local-followers=2"])
+def test_any_computation(bench: Bench, flag: str) -> None:
+    assert bench.leader(flag, PROBES / "any_computation").verified().stdout.endswith("\nok\n")
 
 
 @pytest.mark.parametrize("command", [("/usr/bin/python3", "-c", PYTHON), ("perl", "-e", PERL)])
@@ -35,6 +35,6 @@ def test_awkward_computation(bench: Bench, way: str) -> None:
 
 
 def test_recording_replays(bench: Bench) -> None:
-    bench.leader("--record", "run.mvx", GUESTS["any_computation"]).verified()
+    bench.leader("--record", "run.mvx", PROBES / "any_computation").verified()
     assert "the program's end" in bench.run(MVXCTL, "replay", "run.mvx")
     assert "is pre-empted at" in bench.run(MVXCTL, "dump", "run.mvx")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import GUESTS, Bench
+from tests.harness import GUESTS, PROBES, Bench
 from tests.healing.steering import Control
 from tests.shm.programs import GUESTS as SHM_GUESTS
 from tests.threads.programs import GUESTS as THREAD_GUESTS
@@ -53,6 +53,10 @@ def one_of(name: str, *choices: str) -> str:
 def test_guest(bench: Bench, name: str) -> None:
     policy = one_of(name, "socket-rw", "socket-rw", "nonsocket-ro", "lockstep")
     passes(bench, GUESTS[name], f"--policy={policy}")
+
+
+def test_threads_that_are_pre_empted(bench: Bench) -> None:
+    passes(bench, PROBES / "any_computation")
 
 
 @pytest.mark.parametrize("name", THREAD_GUESTS)
