@@ -142,9 +142,11 @@ bool HasPendingFault(Tracee& tracee) {
   return found;
 }
 
-// Runs the thread until the tripwire or an interruption stops it. Fails at any other stop, and
-// leaves the thread to meet that again.
-bool RunOn(Task& task, Tripwire& tripwire) {
+enum class Halt : uint8_t { kTripped, kPaused, kEnded };
+
+// Runs the thread until the tripwire or an interruption stops it. Any other stop ends the search,
+// and leaves the thread to meet that again.
+Halt RunOn(Task& task, Tripwire& tripwire) {
   Tracee& tracee = task.tracee();
   tripwire.Enter();
   Stop stop = tracee.Resume();
@@ -155,7 +157,7 @@ bool RunOn(Task& task, Tripwire& tripwire) {
       faulted ? tripwire.HasRaised(info) : stop == Stop::kInterrupt || stop == Stop::kSignal;
   tripwire.Leave();
   if (faulted && !goes_on && (task.RecoverAgentFault(info) || FollowRedirect(task, info)))
-    return true;
+    return Halt::kPaused;
   if (faulted) task.signals().UndoTrap(info.si_signo);
   // The thread stands after a breakpoint of its own, which has one byte or two.
   if (faulted && !goes_on && info.si_signo == SIGTRAP && info.si_code == SI_KERNEL)
@@ -165,7 +167,8 @@ bool RunOn(Task& task, Tripwire& tripwire) {
     task.SettleInterruption(nullptr);
     if (tracee.was_trapped()) task.signals().UndoTrap(SIGSYS);
   }
-  return goes_on && !task.AgentOffset();
+  if (!goes_on || task.AgentOffset()) return Halt::kEnded;
+  return faulted ? Halt::kTripped : Halt::kPaused;
 }
 
 }  // namespace
@@ -184,10 +187,14 @@ Arrival RunToState(Task& task, const wire::Meeting& meeting, absl::Duration pati
   const absl::Duration limit = ThreadCpuTime(tracee.tid()) + patience;
   bool arrived = false;
   bool is_late = false;
-  while (!arrived && !is_late && RunOn(task, tripwire)) {
+  while (!arrived && !is_late) {
+    const Halt halt = RunOn(task, tripwire);
+    if (halt == Halt::kEnded) break;
     if (tracee.regs.rip == address) {
       arrived = comparison.Run();
-      if (const auto condition = comparison.condition()) tripwire.Require(*condition);
+      // So the condition that is tested first is the one that has ended the traps.
+      if (const auto condition = halt == Halt::kTripped ? comparison.condition() : std::nullopt)
+        tripwire.Require(*condition);
     }
     is_late = ThreadCpuTime(tracee.tid()) > limit;
   }
