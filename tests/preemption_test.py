@@ -17,7 +17,9 @@ print(rounds, "ok")
 PERL = '$SIG{ALRM} = sub { $rung = 1 }; alarm 1; $rounds++ until $rung; print "$rounds ok\\n"'
 
 
-@pytest.mark.parametrize("flag", ["--policy=lockstep", "--diversity=full", "--slide-images", "--local-followers=2"])
+@pytest.mark.parametrize(
+    "flag", ["--policy=lockstep", "--diversity=full", "--slide-images", "--local-followers=2"]
+)
 def test_any_computation(bench: Bench, flag: str) -> None:
     assert bench.leader(flag, PROBES / "any_computation").verified().stdout.endswith("\nok\n")
 

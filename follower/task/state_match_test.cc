@@ -8,8 +8,8 @@ namespace mvx {
 namespace {
 
 constexpr Layout kFollower = {.leader_window = 0x3200'0000'0000,
-                            .own_window = 0x4570'0000'0000,
-                            .data_shift = 3 * kWindowSize};
+                              .own_window = 0x4570'0000'0000,
+                              .data_shift = 3 * kWindowSize};
 constexpr GuardValues kLeaders = {0x1122'3344'5566'7700, 0x8f1e'2d3c'4b5a'6978};
 constexpr GuardValues kOwn = {0xa1b2'c3d4'e5f6'0700, 0x9a8b'7c6d'5e4f'3021};
 constexpr uint64_t kCode = kFollower.leader_window + 0x12'3450;

@@ -109,7 +109,8 @@ class Comparison {
     const bool is_old = !moved && !words.changed(static_cast<int>(index));
     if (!is_old) {
       differs_ = true;
-    } else if (meeting_.leniency() >= (match_.AreClose(leaders, own, at) ? wire::Meeting::ALL : wire::Meeting::DISTANT)) {
+    } else if (meeting_.leniency() >=
+               (match_.AreClose(leaders, own, at) ? wire::Meeting::ALL : wire::Meeting::DISTANT)) {
       return;
     } else {
       old_differences_.emplace_back(at != 0 ? place.value().word : 0, own);

@@ -20,8 +20,8 @@ constexpr auto kLongestSlice = milliseconds(2000);
 // The leader runs on for this, and for a share of the time that the computation has lasted.
 constexpr auto kShortestLead = milliseconds(10);
 constexpr int kShareOfLead = 5;
-// A follower searches for this many times the lead, and once more after each miss, as its host may
-// be slow.
+// A follower searches for this many times its likely way, and once more after each miss, as its
+// host may be slow.
 constexpr int kSlowness = 2;
 constexpr int kSlownessIfTight = 8;
 // The step in which the kernel shows processor time.
@@ -121,8 +121,10 @@ std::optional<wire::Meeting> Meetings::Offer() {
   wire::Event event;
   *event.mutable_meeting() = *meeting;
   const int slowness = (place->is_tight ? kSlownessIfTight : kSlowness) + misses_;
-  const auto patience =
-      std::chrono::ceil<milliseconds>(kTick + slowness * (used + kTick - held_at_) + age_);
+  // One that lags may have been held at the very start of the computation.
+  const Clock::duration way =
+      used + kTick - held_at_ + std::min<Clock::duration>(age_, 2 * kFirstSlice);
+  const auto patience = std::chrono::ceil<milliseconds>(slowness * way + age_);
   link_.Add(task_.id(), std::move(event), patience.count());
   const uint64_t batch = link_.open_batch();
   lockstep_.AwaitFollowers();

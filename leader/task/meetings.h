@@ -50,7 +50,8 @@ class Meetings {
   // The present computation.
   Clock::time_point began_ = Clock::now();
   Clock::duration stalled_ = {};
-  // The time less the thread's processor time, at the first stall. It grows while that does not run.
+  // The time less the thread's processor time, at the first stall. It grows while that does not
+  // run.
   std::optional<Clock::time_point> first_seen_;
   std::optional<StateSample> sample_;
   // How long it had lasted at the hold, and the thread's processor time then and at the next offer.
