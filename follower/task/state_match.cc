@@ -1,7 +1,6 @@
 #include "follower/task/state_match.h"
 
 #include <bit>
-#include <cstdlib>
 
 namespace mvx {
 
@@ -53,14 +52,6 @@ bool StateMatch::Matches(uint64_t leaders, uint64_t own, uint64_t at) const {
     }
   }
   return true;
-}
-
-bool StateMatch::AreClose(uint64_t leaders, uint64_t own, uint64_t at) const {
-  constexpr int64_t kClose = 1 << 12;
-  const uint64_t expected = Expected(leaders, at);
-  const auto low = static_cast<int32_t>(own - expected);
-  return low != 0 ? (own ^ expected) >> 32 == 0 && std::abs(int64_t{low}) < kClose
-                  : (own | expected) >> 32 < 256;
 }
 
 }  // namespace mvx

@@ -22,8 +22,6 @@ class StateMatch {
 
   // Whether they are equal, but for addresses, guards and what is made or left of those.
   bool Matches(uint64_t leaders, uint64_t own, uint64_t at) const;
-  // For two that are not: whether they look like two values of a counter.
-  bool AreClose(uint64_t leaders, uint64_t own, uint64_t at) const;
 
  private:
   uint64_t Own(uint64_t address) const { return layout_.FromLeader(LeaderAddress(address)); }

@@ -20,9 +20,6 @@ constexpr uint64_t Own(uint64_t address) { return kFollower.FromLeader(LeaderAdd
 bool Matches(uint64_t leaders, uint64_t own) {
   return StateMatch(kFollower, kLeaders, kOwn).Matches(leaders, own, kData);
 }
-bool AreClose(uint64_t leaders, uint64_t own) {
-  return StateMatch(kFollower, kLeaders, kOwn).AreClose(leaders, own, kData);
-}
 
 TEST(StateMatchTest, AddressesAndGuardsMatchTheirCounterparts) {
   EXPECT_TRUE(Matches(kCode, Own(kCode)));
@@ -44,13 +41,6 @@ TEST(StateMatchTest, AnotherRoundDoesNotMatch) {
   EXPECT_FALSE(Matches(1'000'000, 999'999));
   EXPECT_FALSE(Matches(kData, Own(kData) + 8));
   EXPECT_FALSE(Matches(0x1234'5678'9abc'def0, 0x0fed'cba9'8765'4321));
-}
-
-TEST(StateMatchTest, CountersAreCloseAndResidueIsNot) {
-  EXPECT_TRUE(AreClose(3, 2));
-  EXPECT_TRUE(AreClose(uint64_t{3} << 32, uint64_t{2} << 32));
-  EXPECT_TRUE(AreClose(kData, Own(kData) + 8));
-  EXPECT_FALSE(AreClose(kCode * 31, Own(kCode) * 31));
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <optional>
-#include <utility>
 #include <vector>
 
 #include "base/random.h"
@@ -44,12 +43,11 @@ class Comparison {
     for (const wire::SampledWords& words : meeting.memory()) first_memory_.push_back(Read(words));
   }
 
-  // Returns whether they are equal. If not, condition() may say what has to change.
-  bool Run() {
-    differs_ = false;
+  // If they are not equal, condition() may say what has to change.
+  Arrival Run() {
+    differs_ = has_residue_ = false;
     conditions_.clear();
     old_conditions_.clear();
-    old_differences_.clear();
     const std::vector<uint64_t> registers = RegisterWords(task_.tracee());
     for (size_t i = 0; i < kRegisterWords; ++i) {
       std::optional<TripCondition> place;
@@ -70,16 +68,9 @@ class Comparison {
                 TripCondition{TripCondition::kMemory, OwnAddress(words) + i * kWord});
       }
     }
-    if (!differs_ && !old_differences_.empty()) suspects_ = old_differences_;
-    return !differs_ && old_differences_.empty();
-  }
-
-  // Whether nothing but old words has differed at some time, and those are still as they were. The
-  // variable of an outer loop would have moved on.
-  bool HasMetResidue() const {
-    return !suspects_.empty() && std::ranges::all_of(suspects_, [this](const auto& word) {
-      return word.first == 0 || task_.tracee().Read<uint64_t>(word.first) == word.second;
-    });
+    if (differs_ || (has_residue_ && meeting_.step() == wire::Meeting::TAKE))
+      return Arrival::kMissed;
+    return has_residue_ ? Arrival::kResidue : Arrival::kArrived;
   }
 
   // Any one at random, so that few are needed for a loop that fills an array. One on an old word
@@ -107,14 +98,8 @@ class Comparison {
     const uint64_t at = words.address() != 0 ? words.address() + index * kWord : 0;
     if (match_.Matches(leaders, own, at)) return;
     const bool is_old = !moved && !words.changed(static_cast<int>(index));
-    if (!is_old) {
-      differs_ = true;
-    } else if (meeting_.leniency() >=
-               (match_.AreClose(leaders, own, at) ? wire::Meeting::ALL : wire::Meeting::DISTANT)) {
-      return;
-    } else {
-      old_differences_.emplace_back(at != 0 ? place.value().word : 0, own);
-    }
+    if (is_old && meeting_.allows_residue()) return;
+    (is_old ? has_residue_ : differs_) = true;
     if (!place) return;
     const uint64_t expected = match_.Expected(leaders, at);
     place->is_upper = static_cast<uint32_t>(own) == static_cast<uint32_t>(expected);
@@ -128,12 +113,9 @@ class Comparison {
   const std::vector<uint64_t> first_registers_;
   std::vector<std::vector<uint64_t>> first_memory_;
   bool differs_ = false;
+  bool has_residue_ = false;
   std::vector<TripCondition> conditions_;
   std::vector<TripCondition> old_conditions_;
-  // The address, or 0 for a register, and the value of words that have not changed lately.
-  using OldWords = std::vector<std::pair<uint64_t, uint64_t>>;
-  OldWords old_differences_;
-  OldWords suspects_;
 };
 
 // An interruption may overtake the signal of a trap.
@@ -179,29 +161,26 @@ Arrival RunToState(Task& task, const wire::Meeting& meeting, absl::Duration pati
   Tracee& tracee = task.tracee();
   const uint64_t address = task.variant().layout().FromLeader(LeaderAddress(meeting.address()));
   Comparison comparison(task, meeting);
-  if (tracee.regs.rip == address && comparison.Run()) return Arrival::kArrived;
+  Arrival arrival = tracee.regs.rip == address ? comparison.Run() : Arrival::kMissed;
+  if (arrival != Arrival::kMissed) return arrival;
 
   Tripwire tripwire(task, address);
   if (!tripwire.Install(meeting.code())) return Arrival::kMissed;
   tracee.SetEscort(nullptr);
   tracee.regs.orig_rax = ~uint64_t{0};
   const absl::Duration limit = ThreadCpuTime(tracee.tid()) + patience;
-  bool arrived = false;
-  bool is_late = false;
-  while (!arrived && !is_late) {
+  while (arrival == Arrival::kMissed && ThreadCpuTime(tracee.tid()) <= limit) {
     const Halt halt = RunOn(task, tripwire);
     if (halt == Halt::kEnded) break;
     if (tracee.regs.rip == address) {
-      arrived = comparison.Run();
+      arrival = comparison.Run();
       // So the condition that is tested first is the one that has ended the traps.
       if (const auto condition = halt == Halt::kTripped ? comparison.condition() : std::nullopt)
         tripwire.Require(*condition);
     }
-    is_late = ThreadCpuTime(tracee.tid()) > limit;
   }
   tripwire.Remove();
-  if (arrived) return Arrival::kArrived;
-  return is_late && comparison.HasMetResidue() ? Arrival::kResidue : Arrival::kMissed;
+  return arrival;
 }
 
 }  // namespace mvx

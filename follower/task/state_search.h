@@ -11,7 +11,7 @@ namespace mvx {
 
 enum class Arrival : uint8_t {
   kMissed,
-  // It came there but for some words, which then stayed as they were for all its time.
+  // It has stopped where only words differ that have not changed lately. Only at an offer.
   kResidue,
   kArrived,
 };

@@ -36,6 +36,7 @@ void Meetings::OnEvent(Clock::time_point now) {
   sample_.reset();
   stalled_ = {};
   first_seen_.reset();
+  allows_residue_ = false;
   began_ = now;
 }
 
@@ -117,7 +118,7 @@ std::optional<wire::Meeting> Meetings::Offer() {
     return std::nullopt;
   }
   meeting->set_step(wire::Meeting::OFFER);
-  meeting->set_leniency(leniency_);
+  meeting->set_allows_residue(allows_residue_);
   wire::Event event;
   *event.mutable_meeting() = *meeting;
   const int slowness = (place->is_tight ? kSlownessIfTight : kSlowness) + misses_;
@@ -133,11 +134,16 @@ std::optional<wire::Meeting> Meetings::Offer() {
   if (link_.misses().last >= batch) {
     wasted_ += waited;
     misses_ = std::min(misses_ + 1, kSlownessIfTight);
-    if (link_.misses().residue >= batch)
-      leniency_ = leniency_ == wire::Meeting::NONE ? wire::Meeting::DISTANT : wire::Meeting::ALL;
+    allows_residue_ |= link_.misses().residue >= batch;
+    // What looks like residue may be the variable of an outer loop, in another round. That changes
+    // within as long again as the computation has lasted, or as the variants can be apart.
+    const Clock::duration computed = age_ + used - held_at_;
+    const Clock::duration proof =
+        allows_residue_ ? std::min<Clock::duration>(computed, kLongestSlice + computed / 2)
+                        : Clock::duration();
     // That follower may have been ahead, and is then further ahead by its search.
     const Clock::duration searched = std::min<Clock::duration>(waited, patience);
-    Lead(kShortestLead * (1 << misses_) + sampling_ + 2 * searched);
+    Lead(kShortestLead * (1 << misses_) + sampling_ + std::max(proof, 2 * searched));
     return std::nullopt;
   }
   met_at_ = next_step_ = Clock::now();

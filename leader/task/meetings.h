@@ -54,6 +54,7 @@ class Meetings {
   // run.
   std::optional<Clock::time_point> first_seen_;
   std::optional<StateSample> sample_;
+  bool allows_residue_ = false;
   // How long it had lasted at the hold, and the thread's processor time then and at the next offer.
   Clock::duration age_ = {};
   Clock::duration held_at_ = {};
@@ -66,7 +67,6 @@ class Meetings {
   // What has been lost since then on offers that a follower has missed.
   Clock::duration wasted_ = {};
   int misses_ = 0;
-  wire::Meeting::Leniency leniency_ = wire::Meeting::NONE;
 };
 
 }  // namespace mvx
