@@ -48,13 +48,14 @@ bool LooksLikeCpuid(std::string_view code, size_t site) {
 
 // Without unwind information, only what has nonsense on both sides counts as a table, or as a part
 // of other instructions.
-bool MayBeCode(std::string_view code, size_t site, size_t size) {
+bool MayBeCode(std::string_view code, size_t site, std::string_view bytes) {
   constexpr size_t kEnough = 64;
   // The top of a distance, and the operands of an xor that clears a register. As opcodes they are
-  // port I/O, x87 and rare work on single bytes, with which no function goes on after these.
+  // port I/O, x87 and rare work on single bytes, with which no function goes on after rdtsc.
   constexpr std::string_view kNoSequel = {"\x00\xc0\xd2\xdb\xe4\xed", 6};
   if (!RecentBoundaries(code, site).empty()) return true;
-  if (site + size < code.size() && kNoSequel.find(code[site + size]) != std::string_view::npos)
+  const size_t end = site + bytes.size();
+  if (bytes == kRdtsc && end < code.size() && kNoSequel.find(code[end]) != std::string_view::npos)
     return false;
   for (size_t count = 0; count < kEnough && code.size() - site > kMaxInstructionSize; ++count) {
     const cs_insn* instruction = Disassemble(code.substr(site), 0);
@@ -126,7 +127,7 @@ std::optional<std::vector<CodeFix>> FindForSure(int fd, std::initializer_list<Wa
   for (const Wanted& wanted : all) {
     SearchCode(file, wanted.bytes, [&](const Match& match) {
       if (!match.instruction) {
-        sure = sure && !MayBeCode(match.code, match.site, wanted.bytes.size());
+        sure = sure && !MayBeCode(match.code, match.site, wanted.bytes);
       } else if (Disassemble(match.code.substr(*match.instruction), 0)->id == wanted.id) {
         sure = sure && match.instruction == match.site;  // Otherwise the instruction has a prefix.
         sites.push_back({match.file_offset, std::string(wanted.trap)});

@@ -139,7 +139,8 @@ Halt RunOn(Task& task, Tripwire& tripwire) {
   const bool goes_on =
       faulted ? tripwire.HasRaised(info) : stop == Stop::kInterrupt || stop == Stop::kSignal;
   tripwire.Leave();
-  if (faulted && !goes_on && (task.RecoverAgentFault(info) || FollowRedirect(task, info)))
+  if (faulted && !goes_on &&
+      (tripwire.LetWrite(info) || task.RecoverAgentFault(info) || FollowRedirect(task, info)))
     return Halt::kPaused;
   if (faulted) task.signals().UndoTrap(info.si_signo);
   // The thread stands after a breakpoint of its own, which has one byte or two.

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "monitor/memory/task_memory.h"
@@ -10,33 +11,23 @@
 namespace mvx {
 
 bool Tripwire::Install(std::string_view leaders) {
-  Tracee& tracee = task_.tracee();
-  replaced_.resize(kTripwireContext);
-  replaced_.resize(tracee.Read(address_, replaced_.data(), replaced_.size()));
-  window_ = TripwireWindow(replaced_, address_);
-  replaced_.resize(kDetourSize);
   const std::optional<Mapping> mapping = MappingAt(task_, address_);
-  if (window_.empty() || !mapping || !(mapping->protection & PROT_EXEC) || mapping->shared ||
-      window_.back().end() > mapping->range.end ||
-      Span(address_, kTripwireContext).Overlaps(task_.variant().layout().reserved())) {
+  const Range context = Span(address_, kTripwireContext);
+  if (!mapping || !(mapping->protection & PROT_EXEC) || mapping->shared ||
+      context.Overlaps(task_.variant().layout().reserved()) || !MapRoom()) {
     return false;
   }
+  leaders_ = leaders;
   protection_ = mapping->protection;
-  if (((protection_ & PROT_WRITE) && leaders != replaced_) || !Protect(protection_ & ~PROT_WRITE))
-    return false;
-  if (Place()) return true;
-  if (!Protect(protection_)) task_.Fail("cannot restore the program's code");
+  pages_ = {PageDown(address_), std::min(PageUp(context.end), mapping->range.end)};
+  Protect(protection_ & ~PROT_WRITE);
+  Arm();
+  if (is_armed() || (protection_ & PROT_WRITE)) return true;
+  Remove();
   return false;
 }
 
-bool Tripwire::Protect(int protection) {
-  const Range pages = {PageDown(address_), PageUp(window_.back().end())};
-  return !(protection_ & PROT_WRITE) ||
-         task_.tracee().Run(
-             {SYS_mprotect, {pages.start, pages.size(), static_cast<uint64_t>(protection)}}) == 0;
-}
-
-bool Tripwire::Place() {
+bool Tripwire::MapRoom() {
   Tracee& tracee = task_.tracee();
   for (const uint32_t distance : kTripwireDistances) {
     start_ = address_ + kDetourSize + distance;
@@ -47,28 +38,66 @@ bool Tripwire::Place() {
                     {room_.start, room_.size(), PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, ~uint64_t{0}, 0}});
     if (std::cmp_not_equal(mapped, room_.start)) continue;
-    Assembler jump(address_);
-    jump.Jump(start_);
-    if (tracee.Run({SYS_mprotect, {room_.start, code().size(), PROT_READ | PROT_EXEC}}) == 0 &&
-        WriteCode() && task_.space().Poke(address_, jump.code())) {
-      return true;
-    }
-    tracee.Run({SYS_munmap, {room_.start, room_.size()}});
+    Insist(tracee.Run({SYS_mprotect, {room_.start, code().size(), PROT_READ | PROT_EXEC}}) == 0);
+    return true;
   }
   return false;
 }
 
-void Tripwire::Remove() {
-  // A signal's frame shows the kind of the thread's last trap, and the leader's was a step.
-  Tracee& tracee = task_.tracee();
-  const user_regs_struct before = tracee.regs;
-  tracee.regs.rip = start_;
-  task_.signals().UndoTrap(RunToFault(tracee, /*steps=*/true).si_signo);
-  tracee.regs = before;
-  if (!task_.space().Poke(address_, replaced_) || !Protect(protection_) ||
-      tracee.Run({SYS_munmap, {room_.start, room_.size()}}) != 0) {
-    task_.Fail("cannot restore the program's code");
+void Tripwire::Insist(bool has_worked) {
+  if (!has_worked) task_.Fail("cannot patch the program's code");
+}
+
+void Tripwire::Protect(int protection) {
+  const Call call = {SYS_mprotect,
+                     {pages_.start, pages_.size(), static_cast<uint64_t>(protection)}};
+  Insist(!(protection_ & PROT_WRITE) || task_.tracee().Run(call) == 0);
+}
+
+void Tripwire::Arm() {
+  replaced_.resize(std::min<uint64_t>(kTripwireContext, pages_.end - address_));
+  replaced_.resize(task_.tracee().Read(address_, replaced_.data(), replaced_.size()));
+  window_ = TripwireWindow(replaced_, address_);
+  replaced_.resize(kDetourSize);
+  if (window_.empty() || ((protection_ & PROT_WRITE) && replaced_ != leaders_) || !WriteCode()) {
+    written_ = {};
+    return;
   }
+  Assembler jump(address_);
+  jump.Jump(start_);
+  Insist(task_.space().Poke(address_, jump.code()));
+}
+
+void Tripwire::Disarm() {
+  if (is_armed()) Insist(task_.space().Poke(address_, replaced_));
+  written_ = {};
+  Protect(protection_);
+}
+
+bool Tripwire::LetWrite(const siginfo_t& fault) {
+  if (fault.si_signo != SIGSEGV || fault.si_code != SEGV_ACCERR || !(protection_ & PROT_WRITE) ||
+      !pages_.Contains(reinterpret_cast<uint64_t>(fault.si_addr))) {
+    return false;
+  }
+  task_.signals().UndoTrap(SIGSEGV);
+  Disarm();
+  task_.signals().UndoTrap(RunToFault(task_.tracee(), /*steps=*/true).si_signo);
+  Protect(protection_ & ~PROT_WRITE);
+  Arm();
+  return true;
+}
+
+void Tripwire::Remove() {
+  Tracee& tracee = task_.tracee();
+  // A signal's frame shows the kind of the thread's last trap, and the leader's was a step.
+  if (is_armed()) {
+    const user_regs_struct before = tracee.regs;
+    tracee.regs.rip = start_;
+    task_.signals().UndoTrap(RunToFault(tracee, /*steps=*/true).si_signo);
+    tracee.regs = before;
+  }
+  Disarm();
+  Insist(tracee.Run({SYS_munmap, {room_.start, room_.size()}}) == 0);
 }
 
 bool Tripwire::WriteCode() {
@@ -79,7 +108,7 @@ bool Tripwire::WriteCode() {
 void Tripwire::Require(const TripCondition& condition) {
   if (conditions_.size() == TripwireCode::kMaxConditions) conditions_.pop_back();
   conditions_.insert(conditions_.begin(), condition);
-  if (!WriteCode()) task_.Fail("cannot patch the program's code");
+  Insist(WriteCode());
 }
 
 bool Tripwire::HasRaised(const siginfo_t& fault) const {

@@ -19,9 +19,12 @@ class Tripwire {
   Tripwire(Task& task, uint64_t address) : task_(task), address_(address) {}
 
   // Fails if the code cannot be moved, or has no room within reach. Else Remove has to follow. Code
-  // that the program can write must begin with `leaders`, and a write to it faults meanwhile.
+  // that the program can write is patched only while it begins with `leaders`, and writes to it
+  // fault.
   bool Install(std::string_view leaders);
   void Remove();
+  // If `fault` is such a write: lets the thread make it, once it has left the tripwire.
+  bool LetWrite(const siginfo_t& fault);
 
   // At first it has none. Each new one is tested first, and the oldest may be dropped.
   void Require(const TripCondition& condition);
@@ -34,9 +37,13 @@ class Tripwire {
   void Enter();
 
  private:
-  bool Place();
+  bool is_armed() const { return !written_.bytes.empty(); }
+  bool MapRoom();
+  void Insist(bool has_worked);
+  void Protect(int protection);
+  void Arm();
+  void Disarm();
   bool WriteCode();
-  bool Protect(int protection);
   Range code() const { return {room_.start, scratch()}; }
   uint64_t scratch() const { return room_.end - kPageSize; }
 
@@ -45,6 +52,9 @@ class Tripwire {
   std::string replaced_;
   std::vector<Instruction> window_;
   std::vector<TripCondition> conditions_;
+  std::string leaders_;
+  // The program's own, with their protection.
+  Range pages_;
   int protection_ = 0;
   Range room_;
   uint64_t start_ = 0;

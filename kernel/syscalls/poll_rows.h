@@ -36,11 +36,9 @@ inline constexpr Syscall kPollRows[] = {
         .BoundedBy(Bound::kDescriptorTable)
         .With(kReplacesMask),
 
-    Syscall(SYS_epoll_create, "epoll_create").Args(Int()).Does(Effect::kMakesEpoll).OnlyPrepares(),
-    Syscall(SYS_epoll_create1, "epoll_create1")
-        .Args(Flags())
-        .Does(Effect::kMakesEpoll)
-        .OnlyPrepares(),
+    // These wait, so that no socket which is closed later has a queue from before the first set.
+    Syscall(SYS_epoll_create, "epoll_create").Args(Int()).Does(Effect::kMakesEpoll),
+    Syscall(SYS_epoll_create1, "epoll_create1").Args(Flags()).Does(Effect::kMakesEpoll),
     Syscall(SYS_epoll_ctl, "epoll_ctl")
         .When(1, EPOLL_CTL_DEL, "EPOLL_CTL_DEL")
         .Args(Fd(), Int(), Fd(), Unused())

@@ -36,9 +36,12 @@ static void NeverMeet(void) {
   while (!released) continue;
 }
 
-// A word of the same page differs for good.
+// Words of the same page differ for good.
 static void KeepResidue(void) {
+  static volatile uint8_t small_residue;
   residue = Canary() * 31;
+  small_residue = (uint8_t)(Canary() >> 8);
+  (void)small_residue;
   while (!released && progress < UINT64_MAX) ++progress;
 }
 
@@ -59,15 +62,12 @@ static void Generate(void) {
   // mov $0, %eax; again: add $N, %eax; dec %edi; jnz again; ret
   memcpy(code, "\xb8\0\0\0\0\x05\0\0\0\0\xff\xcf\x75\xf7\xc3", 15);
   uint32_t (*const add)(int) = (uint32_t (*)(int))code;
-  for (uint32_t step = 0; step < 20000; ++step) {
+  for (uint32_t step = 0; step < 5000; ++step) {
     memcpy(code + 6, &step, sizeof step);
     progress += add(50000);
   }
   // From here on the code stays as it is.
-  released = false;
-  const pthread_t thread = StartThread(Release, NULL);
   while (!released && progress < UINT64_MAX) progress += add(50000);
-  Join(thread);
 }
 
 int main(int argc, char** argv) {
