@@ -81,7 +81,13 @@ bool Tripwire::LetWrite(const siginfo_t& fault) {
   }
   task_.signals().UndoTrap(SIGSEGV);
   Disarm();
-  task_.signals().UndoTrap(RunToFault(task_.tracee(), /*steps=*/true).si_signo);
+  // After a call of the monitor's, the first step may end as the kernel returns from that.
+  const uint64_t store = task_.regs().rip;
+  int signal = RunToFault(task_.tracee(), /*steps=*/true).si_signo;
+  if (signal == SIGTRAP && task_.regs().rip == store)
+    signal = RunToFault(task_.tracee(), /*steps=*/true).si_signo;
+  task_.signals().UndoTrap(SIGTRAP);
+  if (signal != SIGTRAP) task_.signals().UndoTrap(signal);
   Protect(protection_ & ~PROT_WRITE);
   Arm();
   return true;

@@ -82,8 +82,9 @@ void LeaderExplainer::Explain(const wire::Hello& hello, wire::Mismatch& mismatch
   if (task == nullptr || entry.row == nullptr || !entry.row->sends) return;
   const auto fd = static_cast<int>(entry.call.args[entry.row->fd_arg]);
   // An agent publishes a close before it changes the mark, so the trail then knows of that close.
+  // Damage to the ring must not hide the divergence.
   const uint16_t mark = task->space().page().MarkOf(fd);
-  task->Drain();
+  task->Drain(/*fails_on_damage=*/false);
   if (const auto other = trail->EarlierOn(fd, mark, mismatch.position(), borrow)) {
     absl::StrAppend(divergence.mutable_hint(), "\nThe reply was for another client, ",
                     other->peer(), ", who had sent \"", other->input(),

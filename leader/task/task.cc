@@ -216,19 +216,21 @@ void LeaderTask::SyncRing(bool resuming) {
   if (!resuming) Drain();
 }
 
-bool LeaderTask::Drain() {
+bool LeaderTask::Drain(bool fails_on_damage) {
   if (!has_space()) return false;
   scope_->BeforeDrain();
   if (!settings().uses_rings()) return false;
-  const bool news = ring_.HasNews(slot().ring);
+  const bool news = has_damaged_ring_ || ring_.HasNews(slot().ring);
   if (news) {
+    const auto read = [this](const AgentRecord& record) { return ReadRecord(record); };
     std::optional<AgentRing::Records> records =
-        ring_.Drain(slot().ring, [this](const AgentRecord& record) { return ReadRecord(record); });
-    if (!records) {
+        has_damaged_ring_ ? std::nullopt : ring_.Drain(slot().ring, read);
+    has_damaged_ring_ = !records;
+    if (!records && fails_on_damage) {
       variant().Fail(
           "the program has overwritten the agent's records, so its calls cannot be checked");
-      return false;
     }
+    if (!records) return false;
     if (records->count > 0) {
       parts_.link.AddRecords(scope_->stand_in().value_or(id()), std::move(records->bytes),
                              records->count, watchdog_.NoteEvent());

@@ -176,7 +176,8 @@ class LeaderTask : public RunningTask {
   void BeginChild(LeaderTask& parent, const CloneRequest& request, ChildResources resources,
                   std::function<void()> on_birth);
   // Moves what the agent has published to the open batch. Returns whether there was anything.
-  bool Drain();
+  // Damage to the ring ends the run, or else does so at the next call of this.
+  bool Drain(bool fails_on_damage = true);
   // Steps in if the thread keeps others, or a signal, waiting. Returns whether anything waits.
   bool Watch(Clock::time_point now);
   void OnDying() override;
@@ -257,6 +258,7 @@ class LeaderTask : public RunningTask {
   std::shared_ptr<FileWrite> write_;
   // Journal::covered() at the agent's last entry.
   uint64_t least_write_ = 0;
+  bool has_damaged_ring_ = false;
   bool demanded_room_ = false;
   bool exiting_ = false;
   bool may_leave_ = false;
