@@ -29,7 +29,9 @@ def test_interpreter(bench: Bench, command: tuple[str, ...]) -> None:
     assert bench.leader(*command).verified().stdout.endswith(" ok\n")
 
 
-@pytest.mark.parametrize("way", ["end-soon", "never-meet", "residue", "slow-outer", "generate"])
+@pytest.mark.parametrize(
+    "way", ["end-soon", "never-meet", "residue", "slow-outer", "cycles", "generate"]
+)
 def test_awkward_computation(bench: Bench, way: str) -> None:
     run = bench.leader("--record", "run.mvx", PROBES / "computers", way)
     assert run.verified().stdout.endswith("\nok\n")

@@ -35,11 +35,12 @@ bool Tripwire::MapRoom() {
     room_ = Span(PageDown(start_), 3 * kPageSize);
     const int64_t mapped =
         tracee.Run({SYS_mmap,
-                    {room_.start, room_.size(), PROT_READ | PROT_WRITE,
+                    {room_.start, room_.size(), PROT_READ | PROT_EXEC,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, ~uint64_t{0}, 0}});
     if (std::cmp_not_equal(mapped, room_.start)) continue;
-    Insist(tracee.Run({SYS_mprotect, {room_.start, code().size(), PROT_READ | PROT_EXEC}}) == 0);
-    return true;
+    if (tracee.Run({SYS_mprotect, {scratch(), kPageSize, PROT_READ | PROT_WRITE}}) == 0)
+      return true;
+    tracee.Run({SYS_munmap, {room_.start, room_.size()}});
   }
   return false;
 }

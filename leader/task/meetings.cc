@@ -24,6 +24,9 @@ constexpr int kShareOfLead = 5;
 // host may be slow.
 constexpr int kSlowness = 2;
 constexpr int kSlownessIfTight = 8;
+// A word passes for residue only if it is the same at this many looks, as it may go round in a
+// cycle.
+constexpr int kLooks = 16;
 // The step in which the kernel shows processor time.
 constexpr auto kTick = milliseconds(10);
 // A search for a place that finds none is followed by this many times its duration without one.
@@ -80,7 +83,8 @@ void Meetings::Lead(Clock::duration lead) {
   sample_ = StateSample::Take(task_);
   sampling_ = Clock::now() - began;
   offer_at_ = CpuTime() + lead;
-  next_step_ = Clock::now() + (sample_ ? lead : kLongestSlice);
+  between_looks_ = allows_residue_ ? lead / kLooks : lead;
+  next_step_ = Clock::now() + (sample_ ? between_looks_ : kLongestSlice);
 }
 
 void Meetings::Hold() {
@@ -105,9 +109,11 @@ void Meetings::Hold() {
 std::optional<wire::Meeting> Meetings::Offer() {
   const Clock::time_point began = Clock::now();
   const Clock::duration used = CpuTime();
-  // The thread has been stopped, or has had no processor.
+  // It is time for a look, or the thread has been stopped, or has had no processor.
   if (used + kTick < offer_at_) {
-    next_step_ = began + (offer_at_ - used);
+    if (allows_residue_) sample_->Look(task_);
+    const Clock::duration left = offer_at_ - used;
+    next_step_ = Clock::now() + (allows_residue_ ? std::min(left, between_looks_) : left);
     return std::nullopt;
   }
   const std::optional<MeetingPlace> place = StepToMeetingPlace(task_);

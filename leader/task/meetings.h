@@ -27,6 +27,8 @@ class Meetings {
   bool IsDue(Clock::time_point now, Clock::time_point since) const;
   // The thread is running to its first offer, and should be left to that.
   bool is_leading() const { return under_way() && misses_ == 0; }
+  // A follower has come to the first offer but for residue, and is likely to come to the second.
+  bool is_promising() const { return under_way() && allows_residue_ && misses_ == 1; }
   // The thread is likely to be still in the computation in which it was last pre-empted.
   bool has_just_met(Clock::time_point now) const;
 
@@ -60,6 +62,7 @@ class Meetings {
   Clock::duration held_at_ = {};
   Clock::duration offer_at_ = {};
   Clock::time_point next_step_;
+  Clock::duration between_looks_ = {};
 
   // When the last meeting came about, and how long the last sample took.
   std::optional<Clock::time_point> met_at_;

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "agents/rewrite/assembler.h"
+#include "base/random.h"
 #include "base/unique_fd.h"
 #include "kernel/dirty_pages.h"
 #include "kernel/proc.h"
@@ -61,6 +62,20 @@ std::optional<StateSample> StateSample::Take(Task& task) {
   sample.contents_.resize(sample.pages_.size());
   PageIo(task.tracee().tid()).Read(task.tracee().tid(), sample.pages_, sample.contents_.data());
   return sample;
+}
+
+void StateSample::Look(Task& task) {
+  const uint64_t unknown = RandomWord();
+  const auto forget = [unknown](std::span<uint64_t> before, std::span<const uint64_t> now) {
+    for (size_t i = 0; i < before.size(); ++i) before[i] = before[i] == now[i] ? now[i] : unknown;
+  };
+  forget(registers_, RegisterWords(task.tracee()));
+  const PageIo io(task.tracee().tid());
+  PageWords now;
+  for (size_t i = 0; i < pages_.size(); ++i) {
+    io.Read(task.tracee().tid(), {&pages_[i], 1}, &now);
+    forget(contents_[i], now);
+  }
 }
 
 const PageWords* StateSample::Before(uint64_t page) const {

@@ -19,6 +19,9 @@ class StateSample {
   // Of the stopped thread. Fails if it has more data in memory than the limit.
   static std::optional<StateSample> Take(Task& task);
 
+  // Makes all that has changed by now count as changed, even if it gets its old value back.
+  void Look(Task& task);
+
   // The thread's present state, with the top of its stack and the pages that have changed since the
   // sample, or some of them. Fails as above.
   std::optional<wire::Meeting> Describe(Task& task) const;

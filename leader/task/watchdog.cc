@@ -96,7 +96,7 @@ void Watchdog::WarnOfStarvation(bool of_threads) {
 
 std::string Watchdog::LongStarvation(Clock::time_point now) const {
   if (!starving_since_ || now - *starving_since_ < kStuck || task_.ended() ||
-      !(task_.in_program() || probes_))
+      meetings_.is_promising() || !(task_.in_program() || probes_))
     return "";
   return absl::StrFormat(
       "thread %d computes without a system call, while %s", task_.tracee().tid(),

@@ -54,6 +54,18 @@ static void CountSlowly(void) {
   printf("%g\n", outer);
 }
 
+// The outer loop's variable comes back to the same value.
+static void CountInCycles(void) {
+  static volatile uint64_t cycles;
+  static volatile int phase;
+  for (; !released && cycles < UINT64_MAX; ++cycles) {
+    for (phase = 0; !released && phase < 2; phase += released ? 0 : 1) {
+      for (progress = 0; !released && progress < 20000000;) ++progress;
+    }
+  }
+  printf("%lu %d\n", cycles, phase);
+}
+
 // It changes its own code without a call.
 static void Generate(void) {
   char* code =
@@ -72,8 +84,10 @@ static void Generate(void) {
 
 int main(int argc, char** argv) {
   CHECK(argc == 2);
-  void (*const ways[])(void) = {EndSoon, NeverMeet, KeepResidue, CountSlowly, Generate};
-  const char* const names[] = {"end-soon", "never-meet", "residue", "slow-outer", "generate"};
+  void (*const ways[])(void) = {EndSoon,     NeverMeet,     KeepResidue,
+                                CountSlowly, CountInCycles, Generate};
+  const char* const names[] = {"end-soon",   "never-meet", "residue",
+                               "slow-outer", "cycles",     "generate"};
   const pthread_t thread = StartThread(Release, NULL);
   for (size_t i = 0; i < sizeof ways / sizeof *ways; ++i) {
     if (strcmp(argv[1], names[i]) == 0) ways[i]();
