@@ -42,3 +42,7 @@ def test_recording_replays(bench: Bench) -> None:
     bench.leader("--record", "run.mvx", PROBES / "any_computation").verified()
     assert "the program's end" in bench.run(MVXCTL, "replay", "run.mvx")
     assert "is pre-empted at" in bench.run(MVXCTL, "dump", "run.mvx")
+
+
+def test_turn_rarely_ends_in_passing(bench: Bench) -> None:
+    assert int(bench.leader(PROBES / "passing").verified().stdout) < 50

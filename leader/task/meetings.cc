@@ -39,6 +39,7 @@ void Meetings::OnEvent(Clock::time_point now) {
   sample_.reset();
   stalled_ = {};
   first_seen_.reset();
+  offers_ = 0;
   allows_residue_ = false;
   began_ = now;
 }
@@ -123,6 +124,7 @@ std::optional<wire::Meeting> Meetings::Offer() {
     next_step_ = Clock::now() + kRestForFailure * (Clock::now() - began);
     return std::nullopt;
   }
+  ++offers_;
   meeting->set_step(wire::Meeting::OFFER);
   meeting->set_allows_residue(allows_residue_);
   wire::Event event;

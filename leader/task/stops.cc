@@ -26,9 +26,14 @@ void ReviewEscort(Task& task, const Call& call, bool is_loading) {
     task.tracee().SetEscort(nullptr);
 }
 
+bool IsQuery(const Syscall* row) {
+  return row != nullptr && row->level == Level::kBase && row->blocking == Syscall::kNeverBlocks;
+}
+
 }  // namespace
 
 Phase LeaderTask::OnCall(const Call& call) {
+  watchdog_.in_passing = IsQuery(RowOf(call));
   if (variant().zone().kernel_vdso().Contains(regs().rip)) {
     // The kernel's clock needs a call on this host, which the agent then makes itself.
     slot().attention = 1;
@@ -80,6 +85,7 @@ Phase LeaderTask::OnCall(const Call& call) {
 }
 
 Phase LeaderTask::OnInterrupt() {
+  watchdog_.in_passing = false;
   const bool wanted = OthersRelyOn(*this) && wants_interlude();
   if (AgentOffset()) {
     // A hint has wrongly said that the call would not block.
@@ -97,6 +103,7 @@ Phase LeaderTask::OnInterrupt() {
 }
 
 SegmentFault LeaderTask::OnSegmentFault(siginfo_t& fault) {
+  watchdog_.in_passing = true;
   if (!space_state().has_segments()) return {};
   // The kernel itself raises the faults of trapped instructions.
   std::optional<RunLedger::TimedStop> timed;

@@ -423,7 +423,7 @@ Phase LeaderTask::Interlude() {
     Emit(event);
   }
   if (scope_->OnInterlude()) return Phase::kProgram;
-  const bool yields = std::exchange(watchdog_.must_yield, false);
+  const bool yields = watchdog_.TakeYield();
   if (yields && tracee().owes_stop()) {
     Yield([this] { tracee().PayStop(); });
   } else if (yields && OthersWait(*turn().page)) {

@@ -20,6 +20,8 @@ using std::chrono::milliseconds;
 
 // After this long a thread that keeps others waiting yields at its next call.
 constexpr auto kTimeSlice = milliseconds(3);
+// It keeps the turn at this many stops in passing, but for one more slice at most.
+constexpr uint32_t kMaxReprieves = 8;
 // After this long without a call, it may be waiting in a loop.
 constexpr auto kQuietBeforeLook = milliseconds(2);
 // A call that was taken not to block is interrupted, and made again without the turn.
@@ -78,6 +80,19 @@ bool Watchdog::Watch(Clock::time_point now) {
   if (now - *starving_since_ >= kStarvation && (!starves || now - *contended_since_ >= kStarvation))
     WarnOfStarvation(starves);
   return true;
+}
+
+// Natively a thread is hardly ever switched at such a place, so a program's races there lie dormant.
+// They would wake if all the pre-emptions that fall due in a computation came at the stop after it.
+bool Watchdog::TakeYield() {
+  if (!must_yield) return false;
+  const Clock::time_point now = Clock::now();
+  if (reprieves_ == 0) reprieve_ends_ = now + kTimeSlice;
+  // A turn that has used up its calls ends anywhere: see CallsChargedAtStart.
+  must_yield = in_passing && !task_.tracee().owes_stop() && reprieves_ < kMaxReprieves &&
+               now < reprieve_ends_ && task_.slot().turn.calls < kCallsPerTurn - kMaxReprieves;
+  reprieves_ = must_yield ? reprieves_ + 1 : 0;
+  return !must_yield;
 }
 
 void Watchdog::WarnOfStarvation(bool of_threads) {

@@ -45,8 +45,13 @@ class Watchdog {
   // returns the event that names it.
   std::optional<wire::Event> FindPlace();
 
-  // The thread has to pass the turn on in its next interlude.
+  // For an interlude: whether the thread passes the turn on now. If not, `must_yield` may stay set.
+  bool TakeYield();
+
+  // The thread has to pass the turn on in an interlude.
   bool must_yield = false;
+  // The thread has stopped for what takes nanoseconds natively: a query, or one instruction.
+  bool in_passing = false;
   // The monitor is making a call of the program's.
   bool in_call = false;
 
@@ -66,6 +71,9 @@ class Watchdog {
   // The turn in which the thread was last seen to keep others waiting, and since when.
   uint32_t contended_ticket_ = 0;
   std::optional<Clock::time_point> contended_since_;
+  // How often it has kept the turn since it had to yield, and until when it may.
+  uint32_t reprieves_ = 0;
+  Clock::time_point reprieve_ends_;
   // When and for how many instructions to look for a loop next.
   Clock::time_point next_probe_;
   uint32_t probe_steps_ = 0;

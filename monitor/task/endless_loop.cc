@@ -9,8 +9,8 @@
 
 #include "monitor/memory/task_memory.h"
 #include "monitor/task/general_registers.h"
-#include "monitor/task/guard_steps.h"
 #include "monitor/task/loop_map.h"
+#include "monitor/task/meeting.h"
 #include "monitor/task/stepping.h"
 
 namespace mvx {
@@ -56,9 +56,6 @@ std::set<uint64_t> VaryingWords(const RoundState& state) {
 }
 
 // An array's bounds may be too wide, and take in the canary of its frame. Each variant has its own.
-std::optional<uint64_t> CanaryOf(Tracee& tracee) {
-  return tracee.Read<uint64_t>(tracee.regs.fs_base + kGuardsOffset);
-}
 bool IsCanary(const wire::Cell& cell) {
   return !cell.has_reg() && !cell.varies() && cell.value() == 0;
 }
@@ -73,7 +70,7 @@ void AddCells(Tracee& tracee, const RoundState& state, wire::Spin& spin) {
     cell.set_value(registers.Get(reg));
     cell.set_varies(reg != kStackPointer);
   }
-  const std::optional<uint64_t> canary = CanaryOf(tracee);
+  const uint64_t canary = GuardsOf(tracee).canary;
   const auto add_words = [&](const std::set<uint64_t>& addresses, bool varies) {
     for (const uint64_t address : addresses) {
       wire::Cell& cell = *spin.add_cells();
@@ -164,7 +161,7 @@ class RoundTaker {
     for (const auto& [address, byte] : state_.written()) tracee_.Write(address, byte.value);
     for (const wire::Cell& cell : spin_.cells()) {
       if (IsCanary(cell)) {
-        tracee_.Write(Own(cell.address()), CanaryOf(tracee_).value_or(0));
+        tracee_.Write(Own(cell.address()), GuardsOf(tracee_).canary);
       } else if (cell.varies() && cell.has_reg()) {
         registers.Set(cell.reg(), OwnValue(cell.value()));
       } else if (cell.varies()) {
