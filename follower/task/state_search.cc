@@ -38,10 +38,7 @@ class Comparison {
       : task_(task),
         meeting_(meeting),
         match_(task.variant().layout(), {meeting.canary(), meeting.pointer_guard()},
-               GuardsOf(task.tracee())),
-        first_registers_(RegisterWords(task.tracee())) {
-    for (const wire::SampledWords& words : meeting.memory()) first_memory_.push_back(Read(words));
-  }
+               GuardsOf(task.tracee())) {}
 
   // If they are not equal, condition() may say what has to change.
   Arrival Run() {
@@ -49,6 +46,7 @@ class Comparison {
     conditions_.clear();
     old_conditions_.clear();
     const std::vector<uint64_t> registers = RegisterWords(task_.tracee());
+    if (first_registers_.empty()) first_registers_ = registers;
     for (size_t i = 0; i < kRegisterWords; ++i) {
       std::optional<TripCondition> place;
       if (i < kFirstX87Word) place = {TripCondition::kVector, i - kFirstVectorWord};
@@ -60,6 +58,7 @@ class Comparison {
     for (int piece = 0; piece < meeting_.memory_size(); ++piece) {
       const wire::SampledWords& words = meeting_.memory(piece);
       const std::vector<uint64_t> own = Read(words);
+      if (piece == std::ssize(first_memory_)) first_memory_.push_back(own);
       const std::vector<uint64_t>& first = first_memory_[piece];
       // The stack may have yet to grow that far.
       differs_ |= std::ssize(own) != words.values_size();
@@ -97,7 +96,9 @@ class Comparison {
     const uint64_t leaders = words.values(static_cast<int>(index));
     const uint64_t at = words.address() != 0 ? words.address() + index * kWord : 0;
     if (match_.Matches(leaders, own, at)) return;
-    const bool is_old = !moved && !words.changed(static_cast<int>(index));
+    // A follower that was not asked runs the whole computation, and so writes the residue too.
+    const bool is_old = !words.changed(static_cast<int>(index)) &&
+                        (!moved || meeting_.step() == wire::Meeting::TAKE);
     if (is_old && meeting_.allows_residue()) return;
     (is_old ? has_residue_ : differs_) = true;
     if (!place) return;
@@ -110,7 +111,8 @@ class Comparison {
   Task& task_;
   const wire::Meeting& meeting_;
   const StateMatch match_;
-  const std::vector<uint64_t> first_registers_;
+  // As they were when the thread first came to the instruction.
+  std::vector<uint64_t> first_registers_;
   std::vector<std::vector<uint64_t>> first_memory_;
   bool differs_ = false;
   bool has_residue_ = false;
