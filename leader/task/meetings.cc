@@ -69,8 +69,16 @@ bool Meetings::IsDue(Clock::time_point now, Clock::time_point since) const {
 }
 
 std::optional<wire::Meeting> Meetings::Advance() {
-  if (under_way()) return Offer();
-  Hold();
+  if (!under_way()) {
+    Hold();
+    return std::nullopt;
+  }
+  const Clock::duration used = CpuTime();
+  if (used + kTick >= offer_at_) return Offer(used);
+  // It is time for a look, or the thread has been stopped, or has had no processor.
+  if (allows_residue_) sample_->Look(task_);
+  const Clock::duration left = offer_at_ - used;
+  next_step_ = Clock::now() + (allows_residue_ ? std::min(left, between_looks_) : left);
   return std::nullopt;
 }
 
@@ -78,18 +86,16 @@ Clock::duration Meetings::CpuTime() const {
   return absl::ToChronoNanoseconds(ThreadCpuTime(task_.tracee().tid()));
 }
 
-void Meetings::Lead(Clock::duration lead) {
+void Meetings::Sample() {
   const Clock::time_point began = Clock::now();
   sample_.reset();
   sample_ = StateSample::Take(task_);
   sampling_ = Clock::now() - began;
-  offer_at_ = CpuTime() + lead;
-  between_looks_ = allows_residue_ ? lead / kLooks : lead;
-  next_step_ = Clock::now() + (sample_ ? between_looks_ : kLongestSlice);
+  if (!sample_) next_step_ = Clock::now() + kLongestSlice;
 }
 
 void Meetings::Hold() {
-  Lead({});
+  Sample();
   if (!under_way()) return;
   wire::Event event;
   event.mutable_meeting()->set_step(wire::Meeting::HOLD);
@@ -104,19 +110,28 @@ void Meetings::Hold() {
   const Clock::duration lead =
       kShortestLead + stalled_ + std::max(lost, Clock::duration()) + age_ / kShareOfLead;
   offer_at_ = held_at_ + lead;
+  between_looks_ = lead;
   next_step_ = now + lead;
 }
 
-std::optional<wire::Meeting> Meetings::Offer() {
+void Meetings::LeadAfterMiss(Clock::duration searched) {
+  misses_ = std::min(misses_ + 1, kSlownessIfTight);
+  // What looks like residue may be the variable of an outer loop, in another round. That changes
+  // within as long again as the computation has lasted, or as the variants can be apart.
+  const Clock::duration computed = age_ + CpuTime() - held_at_;
+  const Clock::duration proof =
+      allows_residue_ ? std::min<Clock::duration>(computed, kLongestSlice + computed / 2)
+                      : Clock::duration();
+  const Clock::duration lead =
+      kShortestLead * (1 << misses_) + sampling_ + std::max(proof, 2 * searched);
+  Sample();
+  offer_at_ = CpuTime() + lead;
+  between_looks_ = allows_residue_ ? lead / kLooks : lead;
+  if (under_way()) next_step_ = Clock::now() + between_looks_;
+}
+
+std::optional<wire::Meeting> Meetings::Offer(Clock::duration used) {
   const Clock::time_point began = Clock::now();
-  const Clock::duration used = CpuTime();
-  // It is time for a look, or the thread has been stopped, or has had no processor.
-  if (used + kTick < offer_at_) {
-    if (allows_residue_) sample_->Look(task_);
-    const Clock::duration left = offer_at_ - used;
-    next_step_ = Clock::now() + (allows_residue_ ? std::min(left, between_looks_) : left);
-    return std::nullopt;
-  }
   const std::optional<MeetingPlace> place = StepToMeetingPlace(task_);
   std::optional<wire::Meeting> meeting;
   if (place && under_way()) meeting = sample_->Describe(task_);
@@ -138,20 +153,13 @@ std::optional<wire::Meeting> Meetings::Offer() {
   const uint64_t batch = link_.open_batch();
   lockstep_.AwaitFollowers();
 
-  const Clock::duration waited = Clock::now() - began;
   if (link_.misses().last >= batch) {
+    const Clock::duration waited = Clock::now() - began;
+    const bool for_residue = link_.misses().residue >= batch;
     wasted_ += waited;
-    misses_ = std::min(misses_ + 1, kSlownessIfTight);
-    allows_residue_ |= link_.misses().residue >= batch;
-    // What looks like residue may be the variable of an outer loop, in another round. That changes
-    // within as long again as the computation has lasted, or as the variants can be apart.
-    const Clock::duration computed = age_ + used - held_at_;
-    const Clock::duration proof =
-        allows_residue_ ? std::min<Clock::duration>(computed, kLongestSlice + computed / 2)
-                        : Clock::duration();
-    // That follower may have been ahead, and is then further ahead by its search.
-    const Clock::duration searched = std::min<Clock::duration>(waited, patience);
-    Lead(kShortestLead * (1 << misses_) + sampling_ + std::max(proof, 2 * searched));
+    allows_residue_ |= for_residue;
+    // A follower that has not stopped may have been ahead, and is then further ahead by its search.
+    LeadAfterMiss(for_residue ? Clock::duration() : std::min<Clock::duration>(waited, patience));
     return std::nullopt;
   }
   met_at_ = next_step_ = Clock::now();

@@ -40,10 +40,13 @@ class Meetings {
   // Followers hold the thread.
   bool under_way() const { return sample_.has_value(); }
   void Hold();
-  // Takes a sample, and lets the thread run on for `lead`.
-  void Lead(Clock::duration lead);
+  // If there is too much to sample, the meeting is off for a while.
+  void Sample();
+  // Lets the thread run on to the next offer, further than a follower that has `searched` that long.
+  void LeadAfterMiss(Clock::duration searched);
   Clock::duration CpuTime() const;
-  std::optional<wire::Meeting> Offer();
+  // The thread has `used` that much processor time.
+  std::optional<wire::Meeting> Offer(Clock::duration used);
   Clock::duration Slice() const;
 
   Task& task_;
