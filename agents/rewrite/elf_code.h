@@ -25,6 +25,7 @@ class ElfCode {
   // Empty if the file is no x86-64 program or library.
   static std::optional<ElfCode> Open(int fd);
 
+  const ElfFile& file() const { return file_; }
   // The executable segments.
   const std::vector<Segment>& segments() const { return segments_; }
   // The functions are sorted by address, do not overlap, and cover all code.

@@ -127,6 +127,23 @@ std::vector<Elf64_Rela> ElfFile::Relocations() const {
   return relocations;
 }
 
+std::vector<std::pair<uint64_t, std::string_view>> ElfFile::ImportSlots() const {
+  std::vector<std::pair<uint64_t, std::string_view>> slots;
+  const auto symbols = std::ranges::find(sections_, SHT_DYNSYM, &Section::sh_type);
+  if (symbols == sections_.end()) return slots;
+  Elf_Data* const table = DataOf(elf_.get(), *symbols);
+  for (const Elf64_Rela& relocation : Relocations()) {
+    const auto type = ELF64_R_TYPE(relocation.r_info);
+    GElf_Sym entry;
+    if ((type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) &&
+        gelf_getsym(table, static_cast<int>(ELF64_R_SYM(relocation.r_info)), &entry) != nullptr) {
+      slots.emplace_back(relocation.r_offset,
+                         StringAt(elf_.get(), symbols->sh_link, entry.st_name));
+    }
+  }
+  return slots;
+}
+
 // Section headers are optional, so this goes by the segments, as the loader does.
 std::optional<ElfFile::DynamicNames> ElfFile::ReadDynamicNames() const {
   std::string_view table;

@@ -86,6 +86,8 @@ class ElfFile {
   // The functions, objects and imports of all symbol tables.
   std::vector<Symbol> Symbols() const;
   std::vector<Elf64_Rela> Relocations() const;
+  // The words of the global offset table that the loader fills with a symbol's address, by name.
+  std::vector<std::pair<uint64_t, std::string_view>> ImportSlots() const;
   // The loader's entries that name a file or folder: DT_NEEDED, DT_SONAME, DT_RPATH and DT_RUNPATH.
   // Empty if their string table is damaged.
   using DynamicNames = std::vector<std::pair<int64_t, std::string_view>>;

@@ -42,7 +42,8 @@ class Meetings {
   void Hold();
   // If there is too much to sample, the meeting is off for a while.
   void Sample();
-  // Lets the thread run on to the next offer, further than a follower that has `searched` that long.
+  // Lets the thread run on to the next offer, further than a follower that has `searched` that
+  // long.
   void LeadAfterMiss(Clock::duration searched);
   Clock::duration CpuTime() const;
   // The thread has `used` that much processor time.

@@ -82,8 +82,9 @@ bool Watchdog::Watch(Clock::time_point now) {
   return true;
 }
 
-// Natively a thread is hardly ever switched at such a place, so a program's races there lie dormant.
-// They would wake if all the pre-emptions that fall due in a computation came at the stop after it.
+// Natively a thread is hardly ever switched at such a place, so a program's races there lie
+// dormant. They would wake if all the pre-emptions that fall due in a computation came at the stop
+// after it.
 bool Watchdog::TakeYield() {
   if (!must_yield) return false;
   const Clock::time_point now = Clock::now();

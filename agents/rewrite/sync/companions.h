@@ -22,7 +22,7 @@ bool IsAtomic(const Instruction& instruction);
 
 // What one file's functions have in common.
 struct CompanionClues {
-  // The end of each global that an atomic instruction names, by its address.
+  // The end of each global that an atomic instruction names or that keeps the time, by its address.
   std::map<uint64_t, uint64_t> globals;
   // The file uses libstdc++'s futures, whose state is loaded and then masked with kFutureMask.
   bool has_futures = false;

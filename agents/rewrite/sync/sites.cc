@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "agents/rewrite/instruction_sizes.h"
+#include "agents/rewrite/sync/cached_clocks.h"
 #include "agents/rewrite/sync/companions.h"
 #include "agents/rewrite/sync/functions.h"
 #include "agents/rewrite/sync/trampolines.h"
@@ -157,6 +158,7 @@ class Search {
     clues_.has_futures = std::ranges::any_of(code_.symbols(), [](const ElfCode::Symbol& symbol) {
       return symbol.name.find("_M_futex_wait_until") != std::string_view::npos;
     });
+    for (const Range clock : FindCachedClocks(code_)) clues_.globals[clock.start] = clock.end;
     ForFunctionsWith(
         [this](std::string_view bytes, uint64_t /*address*/) { return MayHaveSite(bytes); },
         covered);
