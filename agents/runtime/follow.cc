@@ -63,14 +63,9 @@ size_t AwaitRecord(Slot& slot) {
   Ring& ring = slot.ring;
   const uint64_t position = ring.consumed.load(std::memory_order_relaxed);
   if (!AwaitRing(slot)) return 0;
-  uint32_t size = 0;
-  if (const size_t offset = position % Ring::kCapacity; offset + kShortRecord <= Ring::kCapacity) {
-    __builtin_memcpy(slot.incoming, ring.bytes + offset, kShortRecord);
-    size = Load<uint32_t>(slot.incoming);
-    if (size <= kShortRecord) return size;
-  } else {
-    ring.CopyOut(position, &size, sizeof size);
-  }
+  ring.CopyOut(position, slot.incoming, kShortRecord);
+  const auto size = Load<uint32_t>(slot.incoming);
+  if (size <= kShortRecord) return size;
   if (size > kMaxAgentRecord) return 0;
   ring.CopyOut(position, slot.incoming, size);
   return size;

@@ -105,7 +105,7 @@ void Stream::Sync() {
     if (has_false_claim_) break;
     consumed_ += next.size();
     ++progress_;
-    if (consumed_ >= items_.front().end()) DropConsumed();
+    DropConsumed();
   }
   Feed();
 }
