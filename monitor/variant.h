@@ -29,6 +29,11 @@ class Variant {
   const Zone& zone() const { return zone_; }
   int agent_file() const { return agent_file_.get(); }
   FileTable& files() { return files_; }
+  // For a new address space. Only from where this variant's data begins is the map unsteady.
+  MemoryMap NewMap() const {
+    return MemoryMap(files_,
+                     {layout_.FromLeader(LeaderAddress(kLeaderData.start)), kAllMemory.end});
+  }
   Escort& escort() { return escort_; }
 
   // Ends the run, because mvx cannot do its job. The first reason counts.

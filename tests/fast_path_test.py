@@ -35,6 +35,26 @@ def test_calls_that_only_prepare_wait_under_a_stricter_policy(bench: Bench) -> N
     assert max(waits("socket-rw")) == 0 < min(waits("nonsocket-ro"))
 
 
+@pytest.mark.parametrize(
+    ("flag", "access", "waits"),
+    [
+        ("--policy=nonsocket-ro", "READ", False),
+        ("--policy=base", "READ", True),
+        ("--policy=socket-rw", "WRITE", True),
+        ("--policy=socket-rw", "COPY", True),
+        ("--shm-internal=page", "READ", True),
+    ],
+)
+def test_which_mappings_of_a_file_wait(bench: Bench, flag: str, access: str, waits: bool) -> None:
+    (bench.work / "page").write_text("x")
+    mapping = f"mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_{access})"
+    script = f"import mmap; file = open('page', 'r+'); print(sum({mapping}[0] for _ in range(99)))"
+    run = bench.leader(flag, "/usr/bin/python3", "-c", script).verified()
+    assert int(run.stdout) == 99 * ord("x")
+    [mappings] = (stop for stop in run.report["stops"] if stop["cause"] == "mmap")
+    assert (mappings["waits"] >= 99) == waits
+
+
 @pytest.mark.parametrize("diversity", ["code", "full"])
 @pytest.mark.parametrize(
     ("guest", "causes", "times"),

@@ -142,7 +142,7 @@ absl::Status Rebuild::BuildSpace(const snapshot::Space& saved, Processes& proces
   Tracee& tracee = first.tracee();
   const std::shared_ptr<TurnGroup>& group = groups_[saved.turn_group()];
   MVX_ASSIGN_OR_RETURN(const std::shared_ptr<AddressSpace> space,
-                       AddressSpace::Create(variant.files(), variant.zone(), group->id, group));
+                       AddressSpace::Create(variant.NewMap(), variant.zone(), group->id, group));
   MVX_RETURN_IF_ERROR(space->InstallAfterExec(tracee, variant.agent_file(), variant.bell().fd()));
   MVX_RETURN_IF_ERROR(space->JoinTurn(group, &tracee));
   if (saved.faults_on_cpuid() && tracee.Run({SYS_arch_prctl, {ARCH_SET_CPUID, 0}}) != 0)

@@ -32,6 +32,7 @@ constexpr uint64_t kPlacementFlags = MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_32BIT
 struct ChangingFile {
   SegmentRegistry::Identity identity;
   std::string name;
+  bool is_read_only = false;
 };
 
 std::optional<ChangingFile> ChangingFileOf(Task& task, const MemoryCall& call) {
@@ -44,9 +45,9 @@ std::optional<ChangingFile> ChangingFileOf(Task& task, const MemoryCall& call) {
   // The link's mode says how the file was opened. A system file that is open for reading travels
   // once, like that of a private mapping.
   struct stat link = {};
-  if (lstat(path.c_str(), &link) == 0 && !(link.st_mode & S_IWUSR) && IsSystemFile(status, name))
-    return std::nullopt;
-  return ChangingFile{{status.st_dev, status.st_ino}, name};
+  const bool is_read_only = lstat(path.c_str(), &link) == 0 && !(link.st_mode & S_IWUSR);
+  if (is_read_only && IsSystemFile(status, name)) return std::nullopt;
+  return ChangingFile{{status.st_dev, status.st_ino}, name, is_read_only};
 }
 
 // One call that gives the program a mapping of a segment. The kernel first maps the segment out of
@@ -63,6 +64,7 @@ class SegmentCall {
   int64_t Map(const MemoryCall& call, const ChangingFile& file) {
     segment_.protection = call.protection & (PROT_READ | PROT_WRITE | PROT_EXEC);
     segment_.offset = call.offset;
+    is_read_only_ = file.is_read_only;
     segment_.exempt = registry_.setup().exempt.Match(file.name);
     if (!Place(call.size)) return -ENOMEM;
     Call real = call.call;
@@ -167,7 +169,9 @@ class SegmentCall {
           "segment before the fork, or leave it out of --shm-internal.",
           ENODEV);
     }
+    // A call that fails makes the monitor read the whole map of the process again.
     segment_.may_write =
+        !is_read_only_ &&
         tracee_.Run({SYS_mprotect, {segment_.backing, size_, PROT_READ | PROT_WRITE}}) == 0;
     const int64_t address = MapFront(wanted, placement);
     if (IsError(address)) return Withdraw(address);
@@ -194,6 +198,7 @@ class SegmentCall {
   wire::Result& result_;
   MappedSegment segment_;
   uint64_t size_ = 0;
+  bool is_read_only_ = false;
 };
 
 }  // namespace
@@ -204,6 +209,10 @@ std::optional<int64_t> TrySegmentCall(LeaderTask& task, SegmentRegistry& registr
   if (call.use == MemoryUse::kMap) {
     const std::optional<ChangingFile> file = ChangingFileOf(task, call);
     if (!file) return std::nullopt;
+    // Followers must make their copies of internal segments in the leader's order, and a mapping
+    // for reading may not have waited for them.
+    if (!(call.protection & PROT_WRITE) && !registry.setup().internal.empty())
+      task.AwaitFollowers();
     return SegmentCall(task, registry, result).Map(call, *file);
   }
   LeaderSegmentMemory memory(task, registry);

@@ -57,11 +57,11 @@ uint64_t AddressSpace::Code::Entry() const {
 
 // The file holds the zone from the turn page on.
 absl::StatusOr<std::shared_ptr<AddressSpace>> AddressSpace::Create(
-    const FileTable& files, Zone zone, uint64_t turn_id, std::shared_ptr<TurnGroup> turn) {
+    MemoryMap map, Zone zone, uint64_t turn_id, std::shared_ptr<TurnGroup> turn) {
   MVX_ASSIGN_OR_RETURN(UniqueFd file, CreateSharedFile("mvx-state"));
   MVX_ASSIGN_OR_RETURN(auto page,
                        MapShared<ProcessPage>(file.get(), zone.process_page() - zone.turn_page()));
-  std::shared_ptr<AddressSpace> space(new AddressSpace(files));
+  std::shared_ptr<AddressSpace> space(new AddressSpace(std::move(map)));
   space->owns_turn_ = turn == nullptr;
   if (space->owns_turn_) {
     MVX_ASSIGN_OR_RETURN(

@@ -9,6 +9,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -91,7 +92,7 @@ class AddressSpace {
 
   // The monitor's side of a new one. It takes part in `turn`, or else in a new one numbered
   // `turn_id`, whose first thread has the turn.
-  static absl::StatusOr<std::shared_ptr<AddressSpace>> Create(const FileTable& files, Zone zone,
+  static absl::StatusOr<std::shared_ptr<AddressSpace>> Create(MemoryMap map, Zone zone,
                                                               uint64_t turn_id,
                                                               std::shared_ptr<TurnGroup> turn);
 
@@ -131,7 +132,7 @@ class AddressSpace {
   const std::shared_ptr<TurnGroup>& turn() const { return turn_; }
 
  private:
-  explicit AddressSpace(const FileTable& files) : map_(files) {}
+  explicit AddressSpace(MemoryMap map) : map_(std::move(map)) {}
   absl::Status MapOwnFile(Tracee& tracee, uint64_t descriptor);
 
   Zone zone_;

@@ -152,7 +152,7 @@ absl::StatusOr<Task::ChildResources> Task::PrepareChild(const CloneRequest& requ
                                                         bool shares_memory, uint64_t turn_id) {
   std::shared_ptr<AddressSpace> space = space_;
   if (!(request.flags & CLONE_VM)) {
-    MVX_ASSIGN_OR_RETURN(space, AddressSpace::Create(variant_.files(), variant_.zone(), turn_id,
+    MVX_ASSIGN_OR_RETURN(space, AddressSpace::Create(variant_.NewMap(), variant_.zone(), turn_id,
                                                      shares_memory ? space_->turn() : nullptr));
     space->Inherit(*space_);
   }
@@ -204,7 +204,7 @@ void Task::EnterNewProgram(uint64_t turn_id) {
   process_->actions =
       std::make_shared<SignalActions>(SignalActions::Ignoring(process_->actions->Ignored()));
   std::shared_ptr<AddressSpace> space =
-      Check(AddressSpace::Create(variant_.files(), variant_.zone(), turn_id, nullptr));
+      Check(AddressSpace::Create(variant_.NewMap(), variant_.zone(), turn_id, nullptr));
   EnterSpace(space, Check(AddressSpace::LeaseSlot(space, tracee_)));
   regs().gs_base = variant_.zone().slot(lease_.index);
   Check(space->InstallAfterExec(tracee_, variant_.agent_file(), variant_.bell().fd()));
