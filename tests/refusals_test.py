@@ -42,3 +42,7 @@ def test_other_abis_are_closed(bench: Bench, policy: str, call: str) -> None:
 def test_snapshot_does_not_grow_past_a_hole(bench: Bench) -> None:
     run = bench.leader(PROBES / "appender").verified(128 + signal.SIGBUS)
     assert "log has grown since the program mapped it" in run.stderr
+
+
+def test_too_many_shared_mappings_fail_and_the_run_goes_on(bench: Bench) -> None:
+    assert bench.leader(PROBES / "many_mappings").verified().stdout.endswith("\nok\n")

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "agents/abi/shm/shared.h"
 #include "base/log.h"
 #include "kernel/proc.h"
 #include "kernel/syscalls/results.h"
@@ -121,6 +122,7 @@ class SegmentCall {
 
  private:
   bool Place(uint64_t size) {
+    if (memory_.segments().external.all().size() >= SegmentTable::kCapacity) return false;
     size_ = PageUp(size);
     // A size of 0 is the kernel's to refuse.
     const std::optional<uint64_t> backing =

@@ -86,7 +86,10 @@ std::optional<uint64_t> PlaceBacking(Task& task, Range room, uint64_t size) {
   if (size > room.size()) return std::nullopt;
   const uint64_t from =
       room.start + RandomWord() % (room.size() - size + 1) / kAlignment * kAlignment;
-  return FindRoom(task, room, from, size);
+  // A look at all backings would make each mapping slower than the last.
+  const Range near = {from, std::min(room.end, from + size + kAlignment)};
+  const std::optional<uint64_t> place = FindRoom(task, near, from, size);
+  return place ? place : FindRoom(task, room, from, size);
 }
 
 void AddExternalSegment(SegmentMemory& memory, const MappedSegment& segment) {
