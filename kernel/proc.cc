@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -51,6 +52,12 @@ std::string ProcPath(pid_t pid, std::string_view entry) {
 }
 
 std::string DescriptorPath(pid_t pid, int fd) { return absl::StrCat("/proc/", pid, "/fd/", fd); }
+
+// The link's mode says how the file was opened.
+bool IsReadOnly(pid_t pid, int fd) {
+  struct stat link = {};
+  return lstat(DescriptorPath(pid, fd).c_str(), &link) == 0 && !(link.st_mode & S_IWUSR);
+}
 
 std::string ReadLink(const std::string& path) {
   char target[PATH_MAX];

@@ -20,6 +20,8 @@ namespace mvx {
 
 std::string ProcPath(pid_t pid, std::string_view entry);
 std::string DescriptorPath(pid_t pid, int fd);
+// Whether the descriptor is open, but not for writing.
+bool IsReadOnly(pid_t pid, int fd);
 // Empty if `path` is not a link.
 std::string ReadLink(const std::string& path);
 

@@ -36,23 +36,39 @@ def test_calls_that_only_prepare_wait_under_a_stricter_policy(bench: Bench) -> N
 
 
 @pytest.mark.parametrize(
-    ("flag", "access", "waits"),
+    ("flag", "opened", "access", "waits"),
     [
-        ("--policy=nonsocket-ro", "READ", False),
-        ("--policy=base", "READ", True),
-        ("--policy=socket-rw", "WRITE", True),
-        ("--policy=socket-rw", "COPY", True),
-        ("--shm-internal=page", "READ", True),
+        ("--policy=nonsocket-ro", "'page'", "READ", False),
+        ("--policy=base", "'page'", "READ", True),
+        ("--policy=socket-rw", "'page', 'r+'", "READ", True),
+        ("--policy=socket-rw", "'page', 'r+'", "WRITE", True),
+        ("--policy=socket-rw", "'page'", "COPY", True),
+        ("--policy=socket-rw", "'/usr/bin/env'", "READ", True),
+        ("--shm-internal=page", "'page'", "READ", True),
+        ("--shm-pointers", "'page'", "READ", True),
     ],
 )
-def test_which_mappings_of_a_file_wait(bench: Bench, flag: str, access: str, waits: bool) -> None:
-    (bench.work / "page").write_text("x")
+def test_which_mappings_of_a_file_wait(
+    bench: Bench, flag: str, opened: str, access: str, waits: bool
+) -> None:
+    (bench.work / "page").write_text("\x7f")
     mapping = f"mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_{access})"
-    script = f"import mmap; file = open('page', 'r+'); print(sum({mapping}[0] for _ in range(99)))"
+    script = f"import mmap; file = open({opened}); print(sum({mapping}[0] for _ in range(99)))"
     run = bench.leader(flag, "/usr/bin/python3", "-c", script).verified()
-    assert int(run.stdout) == 99 * ord("x")
+    assert int(run.stdout) == 99 * 0x7F
     [mappings] = (stop for stop in run.report["stops"] if stop["cause"] == "mmap")
     assert (mappings["waits"] >= 99) == waits
+
+
+def test_mapping_shows_held_output(bench: Bench) -> None:
+    script = """if True:
+        import mmap, os
+        file = open("/proc/self/fd/1")
+        for round in range(50):
+            os.write(1, b"x" * 4096)
+            assert mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)[4096 * round] == ord("x")
+    """
+    assert bench.leader("/usr/bin/python3", "-c", script).verified().stdout == "x" * 4096 * 50
 
 
 @pytest.mark.parametrize("diversity", ["code", "full"])

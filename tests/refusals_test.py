@@ -45,4 +45,4 @@ def test_snapshot_does_not_grow_past_a_hole(bench: Bench) -> None:
 
 
 def test_too_many_shared_mappings_fail_and_the_run_goes_on(bench: Bench) -> None:
-    assert bench.leader(PROBES / "many_mappings").verified().stdout.endswith("\nok\n")
+    assert bench.leader(PROBES / "many_mappings").verified().stdout == "ok\n"

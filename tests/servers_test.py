@@ -96,3 +96,12 @@ def test_memcached(bench: Bench, policy: str) -> None:
     load(memcached_client, port)
     run.signal(signal.SIGTERM)
     run.verified()
+
+
+def test_redis_with_threads_that_wait_by_spinning(bench: Bench) -> None:
+    port = unused_port()
+    flags = ["--bind", "127.0.0.1", "--port", str(port), "--io-threads", "2"]
+    run = serve(bench, port, "redis-server", *flags)
+    assert "per second" in bench.run("redis-benchmark", "-p", port, "-q", "-t", "set", "-n", 2000)
+    run.signal(signal.SIGTERM)
+    run.verified()

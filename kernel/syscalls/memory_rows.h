@@ -35,13 +35,12 @@ inline constexpr Syscall kMemoryRows[] = {
         .WhenMasked(3, MAP_ANONYMOUS, MAP_ANONYMOUS, "anonymous, not executable")
         .Args(Address(), Long(), Flags(), Flags(), Unused(), Unused())
         .RelaxedFrom(Level::kNonsocketRo),
-    // This is a way to read the file. A private mapping is copied, and the wait bounds those
-    // copies.
     OnMappings(SYS_mmap, "mmap", MemoryUse::kMap, Handling::kMap)
         .WhenMasked(2, PROT_WRITE | PROT_EXEC, 0, "")
         .WhenMasked(3, MAP_TYPE | MAP_FIXED, MAP_SHARED, "shared, for reading")
         .Args(Address(), Long(), Flags(), Flags(), Fd(), Long())
-        .RelaxedFrom(Level::kNonsocketRo),
+        .RelaxedFrom(Level::kNonsocketRo)
+        .Note("It still waits unless the descriptor is read-only and the segment is external."),
     OnMappings(SYS_mmap, "mmap", MemoryUse::kMap, Handling::kMap)
         .Args(Address(), Long(), Flags(), Flags(), Fd(), Long())
         .Note("A file that may change is a snapshot if mapped private, and a segment if shared."),

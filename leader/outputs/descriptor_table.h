@@ -39,6 +39,8 @@ class DescriptorTable : public std::enable_shared_from_this<DescriptorTable> {
 
   // Finds out what the call's descriptor leads to, and tells the agent.
   std::unique_ptr<File> Inspect(const FileCall& call);
+  // Whether any regular file has yet to get what was written to it.
+  bool HoldsFileOutput();
   // Whether the call may look at a regular file that has yet to get what was written to it, other
   // than through that descriptor.
   bool MayReadHeldOutput(const FileCall& call);

@@ -26,11 +26,14 @@ bool IsPlainTcp(int socket) {
 
 }  // namespace
 
+bool DescriptorTable::HoldsFileOutput() {
+  run_.DrainRings();
+  return run_.outbox().holds_file_output();
+}
+
 bool DescriptorTable::MayReadHeldOutput(const FileCall& call) {
   const bool stats = call.row.effect == Effect::kStats;
-  if (!stats && call.row.source_arg == kNoArg) return false;
-  run_.DrainRings();
-  if (!run_.outbox().holds_file_output()) return false;
+  if ((!stats && call.row.source_arg == kNoArg) || !HoldsFileOutput()) return false;
   return stats || run_.files()
                           .Identify(call.thread.pid(), call.thread.tracee().tid(),
                                     call.fd_in(call.row.source_arg))

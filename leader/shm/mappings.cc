@@ -16,6 +16,7 @@
 #include "agents/abi/shm/shared.h"
 #include "base/log.h"
 #include "kernel/proc.h"
+#include "kernel/syscalls/policy.h"
 #include "kernel/syscalls/results.h"
 #include "leader/memory/mappings.h"
 #include "leader/shm/internal.h"
@@ -43,12 +44,28 @@ std::optional<ChangingFile> ChangingFileOf(Task& task, const MemoryCall& call) {
   struct stat status = {};
   if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
   const std::string name = ReadLink(path);
-  // The link's mode says how the file was opened. A system file that is open for reading travels
-  // once, like that of a private mapping.
-  struct stat link = {};
-  const bool is_read_only = lstat(path.c_str(), &link) == 0 && !(link.st_mode & S_IWUSR);
+  // A system file that is open for reading travels once, like that of a private mapping.
+  const bool is_read_only = IsReadOnly(task.tracee().tid(), call.source);
   if (is_read_only && IsSystemFile(status, name)) return std::nullopt;
   return ChangingFile{{status.st_dev, status.st_ino}, name, is_read_only};
+}
+
+// A relaxed mapping of a file has not waited for the followers. It has to all the same, unless it
+// is no more than a read:
+// - The leader keeps only so many of the files that it ships.
+// - mprotect, which is relaxed too, could make it writable.
+// - Followers must make and drop their copies and shadows of segments in the leader's order.
+// - Held output may be on its way to the file.
+// - A parallel thread may replace the descriptor.
+void AwaitUnlessRead(LeaderTask& task, const SegmentSetup& setup, const MemoryCall& call,
+                     const std::optional<ChangingFile>& file) {
+  const Syscall* row = FindRow(call.call);
+  if (!call.maps_file() || !IsRelaxed(*row, setup.run.policy, false) || !task.scope().checked())
+    return;
+  if (!file || !file->is_read_only || !setup.internal.empty() || setup.pointers ||
+      task.mode().parallel() || task.descriptors().HoldsFileOutput()) {
+    setup.lockstep.AwaitApproval(row);
+  }
 }
 
 // One call that gives the program a mapping of a segment. The kernel first maps the segment out of
@@ -171,7 +188,7 @@ class SegmentCall {
           "segment before the fork, or leave it out of --shm-internal.",
           ENODEV);
     }
-    // A call that fails makes the monitor read the whole map of the process again.
+    // It is not tried where it must fail: the monitor would read the process's whole map again.
     segment_.may_write =
         !is_read_only_ &&
         tracee_.Run({SYS_mprotect, {segment_.backing, size_, PROT_READ | PROT_WRITE}}) == 0;
@@ -210,11 +227,8 @@ std::optional<int64_t> TrySegmentCall(LeaderTask& task, SegmentRegistry& registr
   if (call.use == MemoryUse::kAttach) return SegmentCall(task, registry, result).Attach(call);
   if (call.use == MemoryUse::kMap) {
     const std::optional<ChangingFile> file = ChangingFileOf(task, call);
+    AwaitUnlessRead(task, registry.setup(), call, file);
     if (!file) return std::nullopt;
-    // Followers must make their copies of internal segments in the leader's order, and a mapping
-    // for reading may not have waited for them.
-    if (!(call.protection & PROT_WRITE) && !registry.setup().internal.empty())
-      task.AwaitFollowers();
     return SegmentCall(task, registry, result).Map(call, *file);
   }
   LeaderSegmentMemory memory(task, registry);

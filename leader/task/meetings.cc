@@ -95,6 +95,7 @@ void Meetings::Sample() {
 }
 
 void Meetings::Hold() {
+  allows_residue_ = false;
   Sample();
   if (!under_way()) return;
   wire::Event event;
@@ -110,7 +111,6 @@ void Meetings::Hold() {
   const Clock::duration lead =
       kShortestLead + stalled_ + std::max(lost, Clock::duration()) + age_ / kShareOfLead;
   offer_at_ = held_at_ + lead;
-  between_looks_ = lead;
   next_step_ = now + lead;
 }
 
@@ -136,6 +136,8 @@ std::optional<wire::Meeting> Meetings::Offer(Clock::duration used) {
   std::optional<wire::Meeting> meeting;
   if (place && under_way()) meeting = sample_->Describe(task_);
   if (!meeting) {
+    // The offer that was promising may never be made.
+    if (offers_ != 0) ++offers_;
     next_step_ = Clock::now() + kRestForFailure * (Clock::now() - began);
     return std::nullopt;
   }

@@ -3,7 +3,6 @@
 #include <linux/sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -102,11 +101,8 @@ const Syscall* LeaderTask::RowOf(const Call& call) {
   if (row->bound != Bound::kNone && space_state().has_segments())
     return FindRow(call, RowChoice::kFormer);
   // The permissions of the link show the descriptor's mode.
-  struct stat link = {};
-  const bool reads =
-      row->effect == Effect::kSplicesMemory &&
-      lstat(DescriptorPath(tracee().tid(), static_cast<int>(call.args[0])).c_str(), &link) == 0 &&
-      !(link.st_mode & S_IWUSR);
+  const bool reads = row->effect == Effect::kSplicesMemory &&
+                     IsReadOnly(tracee().tid(), static_cast<int>(call.args[0]));
   return reads ? FindRow(call, RowChoice::kReading) : row;
 }
 

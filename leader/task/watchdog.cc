@@ -20,7 +20,7 @@ using std::chrono::milliseconds;
 
 // After this long a thread that keeps others waiting yields at its next call.
 constexpr auto kTimeSlice = milliseconds(3);
-// It keeps the turn at this many stops in passing, but for one more slice at most.
+// It keeps the turn at this many stops in passing, but at none after one more slice.
 constexpr uint32_t kMaxReprieves = 8;
 // After this long without a call, it may be waiting in a loop.
 constexpr auto kQuietBeforeLook = milliseconds(2);

@@ -4,6 +4,7 @@
 #include <linux/if_tun.h>
 #include <linux/sockios.h>
 #include <net/if.h>
+#include <net/if_arp.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
@@ -32,6 +33,9 @@ int main(void) {
   size = 0;
   CHECK(ioctl(tap, TUNGETSNDBUF, &size) == 0);
   printf("%s %x %d\n", request.ifr_name, request.ifr_flags, size);
+
+  struct arpreq neighbour = {.arp_pa = {AF_INET, {0, 0, 10, 0, 0, 1}}, .arp_dev = "tap0"};
+  CHECK(ioctl(control, SIOCGARP, &neighbour) == -1 && errno == ENXIO);
 
   // A kernel may lack bridges, so these results are only printed.
   request = Request("bridge");
