@@ -93,7 +93,10 @@ class Follower : public Monitor, public FollowerTask::Owner {
   std::optional<wire::Mismatch> mismatch_;
 
   Streams streams_{[this](ThreadId id) {
-    if (Task* task = Find(id)) task->Wake();
+    Task* task = Find(id);
+    if (task == nullptr) return;
+    task->Wake();
+    Expect(task->tracee().tid());
   }};
   RunStream run_stream_{*this, *this};
   const CloneParts clone_parts_ = {*this, *this, streams_, std::bind_front(&Follower::Send, this)};

@@ -193,7 +193,7 @@ absl::Status Leader::Greet() {
 }
 
 LeaderTask& Leader::AddThread(pid_t tid) {
-  const LeaderTask::Parts parts = {settings_, link_,           lockstep_, ledger_, repairs_,
+  const LeaderTask::Parts parts = {settings_, link_,           lockstep_, ledger_, repairs_, rings_,
                                    outputs_,  *shared_memory_, calls_,    inputs_, images_};
   auto task = std::make_unique<LeaderTask>(*this, parts, numbering_.NewThread(), tid);
   for (const auto& feature : features_) feature->Attach(*task);
@@ -247,7 +247,16 @@ void Leader::Rest(uint32_t count) {
 
 void Leader::DrainEachRing() {
   bool news = false;
-  for (const auto& [id, task] : tasks()) news |= AsLeading(*task).Drain();
+  rings_.Visit([&](ThreadId id) {
+    Task* task = Find(id);
+    if (task == nullptr) return false;
+    LeaderTask& thread = AsLeading(*task);
+    if (thread.Drain()) {
+      news = true;
+      Expect(thread.tracee().tid());
+    }
+    return thread.has_active_ring();
+  });
   if (news) last_activity_ = Clock::now();
 }
 

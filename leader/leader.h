@@ -74,6 +74,7 @@ class Leader : public Monitor {
   Lockstep lockstep_{link_, ledger_, options_.temporal_exemption, [this] { CloseBatch(); }};
   Numbering numbering_;
   TurnRepairs repairs_{link_, bell()};
+  ActiveRings rings_{bell().page()};
   RunOutputs outputs_;
   Shipper shipper_;
   ImageCache images_;

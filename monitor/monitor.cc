@@ -21,6 +21,7 @@ void Kill(pid_t tid) {
 
 Task& Monitor::Adopt(std::unique_ptr<Task> task) {
   living_[task->tracee().tid()] = task.get();
+  Expect(task->tracee().tid());
   // The next Reap passes on what the task has reported already.
   if (!strays_.empty()) bell().Ring();
   std::unique_ptr<Task>& place = tasks_[task->id()];
@@ -56,12 +57,22 @@ void Monitor::Reap() {
   const Clock::time_point now = Clock::now();
   int status = 0;
   if (now < next_pass_) {
-    if (named > 0 && waitpid(named, &status, __WALL | WNOHANG) > 0) Dispatch(named, status);
+    // Signals merge, so the one that is named may not be the only one.
+    if (named > 0) Expect(named);
+    for (const pid_t tid : std::array(expected_)) {
+      if (tid > 0 && waitpid(tid, &status, __WALL | WNOHANG) > 0) Dispatch(tid, status);
+    }
     return;
   }
   owes_pass_ = false;
   next_pass_ = now + PauseBetweenPasses();
   for (pid_t tid = 0; (tid = waitpid(-1, &status, __WALL | WNOHANG)) > 0;) Dispatch(tid, status);
+}
+
+void Monitor::Expect(pid_t tid) {
+  if (std::ranges::find(expected_, tid) != expected_.end()) return;
+  expected_[next_expected_++ % expected_.size()] = tid;
+  if (owes_pass_) bell().Ring();
 }
 
 Clock::duration Monitor::PauseBetweenPasses() const {
@@ -92,6 +103,7 @@ void Monitor::Dispatch(pid_t tid, int status) {
     return;
   }
   Task& task = *entry->second;
+  Expect(tid);
   if (status >> 16 == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP) {
     OnJobStop(task, WSTOPSIG(status));
   }

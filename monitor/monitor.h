@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <map>
 #include <memory>
 
@@ -60,6 +61,8 @@ class Monitor : public Variant {
  protected:
   // Passes on what waitpid has to report.
   void Reap();
+  // The thread has shown signs of life, so it is among the likeliest to stop next.
+  void Expect(pid_t tid);
   // As Bell::Wait, for the event loop.
   void Wait(uint32_t count, RunPage::MonitorState state, Clock::duration timeout);
   // How long to wait between two passes over all threads, so that their number does not slow down
@@ -87,6 +90,9 @@ class Monitor : public Variant {
   // The last report of each tid that has no task, as a child's often comes before its parent's.
   absl::flat_hash_map<pid_t, int> strays_;
   std::map<ThreadId, std::unique_ptr<Task>> tasks_;
+  // The last that were expected, in no order.
+  std::array<pid_t, 8> expected_ = {};
+  size_t next_expected_ = 0;
   // Some thread may have something to report, and when to ask them all.
   bool owes_pass_ = false;
   Clock::time_point next_pass_;

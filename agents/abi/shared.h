@@ -54,6 +54,10 @@ struct RunPage {
   std::atomic<uint64_t> file_writes;
   // Follower: the monitor wants to hear as soon as an agent has run out of events.
   std::atomic<uint32_t> wants_progress;
+  // Leader: the monitor does not look at the ring of a thread whose call runs without the turn. The
+  // agent sets its AgentPolicy::ring_bit here when it has published the result.
+  static constexpr uint32_t kRingBits = 4096;
+  alignas(64) std::atomic<uint64_t> woken_rings[kRingBits / 64];
 };
 
 // The *turn* lets one thread at a time run the program's code, among all threads and processes that
@@ -334,6 +338,8 @@ struct AgentPolicy {
   bool outside_gates;
   // The monitor keeps no signal that a new mask could let in.
   bool may_change_mask;
+  // See RunPage::woken_rings.
+  uint16_t ring_bit;
   QueuedFiles queued_files;
 };
 

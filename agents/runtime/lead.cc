@@ -252,7 +252,7 @@ class LeadingCall {
       MarkResult(record, ProcessOf(slot_).MarkOf(static_cast<uint32_t>(peer)));
     }
     if (is_exempt_) MarkIfAllWritten(record, access_.regions());
-    Publish(slot_, record, size);
+    Publish(slot_, record, size, RunsWithoutTurn(flags_, true, ordered()));
     slot_.handoff.result = result;
     if (attention) slot_.handoff.stage = Handoff::kReturned;
     if (ordered() && !attention) AfterResult(slot_);

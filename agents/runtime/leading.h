@@ -66,11 +66,16 @@ inline uint8_t* RoomFor(Slot& slot, size_t size) {
   return offset + size <= Ring::kCapacity ? slot.ring.bytes + offset : slot.record;
 }
 
-[[gnu::always_inline]] inline void Publish(Slot& slot, const uint8_t* record, size_t size) {
+[[gnu::always_inline]] inline void Publish(Slot& slot, const uint8_t* record, size_t size,
+                                           bool has_rested = false) {
   const uint64_t position = slot.ring.written.load(kRelaxed);
   if (record != slot.ring.bytes + position % Ring::kCapacity)
     slot.ring.CopyIn(position, record, size);
   slot.ring.written.store(position + size, std::memory_order_release);
+  if (has_rested) {
+    const uint32_t bit = slot.policy.ring_bit % RunPage::kRingBits;
+    RunOf(slot).woken_rings[bit / 64].fetch_or(uint64_t{1} << bit % 64);
+  }
   const uint64_t unread = Unread(slot);
   const uint32_t early_size = RunOf(slot).early_size.load(kRelaxed);
   const bool crowded =

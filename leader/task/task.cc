@@ -64,6 +64,7 @@ LeaderTask::LeaderTask(Variant& variant, const Parts& parts, ThreadId id, pid_t 
 LeaderTask::~LeaderTask() {
   End();
   parts_.inputs.End(id());
+  parts_.rings.Forget(id());
 }
 
 void LeaderTask::ConfigureSlot(Slot& slot) {
@@ -72,6 +73,7 @@ void LeaderTask::ConfigureSlot(Slot& slot) {
     descriptors_ = std::make_shared<DescriptorTable>(parts_.outputs, space().page());
     scratch_ = std::make_shared<ScratchPool>();
   }
+  slot.policy.ring_bit = ActiveRings::BitOf(id());
   slot.policy.uses_hints = uses_hints();
   slot.policy.queued_files = parts_.outputs.queued_files();
   slot.policy.may_change_mask = deferred_.empty();
@@ -210,6 +212,8 @@ bool LeaderTask::Watch(Clock::time_point now) {
 
 void LeaderTask::SyncRing(bool resuming) {
   if (!resuming) Drain();
+  may_publish_ = resuming;
+  parts_.rings.Activate(id());
 }
 
 bool LeaderTask::Drain(bool fails_on_damage) {
@@ -249,6 +253,7 @@ bool LeaderTask::Drain(bool fails_on_damage) {
 }
 
 bool LeaderTask::ReadRecord(const AgentRecord& record) {
+  may_publish_ = true;
   const bool reads_clock = ClockRecord::In(record.bytes.data(), record.bytes.size()).has_value();
   if (reads_clock || IsCounterRecord(record.bytes.data(), record.bytes.size())) {
     inputs_.PassOver(record.bytes);
@@ -282,6 +287,8 @@ bool LeaderTask::ReadRecord(const AgentRecord& record) {
     parts_.ledger.CountExemptWrite();
   }
   parts_.ledger.CountAgentCalls(1);
+  // A send may have a note before its result.
+  may_publish_ = row->sends || !RunsWithoutTurn(record.header.flags, true, mode().parallel());
   least_write_ = parts_.outputs.journal().covered();
   if (row->effect == Effect::kCloses) descriptors_->OnCloseRecord(record.bytes);
   return !(record.header.flags & RecordHeader::kHeld) ||

@@ -20,6 +20,7 @@
 #include "leader/patching/images.h"
 #include "leader/patching/loader_patch.h"
 #include "leader/patching/syscall_sites.h"
+#include "leader/task/active_rings.h"
 #include "leader/task/agent_ring.h"
 #include "leader/task/canary_watch.h"
 #include "leader/task/deferred_signals.h"
@@ -125,6 +126,7 @@ class LeaderTask : public RunningTask {
     Lockstep& lockstep;
     RunLedger& ledger;
     TurnRepairs& repairs;
+    ActiveRings& rings;
     RunOutputs& outputs;
     LeaderSharedMemory& shared_memory;
     CallHandler& calls;
@@ -178,6 +180,10 @@ class LeaderTask : public RunningTask {
   // Moves what the agent has published to the open batch. Returns whether there was anything.
   // Damage to the ring ends the run, or else does so at the next call of this.
   bool Drain(bool fails_on_damage = true);
+  // After Drain: whether another may have anything to do, without a word from the agent.
+  bool has_active_ring() const {
+    return may_publish_ || has_damaged_ring_ || ring_.withholds_room();
+  }
   // Steps in if the thread keeps others, or a signal, waiting. Returns whether anything waits.
   bool Watch(Clock::time_point now);
   void OnDying() override;
@@ -259,6 +265,8 @@ class LeaderTask : public RunningTask {
   // Journal::covered() at the agent's last entry.
   uint64_t least_write_ = 0;
   bool has_damaged_ring_ = false;
+  // The thread runs, and not in a call without the turn.
+  bool may_publish_ = false;
   bool demanded_room_ = false;
   bool exiting_ = false;
   bool may_leave_ = false;
