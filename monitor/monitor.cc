@@ -58,10 +58,13 @@ void Monitor::Reap() {
   int status = 0;
   if (now < next_pass_) {
     // Signals merge, so the one that is named may not be the only one.
-    if (named > 0) Expect(named);
-    for (const pid_t tid : std::array(expected_)) {
+    const auto ask = [&](pid_t tid) {
       if (tid > 0 && waitpid(tid, &status, __WALL | WNOHANG) > 0) Dispatch(tid, status);
-    }
+    };
+    // This is a copy, as Dispatch changes the list.
+    const auto others = expected_;
+    ask(named);
+    std::ranges::for_each(others, ask);
     return;
   }
   owes_pass_ = false;

@@ -46,6 +46,8 @@ def test_calls_that_only_prepare_wait_under_a_stricter_policy(bench: Bench) -> N
         ("--policy=socket-rw", "'/usr/bin/env'", "READ", True),
         ("--shm-internal=page", "'page'", "READ", True),
         ("--shm-pointers", "'page'", "READ", True),
+        ("--temporal-exemption=1", "'page', 'r+'", "READ", True),
+        ("--temporal-exemption=1 --policy=base", "'page'", "READ", True),
     ],
 )
 def test_which_mappings_of_a_file_wait(
@@ -54,7 +56,7 @@ def test_which_mappings_of_a_file_wait(
     (bench.work / "page").write_text("\x7f")
     mapping = f"mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_{access})"
     script = f"import mmap; file = open({opened}); print(sum({mapping}[0] for _ in range(99)))"
-    run = bench.leader(flag, "/usr/bin/python3", "-c", script).verified()
+    run = bench.leader(*flag.split(), "/usr/bin/python3", "-c", script).verified()
     assert int(run.stdout) == 99 * 0x7F
     [mappings] = (stop for stop in run.report["stops"] if stop["cause"] == "mmap")
     assert (mappings["waits"] >= 99) == waits

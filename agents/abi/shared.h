@@ -54,7 +54,7 @@ struct RunPage {
   std::atomic<uint64_t> file_writes;
   // Follower: the monitor wants to hear as soon as an agent has run out of events.
   std::atomic<uint32_t> wants_progress;
-  // Leader: the monitor does not look at the ring of a thread whose call runs without the turn. The
+  // Leader: the monitor may not look at the ring of a thread whose call runs without the turn. The
   // agent sets its AgentPolicy::ring_bit here when it has published the result.
   static constexpr uint32_t kRingBits = 4096;
   alignas(64) std::atomic<uint64_t> woken_rings[kRingBits / 64];

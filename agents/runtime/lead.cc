@@ -66,14 +66,13 @@ class LeadingCall {
       slot_.outputs.last_held = 0;
       if (RunOf(slot_).replies_awaited.load() <= 0) RingBell(RunOf(slot_));
     }
-    const bool without_turn = RunsWithoutTurn(flags_, true, ordered());
     if (yields() && ordered()) AfterEntry(slot_);
-    if (without_turn) {
+    if (without_turn()) {
       PassTurn(TurnOf(slot_), RunOf(slot_));
       slot_.turn.claim.store(TurnClaim::kNone, std::memory_order_release);
     }
     const int64_t result = Make(real);
-    if (without_turn) {
+    if (without_turn()) {
       ticket_ = TakeTicket(TurnOf(slot_), slot_);
       // The holder may be waiting in a loop that only the monitor can get it out of.
       if (OthersWait(TurnOf(slot_)) && RunOf(slot_).monitor_state.load() == RunPage::kAsleep) {
@@ -90,6 +89,7 @@ class LeadingCall {
   uint32_t fd() const { return static_cast<uint32_t>(call_.args[row_.fd_arg]); }
   bool ordered() const { return slot_.sync.ordered; }
   bool yields() const { return flags_ & RecordHeader::kYields; }
+  bool without_turn() const { return RunsWithoutTurn(flags_, true, ordered()); }
 
   // kRestartAlways makes the thread bring the call to the monitor.
   int64_t Make(const Call& real) {
@@ -252,7 +252,7 @@ class LeadingCall {
       MarkResult(record, ProcessOf(slot_).MarkOf(static_cast<uint32_t>(peer)));
     }
     if (is_exempt_) MarkIfAllWritten(record, access_.regions());
-    Publish(slot_, record, size, RunsWithoutTurn(flags_, true, ordered()));
+    Publish(slot_, record, size, without_turn());
     slot_.handoff.result = result;
     if (attention) slot_.handoff.stage = Handoff::kReturned;
     if (ordered() && !attention) AfterResult(slot_);

@@ -67,12 +67,12 @@ inline uint8_t* RoomFor(Slot& slot, size_t size) {
 }
 
 [[gnu::always_inline]] inline void Publish(Slot& slot, const uint8_t* record, size_t size,
-                                           bool has_rested = false) {
+                                           bool may_have_rested = false) {
   const uint64_t position = slot.ring.written.load(kRelaxed);
   if (record != slot.ring.bytes + position % Ring::kCapacity)
     slot.ring.CopyIn(position, record, size);
   slot.ring.written.store(position + size, std::memory_order_release);
-  if (has_rested) {
+  if (may_have_rested) {
     const uint32_t bit = slot.policy.ring_bit % RunPage::kRingBits;
     RunOf(slot).woken_rings[bit / 64].fetch_or(uint64_t{1} << bit % 64);
   }

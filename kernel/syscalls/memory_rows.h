@@ -40,7 +40,7 @@ inline constexpr Syscall kMemoryRows[] = {
         .WhenMasked(3, MAP_TYPE | MAP_FIXED, MAP_SHARED, "shared, for reading")
         .Args(Address(), Long(), Flags(), Flags(), Fd(), Long())
         .RelaxedFrom(Level::kNonsocketRo)
-        .Note("It still waits unless the descriptor is read-only and the segment is external."),
+        .Note("It still waits unless it is no more than a read: see shared-memory.md."),
     OnMappings(SYS_mmap, "mmap", MemoryUse::kMap, Handling::kMap)
         .Args(Address(), Long(), Flags(), Flags(), Fd(), Long())
         .Note("A file that may change is a snapshot if mapped private, and a segment if shared."),

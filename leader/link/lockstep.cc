@@ -24,7 +24,9 @@ void Lockstep::AwaitFollowers() {
 void Lockstep::AwaitApproval(const Syscall* row) {
   // A call is exempted only after the followers have agreed to this many of its kind.
   constexpr uint32_t kApprovalsNeeded = 32;
-  const bool may_be_exempted = exemption_ > 0 && row != nullptr && row->level != Level::kNever;
+  // The wait of a mapping may be what keeps it in order with held outputs and other processes.
+  const bool may_be_exempted = exemption_ > 0 && row != nullptr && row->level != Level::kNever &&
+                               row->memory != MemoryUse::kMap;
   if (may_be_exempted && approvals_[row] >= kApprovalsNeeded && RandomFraction() < exemption_)
     return;
   ledger_.CountLockstepCall();

@@ -52,20 +52,17 @@ std::optional<ChangingFile> ChangingFileOf(Task& task, const MemoryCall& call) {
 
 // A relaxed mapping of a file has not waited for the followers. It has to all the same, unless it
 // is no more than a read:
-// - The leader keeps only so many of the files that it ships.
+// - A `file` that is no segment is shipped, and the leader keeps only so many of those.
 // - mprotect, which is relaxed too, could make it writable.
 // - Followers must make and drop their copies and shadows of segments in the leader's order.
-// - Held output may be on its way to the file.
 // - A parallel thread may replace the descriptor.
-void AwaitUnlessRead(LeaderTask& task, const SegmentSetup& setup, const MemoryCall& call,
-                     const std::optional<ChangingFile>& file) {
-  const Syscall* row = FindRow(call.call);
-  if (!call.maps_file() || !IsRelaxed(*row, setup.run.policy, false) || !task.scope().checked())
-    return;
-  if (!file || !file->is_read_only || !setup.internal.empty() || setup.pointers ||
-      task.mode().parallel() || task.descriptors().HoldsFileOutput()) {
-    setup.lockstep.AwaitApproval(row);
-  }
+// - Held output may be on its way to the file.
+bool OwesWait(LeaderTask& task, const SegmentSetup& setup, const MemoryCall& call,
+              const std::optional<ChangingFile>& file) {
+  return call.maps_file() && IsRelaxed(*FindRow(call.call), setup.run.policy, false) &&
+         task.scope().checked() &&
+         (!file || !file->is_read_only || !setup.internal.empty() || setup.pointers ||
+          task.mode().parallel() || task.descriptors().HoldsFileOutput());
 }
 
 // One call that gives the program a mapping of a segment. The kernel first maps the segment out of
@@ -226,8 +223,11 @@ std::optional<int64_t> TrySegmentCall(LeaderTask& task, SegmentRegistry& registr
                                       const MemoryCall& call, wire::Result& result) {
   if (call.use == MemoryUse::kAttach) return SegmentCall(task, registry, result).Attach(call);
   if (call.use == MemoryUse::kMap) {
-    const std::optional<ChangingFile> file = ChangingFileOf(task, call);
-    AwaitUnlessRead(task, registry.setup(), call, file);
+    std::optional<ChangingFile> file = ChangingFileOf(task, call);
+    if (OwesWait(task, registry.setup(), call, file)) {
+      registry.setup().lockstep.AwaitApproval();
+      file = ChangingFileOf(task, call);
+    }
     if (!file) return std::nullopt;
     return SegmentCall(task, registry, result).Map(call, *file);
   }

@@ -80,6 +80,7 @@ void LeaderTask::ConfigureSlot(Slot& slot) {
   slot.policy.ring_limit = settings().ring_limit;
   parts_.shared_memory.ConfigureSlot(slot);
   ring_ = {};
+  rests_in_call_ = false;
 }
 
 void LeaderTask::SetOwnFilter(OwnFilter filter) {
@@ -212,7 +213,7 @@ bool LeaderTask::Watch(Clock::time_point now) {
 
 void LeaderTask::SyncRing(bool resuming) {
   if (!resuming) Drain();
-  may_publish_ = resuming;
+  runs_ = resuming;
   parts_.rings.Activate(id());
 }
 
@@ -253,7 +254,7 @@ bool LeaderTask::Drain(bool fails_on_damage) {
 }
 
 bool LeaderTask::ReadRecord(const AgentRecord& record) {
-  may_publish_ = true;
+  rests_in_call_ = false;
   const bool reads_clock = ClockRecord::In(record.bytes.data(), record.bytes.size()).has_value();
   if (reads_clock || IsCounterRecord(record.bytes.data(), record.bytes.size())) {
     inputs_.PassOver(record.bytes);
@@ -288,7 +289,7 @@ bool LeaderTask::ReadRecord(const AgentRecord& record) {
   }
   parts_.ledger.CountAgentCalls(1);
   // A send may have a note before its result.
-  may_publish_ = row->sends || !RunsWithoutTurn(record.header.flags, true, mode().parallel());
+  rests_in_call_ = !row->sends && RunsWithoutTurn(record.header.flags, true, mode().parallel());
   least_write_ = parts_.outputs.journal().covered();
   if (row->effect == Effect::kCloses) descriptors_->OnCloseRecord(record.bytes);
   return !(record.header.flags & RecordHeader::kHeld) ||

@@ -182,7 +182,7 @@ class LeaderTask : public RunningTask {
   bool Drain(bool fails_on_damage = true);
   // After Drain: whether another may have anything to do, without a word from the agent.
   bool has_active_ring() const {
-    return may_publish_ || has_damaged_ring_ || ring_.withholds_room();
+    return (runs_ && !rests_in_call_) || has_damaged_ring_ || ring_.withholds_room();
   }
   // Steps in if the thread keeps others, or a signal, waiting. Returns whether anything waits.
   bool Watch(Clock::time_point now);
@@ -265,8 +265,9 @@ class LeaderTask : public RunningTask {
   // Journal::covered() at the agent's last entry.
   uint64_t least_write_ = 0;
   bool has_damaged_ring_ = false;
-  // The thread runs, and not in a call without the turn.
-  bool may_publish_ = false;
+  bool runs_ = false;
+  // Its last record is an entry that nothing follows until the agent sets its RunPage::woken_rings.
+  bool rests_in_call_ = false;
   bool demanded_room_ = false;
   bool exiting_ = false;
   bool may_leave_ = false;
