@@ -39,7 +39,7 @@ void Meetings::OnEvent(Clock::time_point now) {
   sample_.reset();
   stalled_ = {};
   first_seen_.reset();
-  offers_ = 0;
+  failed_offers_ = 0;
   allows_residue_ = false;
   began_ = now;
 }
@@ -95,6 +95,7 @@ void Meetings::Sample() {
 }
 
 void Meetings::Hold() {
+  failed_offers_ = 0;
   allows_residue_ = false;
   Sample();
   if (!under_way()) return;
@@ -137,11 +138,10 @@ std::optional<wire::Meeting> Meetings::Offer(Clock::duration used) {
   if (place && under_way()) meeting = sample_->Describe(task_);
   if (!meeting) {
     // The offer that was promising may never be made.
-    if (offers_ != 0) ++offers_;
+    if (failed_offers_ != 0) ++failed_offers_;
     next_step_ = Clock::now() + kRestForFailure * (Clock::now() - began);
     return std::nullopt;
   }
-  ++offers_;
   meeting->set_step(wire::Meeting::OFFER);
   meeting->set_allows_residue(allows_residue_);
   wire::Event event;
@@ -158,6 +158,7 @@ std::optional<wire::Meeting> Meetings::Offer(Clock::duration used) {
   if (link_.misses().last >= batch) {
     const Clock::duration waited = Clock::now() - began;
     const bool for_residue = link_.misses().residue >= batch;
+    ++failed_offers_;
     wasted_ += waited;
     allows_residue_ |= for_residue;
     // A follower that has not stopped may have been ahead, and is then further ahead by its search.

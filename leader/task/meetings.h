@@ -26,9 +26,9 @@ class Meetings {
   // Whether Advance has something to do, for a thread that has kept others waiting `since` then.
   bool IsDue(Clock::time_point now, Clock::time_point since) const;
   // The thread is running to its first offer, and should be left to that.
-  bool is_leading() const { return under_way() && offers_ == 0; }
+  bool is_leading() const { return under_way() && failed_offers_ == 0; }
   // A follower has come to the first offer but for residue, and is likely to come to the second.
-  bool is_promising() const { return under_way() && allows_residue_ && offers_ == 1; }
+  bool is_promising() const { return under_way() && allows_residue_ && failed_offers_ == 1; }
   // The thread is likely to be still in the computation in which it was last pre-empted.
   bool has_just_met(Clock::time_point now) const;
 
@@ -60,7 +60,7 @@ class Meetings {
   // run.
   std::optional<Clock::time_point> first_seen_;
   std::optional<StateSample> sample_;
-  int offers_ = 0;
+  int failed_offers_ = 0;
   bool allows_residue_ = false;
   // How long it had lasted at the hold, and the thread's processor time then and at the next offer.
   Clock::duration age_ = {};
